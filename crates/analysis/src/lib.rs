@@ -1,0 +1,5 @@
+//! Models, analyses and rules. This crate does no I/O and never sees a syntax tree.
+
+mod finding;
+
+pub use finding::{Confidence, Finding, Related, Rule, Severity};

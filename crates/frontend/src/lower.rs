@@ -1,0 +1,1 @@
+//! Builds the control-flow graph of a [`Callable`](crate::tree::Callable).

@@ -1,0 +1,170 @@
+//! What a file declares. Items nested in functions or classes are listed with the rest.
+
+use crate::{FileId, Name, Span, Type};
+
+#[derive(Clone, Debug, Default)]
+pub struct Items {
+    /// Definitions only, never prototypes.
+    pub functions: Vec<Function>,
+    pub records: Vec<Record>,
+    pub globals: Vec<Global>,
+    pub aliases: Vec<Alias>,
+}
+
+macro_rules! item_id {
+    ($name:ident, $list:literal) => {
+        #[doc = concat!("A position in one file's [`Items::", $list, "`].")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name {
+            pub file: FileId,
+            pub index: u32,
+        }
+    };
+}
+item_id!(FunctionId, "functions");
+item_id!(RecordId, "records");
+item_id!(GlobalId, "globals");
+item_id!(AliasId, "aliases");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ItemId {
+    Function(FunctionId),
+    Record(RecordId),
+    Global(GlobalId),
+    Alias(AliasId),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// Unqualified: `run`, `~Pool`, `operator=`, `operator()`, `__init__`. Every conversion operator is `operator`.
+    /// `TEST(Suite, Case)` is `Suite.Case`.
+    pub name: Name,
+    /// Enclosing namespaces, inline modules and classes, outermost first, then any written qualifier.
+    pub scope: Vec<Name>,
+    /// The unqualified name of the class or `impl` type that it belongs to; for `TEST_F`, the fixture.
+    pub record: Option<Name>,
+    pub kind: FunctionKind,
+    /// Without `this` or `self`.
+    pub params: Vec<Param>,
+    pub variadic: bool,
+    pub returns: Type,
+    /// The whole definition.
+    pub span: Span,
+    pub name_span: Span,
+    /// `static`, or in an anonymous namespace: visible only to its file and that file's includers.
+    pub internal: bool,
+    /// `TEST(...)` and its kin, `#[test]`, or a Python `test*` function.
+    pub is_test: bool,
+    /// `[[noreturn]]`, `-> !` or `-> NoReturn`.
+    pub never_returns: bool,
+    /// A Rust method that takes `self` by value.
+    pub consumes_self: bool,
+    /// The unqualified Rust trait that it implements.
+    pub implements: Option<Name>,
+    /// Python decorators and Rust attributes.
+    pub attributes: Vec<Attribute>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FunctionKind {
+    /// Has no receiver. Static methods are free functions with a [`Function::record`].
+    #[default]
+    Free,
+    Method,
+    /// A C++ constructor, whose initialiser list opens its body; a default member initialiser; `__init__`.
+    Constructor,
+    /// A C++ destructor, `__del__` or `Drop::drop`.
+    Destructor,
+    /// Runs once: a global's initialiser, named after the global, or a Python module's top level, named `<module>`.
+    Initializer,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Param {
+    /// Empty when unnamed.
+    pub name: Name,
+    pub ty: Type,
+    pub has_default: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attribute {
+    /// Its path as written, joined with `::`.
+    pub name: Name,
+    /// The text between its parentheses, if it has any.
+    pub arguments: Option<String>,
+    pub span: Span,
+}
+
+/// A class, struct, union or Rust enum.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// Unqualified. An unnamed struct takes the name of its `typedef`, or else one made from its position.
+    pub name: Name,
+    pub scope: Vec<Name>,
+    pub bases: Vec<Type>,
+    /// Fields of Rust tuple structs are named `0`, `1`, ….
+    pub fields: Vec<Field>,
+    pub copying: Copying,
+    /// It declares a destructor that is not `= default`, whether or not the definition is in sight.
+    pub has_destructor: bool,
+    pub span: Span,
+    pub name_span: Span,
+}
+
+/// What a record itself says about being copied, leaving its bases and fields aside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Copying {
+    /// C++ that says nothing, so the compiler copies field by field.
+    #[default]
+    Implicit,
+    /// `= default` or `#[derive(Clone)]`.
+    Defaulted,
+    /// A copy constructor or `impl Clone` with a body.
+    Custom,
+    /// Deleted, private or displaced by a move; Rust without `Clone`; every Python class.
+    Forbidden,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Field {
+    pub name: Name,
+    /// In Python the annotation, or else what is first assigned: `dict` for `{}`, `a::B` for `a.B()`.
+    pub ty: Type,
+    /// Anything but `Automatic` is a static member or class attribute.
+    pub storage: Storage,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Storage {
+    /// Lives as long as its block or object.
+    #[default]
+    Automatic,
+    Static,
+    ThreadLocal,
+}
+
+/// A variable outside any function, or a Rust `static` anywhere.
+#[derive(Clone, Debug, Default)]
+pub struct Global {
+    pub name: Name,
+    /// For the definition of a static member, this ends with the class.
+    pub scope: Vec<Name>,
+    /// As for [`Field::ty`].
+    pub ty: Type,
+    pub storage: Storage,
+    pub internal: bool,
+    /// `extern T x;`, defined somewhere else.
+    pub is_declaration: bool,
+    /// Its name.
+    pub span: Span,
+}
+
+/// `typedef`, `using` or `type`.
+#[derive(Clone, Debug, Default)]
+pub struct Alias {
+    pub name: Name,
+    pub scope: Vec<Name>,
+    pub ty: Type,
+}

@@ -1,0 +1,17 @@
+//! The one representation that every front end produces and every analysis reads.
+//!
+//! A file has [`Items`]; each function among them has a [`Body`], a control-flow graph with no
+//! macros, scopes or nested expressions. A [`Program`] hands both out on demand.
+
+mod body;
+mod items;
+mod print;
+mod program;
+mod source;
+mod types;
+
+pub use body::*;
+pub use items::*;
+pub use program::*;
+pub use source::*;
+pub use types::*;

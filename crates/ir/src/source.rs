@@ -1,0 +1,49 @@
+//! Names, files and positions.
+
+/// An interned identifier. A C++ or Rust path is one name, joined with `::`.
+pub type Name = ustr::Ustr;
+
+/// A file's position in its [`Program`](crate::Program), whose files are sorted by path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId(pub u32);
+
+/// A byte range of a file. Code written in a macro's definition has the span of the macro's use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub file: FileId,
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn contains(self, other: Span) -> bool {
+        self.file == other.file && self.start <= other.start && other.end <= self.end
+    }
+
+    /// The last byte, which for a block is its closing brace.
+    pub fn last_byte(self) -> Span {
+        Span { start: self.end.saturating_sub(1).max(self.start), ..self }
+    }
+}
+
+/// Names never resolve from one language to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Language {
+    /// C, C++, CUDA and HIP.
+    C,
+    Python,
+    Rust,
+}
+
+impl Language {
+    /// The language of files with this extension, given without its dot.
+    pub fn of_extension(extension: &str) -> Option<Language> {
+        match extension {
+            "c" | "C" | "cc" | "cpp" | "cxx" | "h" | "hh" | "hpp" | "hxx" | "inl" | "ipp" | "tpp" | "cu" | "cuh"
+            | "hip" => Some(Language::C),
+            "py" => Some(Language::Python),
+            "rs" => Some(Language::Rust),
+            _ => None,
+        }
+    }
+}
