@@ -46,6 +46,21 @@ pub struct Finding {
     pub container: String,
     /// The rest of the story, in order.
     pub related: Vec<Related>,
+    /// Present only where the cure is certain.
+    pub fix: Option<Fix>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fix {
+    pub title: String,
+    pub edits: Vec<Edit>,
+}
+
+/// Replaces `span`, which is empty for an insertion. Lines in `text` end with `\n`.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub span: Span,
+    pub text: String,
 }
 
 #[derive(Clone, Debug)]

@@ -2,4 +2,4 @@
 
 mod finding;
 
-pub use finding::{Confidence, Finding, Related, Rule, Severity};
+pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
