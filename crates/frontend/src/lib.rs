@@ -1,4 +1,10 @@
 //! Turns C-family, Python and Rust source into the IR. Syntax trees never leave this crate.
 
+mod c;
 mod lower;
+mod project;
 mod tree;
+mod words;
+
+pub use project::sources::SourceFile;
+pub use project::{Coverage, Options, Project};

@@ -1,0 +1,161 @@
+//! A set of files, parsed as they are asked for.
+
+mod search;
+pub(crate) mod sources;
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Name, Program, RecordId, Span};
+
+use crate::c;
+use crate::lower::lower;
+use crate::tree::{Callable, Kind};
+use sources::{SourceFile, Sources};
+
+/// How C-family code is preprocessed.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Modelled API names. They are never expanded as macros, even if the project defines them.
+    pub reserved: Vec<Name>,
+    /// Macros with their values, as a compiler's `-D` gives them.
+    pub defines: Vec<(String, String)>,
+    /// Where to look for included files, relative to the project root.
+    pub include_folders: Vec<String>,
+}
+
+/// How many of the C-family calls that the lexer sees became calls in the IR.
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    pub lexed: usize,
+    pub lowered: usize,
+    pub missed: Vec<Span>,
+}
+
+pub struct Project {
+    sources: Arc<Sources>,
+    c: c::Family,
+    /// For each file, one cell for each function.
+    bodies: Vec<OnceLock<Box<[OnceLock<Box<Body>>]>>>,
+}
+
+static NO_ITEMS: LazyLock<Items> = LazyLock::new(Items::default);
+
+/// Stack for translating and lowering a body that is nested as deeply as the front ends allow.
+const BODY_STACK: usize = 12 << 20;
+
+impl Project {
+    pub fn new(files: Vec<SourceFile>, options: &Options) -> Project {
+        let sources = Arc::new(Sources::new(files));
+        let bodies = sources.files.iter().map(|_| OnceLock::new()).collect();
+        Project { c: c::Family::new(Arc::clone(&sources), options), sources, bodies }
+    }
+
+    /// The files that were asked for and could not be parsed, wholly or in part, with the reason.
+    pub fn skipped(&self) -> Vec<(FileId, String)> {
+        self.sources.skipped()
+    }
+
+    pub fn file(&self, path: &str) -> Option<FileId> {
+        self.sources.find(path)
+    }
+
+    /// Checks the front end against the lexer, on the C-family calls of these names.
+    pub fn coverage(&self, names: &[Name]) -> Coverage {
+        self.c.coverage(self, names)
+    }
+
+    fn lower(&self, function: FunctionId) -> Result<Body, String> {
+        match self.language(function.file) {
+            Language::C => Ok(lower(&self.c.callable(function)?)),
+            Language::Python | Language::Rust => Err("this language has no front end".into()),
+        }
+    }
+
+    /// Stands in for a body that could not be read: it may do anything to its parameters.
+    fn unknown_body(&self, function: FunctionId) -> Body {
+        let function = self.function(function);
+        let named = function.params.iter().filter(|param| !param.name.is_empty());
+        let mentions = named.map(|param| Kind::Name(param.name).at(function.name_span)).collect();
+        lower(&Callable { params: function.params.clone(), body: Kind::Unknown(mentions).at(function.span) })
+    }
+}
+
+impl Program for Project {
+    fn file_count(&self) -> usize {
+        self.sources.files.len()
+    }
+
+    fn path(&self, file: FileId) -> &str {
+        &self.sources.get(file).path
+    }
+
+    fn language(&self, file: FileId) -> Language {
+        self.sources.get(file).language
+    }
+
+    fn text(&self, file: FileId) -> &str {
+        &self.sources.get(file).text
+    }
+
+    fn items(&self, file: FileId) -> &Items {
+        match self.language(file) {
+            Language::C => self.c.items(file),
+            Language::Python | Language::Rust => &NO_ITEMS,
+        }
+    }
+
+    fn body(&self, function: FunctionId) -> &Body {
+        let cells = self.bodies[function.file.0 as usize]
+            .get_or_init(|| self.items(function.file).functions.iter().map(|_| OnceLock::new()).collect());
+        cells[function.index as usize].get_or_init(|| {
+            let work = || stacker::maybe_grow(BODY_STACK, 2 * BODY_STACK, || self.lower(function));
+            Box::new(self.sources.attempt(function.file, work).unwrap_or_else(|| self.unknown_body(function)))
+        })
+    }
+
+    fn file_names(&self, file: FileId, word: &str) -> bool {
+        self.sources.words.contains(file, word)
+    }
+
+    fn functions_naming(
+        &self,
+        language: Language,
+        words: &[Name],
+        within: &(dyn Fn(FileId) -> bool + Sync),
+    ) -> Vec<FunctionId> {
+        let mut words: Vec<&str> = words.iter().map(Name::as_str).collect();
+        if language == Language::C {
+            words.extend(self.c.macros_naming(&words));
+        }
+        search::functions_naming(self, language, &words, within)
+    }
+
+    fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
+        match self.language(file) {
+            Language::C => self.c.lookup(file, scope, path),
+            Language::Python | Language::Rust => Vec::new(),
+        }
+    }
+
+    fn imported(&self, file: FileId, _path: Name) -> Vec<Name> {
+        match self.language(file) {
+            Language::C => Vec::new(),
+            Language::Python | Language::Rust => Vec::new(),
+        }
+    }
+
+    fn members(&self, record: RecordId) -> Vec<FunctionId> {
+        match self.language(record.file) {
+            Language::C => self.c.members(record),
+            Language::Python | Language::Rust => Vec::new(),
+        }
+    }
+
+    fn methods_named(&self, name: Name) -> Vec<FunctionId> {
+        self.c.methods_named(name)
+    }
+
+    fn includes(&self, file: FileId, other: FileId) -> bool {
+        self.c.includes(file, other)
+    }
+}
