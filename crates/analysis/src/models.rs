@@ -1,0 +1,238 @@
+//! What gpulint knows about libraries, read from TOML.
+
+mod load;
+mod schema;
+
+use std::ops::Range;
+
+use gpulint_ir::{Language, Name};
+use rustc_hash::FxHashMap;
+
+use schema::Binding;
+pub(crate) use schema::{Kind, Position, Returns, Role};
+
+/// The built-in API models, and any that a project adds.
+#[derive(Clone, Debug, Default)]
+pub struct Models {
+    resources: Vec<Resource>,
+    /// By the last segment of the name.
+    apis: FxHashMap<String, Vec<Api>>,
+    handle_types: FxHashMap<String, ResourceId>,
+    /// Other calls that start like this only borrow their arguments.
+    prefixes: Vec<String>,
+    /// Calls that start like this leave their failure in a last-error slot.
+    error_prefixes: Vec<String>,
+    bindings: Vec<Binding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ModelError {
+    pub message: String,
+    /// The bytes of the model's text that are wrong.
+    pub range: Option<Range<usize>>,
+}
+
+pub(crate) type ResourceId = usize;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Resource {
+    /// A noun. Resources of one name are one kind of thing, whichever library made them.
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) cost: Option<String>,
+    /// The argument that must not be zero for a call to acquire.
+    pub(crate) only_if: Option<usize>,
+    /// Libraries with no model hand these out through their last argument.
+    pub(crate) filled_by_libraries: bool,
+    pub(crate) counted: bool,
+    pub(crate) releases: Vec<String>,
+}
+
+/// A modelled call, type or field.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Api {
+    pub(crate) name: String,
+    /// The segments before the name. For a method, the library that the file must mention.
+    qualifier: String,
+    method: bool,
+    language: Option<Language>,
+    roles: u64,
+    pub(crate) acquires: Vec<(ResourceId, Position)>,
+    pub(crate) releases: Vec<(ResourceId, Position)>,
+    /// When it returns a handle, its status goes through its last argument.
+    pub(crate) error_argument: bool,
+}
+
+/// A word to search for, in files that also hold a second one.
+pub(crate) type Trigger = (Name, Option<Name>);
+
+impl Api {
+    pub(crate) fn is(&self, role: Role) -> bool {
+        self.roles & (1 << role as u64) != 0
+    }
+
+    /// A vendor's C function, whose name means the same wherever it is written.
+    fn is_distinctive(&self) -> bool {
+        self.language.is_none() && self.qualifier.is_empty() && !self.method
+    }
+
+    fn applies_to(&self, language: Language) -> bool {
+        self.language.is_none_or(|own| own == language)
+    }
+
+    fn library(&self) -> Option<&str> {
+        self.qualifier.split("::").next().filter(|library| !library.is_empty())
+    }
+}
+
+impl Models {
+    /// The names that must reach the analyses as written, even where a project defines them as macros.
+    pub fn reserved_names(&self) -> Vec<Name> {
+        self.c_names(|api| api.is_distinctive())
+    }
+
+    /// The C-family calls that acquire or release a GPU resource.
+    pub fn lifetime_calls(&self) -> Vec<Name> {
+        self.c_names(|api| api.is_distinctive() && !(api.acquires.is_empty() && api.releases.is_empty()))
+    }
+
+    fn c_names(&self, wanted: impl Fn(&Api) -> bool) -> Vec<Name> {
+        let mut names: Vec<Name> = self.all().filter(|api| wanted(api)).map(|api| Name::from(&api.name)).collect();
+        names.sort_unstable();
+        names
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Api> {
+        self.apis.values().flatten()
+    }
+
+    pub(crate) fn resource(&self, id: ResourceId) -> &Resource {
+        &self.resources[id]
+    }
+
+    /// The resource whose handles have this type.
+    pub(crate) fn handle_type(&self, name: &str) -> Option<ResourceId> {
+        self.handle_types.get(name).copied()
+    }
+
+    /// The model of a function or type, by its `::`-joined path.
+    pub(crate) fn find(&self, language: Language, path: &str) -> Option<&Api> {
+        let (written, name) = path.rsplit_once("::").unwrap_or(("", path));
+        let fits = |api: &&Api| {
+            let standard = matches!(written, "" | "std" | "ctypes" | "collections" | "typing" | "boost")
+                || written.starts_with("std::");
+            let qualified = match api.qualifier.as_str() {
+                "" => api.is_distinctive() || standard || api.is(Role::GpuObject) || api.is(Role::Spawns),
+                qualifier => written.strip_suffix(qualifier).is_some_and(|rest| rest.is_empty() || rest.ends_with(':')),
+            };
+            !api.method && api.applies_to(language) && qualified
+        };
+        self.apis.get(without_version(name))?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
+    }
+
+    /// The model of a method or field. A vendor's function counts too, since programs call them through tables.
+    pub(crate) fn method(&self, language: Language, name: &str, mentions: impl Fn(&str) -> bool) -> Option<&Api> {
+        let fits = |api: &&Api| {
+            api.is_distinctive() || api.method && api.applies_to(language) && api.library().is_none_or(&mentions)
+        };
+        self.apis.get(without_version(name))?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
+    }
+
+    /// The vendor's function behind a pointer named after it, such as `pfn_cuMemAlloc`.
+    pub(crate) fn behind_pointer(&self, name: &str) -> Option<&Api> {
+        let mut parts = name.split('_').filter(|part| part.len() > 7);
+        parts.find_map(|part| self.apis.get(part)?.iter().find(|api| api.is_distinctive()))
+    }
+
+    /// The C name of a function in a Python binding, and how the binding returns.
+    pub(crate) fn bound(&self, path: &str) -> Option<(String, Returns)> {
+        let (module, name) = path.rsplit_once("::")?;
+        let binding = self.bindings.iter().find(|binding| binding.modules.iter().any(|known| known == module))?;
+        let name =
+            if binding.prefix.is_empty() { name.to_owned() } else { binding.prefix.clone() + &capitalised(name) };
+        Some((name, binding.returns))
+    }
+
+    /// Whether a whole module has the role, as `dpnp::*` gives it.
+    pub(crate) fn module_is(&self, path: &str, role: Role) -> bool {
+        let within = |api: &Api| path.strip_prefix(&api.qualifier).is_some_and(|rest| rest.starts_with("::"));
+        self.apis.get("*").is_some_and(|modules| modules.iter().any(|api| api.is(role) && within(api)))
+    }
+
+    pub(crate) fn is_vendor_call(&self, path: &str) -> bool {
+        self.prefixes.iter().any(|prefix| has_prefix(path, prefix))
+    }
+
+    /// The runtime whose last error this call sets when it fails.
+    pub(crate) fn error_slot(&self, name: &str) -> Option<&str> {
+        let capital = |prefix: &str| name[prefix.len()..].starts_with(|next: char| next.is_ascii_uppercase());
+        self.error_prefixes.iter().map(String::as_str).find(|prefix| name.starts_with(prefix) && capital(prefix))
+    }
+
+    /// Whether the call is a right way to release the resource.
+    pub(crate) fn suits(&self, release: &Api, resource: ResourceId) -> bool {
+        let wanted = self.resource(resource);
+        let memory = release.releases.iter().all(|&(id, _)| self.resource(id).kind.is_memory());
+        !(memory && wanted.kind.is_memory())
+            || release.releases.iter().any(|&(id, _)| self.resource(id).name == wanted.name)
+    }
+
+    /// The release to advise for a resource that `acquire` made: the one whose name starts most like it.
+    pub(crate) fn advised_release(&self, resource: ResourceId, acquire: &str) -> &str {
+        let shared = |release: &&String| {
+            let same = release.bytes().zip(acquire.bytes()).take_while(|(left, right)| left == right).count();
+            std::cmp::Reverse(same.min(3))
+        };
+        self.resource(resource).releases.iter().min_by_key(shared).map_or("its release", String::as_str)
+    }
+
+    /// Every spelling, in one language, of the calls that `wanted` picks.
+    pub(crate) fn triggers(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> Vec<Trigger> {
+        let mut triggers = Vec::new();
+        for api in self.all().filter(|api| api.applies_to(language) && wanted(api)) {
+            triggers.push((Name::from(&api.name), api.library().map(Name::from)));
+            if !api.is_distinctive() {
+                continue;
+            }
+            let variants = VERSIONS.iter().map(|suffix| format!("{}{suffix}", api.name));
+            triggers.extend(variants.chain([format!("pfn_{}", api.name)]).map(|name| (Name::from(&name), None)));
+            for binding in
+                self.bindings.iter().filter(|binding| language == Language::Python && !binding.prefix.is_empty())
+            {
+                if has_prefix(&api.name, &binding.prefix) {
+                    let (first, rest) = api.name[binding.prefix.len()..].split_at(1);
+                    let word = Name::from(&(first.to_lowercase() + rest));
+                    let libraries = binding.modules.iter().map(|module| module.split("::").next().map(Name::from));
+                    triggers.extend(libraries.map(|library| (word, library)));
+                }
+            }
+        }
+        triggers.sort_unstable();
+        triggers.dedup();
+        triggers
+    }
+}
+
+/// Vendors' headers rename calls with these.
+const VERSIONS: [&str; 5] = ["_ptsz", "_spt", "_v2", "_v3", "_v4"];
+
+fn without_version(name: &str) -> &str {
+    VERSIONS.iter().fold(name, |name, suffix| name.strip_suffix(suffix).unwrap_or(name))
+}
+
+/// `cu` starts `cuInit` and `sycl::` starts `cl::sycl::free`, but `cu` does not start `cut`.
+fn has_prefix(path: &str, prefix: &str) -> bool {
+    if prefix.ends_with("::") {
+        return path.match_indices(prefix).any(|(at, _)| at == 0 || path[..at].ends_with(':'));
+    }
+    let name = path.rsplit("::").next().unwrap_or(path);
+    let breaks = |next: char| {
+        next.is_ascii_uppercase() || next == '_' && prefix.len() > 2 && prefix != "cuda" && prefix != "hip"
+    };
+    name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(breaks))
+}
+
+fn capitalised(name: &str) -> String {
+    let mut letters = name.chars();
+    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+}

@@ -1,0 +1,147 @@
+//! Reads model files into [`Models`].
+
+use gpulint_ir::Language;
+
+use super::schema::{Calls, File, ResourceEntry};
+use super::{Api, ModelError, Models, Position, Resource, Role};
+
+macro_rules! built_in {
+    ($($name:literal),* $(,)?) => {
+        &[$(include_str!(concat!("../../../../rules/models/", $name, ".toml"))),*]
+    };
+}
+
+const BUILT_IN: &[&str] = built_in![
+    "c-standard",
+    "cublas",
+    "cuda",
+    "cudnn",
+    "cufft",
+    "curand",
+    "cusolver",
+    "cusparse",
+    "cutensor",
+    "hip-math",
+    "hip",
+    "level-zero",
+    "nccl",
+    "nvml",
+    "nvrtc",
+    "opencl",
+    "python",
+    "rust",
+    "sycl",
+    "ucx",
+];
+
+impl Models {
+    pub fn builtin() -> Models {
+        let mut models = Models::default();
+        for text in BUILT_IN {
+            models.add(text).expect("the built-in models are valid");
+        }
+        models
+    }
+
+    /// Adds one model file. After an error nothing has changed.
+    pub fn add(&mut self, text: &str) -> Result<(), ModelError> {
+        let file: File = toml::from_str(text)
+            .map_err(|error| ModelError { message: error.message().to_owned(), range: error.span() })?;
+        let calls = file.resource.iter().map(|entry| Ok((positions(&entry.acquire)?, positions(&entry.release)?)));
+        let calls = calls.collect::<Result<Vec<_>, ModelError>>()?;
+        let language = file.language.map(Language::from);
+        for (entry, (acquires, releases)) in file.resource.iter().zip(calls) {
+            let id = self.resources.len();
+            self.add_resource(entry, releases.iter().map(|(name, _)| name.to_string()).collect());
+            for (name, position) in acquires {
+                let api = self.entry(name, language);
+                // A later model of the same output wins, so that a project can correct a built-in one.
+                api.acquires.retain(|&(_, earlier)| earlier != position);
+                api.acquires.push((id, position));
+                api.error_argument |= file.error_argument;
+            }
+            for (name, position) in releases {
+                self.entry(name, language).releases.push((id, position));
+            }
+            for name in &entry.retain {
+                self.entry(name, language).roles |= 1 << Role::Retains as u64;
+            }
+        }
+        for (role, names) in &file.roles {
+            for name in names {
+                self.entry(name, language).roles |= 1 << *role as u64;
+            }
+        }
+        self.prefixes.extend(file.prefixes);
+        self.error_prefixes.extend(file.last_error);
+        self.bindings.extend(file.binding);
+        Ok(())
+    }
+
+    fn add_resource(&mut self, entry: &ResourceEntry, releases: Vec<String>) {
+        for name in &entry.types {
+            self.handle_types.entry(name.clone()).or_insert(self.resources.len());
+        }
+        let namesake = self.resources.iter().find(|resource| resource.name == entry.name && entry.types.is_empty());
+        self.resources.push(Resource {
+            name: entry.name.clone(),
+            kind: entry.kind,
+            cost: entry.cost.clone().or_else(|| namesake?.cost.clone()),
+            only_if: entry.only_if,
+            filled_by_libraries: entry.filled_by_libraries,
+            counted: !entry.retain.is_empty(),
+            releases,
+        });
+    }
+
+    /// `path` is `name`, `qualifier::name`, `.method` or `library::.method`.
+    fn entry(&mut self, path: &str, language: Option<Language>) -> &mut Api {
+        let (qualifier, last) = path.rsplit_once("::").unwrap_or(("", path));
+        let (name, method) = last.strip_prefix('.').map_or((last, false), |name| (name, true));
+        let namesakes = self.apis.entry(name.to_owned()).or_default();
+        let same = |api: &Api| api.qualifier == qualifier && api.method == method && api.language == language;
+        let position = namesakes.iter().position(same).unwrap_or_else(|| {
+            namesakes.push(Api { name: name.into(), qualifier: qualifier.into(), method, language, ..Api::default() });
+            namesakes.len() - 1
+        });
+        &mut namesakes[position]
+    }
+}
+
+/// The calls in the order written.
+fn positions(calls: &Calls) -> Result<Vec<(&str, Position)>, ModelError> {
+    let mut calls: Vec<_> = calls.iter().collect();
+    calls.sort_by_key(|(_, position)| position.span().start);
+    let parsed = calls.into_iter().map(|(name, written)| match Position::parse(written.get_ref()) {
+        Some(position) => Ok((name.as_str(), position)),
+        None => Err(ModelError {
+            message: format!("unknown position `{}`, expected `result`, `self`, `argN` or `outN`", written.get_ref()),
+            range: Some(written.span()),
+        }),
+    });
+    parsed.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versioned_and_qualified_names_find_their_model() {
+        let models = Models::builtin();
+        let name = |language, path| models.find(language, path).map(|api| api.name.as_str());
+        assert_eq!(name(Language::Rust, "cudarc::driver::sys::cuStreamDestroy_v2"), Some("cuStreamDestroy"));
+        assert_eq!(name(Language::C, "cl::sycl::free"), Some("free"));
+        assert_eq!(name(Language::C, "pool::free"), None);
+        assert_eq!(name(Language::Python, "malloc"), None);
+    }
+
+    #[test]
+    fn a_bad_position_is_located_and_adds_nothing() {
+        let text = "[[resource]]\nname = 'x'\nacquire.make = 'result'\nrelease.unmake = 'first'\n";
+        let mut models = Models::default();
+        let error = models.add(text).expect_err("the position is wrong");
+        assert_eq!(error.range.map(|range| &text[range]), Some("'first'"));
+        assert!(models.lifetime_calls().is_empty());
+    }
+}
