@@ -1,1 +1,96 @@
-fn main() {}
+//! The `gpulint` command: everything that touches files, terminals and editors.
+
+mod args;
+mod atomic;
+mod baseline;
+mod commands;
+mod comments;
+mod config;
+mod decode;
+mod diagnostic;
+mod files;
+mod fingerprint;
+mod fix;
+mod paths;
+mod report;
+mod rules;
+mod run;
+mod since;
+mod suppress;
+mod terminal;
+mod workspace;
+
+use std::any::Any;
+use std::num::NonZero;
+use std::process::ExitCode;
+use std::{env, panic, thread};
+
+use anyhow::{Context, Result, anyhow};
+use clap::Parser;
+
+use args::{Args, Command};
+
+/// Parsers and analyses recurse as deeply as the code nests, and a stack overflow cannot be caught.
+const STACK: usize = 64 << 20;
+
+/// Each thread reserves a whole stack, which counts against a limit on address space.
+const MAX_THREADS: usize = 16;
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Clean = 0,
+    Findings = 1,
+    Failure = 2,
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> ExitCode {
+        ExitCode::from(status as u8)
+    }
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    terminal::set_color(args.color);
+    // Panics are caught and reported with the file that caused them.
+    if env::var_os("RUST_BACKTRACE").is_none() {
+        panic::set_hook(Box::new(|_| {}));
+    }
+    on_large_stack(|| dispatch(args.command)).unwrap_or_else(|error| {
+        terminal::error(format_args!("{error:#}"));
+        Status::Failure.into()
+    })
+}
+
+fn dispatch(command: Command) -> Result<ExitCode> {
+    let status = match command {
+        Command::Check(args) => commands::check::run(&args),
+        Command::Rules => commands::rules::list(),
+        Command::Explain { rule } => commands::rules::explain(rule),
+        Command::Completions { shell } => commands::completions(shell),
+        Command::Debug(command) => commands::debug::run(&command),
+    };
+    status.map(ExitCode::from)
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
+        worker.context("cannot start a thread")?.join().map_err(|panic| panic_error(&*panic))?
+    })
+}
+
+/// Starts the threads that checks run on. Call it once, before the first check.
+pub(crate) fn start_threads() -> Result<()> {
+    let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK);
+    if env::var_os("RAYON_NUM_THREADS").is_none() {
+        pool = pool.num_threads(thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
+    }
+    pool.build_global().context("cannot start threads; set RAYON_NUM_THREADS to ask for fewer")
+}
+
+pub(crate) fn panic_error(panic: &(dyn Any + Send)) -> anyhow::Error {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    anyhow!("internal error: {}", message.unwrap_or("panic"))
+}

@@ -1,0 +1,169 @@
+//! `gpulint check`.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use gpulint_ir::Program;
+
+use super::stats::Totals;
+use crate::args::CheckArgs;
+use crate::baseline::Baseline;
+use crate::diagnostic::Diagnostic;
+use crate::report::{Format, Report};
+use crate::run::{Run, Skipped};
+use crate::since::Earlier;
+use crate::terminal::{self, counted, escape};
+use crate::workspace::Workspace;
+use crate::{Status, files, fix, paths, rules};
+
+/// What the projects checked so far add up to.
+#[derive(Default)]
+struct Outcome {
+    report: Report,
+    failures: Vec<Skipped>,
+    files: usize,
+    /// Findings left out as older than the baseline or `--since`.
+    known: usize,
+    fixed: usize,
+    unfixable: bool,
+    patch: String,
+    totals: Totals,
+}
+
+pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
+    let started = Instant::now();
+    if let Some(output) = args.output.as_deref().filter(|path| path.exists() && files::language_of(path).is_some()) {
+        bail!("refusing to write the report over the source file {}", output.display());
+    }
+    let workspaces = Workspace::holding(&args.paths, &args.selection)?;
+    let mut recorded = args.write_baseline.as_deref().map(Baseline::salvage).transpose()?;
+    crate::start_threads()?;
+    let mut outcome = Outcome::default();
+    for workspace in &workspaces {
+        let run = outcome.check(workspace, args)?;
+        if let Some(recorded) = &mut recorded {
+            forget_checked(recorded, workspace, &run);
+        }
+        // The process is about to end, and freeing every file and tree would only delay that.
+        if workspaces.len() == 1 {
+            std::mem::forget(run);
+        }
+    }
+    outcome.report.settle();
+    outcome.warn();
+
+    let found = if let (Some(mut recorded), Some(path)) = (recorded, &args.write_baseline) {
+        recorded.record(&outcome.report.diagnostics);
+        recorded.write(path)?;
+        terminal::note(format_args!("Recorded {} in {}.", counted(recorded.len(), "finding"), paths::shown(path)));
+        false
+    } else if args.diff {
+        write_patch(args.output.as_deref(), &outcome.patch)?;
+        terminal::note(format_args!("Would fix {}.", counted(outcome.fixed, "finding")));
+        !outcome.report.diagnostics.is_empty()
+    } else {
+        outcome.report.write(args.format, args.output.as_deref())?;
+        if matches!(args.format, Format::Text | Format::Concise) || args.fix {
+            terminal::note(outcome.summary());
+        }
+        !outcome.report.diagnostics.is_empty()
+    };
+    if args.stats {
+        terminal::note(outcome.totals.describe(&outcome.report, started.elapsed()));
+    }
+    Ok(if outcome.unfixable || !outcome.failures.is_empty() {
+        Status::Failure
+    } else if found && !args.exit_zero {
+        Status::Findings
+    } else {
+        Status::Clean
+    })
+}
+
+impl Outcome {
+    fn check(&mut self, workspace: &Workspace, args: &CheckArgs) -> Result<Run> {
+        let baseline = args.baseline.as_ref().or(workspace.config.baseline.as_ref());
+        let baseline =
+            baseline.filter(|_| args.write_baseline.is_none()).map(|path| Baseline::read(path)).transpose()?;
+        let mut run = Run::check(workspace);
+        let earlier = args.since.as_ref().map(|reference| Earlier::check(workspace, &run, reference)).transpose()?;
+        let new_in = |run: &Run| {
+            let mut diagnostics = run.diagnostics.clone();
+            earlier.iter().for_each(|earlier| earlier.subtract_from(&mut diagnostics));
+            baseline.iter().for_each(|baseline| baseline.subtract_from(&mut diagnostics));
+            diagnostics
+        };
+        if args.fix && self.fix(workspace, &run, &new_in(&run), args.diff) {
+            run = Run::check(workspace);
+        }
+        let diagnostics = new_in(&run);
+        self.known += run.diagnostics.len() - diagnostics.len();
+        self.files += run.file_ids().filter(|&file| workspace.covers(run.project.path(file))).count();
+        self.report.diagnostics.extend(diagnostics);
+        self.report.skipped.extend(run.skipped.iter().chain(&run.failures).cloned());
+        self.failures.extend_from_slice(&run.failures);
+        if args.stats {
+            self.totals.add(workspace, &run);
+        }
+        Ok(run)
+    }
+
+    /// Says whether a file was written.
+    fn fix(&mut self, workspace: &Workspace, run: &Run, wanted: &[Diagnostic], preview: bool) -> bool {
+        let before = self.fixed;
+        for change in fix::plan(workspace, run, wanted) {
+            match if preview { change.patch().map(|patch| self.patch += &patch) } else { change.write() } {
+                Ok(()) => self.fixed += change.count(),
+                Err(error) => {
+                    terminal::error(format_args!("{error:#}"));
+                    self.unfixable = true;
+                }
+            }
+        }
+        !preview && self.fixed > before
+    }
+
+    fn warn(&self) {
+        for file in &self.report.skipped {
+            let (path, reason) = (escape(&file.path), escape(&file.reason));
+            if self.failures.contains(file) {
+                terminal::error(format_args!("{path}: {reason}\nThis is a bug in gpulint; `exclude` gets round it."));
+            } else {
+                terminal::warn(format_args!("skipped {path}: {reason}"));
+            }
+        }
+        if self.files == 0 && self.report.skipped.is_empty() {
+            terminal::warn("no C, C++, CUDA, HIP, Python or Rust files to check");
+        }
+    }
+
+    fn summary(&self) -> String {
+        let diagnostics = &self.report.diagnostics;
+        let found = if diagnostics.is_empty() { "no findings".into() } else { counted(diagnostics.len(), "finding") };
+        let fixable = diagnostics.iter().filter(|diagnostic| diagnostic.fix.is_some()).count();
+        let asides = [(self.fixed, "fixed"), (fixable, "fixable with --fix"), (self.known, "already known")];
+        let asides: Vec<_> = asides.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
+        let asides = if asides.is_empty() { String::new() } else { format!(" ({})", asides.join(", ")) };
+        format!("Checked {}: {found}{asides}.", counted(self.files, "file"))
+    }
+}
+
+/// Entries for other paths and rules stay, so that a partial check cannot empty the baseline.
+fn forget_checked(baseline: &mut Baseline, workspace: &Workspace, run: &Run) {
+    baseline.forget(|known| {
+        let shown = workspace.shown(&known.path);
+        workspace.covers(&known.path)
+            && rules::named(&known.rule).map_or(true, |rule| workspace.config.enables(rule, &known.path))
+            && run.skipped.iter().chain(&run.failures).all(|file| file.path != shown)
+    });
+}
+
+/// A patch must be exact for `git apply`, and harmless for a terminal.
+fn write_patch(output: Option<&Path>, patch: &str) -> Result<()> {
+    if output.is_none() && io::stdout().is_terminal() {
+        return terminal::print(&terminal::escape_lines(&patch.replace("\r\n", "\n")));
+    }
+    terminal::write_report(output, patch.as_bytes())
+}

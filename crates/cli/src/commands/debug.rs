@@ -1,0 +1,85 @@
+//! `gpulint debug`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use gpulint_frontend::Project;
+use gpulint_ir::{FunctionId, Name, Program, Span};
+
+use crate::args::{DebugCommand, Selection};
+use crate::diagnostic::Locator;
+use crate::files::Files;
+use crate::workspace::Workspace;
+use crate::{Status, config, terminal};
+
+pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
+    let text = match command {
+        DebugCommand::Ir { file, function } => ir(file, function.as_deref())?,
+        DebugCommand::MissedCalls { path } => missed_calls(path)?,
+        DebugCommand::Schema => serde_json::to_string_pretty(&config::schema())? + "\n",
+    };
+    terminal::print(&terminal::escape_lines(&text))?;
+    Ok(Status::Clean)
+}
+
+fn open(path: &Path) -> Result<(Workspace, Project)> {
+    let workspace = Workspace::holding(&[path.into()], &Selection::default())?.remove(0);
+    crate::start_threads()?;
+    let files = Files::read(&workspace);
+    if let Some(reason) = workspace.targets().find_map(|(target, _)| files.skipped.get(target)) {
+        bail!("skipped {}: {reason}", path.display());
+    }
+    let project = Project::new(files.sources.into_values().collect(), &workspace.config.options);
+    Ok((workspace, project))
+}
+
+fn ir(path: &Path, wanted: Option<&str>) -> Result<String> {
+    let (workspace, project) = open(path)?;
+    let file = workspace.targets().find_map(|(target, _)| project.file(target));
+    let file = file.with_context(|| format!("{} is not a source file of its project", path.display()))?;
+    let mut locator = Locator::new(&workspace, &project);
+    let mut line = |span: Span| locator.location(span).start().line;
+    let (items, mut text) = (project.items(file), String::new());
+    if wanted.is_none() {
+        for record in &items.records {
+            let (name, copying) = (qualified(&record.scope, record.name), &record.copying);
+            writeln!(text, "record {name}, line {}, copying {copying:?}", line(record.name_span))?;
+            record.bases.iter().try_for_each(|base| writeln!(text, "  base {base}"))?;
+            record.fields.iter().try_for_each(|field| writeln!(text, "  {}: {}", field.name, field.ty))?;
+        }
+        for global in &items.globals {
+            let name = qualified(&global.scope, global.name);
+            writeln!(text, "global {name}: {}, line {}, {:?}", global.ty, line(global.span), global.storage)?;
+        }
+        for alias in &items.aliases {
+            writeln!(text, "alias {} = {}", qualified(&alias.scope, alias.name), alias.ty)?;
+        }
+    }
+    for (function, index) in items.functions.iter().zip(0..) {
+        let name = qualified(&function.scope, function.name);
+        if wanted.is_none_or(|wanted| format!("::{name}").ends_with(&format!("::{wanted}"))) {
+            let (gap, body) = (if text.is_empty() { "" } else { "\n" }, project.body(FunctionId { file, index }));
+            write!(text, "{gap}function {name} -> {}, line {}\n{body}", function.returns, line(function.name_span))?;
+        }
+    }
+    for (_, reason) in project.skipped().iter().filter(|(skipped, _)| *skipped == file) {
+        terminal::warn(format_args!("skipped {}: {reason}", path.display()));
+    }
+    if let Some(wanted) = wanted.filter(|_| text.is_empty()) {
+        bail!("{} defines no function named `{wanted}`", path.display());
+    }
+    Ok(text)
+}
+
+fn qualified(scope: &[Name], name: Name) -> String {
+    scope.iter().chain([&name]).map(Name::as_str).collect::<Vec<_>>().join("::")
+}
+
+fn missed_calls(path: &Path) -> Result<String> {
+    let (workspace, project) = open(path)?;
+    let mut locator = Locator::new(&workspace, &project);
+    let missed = project.coverage(&workspace.config.models.lifetime_calls()).missed.into_iter();
+    let locations = missed.map(|span| locator.location(span)).filter(|at| workspace.covers(&at.source.path));
+    Ok(locations.map(|at| format!("{at}: {}\n", at.text())).collect())
+}

@@ -1,0 +1,158 @@
+//! A project's settings, from `gpulint.toml` or `pyproject.toml` and the command line.
+
+mod file;
+mod patterns;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use gpulint_analysis::{Models, Rule, Severity};
+use gpulint_frontend::Options;
+use toml::Spanned;
+
+use crate::args::Selection;
+use crate::rules::{self, RuleName};
+use crate::{decode, paths};
+pub(crate) use file::schema;
+use file::{ConfigFile, Ignored, Pyproject};
+pub(crate) use patterns::Patterns;
+
+pub(crate) const FILE_NAME: &str = "gpulint.toml";
+pub(crate) const PYPROJECT: &str = "pyproject.toml";
+
+pub(crate) struct Config {
+    enabled: BTreeSet<RuleName>,
+    pub(crate) pedantic: bool,
+    severities: BTreeMap<RuleName, Severity>,
+    pub(crate) exclude: Patterns,
+    per_path_ignores: Vec<(Patterns, Vec<Ignored>)>,
+    pub(crate) baseline: Option<PathBuf>,
+    pub(crate) models: Models,
+    pub(crate) options: Options,
+}
+
+impl Config {
+    pub(crate) fn load(root: &Path, selection: &Selection) -> Result<Config> {
+        let (origin, file) = read(root)?;
+        let mut models = Models::builtin();
+        for name in &file.models {
+            let path = root.join(name.get_ref());
+            let text = decode::read(&path).map_err(|error| origin.error(Some(name.span()), &error.to_string()))?;
+            let model = Origin { path, text };
+            models.add(&model.text).map_err(|error| model.error(error.range, &error.message))?;
+        }
+        let include_folders = file.include_folders.iter().map(|folder| include_folder(root, folder, &origin));
+        let options = Options {
+            reserved: models.reserved_names(),
+            defines: file.defines.iter().map(|define| (define.name.clone(), define.value.clone())).collect(),
+            include_folders: include_folders.collect::<Result<_>>()?,
+        };
+        let per_path =
+            file.per_path_ignores.iter().map(|(pattern, rules)| Ok((Patterns::new([pattern])?, rules.clone())));
+        Ok(Config {
+            enabled: enabled(&file, selection),
+            pedantic: file.pedantic || selection.pedantic,
+            severities: file.severity.iter().map(|(&rule, &level)| (rule, level.into())).collect(),
+            exclude: Patterns::new(&file.exclude)?,
+            per_path_ignores: per_path.collect::<Result<_>>()?,
+            baseline: file.baseline.map(|name| root.join(name)),
+            models,
+            options,
+        })
+    }
+
+    /// Whether the rule is on for a path under the root.
+    pub(crate) fn enables(&self, rule: &'static Rule, path: &str) -> bool {
+        let ignores = |(patterns, ignored): &(Patterns, Vec<Ignored>)| {
+            ignored.iter().any(|ignored| ignored.covers(rule)) && patterns.cover(path)
+        };
+        self.enabled.contains(&RuleName(rule)) && !self.per_path_ignores.iter().any(ignores)
+    }
+
+    pub(crate) fn severity(&self, rule: &'static Rule) -> Severity {
+        self.severities.get(&RuleName(rule)).copied().unwrap_or(rule.severity)
+    }
+}
+
+/// Whether the folder has settings of its own, which makes it a project's root.
+pub(crate) fn exists_in(folder: &Path) -> bool {
+    folder.join(FILE_NAME).is_file() || pyproject(folder).is_some()
+}
+
+/// A `pyproject.toml` that says nothing to gpulint is not gpulint's to complain about, even if it is broken.
+fn pyproject(folder: &Path) -> Option<Origin> {
+    let path = Some(folder.join(PYPROJECT)).filter(|path| path.is_file())?;
+    let text = decode::read(&path).ok().filter(|text| text.contains("gpulint"))?;
+    let has_table = match text.parse::<toml::Table>() {
+        Ok(table) => table.get("tool").is_some_and(|tool| tool.get("gpulint").is_some()),
+        Err(_) => text.contains("[tool.gpulint"),
+    };
+    has_table.then_some(Origin { path, text })
+}
+
+fn read(root: &Path) -> Result<(Origin, ConfigFile)> {
+    let path = root.join(FILE_NAME);
+    let (file, origin) = if path.is_file() {
+        let origin = Origin { text: decode::read(&path)?, path };
+        (toml::from_str(&origin.text), origin)
+    } else if let Some(origin) = pyproject(root) {
+        (toml::from_str(&origin.text).map(|file: Pyproject| file.tool.gpulint), origin)
+    } else {
+        (Ok(ConfigFile::default()), Origin { path, text: String::new() })
+    };
+    let file = file.map_err(|error| origin.error(error.span(), error.message()))?;
+    Ok((origin, file))
+}
+
+/// As in ruff, `--select` starts afresh, so it can turn on a rule that the file ignores.
+fn enabled(file: &ConfigFile, selection: &Selection) -> BTreeSet<RuleName> {
+    let mut enabled: BTreeSet<RuleName> = selection.select.iter().copied().collect();
+    if enabled.is_empty() {
+        let selected = |rule: &RuleName| file.select.as_ref().is_none_or(|select| select.contains(rule));
+        enabled.extend(rules::all().map(RuleName).filter(|rule| selected(rule) && !file.ignore.contains(rule)));
+    }
+    enabled.retain(|rule| !selection.ignore.contains(rule));
+    enabled
+}
+
+fn include_folder(root: &Path, name: &Spanned<String>, origin: &Origin) -> Result<String> {
+    let folder = root.join(name.get_ref());
+    // A folder that is missing may be one that the build generates, so only its place is checked.
+    if !folder.starts_with(root) || folder.components().any(|step| step == Component::ParentDir) {
+        let message = format!("`{}` is outside the project, whose files are all that gpulint reads", name.get_ref());
+        return Err(origin.error(Some(name.span()), &message));
+    }
+    Ok(paths::relative(&folder, root))
+}
+
+/// A file of settings, kept for pointing at mistakes.
+struct Origin {
+    path: PathBuf,
+    text: String,
+}
+
+impl Origin {
+    fn error(&self, range: Option<Range<usize>>, message: &str) -> anyhow::Error {
+        let place = range.and_then(|range| self.text.get(..range.start)).map(|before| {
+            let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
+            format!(":{}:{column}", before.matches('\n').count() + 1)
+        });
+        let message = message.trim_end();
+        let message = with_nearest(message).unwrap_or_else(|| message.into());
+        anyhow!("{}{}: {message}", paths::shown(&self.path), place.unwrap_or_default())
+    }
+}
+
+/// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
+fn with_nearest(message: &str) -> Option<String> {
+    let (noun, rest) = [("key", "unknown field "), ("value", "unknown variant ")]
+        .into_iter()
+        .find_map(|(noun, prefix)| Some((noun, message.strip_prefix(prefix)?)))?;
+    let (wrong, expected) = rest.rsplit_once(", expected ")?;
+    Some(match rules::nearest(wrong.trim_matches('`'), expected.split('`').skip(1).step_by(2)) {
+        Some(nearest) => format!("unknown {noun} {wrong}; did you mean `{nearest}`?"),
+        None => format!("unknown {noun} {wrong}; expected {expected}"),
+    })
+}

@@ -1,0 +1,54 @@
+//! Patterns of paths under the project root.
+
+use anyhow::Result;
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::Deserialize;
+
+use crate::paths;
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(try_from = "String")]
+pub(super) struct Pattern(String);
+
+impl Pattern {
+    /// As in `.gitignore`, a name with no slash inside matches at any depth.
+    fn glob(&self) -> Result<Glob, globset::Error> {
+        let text = self.0.trim_end_matches('/');
+        let anywhere = if text.contains('/') { "" } else { "**/" };
+        let text = text.trim_start_matches("./").trim_start_matches('/');
+        GlobBuilder::new(&format!("{anywhere}{text}")).literal_separator(true).backslash_escape(true).build()
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Pattern, String> {
+        let pattern = Pattern(text);
+        let fault = match pattern.glob() {
+            Err(error) => error.kind().to_string(),
+            Ok(_) if pattern.0.trim_matches('/').is_empty() => "it is empty".into(),
+            Ok(_) if pattern.0.starts_with('!') => "patterns cannot be negated".into(),
+            Ok(_) => return Ok(pattern),
+        };
+        Err(format!("bad pattern `{}`: {fault}", pattern.0))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Patterns(GlobSet);
+
+impl Patterns {
+    pub(super) fn new<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<Patterns> {
+        let mut set = GlobSetBuilder::new();
+        for pattern in patterns {
+            set.add(pattern.glob()?);
+        }
+        Ok(Patterns(set.build()?))
+    }
+
+    /// Whether one matches the path or a folder above it.
+    pub(crate) fn cover(&self, path: &str) -> bool {
+        !self.0.is_empty() && paths::ancestors(path).any(|path| !path.is_empty() && self.0.is_match(path))
+    }
+}

@@ -1,0 +1,212 @@
+//! Findings with their places worked out, so that they outlive the project they came from.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gpulint_analysis::{Confidence, Finding, Rule, Severity};
+use gpulint_ir::{FileId, Language, Program, Span};
+
+use crate::workspace::Workspace;
+
+#[derive(Debug)]
+pub(crate) struct Source {
+    /// Relative to the project root.
+    pub(crate) path: String,
+    /// Relative to the working folder.
+    pub(crate) shown: String,
+    pub(crate) disk: PathBuf,
+    pub(crate) language: Language,
+    pub(crate) text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    /// Counted from 0.
+    pub(crate) fn line_index(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset) - 1
+    }
+
+    /// Without its line end. Past the last line it is empty.
+    pub(crate) fn line_range(&self, index: usize) -> Range<usize> {
+        let start = self.line_starts.get(index).copied().unwrap_or(self.text.len());
+        start..self.line_starts.get(index + 1).map_or(self.text.len(), |next| next - 1)
+    }
+
+    /// What comes before the offset on its line.
+    pub(crate) fn line_before(&self, offset: usize) -> &str {
+        &self.text[self.line_starts[self.line_index(offset)]..offset]
+    }
+
+    pub(crate) fn position(&self, offset: usize) -> Position {
+        Position { line: self.line_index(offset) + 1, column: self.line_before(offset).chars().count() + 1 }
+    }
+}
+
+/// Both count from 1, and columns count characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub(crate) line: usize,
+    pub(crate) column: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Location {
+    pub(crate) source: Arc<Source>,
+    pub(crate) range: Range<usize>,
+}
+
+impl Location {
+    pub(crate) fn start(&self) -> Position {
+        self.source.position(self.range.start)
+    }
+
+    /// Just past the last character.
+    pub(crate) fn end(&self) -> Position {
+        self.source.position(self.range.end)
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.source.text[self.range.clone()]
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Position { line, column } = self.start();
+        write!(f, "{}:{line}:{column}", self.source.shown)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Diagnostic {
+    pub(crate) rule: &'static Rule,
+    /// The rule's, unless the configuration says otherwise.
+    pub(crate) severity: Severity,
+    pub(crate) confidence: Confidence,
+    pub(crate) pedantic: bool,
+    pub(crate) location: Location,
+    pub(crate) message: String,
+    pub(crate) label: String,
+    pub(crate) help: String,
+    pub(crate) cost: Option<String>,
+    pub(crate) symbol: String,
+    pub(crate) container: String,
+    pub(crate) related: Vec<Step>,
+    pub(crate) fix: Option<Fix>,
+    /// Empty until [`crate::fingerprint::assign`] has run.
+    pub(crate) fingerprint: String,
+    /// More to report, such as a verdict: keys in JSON, properties in SARIF and notes in text.
+    pub(crate) extra: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    pub(crate) location: Location,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fix {
+    pub(crate) title: String,
+    pub(crate) edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Edit {
+    pub(crate) location: Location,
+    pub(crate) text: String,
+}
+
+impl Diagnostic {
+    /// The primary location, then the related ones.
+    pub(crate) fn locations(&self) -> impl Iterator<Item = &Location> {
+        std::iter::once(&self.location).chain(self.related.iter().map(|step| &step.location))
+    }
+
+    /// The order of a report.
+    pub(crate) fn order(&self) -> impl Ord + '_ {
+        (&self.location.source.shown, self.location.range.start, self.rule.name, &self.symbol, &self.message)
+    }
+}
+
+pub(crate) fn severity_name(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Note => "note",
+    }
+}
+
+pub(crate) fn confidence_name(confidence: Confidence) -> &'static str {
+    match confidence {
+        Confidence::High => "high",
+        Confidence::Medium => "medium",
+        Confidence::Low => "low",
+    }
+}
+
+/// Turns a project's spans into locations.
+pub(crate) struct Locator<'a> {
+    workspace: &'a Workspace,
+    program: &'a dyn Program,
+    sources: HashMap<FileId, Arc<Source>>,
+}
+
+impl<'a> Locator<'a> {
+    pub(crate) fn new(workspace: &'a Workspace, program: &'a dyn Program) -> Locator<'a> {
+        Locator { workspace, program, sources: HashMap::new() }
+    }
+
+    pub(crate) fn source(&mut self, file: FileId) -> Arc<Source> {
+        Arc::clone(self.sources.entry(file).or_insert_with(|| {
+            let (path, text) = (self.program.path(file), self.program.text(file));
+            let line_ends = memchr::memchr_iter(b'\n', text.as_bytes());
+            Arc::new(Source {
+                path: path.into(),
+                shown: self.workspace.shown(path),
+                disk: self.workspace.root.join(path),
+                language: self.program.language(file),
+                text: text.into(),
+                line_starts: std::iter::once(0).chain(line_ends.map(|end| end + 1)).collect(),
+            })
+        }))
+    }
+
+    pub(crate) fn location(&mut self, span: Span) -> Location {
+        let source = self.source(span.file);
+        let boundary = |offset: u32| {
+            (0..=source.text.len().min(offset as usize)).rfind(|&at| source.text.is_char_boundary(at)).unwrap_or(0)
+        };
+        let range = boundary(span.start)..boundary(span.end.max(span.start));
+        Location { source, range }
+    }
+
+    pub(crate) fn diagnostic(&mut self, finding: Finding) -> Diagnostic {
+        let Finding { rule, confidence, pedantic, span, message, label, help, cost, symbol, container, .. } = finding;
+        let related = finding.related.into_iter();
+        let related = related.map(|step| Step { location: self.location(step.span), message: step.message }).collect();
+        let fix = finding.fix.map(|fix| {
+            let edits = fix.edits.into_iter().map(|edit| Edit { location: self.location(edit.span), text: edit.text });
+            Fix { title: fix.title, edits: edits.collect() }
+        });
+        Diagnostic {
+            rule,
+            severity: self.workspace.config.severity(rule),
+            confidence,
+            pedantic,
+            location: self.location(span),
+            message,
+            label,
+            help,
+            cost,
+            symbol,
+            container,
+            related,
+            fix,
+            fingerprint: String::new(),
+            extra: serde_json::Map::new(),
+        }
+    }
+}

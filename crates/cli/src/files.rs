@@ -1,0 +1,194 @@
+//! Finding and reading a project's source files.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use gpulint_frontend::SourceFile;
+use gpulint_ir::{Language, Name};
+use ignore::{DirEntry, WalkBuilder};
+use rayon::prelude::*;
+
+use crate::workspace::Workspace;
+use crate::{decode, paths};
+
+/// Parsers need tens of bytes for each byte of a data table. Real source stays under half of this.
+const MAX_BYTES: u64 = 10 << 20;
+
+/// Languages that call GPU APIs and have no front end.
+const UNREAD: &[(&str, &[&str])] = &[
+    ("Cython", &["pyx", "pxd", "pxi"]),
+    ("Fortran", &["cuf", "f", "f90", "f95", "f03", "f08"]),
+    ("Objective-C", &["m", "mm"]),
+    ("C#", &["cs"]),
+    ("Go", &["go"]),
+    ("Java", &["java"]),
+    ("Julia", &["jl"]),
+    ("Zig", &["zig"]),
+    ("a notebook", &["ipynb"]),
+    ("an included fragment", &["inc"]),
+];
+
+/// What was found in a project, by path under its root.
+#[derive(Clone, Default)]
+pub(crate) struct Files {
+    pub(crate) sources: BTreeMap<String, SourceFile>,
+    /// Why each of these was not read.
+    pub(crate) skipped: BTreeMap<String, String>,
+}
+
+enum Outcome {
+    Read(SourceFile),
+    Skipped { path: String, reason: String },
+}
+
+impl Files {
+    pub(crate) fn read(workspace: &Workspace) -> Files {
+        let calls = workspace.config.models.lifetime_calls();
+        let reader = Reader { workspace, calls: calls.iter().map(Name::as_str).collect() };
+        let mut files = Files::default();
+        files.add(reader.folder(&workspace.root));
+        // Naming a path overrides git's ignores. It does not override `exclude`, since pre-commit names every file.
+        for (path, disk) in workspace.targets().filter(|(path, _)| !path.is_empty()) {
+            if workspace.config.exclude.cover(path) || files.holds(path) {
+                continue;
+            }
+            if disk.is_dir() {
+                files.add(reader.folder(disk));
+            } else {
+                let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
+                files.add([reader.file(disk).unwrap_or(Outcome::Skipped { path: path.into(), reason })]);
+            }
+        }
+        files
+    }
+
+    /// Whether the file, or anything in the folder, was found.
+    fn holds(&self, path: &str) -> bool {
+        let folder = format!("{path}/");
+        self.sources.contains_key(path)
+            || self.sources.range(folder.clone()..).next().is_some_and(|(first, _)| first.starts_with(&folder))
+    }
+
+    pub(crate) fn insert(&mut self, file: SourceFile) {
+        self.skipped.remove(&file.path);
+        self.sources.insert(file.path.clone(), file);
+    }
+
+    fn add(&mut self, outcomes: impl IntoIterator<Item = Outcome>) {
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Read(file) => self.insert(file),
+                Outcome::Skipped { path, reason } => drop(self.skipped.insert(path, reason)),
+            }
+        }
+    }
+}
+
+struct Reader<'a> {
+    workspace: &'a Workspace,
+    /// The calls that acquire and release.
+    calls: HashSet<&'static str>,
+}
+
+impl Reader<'_> {
+    fn folder(&self, folder: &Path) -> Vec<Outcome> {
+        let root = &self.workspace.root;
+        let in_repository = paths::repository(folder).is_some();
+        let (exclude, base) = (self.workspace.config.exclude.clone(), root.clone());
+        let walk = WalkBuilder::new(folder)
+            .hidden(false)
+            .ignore(false)
+            .require_git(in_repository)
+            .parents(in_repository)
+            .git_global(in_repository)
+            .filter_entry(move |entry| !is_foreign(entry) && !exclude.cover(&paths::relative(entry.path(), &base)))
+            .build();
+        let visit = |entry: Result<DirEntry, ignore::Error>| match entry {
+            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => None,
+            Ok(entry) if entry.path_is_symlink() && !self.follows(entry.path()) => None,
+            Ok(entry) => self.file(entry.path()),
+            // Anything but an I/O error is a bad line in an ignore file, which git passes over too.
+            Err(error) => Some(Outcome::Skipped {
+                path: paths::relative(path_of(&error)?, root),
+                reason: format!("it cannot be read: {}", error.io_error()?.kind()),
+            }),
+        };
+        walk.par_bridge().filter_map(visit).collect()
+    }
+
+    /// Links to folders can loop, and a link to a source file of the project would repeat its findings.
+    fn follows(&self, link: &Path) -> bool {
+        let repeats = |target: &PathBuf| target.starts_with(&self.workspace.root) && language_of(target).is_some();
+        !dunce::canonicalize(link).is_ok_and(|target| target.is_dir() || repeats(&target))
+    }
+
+    fn file(&self, disk: &Path) -> Option<Outcome> {
+        let path = || paths::relative(disk, &self.workspace.root);
+        if let Some(language) = language_of(disk) {
+            return Some(match read_bytes(disk).and_then(source_text) {
+                Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }),
+                Err(reason) => Outcome::Skipped { path: path(), reason },
+            });
+        }
+        let extension = disk.extension()?.to_str()?.to_ascii_lowercase();
+        let (language, _) = UNREAD.iter().find(|(_, extensions)| extensions.contains(&extension.as_str()))?;
+        let path = Some(path()).filter(|path| self.workspace.covers(path))?;
+        let call = self.first_call(&read_bytes(disk).and_then(source_text).ok()?)?;
+        Some(Outcome::Skipped { path, reason: format!("it calls `{call}`, but gpulint does not read {language}") })
+    }
+
+    fn first_call(&self, text: &str) -> Option<&'static str> {
+        memchr::memchr_iter(b'(', text.as_bytes()).find_map(|at| {
+            let word = text[..at].trim_end().rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
+            // `free` and `malloc` are modelled too, and say nothing about a GPU.
+            let is_vendors = word.contains('_') || word.contains(|c: char| c.is_ascii_uppercase());
+            self.calls.get(word).copied().filter(|_| is_vendors)
+        })
+    }
+}
+
+pub(crate) fn language_of(path: &Path) -> Option<Language> {
+    Language::of_extension(&path.extension()?.to_str()?.to_ascii_lowercase())
+}
+
+/// Version control's own folders, and installed packages.
+fn is_foreign(entry: &DirEntry) -> bool {
+    let is_named = |name: &OsStr| [".git", ".hg", ".jj", ".svn", "node_modules"].iter().any(|known| name == *known);
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+        && (is_named(entry.file_name())
+            || ["pyvenv.cfg", "conda-meta"].iter().any(|marker| entry.path().join(marker).exists()))
+}
+
+fn path_of(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithPath { path, .. } => Some(path),
+        ignore::Error::WithDepth { err, .. } => path_of(err),
+        _ => None,
+    }
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
+    let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
+    // Opening a named pipe would wait for a writer.
+    let about = fs::metadata(path).map_err(unreadable)?;
+    if !about.is_file() {
+        return Err("it is not a regular file".into());
+    }
+    within_limit(about.len())?;
+    let mut bytes = Vec::with_capacity(about.len() as usize + 1);
+    fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    Ok(bytes)
+}
+
+/// A source file's text, or the reason to skip it.
+pub(crate) fn source_text(bytes: Vec<u8>) -> Result<String, String> {
+    within_limit(bytes.len() as u64)?;
+    decode::text(bytes)
+}
+
+fn within_limit(length: u64) -> Result<(), String> {
+    if length > MAX_BYTES { Err(format!("it is larger than {} MiB", MAX_BYTES >> 20)) } else { Ok(()) }
+}

@@ -1,0 +1,146 @@
+//! `--fix`: applies cures in memory, checks the result, and only then touches the disk.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use gpulint_frontend::SourceFile;
+
+use crate::decode::{self, Decoded};
+use crate::diagnostic::{Diagnostic, Edit, Source};
+use crate::fingerprint::{self, Known};
+use crate::run::Run;
+use crate::workspace::Workspace;
+use crate::{atomic, terminal};
+
+/// The cures for one file.
+pub(crate) struct Change {
+    source: Arc<Source>,
+    /// In order, and apart.
+    edits: Vec<Edit>,
+    cured: Vec<Known>,
+}
+
+impl Change {
+    pub(crate) fn count(&self) -> usize {
+        self.cured.len()
+    }
+
+    pub(crate) fn write(&self) -> Result<()> {
+        let (decoded, fixed) = self.on_disk()?;
+        atomic::write(&self.source.disk, &decoded.encode(&fixed))
+    }
+
+    /// A unified diff, in UTF-8 whatever the file's encoding.
+    pub(crate) fn patch(&self) -> Result<String> {
+        let (decoded, fixed) = self.on_disk()?;
+        let name = terminal::escape(&self.source.shown);
+        // A tab ends a name that has spaces, as in git's own patches.
+        let name = if name.contains(' ') { name + "\t" } else { name };
+        let diff = similar::TextDiff::from_lines(&decoded.text, &fixed);
+        Ok(diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string())
+    }
+
+    /// The file as it is on disk, and its text after the cures.
+    fn on_disk(&self) -> Result<(Decoded, String)> {
+        let name = &self.source.shown;
+        let bytes = fs::read(&self.source.disk).with_context(|| format!("cannot fix {name}"))?;
+        let decoded = Decoded::new(bytes.clone()).map_err(|reason| anyhow!("cannot fix {name}: {reason}"))?;
+        if decode::normalise(decoded.text.clone()) != self.source.text {
+            bail!("cannot fix {name}: it changed while it was being checked");
+        }
+        if decoded.encode(&decoded.text) != bytes {
+            bail!("cannot fix {name}: its encoding could not be kept");
+        }
+        let fixed = self.apply(&decoded.text);
+        Ok((decoded, fixed))
+    }
+
+    /// Edits text that differs from the checked text only in its line ends. New lines end as their neighbours do.
+    fn apply(&self, text: &str) -> String {
+        let lines = lines(text);
+        let place = |offset: usize| lines[self.source.line_index(offset)].start + self.source.line_before(offset).len();
+        let mut fixed = text.to_owned();
+        for Edit { location, text } in self.edits.iter().rev() {
+            let above = lines[..=self.source.line_index(location.range.start)].iter();
+            let ending = above.map(|line| line.ending).rfind(|ending| !ending.is_empty()).unwrap_or("\n");
+            fixed.replace_range(place(location.range.start)..place(location.range.end), &text.replace('\n', ending));
+        }
+        fixed
+    }
+
+    fn admits(&self, edit: &Edit) -> bool {
+        let new = &edit.location.range;
+        self.edits.iter().all(|old| old.location.range.end < new.start || new.end < old.location.range.start)
+    }
+}
+
+struct Line<'a> {
+    start: usize,
+    ending: &'a str,
+}
+
+fn lines(text: &str) -> Vec<Line<'_>> {
+    let (mut lines, mut start) = (Vec::new(), 0);
+    while let Some(end) = text[start..].find(['\r', '\n']).map(|length| start + length) {
+        let ending = if text[end..].starts_with("\r\n") { "\r\n" } else { &text[end..=end] };
+        lines.push(Line { start, ending });
+        start = end + ending.len();
+    }
+    lines.push(Line { start, ending: "" });
+    lines
+}
+
+/// The changes that cure the `wanted` findings of a run and, checked again, do no harm.
+pub(crate) fn plan(workspace: &Workspace, before: &Run, wanted: &[Diagnostic]) -> Vec<Change> {
+    let changes = gather(workspace, wanted);
+    if changes.is_empty() || is_sound(workspace, before, &changes) {
+        return changes;
+    }
+    let mut sound = Vec::new();
+    for change in changes {
+        sound.push(change);
+        if !is_sound(workspace, before, &sound)
+            && let Some(change) = sound.pop()
+        {
+            terminal::warn(format_args!("left {} alone: its fix did not pass a second check", change.source.shown));
+        }
+    }
+    sound
+}
+
+/// A cure that touches another waits for the next run. So does one outside the paths that the user named.
+fn gather(workspace: &Workspace, wanted: &[Diagnostic]) -> Vec<Change> {
+    let mut changes: BTreeMap<&str, Change> = BTreeMap::new();
+    for diagnostic in wanted {
+        let Some(edits @ [first, ..]) = diagnostic.fix.as_ref().map(|fix| &fix.edits[..]) else { continue };
+        let source = &first.location.source;
+        if !workspace.covers(&source.path) || edits.iter().any(|edit| edit.location.source.path != source.path) {
+            continue;
+        }
+        let empty = || Change { source: Arc::clone(source), edits: Vec::new(), cured: Vec::new() };
+        let change = changes.entry(&source.path).or_insert_with(empty);
+        if edits.iter().all(|edit| change.admits(edit)) {
+            change.edits.extend_from_slice(edits);
+            change.edits.sort_by_key(|edit| edit.location.range.start);
+            change.cured.push(Known::of(diagnostic));
+        }
+    }
+    changes.into_values().collect()
+}
+
+/// Whether the changes remove the findings that they are for, add none, and leave the files readable.
+fn is_sound(workspace: &Workspace, before: &Run, changes: &[Change]) -> bool {
+    let mut files = before.files();
+    for change in changes {
+        let Source { path, language, text, .. } = &*change.source;
+        files.insert(SourceFile { path: path.clone(), language: *language, text: change.apply(text) });
+    }
+    let mut after = Run::of(workspace, files);
+    let is_cured = |known: &Known| changes.iter().any(|change| change.cured.contains(known));
+    fingerprint::subtract(&mut after.diagnostics, before.diagnostics.iter().map(Known::of).filter(|k| !is_cured(k)));
+    after.diagnostics.is_empty()
+        && after.skipped.iter().all(|file| before.skipped.iter().any(|old| old.path == file.path))
+        && after.failures.len() <= before.failures.len()
+}

@@ -1,0 +1,29 @@
+//! GitLab's code quality report.
+
+use gpulint_analysis::Severity;
+use serde_json::{Value, json};
+
+use super::checkout_path;
+use crate::diagnostic::Diagnostic;
+
+pub(super) fn issues(diagnostics: &[Diagnostic]) -> Vec<Value> {
+    diagnostics.iter().map(issue).collect()
+}
+
+fn issue(diagnostic: &Diagnostic) -> Value {
+    let location = &diagnostic.location;
+    json!({
+        "check_name": diagnostic.rule.name,
+        "description": format!("{}: {}", diagnostic.rule.name, diagnostic.message),
+        "severity": match diagnostic.severity {
+            Severity::Error => "critical",
+            Severity::Warning => "major",
+            Severity::Note => "minor",
+        },
+        "fingerprint": diagnostic.fingerprint,
+        "location": {
+            "path": checkout_path(location),
+            "lines": { "begin": location.start().line, "end": location.end().line },
+        },
+    })
+}

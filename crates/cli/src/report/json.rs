@@ -1,0 +1,103 @@
+//! The JSON report. Its keys are a promise: add, but never rename or remove.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::diagnostic::{Diagnostic, Location, confidence_name, severity_name};
+use crate::run::Skipped;
+
+#[derive(Serialize)]
+pub(super) struct Report<'a> {
+    version: u32,
+    findings: Vec<Finding<'a>>,
+    skipped: &'a [Skipped],
+}
+
+#[derive(Serialize)]
+struct Finding<'a> {
+    rule: &'a str,
+    severity: &'a str,
+    confidence: &'a str,
+    pedantic: bool,
+    message: &'a str,
+    help: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost: Option<&'a str>,
+    symbol: &'a str,
+    container: &'a str,
+    #[serde(flatten)]
+    place: Place<'a>,
+    related: Vec<Step<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<Fix<'a>>,
+    fingerprint: &'a str,
+    #[serde(flatten)]
+    extra: &'a Map<String, Value>,
+}
+
+#[derive(Serialize)]
+struct Place<'a> {
+    path: &'a str,
+    line: usize,
+    column: usize,
+    end_line: usize,
+    end_column: usize,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    message: &'a str,
+}
+
+#[derive(Serialize)]
+struct Fix<'a> {
+    title: &'a str,
+    edits: Vec<Edit<'a>>,
+}
+
+#[derive(Serialize)]
+struct Edit<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    text: &'a str,
+}
+
+pub(super) fn report(report: &super::Report) -> Report<'_> {
+    Report { version: 1, findings: report.diagnostics.iter().map(finding).collect(), skipped: &report.skipped }
+}
+
+fn finding(diagnostic: &Diagnostic) -> Finding<'_> {
+    let related = diagnostic.related.iter().map(|step| Step { place: place(&step.location), message: &step.message });
+    Finding {
+        rule: diagnostic.rule.name,
+        severity: severity_name(diagnostic.severity),
+        confidence: confidence_name(diagnostic.confidence),
+        pedantic: diagnostic.pedantic,
+        message: &diagnostic.message,
+        help: &diagnostic.help,
+        cost: diagnostic.cost.as_deref(),
+        symbol: &diagnostic.symbol,
+        container: &diagnostic.container,
+        place: place(&diagnostic.location),
+        related: related.collect(),
+        fix: diagnostic.fix.as_ref().map(|fix| Fix {
+            title: &fix.title,
+            edits: fix.edits.iter().map(|edit| Edit { place: place(&edit.location), text: &edit.text }).collect(),
+        }),
+        fingerprint: &diagnostic.fingerprint,
+        extra: &diagnostic.extra,
+    }
+}
+
+fn place(location: &Location) -> Place<'_> {
+    let (start, end) = (location.start(), location.end());
+    Place {
+        path: &location.source.shown,
+        line: start.line,
+        column: start.column,
+        end_line: end.line,
+        end_column: end.column,
+    }
+}

@@ -1,0 +1,152 @@
+//! The reports for a terminal.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use anyhow::Result;
+use codespan_reporting::diagnostic::{self as codespan, Label, LabelStyle};
+use codespan_reporting::files::{Error, Files};
+use codespan_reporting::term::termcolor::{Buffer, ColorSpec, WriteColor};
+use codespan_reporting::term::{self, Config};
+use gpulint_analysis::Severity;
+use serde_json::Value;
+
+use crate::diagnostic::{Diagnostic, Location, Source, severity_name};
+use crate::terminal::{escape, escape_lines};
+
+/// Longer lines are generated, and quoting one would fill the screen.
+const MAX_LINE: usize = 400;
+
+/// A longer span is marked by its first line.
+const MAX_SPAN_LINES: usize = 4;
+
+pub(super) fn concise(diagnostics: &[Diagnostic]) -> String {
+    let line = |diagnostic: &Diagnostic| {
+        let Diagnostic { location, rule, message, .. } = diagnostic;
+        let verdict = diagnostic.extra.get("verdict").and_then(Value::as_str).map(|verdict| format!(" ({verdict})"));
+        let (severity, verdict) = (severity_name(diagnostic.severity), verdict.unwrap_or_default());
+        escape(&format!("{location}: {severity}[{}]: {message}{verdict}", rule.name)) + "\n"
+    };
+    diagnostics.iter().map(line).collect()
+}
+
+pub(super) fn full(diagnostics: &[Diagnostic], color: bool) -> Result<String> {
+    let mut out = Escaping(if color { Buffer::ansi() } else { Buffer::no_color() });
+    let config = Config::default();
+    for diagnostic in diagnostics {
+        let mut excerpts = Excerpts::default();
+        let rendered = excerpts.describe(diagnostic);
+        term::emit_to_write_style(&mut out, &config, &excerpts, &rendered)?;
+    }
+    Ok(String::from_utf8(out.0.into_inner())?)
+}
+
+/// The files that one finding quotes.
+#[derive(Default)]
+struct Excerpts<'a>(Vec<&'a Source>);
+
+impl<'a> Excerpts<'a> {
+    fn describe(&mut self, diagnostic: &'a Diagnostic) -> codespan::Diagnostic<usize> {
+        let severity = match diagnostic.severity {
+            Severity::Error => codespan::Severity::Error,
+            Severity::Warning => codespan::Severity::Warning,
+            Severity::Note => codespan::Severity::Note,
+        };
+        let mut rendered = codespan::Diagnostic::new(severity)
+            .with_code(diagnostic.rule.name)
+            .with_message(escape(&diagnostic.message));
+        let steps = diagnostic.related.iter().map(|step| (LabelStyle::Secondary, &step.location, &step.message));
+        for (style, at, message) in
+            [(LabelStyle::Primary, &diagnostic.location, &diagnostic.label)].into_iter().chain(steps)
+        {
+            match marked_range(at) {
+                Some(range) => {
+                    rendered.labels.push(Label::new(style, self.id(&at.source), range).with_message(escape(message)));
+                }
+                None => rendered.notes.push(escape(&format!("{at}: {message}"))),
+            }
+        }
+        let notes = [
+            ("cost", diagnostic.cost.as_ref()),
+            ("help", Some(&diagnostic.help).filter(|help| !help.is_empty())),
+            ("fix", diagnostic.fix.as_ref().map(|fix| &fix.title)),
+        ];
+        rendered.notes.extend(notes.into_iter().filter_map(|(key, note)| Some(format!("{key}: {}", note?))));
+        rendered.notes.extend(diagnostic.extra.iter().map(|(key, value)| format!("{key}: {}", plain(value))));
+        rendered
+    }
+
+    fn id(&mut self, source: &'a Source) -> usize {
+        self.0.iter().position(|known| known.path == source.path).unwrap_or_else(|| {
+            self.0.push(source);
+            self.0.len() - 1
+        })
+    }
+}
+
+fn marked_range(Location { source, range }: &Location) -> Option<Range<usize>> {
+    let (first, last) = (source.line_index(range.start), source.line_index(range.end));
+    let (last, end) =
+        if last - first < MAX_SPAN_LINES { (last, range.end) } else { (first, source.line_range(first).end) };
+    (first..=last).all(|line| source.line_range(line).len() <= MAX_LINE).then_some(range.start..end)
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join("\n"),
+        Value::Object(fields) => fields.iter().map(|(key, value)| format!("\n  {key}: {}", plain(value))).collect(),
+        other => other.to_string(),
+    }
+}
+
+impl<'a> Files<'a> for Excerpts<'_> {
+    type FileId = usize;
+    type Name = String;
+    type Source = &'a str;
+
+    fn name(&'a self, id: usize) -> Result<String, Error> {
+        Ok(escape(&self.0[id].shown))
+    }
+
+    fn source(&'a self, id: usize) -> Result<&'a str, Error> {
+        Ok(&self.0[id].text)
+    }
+
+    fn line_index(&'a self, id: usize, offset: usize) -> Result<usize, Error> {
+        Ok(self.0[id].line_index(offset))
+    }
+
+    fn line_range(&'a self, id: usize, line: usize) -> Result<Range<usize>, Error> {
+        let range = self.0[id].line_range(line);
+        Ok(range.start..self.0[id].text.len().min(range.end + 1))
+    }
+}
+
+/// Escapes the text written to it, but not the colours set on it.
+struct Escaping(Buffer);
+
+impl Write for Escaping {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_all(escape_lines(&String::from_utf8_lossy(bytes)).as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl WriteColor for Escaping {
+    fn supports_color(&self) -> bool {
+        self.0.supports_color()
+    }
+
+    fn set_color(&mut self, spec: &ColorSpec) -> io::Result<()> {
+        self.0.set_color(spec)
+    }
+
+    fn reset(&mut self) -> io::Result<()> {
+        self.0.reset()
+    }
+}

@@ -1,0 +1,124 @@
+//! One check of one project: files in, located findings out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpulint_analysis::{Report, Stats};
+use gpulint_frontend::{Project, SourceFile};
+use gpulint_ir::{FileId, Program};
+use serde::Serialize;
+
+use crate::diagnostic::{Diagnostic, Locator};
+use crate::files::Files;
+use crate::fingerprint;
+use crate::suppress::{self, Suppressions};
+use crate::workspace::Workspace;
+
+/// How the front ends begin the reason for a file that they panicked on.
+const PANIC: &str = "internal error";
+
+pub(crate) struct Run {
+    pub(crate) project: Project,
+    /// In report order. They are selected, not suppressed, and have a location among the workspace's targets.
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// Targets that were not checked, wholly or in part.
+    pub(crate) skipped: Vec<Skipped>,
+    /// Files anywhere in the project that gpulint itself went wrong on.
+    pub(crate) failures: Vec<Skipped>,
+    pub(crate) stats: Stats,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Skipped {
+    /// Relative to the working folder.
+    pub(crate) path: String,
+    pub(crate) reason: String,
+}
+
+impl Run {
+    /// Checks the workspace as it is on disk.
+    pub(crate) fn check(workspace: &Workspace) -> Run {
+        Run::of(workspace, Files::read(workspace))
+    }
+
+    pub(crate) fn of(workspace: &Workspace, files: Files) -> Run {
+        let project = Project::new(files.sources.into_values().collect(), &workspace.config.options);
+        let report = gpulint_analysis::check(&project, &workspace.config.models);
+        Run::from_report(workspace, project, report, files.skipped)
+    }
+
+    fn from_report(workspace: &Workspace, project: Project, report: Report, unread: BTreeMap<String, String>) -> Run {
+        let panics = report.failures.into_iter().map(|(file, message)| {
+            (file, if message.starts_with(PANIC) { message } else { format!("{PANIC}: {message}") })
+        });
+        let damaged: Vec<(FileId, String)> = project.skipped().into_iter().chain(panics).collect();
+        let diagnostics = diagnostics(workspace, &project, report.findings, &damaged);
+
+        let damaged = damaged.into_iter().map(|(file, reason)| (project.path(file).to_owned(), reason));
+        let (mut skipped, mut failures) = (Vec::new(), Vec::new());
+        for (path, reason) in damaged.chain(unread).collect::<BTreeSet<_>>() {
+            let file = Skipped { path: workspace.shown(&path), reason };
+            if file.reason.starts_with(PANIC) {
+                failures.push(file);
+            } else if workspace.covers(&path) {
+                skipped.push(file);
+            }
+        }
+        Run { project, diagnostics, skipped, failures, stats: report.stats }
+    }
+
+    pub(crate) fn file_ids(&self) -> impl Iterator<Item = FileId> + use<> {
+        file_ids(&self.project)
+    }
+
+    /// A copy of the files that were read, to change and check again.
+    pub(crate) fn files(&self) -> Files {
+        let mut files = Files::default();
+        for file in self.file_ids() {
+            let (path, text) = (self.project.path(file).into(), self.project.text(file).into());
+            files.insert(SourceFile { path, language: self.project.language(file), text });
+        }
+        files
+    }
+}
+
+fn file_ids(project: &Project) -> impl Iterator<Item = FileId> + use<> {
+    (0..project.file_count() as u32).map(FileId)
+}
+
+fn diagnostics(
+    workspace: &Workspace,
+    project: &Project,
+    findings: Vec<gpulint_analysis::Finding>,
+    damaged: &[(FileId, String)],
+) -> Vec<Diagnostic> {
+    let mut locator = Locator::new(workspace, project);
+    let mut suppressions = Suppressions::default();
+    let flagged: BTreeSet<FileId> = findings.iter().map(|finding| finding.span.file).collect();
+    let marker = memchr::memmem::Finder::new(suppress::MARKER);
+    for file in file_ids(project).filter(|file| flagged.contains(file) || workspace.covers(project.path(*file))) {
+        if marker.find(project.text(file).as_bytes()).is_some() {
+            suppressions.read(file, &locator.source(file));
+        }
+    }
+    // Fingerprints and suppressions see every finding, so that neither depends on which rules are on.
+    let found = findings.into_iter().map(|finding| locator.diagnostic(finding)).collect();
+    let mut diagnostics = unsuppressed(found, &mut suppressions);
+    let faults = suppressions.faults(&mut locator, |file| damaged.iter().all(|&(damaged, _)| damaged != file));
+    diagnostics.extend(unsuppressed(faults, &mut suppressions));
+
+    let config = &workspace.config;
+    diagnostics.retain(|diagnostic| {
+        (config.pedantic || !diagnostic.pedantic)
+            && config.enables(diagnostic.rule, &diagnostic.location.source.path)
+            && diagnostic.locations().any(|location| workspace.covers(&location.source.path))
+    });
+    diagnostics.sort_by(|a, b| a.order().cmp(&b.order()));
+    diagnostics
+}
+
+fn unsuppressed(mut diagnostics: Vec<Diagnostic>, suppressions: &mut Suppressions) -> Vec<Diagnostic> {
+    diagnostics.sort_by(|a, b| a.order().cmp(&b.order()));
+    fingerprint::assign(&mut diagnostics);
+    diagnostics.retain(|diagnostic| !suppressions.silence(diagnostic));
+    diagnostics
+}

@@ -1,0 +1,70 @@
+//! From the paths that the user named to the projects that hold them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::args::Selection;
+use crate::config::{self, Config};
+use crate::paths;
+
+/// A project on disk, and the part of it to report on.
+pub(crate) struct Workspace {
+    /// Canonical.
+    pub(crate) root: PathBuf,
+    pub(crate) config: Arc<Config>,
+    /// Files and folders, relative to the root. The empty path is the whole project.
+    targets: BTreeMap<String, PathBuf>,
+}
+
+impl Workspace {
+    /// One for each project that the paths are in.
+    pub(crate) fn holding(paths: &[PathBuf], selection: &Selection) -> Result<Vec<Workspace>> {
+        let mut targets: BTreeMap<PathBuf, BTreeSet<PathBuf>> = BTreeMap::new();
+        let mut roots: BTreeMap<PathBuf, PathBuf> = BTreeMap::new();
+        for path in paths {
+            let path = dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let folder = path.parent().filter(|_| !path.is_dir()).unwrap_or(&path);
+            let root = roots.entry(folder.into()).or_insert_with(|| marked_root(folder).unwrap_or(folder).into());
+            targets.entry(root.clone()).or_default().insert(path);
+        }
+        targets.into_iter().map(|(root, targets)| Workspace::new(root, targets, selection)).collect()
+    }
+
+    pub(crate) fn new(
+        root: PathBuf,
+        targets: impl IntoIterator<Item = PathBuf>,
+        selection: &Selection,
+    ) -> Result<Workspace> {
+        let targets = targets.into_iter().map(|target| (paths::relative(&target, &root), target)).collect();
+        Ok(Workspace { config: Arc::new(Config::load(&root, selection)?), root, targets })
+    }
+
+    /// The same project, reporting on all of it.
+    pub(crate) fn whole(&self) -> Workspace {
+        let targets = [(String::new(), self.root.clone())].into();
+        Workspace { root: self.root.clone(), config: Arc::clone(&self.config), targets }
+    }
+
+    /// Each target's path under the root, and on disk.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = (&str, &Path)> {
+        self.targets.iter().map(|(path, disk)| (path.as_str(), disk.as_path()))
+    }
+
+    /// Whether the user asked about this path under the root.
+    pub(crate) fn covers(&self, path: &str) -> bool {
+        paths::ancestors(path).any(|path| self.targets.contains_key(path))
+    }
+
+    /// A path under the root, as reports give it.
+    pub(crate) fn shown(&self, path: &str) -> String {
+        paths::shown(&self.root.join(path))
+    }
+}
+
+/// The nearest folder upwards that has settings or is the top of a git work tree.
+pub(crate) fn marked_root(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists() || config::exists_in(folder))
+}
