@@ -1,43 +1,86 @@
-//! The front end for C, C++, CUDA and HIP. Only its interface exists so far: it finds no items.
+//! The front end for C, C++, CUDA and HIP.
+//!
+//! ```text
+//! text → lexer → layout (#if) → outline → Items
+//!                             ↘ body → macros → syntax → Callable
+//! ```
+//!
+//! Each step runs on demand. None uses rayon once `Family::new` has returned, so any thread may ask for anything.
 
-use std::sync::Arc;
+mod body;
+mod condition;
+mod coverage;
+mod cursor;
+mod declarator;
+mod includes;
+mod layout;
+mod lexer;
+mod lookup;
+mod macros;
+mod outline;
+mod syntax;
+mod vocabulary;
 
-use gpulint_ir::{FileId, FunctionId, ItemId, Items, Name, Program, RecordId};
+use std::sync::{Arc, OnceLock};
 
+use gpulint_ir::{FileId, Items};
+
+use crate::Options;
 use crate::project::sources::Sources;
-use crate::tree::Callable;
-use crate::{Coverage, Options};
+use condition::Settings;
+use includes::Includes;
+use layout::{Layout, Reader};
+use macros::Macros;
+use outline::Outline;
 
 pub(crate) struct Family {
-    items: Items,
+    sources: Arc<Sources>,
+    includes: Includes,
+    macros: Macros,
+    layouts: Vec<OnceLock<Layout>>,
+    outlines: Vec<OnceLock<Box<Outline>>>,
+    definitions: lookup::Definitions,
 }
 
 impl Family {
-    pub(crate) fn new(_: Arc<Sources>, _: &Options) -> Family {
-        Family { items: Items::default() }
+    pub(crate) fn new(sources: Arc<Sources>, options: &Options) -> Family {
+        Family {
+            includes: Includes::new(Arc::clone(&sources), options.include_folders.clone()),
+            macros: Macros::new(&sources, options),
+            layouts: sources.files.iter().map(|_| OnceLock::new()).collect(),
+            outlines: sources.files.iter().map(|_| OnceLock::new()).collect(),
+            definitions: lookup::Definitions::default(),
+            sources,
+        }
     }
-    pub(crate) fn items(&self, _: FileId) -> &Items {
-        &self.items
+
+    pub(crate) fn items(&self, file: FileId) -> &Items {
+        &self.outline(file).items
     }
-    pub(crate) fn callable(&self, _: FunctionId) -> Result<Callable, String> {
-        Err("no such function".into())
-    }
-    pub(crate) fn coverage(&self, _: &dyn Program, _: &[Name]) -> Coverage {
-        Coverage::default()
-    }
-    pub(crate) fn macros_naming(&self, _: &[&str]) -> Vec<&'static str> {
-        Vec::new()
-    }
-    pub(crate) fn lookup(&self, _: FileId, _: &[Name], _: Name) -> Vec<ItemId> {
-        Vec::new()
-    }
-    pub(crate) fn members(&self, _: RecordId) -> Vec<FunctionId> {
-        Vec::new()
-    }
-    pub(crate) fn methods_named(&self, _: Name) -> Vec<FunctionId> {
-        Vec::new()
-    }
+
     pub(crate) fn includes(&self, file: FileId, other: FileId) -> bool {
-        file == other
+        self.includes.reaches(file, other)
+    }
+
+    fn outline(&self, file: FileId) -> &Outline {
+        self.outlines[file.0 as usize]
+            .get_or_init(|| Box::new(self.sources.attempt(file, || Outline::new(self, file)).unwrap_or_default()))
+    }
+
+    fn layout(&self, file: FileId) -> &Layout {
+        self.layouts[file.0 as usize].get_or_init(|| Layout::new(&self.sources.get(file).text, self.settings(file)))
+    }
+
+    fn reader(&self, file: FileId, at: u32) -> Reader<'_> {
+        self.layout(file).reader(&self.sources.get(file).text, at)
+    }
+
+    fn settings(&self, file: FileId) -> Settings<'_> {
+        Settings { defines: &self.macros.given, is_plain_c: self.sources.get(file).path.ends_with(".c") }
+    }
+
+    fn is_header(&self, file: FileId) -> bool {
+        let extension = self.sources.get(file).path.rsplit('.').next().unwrap_or_default();
+        !["c", "cc", "cpp", "cxx", "cu", "hip"].iter().any(|source| source.eq_ignore_ascii_case(extension))
     }
 }

@@ -1,0 +1,159 @@
+//! The conditions of `#if` lines, in a form in which equal conditions look alike.
+
+use gpulint_ir::{Name, Span};
+use rustc_hash::FxHashMap;
+
+use super::cursor::{Cursor, link};
+use super::lexer::{Lexer, Token, integer, split_directive};
+use crate::tree::{Expr, Kind};
+
+/// A longer condition is one opaque atom, which bounds the recursion over it.
+const MAX_TOKENS: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Condition {
+    Known(bool),
+    /// `X` stands for both `defined(X)` and `X`, since a switch is rarely defined as 0 and tested both ways.
+    Atom(Name),
+    Not(Box<Condition>),
+    And(Box<Condition>, Box<Condition>),
+    Or(Box<Condition>, Box<Condition>),
+}
+
+/// The macros whose values do not depend on the build.
+#[derive(Clone, Copy)]
+pub(super) struct Settings<'a> {
+    pub(super) defines: &'a FxHashMap<String, String>,
+    pub(super) is_plain_c: bool,
+}
+
+impl Settings<'_> {
+    fn is_defined(self, name: &str) -> Option<bool> {
+        match name {
+            _ if self.defines.contains_key(name) => Some(true),
+            "__cplusplus" => Some(!self.is_plain_c),
+            // Only host code is analysed.
+            "__CUDA_ARCH__" | "__HIP_DEVICE_COMPILE__" | "__SYCL_DEVICE_ONLY__" => Some(false),
+            _ => None,
+        }
+    }
+
+    fn value(self, tokens: &[Token]) -> Option<i64> {
+        match tokens {
+            [token] if token.text == "true" || token.text == "false" => Some(i64::from(token.text == "true")),
+            [token] if self.is_defined(token.text) == Some(false) => Some(0),
+            [token] => integer(self.defines.get(token.text).map_or(token.text, |value| value.trim())),
+            _ => None,
+        }
+    }
+}
+
+impl Condition {
+    /// The condition of an `#if`, `#ifdef`, `#elif`, `#else` or similar line.
+    pub(super) fn of_line(line: &str, settings: Settings) -> Condition {
+        let (keyword, rest) = split_directive(line);
+        let first = || Lexer::of_directive(rest).next().map_or("", |token| token.text);
+        match keyword {
+            "ifdef" | "elifdef" => defined(first(), settings),
+            "ifndef" | "elifndef" => defined(first(), settings).negated(),
+            "else" => Condition::Known(true),
+            _ => {
+                let mut tokens: Vec<Token> = Lexer::of_directive(rest).collect();
+                link(&mut tokens);
+                if tokens.len() > MAX_TOKENS { atom(&tokens) } else { parse(&tokens, settings) }
+            }
+        }
+    }
+
+    fn negated(self) -> Condition {
+        match self {
+            Condition::Known(value) => Condition::Known(!value),
+            Condition::Not(inner) => *inner,
+            other => Condition::Not(Box::new(other)),
+        }
+    }
+
+    /// Whether it holds, given earlier guesses. New atoms are guessed so as to make it `wanted`.
+    pub(super) fn guess(&self, wanted: bool, guesses: &mut FxHashMap<Name, bool>) -> bool {
+        match self {
+            Condition::Known(value) => *value,
+            Condition::Atom(text) => *guesses.entry(*text).or_insert(wanted),
+            Condition::Not(inner) => !inner.guess(!wanted, guesses),
+            Condition::And(left, right) => left.guess(wanted, guesses) && right.guess(wanted, guesses),
+            Condition::Or(left, right) => left.guess(wanted, guesses) || right.guess(wanted, guesses),
+        }
+    }
+
+    pub(super) fn to_expr(&self, span: Span) -> Expr {
+        let boxed = |condition: &Condition| Box::new(condition.to_expr(span));
+        match self {
+            Condition::Known(value) => Kind::Int(i64::from(*value)),
+            Condition::Atom(text) => Kind::Configured(*text),
+            Condition::Not(inner) => Kind::Not(boxed(inner)),
+            Condition::And(left, right) => Kind::And(boxed(left), boxed(right)),
+            Condition::Or(left, right) => Kind::Or(boxed(left), boxed(right)),
+        }
+        .at(span)
+    }
+}
+
+fn defined(name: &str, settings: Settings) -> Condition {
+    settings.is_defined(name).map_or_else(|| Condition::Atom(name.into()), Condition::Known)
+}
+
+fn atom(tokens: &[Token]) -> Condition {
+    Condition::Atom(joined(tokens).as_str().into())
+}
+
+fn joined(tokens: &[Token]) -> String {
+    tokens.iter().map(|token| token.text).collect()
+}
+
+fn split<'t>(tokens: &'t [Token<'t>], signs: &[&str]) -> Option<(&'t [Token<'t>], &'t str, &'t [Token<'t>])> {
+    let at = Cursor::new(tokens).find(|token| signs.contains(&token.text))?;
+    Some((&tokens[..at], tokens[at].text, &tokens[at + 1..]))
+}
+
+fn parse(tokens: &[Token], settings: Settings) -> Condition {
+    if let Some((left, sign, right)) = split(tokens, &["||", "or"]).or_else(|| split(tokens, &["&&", "and"])) {
+        let settles = matches!(sign, "||" | "or");
+        return match (parse(left, settings), parse(right, settings)) {
+            (Condition::Known(value), other) | (other, Condition::Known(value)) => {
+                if value == settles {
+                    Condition::Known(value)
+                } else {
+                    other
+                }
+            }
+            (left, right) if settles => Condition::Or(Box::new(left), Box::new(right)),
+            (left, right) => Condition::And(Box::new(left), Box::new(right)),
+        };
+    }
+    if let Some((left, sign, right)) = split(tokens, &["==", "!=", "<", ">", "<=", ">="]) {
+        return comparison(left, sign, right, settings);
+    }
+    match tokens {
+        [not, rest @ ..] if matches!(not.text, "!" | "not") => parse(rest, settings).negated(),
+        [open, inside @ .., _] if open.width as usize == tokens.len() - 1 => parse(inside, settings),
+        [keyword, name] | [keyword, _, name, _] if keyword.text == "defined" => defined(name.text, settings),
+        _ => settings.value(tokens).map_or_else(|| atom(tokens), |value| Condition::Known(value != 0)),
+    }
+}
+
+fn comparison(left: &[Token], sign: &str, right: &[Token], settings: Settings) -> Condition {
+    let (positive, is_negated) = match sign {
+        "!=" => ("==", true),
+        "<" => (">=", true),
+        "<=" => (">", true),
+        _ => (sign, false),
+    };
+    let condition = match (settings.value(left), positive, settings.value(right)) {
+        (Some(left), "==", Some(right)) => Condition::Known(left == right),
+        (Some(left), ">=", Some(right)) => Condition::Known(left >= right),
+        (Some(left), _, Some(right)) => Condition::Known(left > right),
+        (_, "==", Some(0)) => atom(left).negated(),
+        (_, ">", Some(0)) => atom(left),
+        _ => Condition::Atom(format!("{}{positive}{}", joined(left), joined(right)).as_str().into()),
+    };
+    if is_negated { condition.negated() } else { condition }
+}

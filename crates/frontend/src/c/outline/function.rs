@@ -1,0 +1,138 @@
+//! Function definitions, and what special members say about their class.
+
+use std::ops::Range;
+
+use gpulint_ir::{Copying, Function, FunctionKind, Name};
+
+use super::{Code, Outliner, Scope};
+use crate::c::cursor::{Cursor, Tokens, list};
+use crate::c::declarator::{Declarator, Specifiers, parameters, type_of};
+use crate::c::lexer::Token;
+use crate::c::vocabulary::looks_like_macro;
+
+impl Outliner<'_> {
+    /// `written` is `head` with its attributes and `template <…>`.
+    pub(super) fn function(&mut self, written: &[Token], head: Tokens, body: Range<u32>, scope: &Scope) {
+        let mut function = self.signature(head, scope).unwrap_or_else(|| {
+            let name_span = self.span(body.start, body.start + 1);
+            Function {
+                name: "$unnamed".into(),
+                scope: scope.path.clone(),
+                name_span,
+                internal: true,
+                ..Function::default()
+            }
+        });
+        function.span = self.span(written.first().map_or(body.start, |first| first.start), body.end);
+        function.never_returns = written.iter().any(|token| {
+            matches!(token.text, "noreturn" | "__noreturn__" | "_Noreturn") || token.text.ends_with("NORETURN")
+        });
+        let start =
+            Cursor::new(head).find(|token| matches!(token.text, ":" | "try")).map_or(body.start, |at| head[at].start);
+        self.outline.items.functions.push(function);
+        self.outline.code.push(Code::Body(start..body.end));
+    }
+
+    fn signature(&mut self, head: Tokens, scope: &Scope) -> Option<Function> {
+        let mut cursor = Cursor::new(head);
+        let specifiers = Specifiers::read(&mut cursor)?;
+        let declarator = Declarator::read(&mut cursor, &specifiers.ty);
+        let (path, written_params) = (declarator.path?, declarator.params?);
+        let (name, qualifier) = (path.name(), path.scope());
+        let (params, variadic) = parameters(written_params);
+        let enclosing = scope.record.filter(|_| !specifiers.is_friend).and(scope.path.last().copied());
+        let record = qualifier.last().copied().or(enclosing);
+        let mut function = Function {
+            name,
+            scope: scope.path.clone(),
+            record,
+            params,
+            variadic,
+            name_span: self.span(path.last[0].start, path.last[path.last.len() - 1].end),
+            internal: scope.is_internal || (specifiers.is_static && record.is_none()),
+            ..Function::default()
+        };
+        if specifiers.is_friend && scope.record.is_some() {
+            function.scope.pop();
+        }
+        // `namespace a { void a::f() {} }` names `a` once.
+        let repeated = (1..=qualifier.len()).rfind(|&count| function.scope.ends_with(&qualifier[..count])).unwrap_or(0);
+        function.scope.extend(&qualifier[repeated..]);
+        function.kind = match record {
+            _ if name.starts_with('~') => FunctionKind::Destructor,
+            Some(record) if record == name => FunctionKind::Constructor,
+            Some(_) if !specifiers.is_static => FunctionKind::Method,
+            _ => FunctionKind::Free,
+        };
+        if !specifiers.has_type && record != Some(name) && path.is_plain() && looks_like_macro(&path.last[0]) {
+            return Some(headed_by_macro(function, written_params));
+        }
+        self.note_special_member(&declarator, cursor.rest(), scope);
+        if function.kind != FunctionKind::Constructor {
+            function.returns = declarator.ty;
+        }
+        cursor.until(|token| matches!(token.text, "->" | ":"));
+        if cursor.eat("->") {
+            let written = cursor.until(|token| matches!(token.text, "override" | "final" | "requires" | "try"));
+            function.returns = type_of(written).map(|(ty, _)| ty).unwrap_or_default();
+        }
+        Some(function)
+    }
+
+    /// `rest` is what follows the parameters.
+    pub(super) fn note_special_member(&mut self, declarator: &Declarator, rest: Tokens, scope: &Scope) {
+        let (Some(index), Some(path), Some(params)) = (scope.record, declarator.path, declarator.params) else {
+            return;
+        };
+        let record = &mut self.outline.items.records[index];
+        let ending = match rest {
+            [.., equals, word] if equals.text == "=" => word.text,
+            _ => "",
+        };
+        let is_constructor = path.last[0].text == record.name.as_str();
+        if path.last[0].text == "~" {
+            record.has_destructor |= ending != "default";
+        }
+        if !is_constructor && !matches!(path.last, [_, sign] if sign.text == "=") {
+            return;
+        }
+        let (parsed, _) = parameters(params);
+        let [first, others @ ..] = &parsed[..] else { return };
+        if first.ty.base_name() != record.name.as_str()
+            || first.ty.pointers > 0
+            || others.iter().any(|other| !other.has_default)
+        {
+            return;
+        }
+        let moves = list(params).next().is_some_and(|first| first.iter().any(|token| token.text == "&&"));
+        record.copying = match (is_constructor && !moves, ending) {
+            (true, "delete") => Copying::Forbidden,
+            (true, _) if scope.is_private => Copying::Forbidden,
+            (true, "default") => Copying::Defaulted,
+            (true, _) => Copying::Custom,
+            _ if moves && record.copying == Copying::Implicit => Copying::Forbidden,
+            _ => record.copying,
+        };
+    }
+}
+
+/// `TEST(Suite, Case) {…}` and its kin.
+fn headed_by_macro(mut function: Function, arguments: Tokens) -> Function {
+    let words: Vec<&str> =
+        list(arguments).take(2).filter_map(|tokens| Some(tokens.last()?.text.trim_matches('"'))).collect();
+    let heading = function.name;
+    function.is_test = heading.split('_').any(|part| matches!(part, "TEST" | "TESTCASE" | "UTEST" | "SCENARIO"));
+    if function.is_test {
+        function.params.clear();
+    }
+    if !words.is_empty() {
+        function.name = words.join(".").as_str().into();
+    }
+    let has_fixture = ["_F", "_P", "TYPED_TEST", "_METHOD"].iter().any(|end| heading.ends_with(end));
+    if let (true, true, Some(&fixture)) = (function.is_test, has_fixture, words.first()) {
+        let fixture = Name::from(fixture);
+        (function.record, function.kind) = (Some(fixture), FunctionKind::Method);
+        function.scope.push(fixture);
+    }
+    function
+}

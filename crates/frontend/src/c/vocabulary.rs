@@ -1,0 +1,192 @@
+//! What can be told about a word from its spelling alone.
+
+use super::lexer::Token;
+
+pub(super) fn is_builtin_type(word: &str) -> bool {
+    matches!(
+        word,
+        "void"
+            | "bool"
+            | "_Bool"
+            | "char"
+            | "short"
+            | "int"
+            | "long"
+            | "float"
+            | "double"
+            | "signed"
+            | "unsigned"
+            | "auto"
+            | "__auto_type"
+            | "wchar_t"
+            | "char8_t"
+            | "char16_t"
+            | "char32_t"
+            | "__int128"
+            | "__int64"
+            | "_Complex"
+    )
+}
+
+/// Keywords that can name neither a type nor a variable. Those that C allows as names are left out.
+pub(super) fn is_statement_keyword(word: &str) -> bool {
+    matches!(
+        word,
+        "if" | "else"
+            | "for"
+            | "while"
+            | "do"
+            | "switch"
+            | "case"
+            | "default"
+            | "break"
+            | "continue"
+            | "return"
+            | "goto"
+            | "sizeof"
+            | "co_return"
+            | "co_await"
+            | "co_yield"
+            | "and"
+            | "or"
+            | "not"
+    )
+}
+
+/// Words that change nothing about lifetimes, and are dropped before parsing.
+pub(super) fn is_decoration(word: &str) -> bool {
+    matches!(
+        word,
+        "__host__"
+            | "__device__"
+            | "__global__"
+            | "__shared__"
+            | "__constant__"
+            | "__managed__"
+            | "__forceinline__"
+            | "__noinline__"
+            | "__inline__"
+            | "__inline"
+            | "__forceinline"
+            | "__restrict"
+            | "__restrict__"
+            | "restrict"
+            | "volatile"
+            | "__volatile__"
+            | "register"
+            | "__extension__"
+            | "__cdecl"
+            | "__stdcall"
+            | "__grid_constant__"
+            | "_Noreturn"
+            | "_Nullable"
+            | "_Nonnull"
+            | "CUDART_CB"
+            | "CUDA_CB"
+            | "CL_CALLBACK"
+            | "CL_API_CALL"
+            | "CUDARTAPI"
+            | "CUDAAPI"
+    )
+}
+
+/// Likewise, with the parentheses that follow.
+pub(super) fn is_attribute(word: &str) -> bool {
+    matches!(
+        word,
+        "__attribute__"
+            | "__attribute"
+            | "__declspec"
+            | "alignas"
+            | "_Alignas"
+            | "__align__"
+            | "__launch_bounds__"
+            | "__cluster_dims__"
+            | "_Pragma"
+            | "__pragma"
+    )
+}
+
+/// Portability headers redefine these, but their usual meaning is the useful one.
+pub(super) fn is_never_expanded(word: &str) -> bool {
+    is_builtin_type(word)
+        || is_statement_keyword(word)
+        || is_decoration(word)
+        || is_attribute(word)
+        || matches!(
+            word,
+            "NULL"
+                | "nullptr"
+                | "true"
+                | "false"
+                | "assert"
+                | "const"
+                | "constexpr"
+                | "static"
+                | "inline"
+                | "extern"
+                | "thread_local"
+                | "__thread"
+                | "_Thread_local"
+                | "new"
+                | "delete"
+                | "try"
+                | "catch"
+                | "throw"
+                | "this"
+                | "noexcept"
+                | "static_assert"
+                | "private"
+                | "protected"
+                | "class"
+                | "struct"
+        )
+}
+
+/// `LIB_EXPORT` or `__my_attribute`, but not the `T` or `T1` of a template.
+pub(super) fn looks_like_macro(token: &Token) -> bool {
+    let word = token.text;
+    token.is_word() && word.len() > 2 && (word.starts_with("__") || !word.bytes().any(|byte| byte.is_ascii_lowercase()))
+}
+
+/// An integer type or a vendor's handle, for which `T(x)` is a cast and constructs nothing.
+pub(super) fn is_scalar_type(path: &str) -> bool {
+    let word = path.strip_prefix("std::").unwrap_or(path);
+    let then =
+        |prefix: &str, next: fn(char) -> bool| word.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(next));
+    let is_number = ["size_", "ssize_", "ptrdiff_", "intptr_", "uintptr_"].iter().any(|start| word.starts_with(start))
+        || ["int", "uint"].iter().any(|start| then(start, |next| next.is_ascii_digit()));
+    let is_handle = ["cuda", "hip", "cublas", "cudnn", "cusparse", "cusolverDn", "curand", "nccl", "nvrtc"]
+        .iter()
+        .any(|start| then(start, char::is_uppercase));
+    is_builtin_type(word)
+        || (word.ends_with("_t") && (is_number || is_handle))
+        || then("CU", char::is_lowercase)
+        || matches!(
+            word,
+            "cl_mem"
+                | "cl_event"
+                | "cl_context"
+                | "cl_command_queue"
+                | "cl_program"
+                | "cl_kernel"
+                | "cl_int"
+                | "cl_uint"
+        )
+}
+
+/// Whether `(word)` before `(`, `&` or `*` is more likely a cast than a variable or function.
+pub(super) fn looks_like_type(word: &str) -> bool {
+    is_scalar_type(word)
+        || word.ends_with("_t")
+        || word.ends_with("_h")
+        || word.ends_with("_type")
+        || word.starts_with("cl_")
+}
+
+/// Whether an unknown macro that heads a block repeats it.
+pub(super) fn looks_like_loop(word: &str) -> bool {
+    let word = word.to_ascii_lowercase();
+    ["each", "loop", "iter", "forall", "while", "repeat"].iter().any(|part| word.contains(part))
+        || word.split('_').any(|part| part == "for")
+}
