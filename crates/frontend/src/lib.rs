@@ -2,7 +2,9 @@
 
 mod c;
 mod lower;
+mod module;
 mod project;
+mod python;
 mod tree;
 mod words;
 

@@ -3,12 +3,13 @@
 mod search;
 pub(crate) mod sources;
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Name, Program, RecordId, Span};
 
 use crate::c;
 use crate::lower::lower;
+use crate::module::Modules;
 use crate::tree::{Callable, Kind};
 use sources::{SourceFile, Sources};
 
@@ -34,11 +35,10 @@ pub struct Coverage {
 pub struct Project {
     sources: Arc<Sources>,
     c: c::Family,
+    modules: Modules,
     /// For each file, one cell for each function.
     bodies: Vec<OnceLock<Box<[OnceLock<Box<Body>>]>>>,
 }
-
-static NO_ITEMS: LazyLock<Items> = LazyLock::new(Items::default);
 
 /// Stack for translating and lowering a body that is nested as deeply as the front ends allow.
 const BODY_STACK: usize = 12 << 20;
@@ -47,7 +47,12 @@ impl Project {
     pub fn new(files: Vec<SourceFile>, options: &Options) -> Project {
         let sources = Arc::new(Sources::new(files));
         let bodies = sources.files.iter().map(|_| OnceLock::new()).collect();
-        Project { c: c::Family::new(Arc::clone(&sources), options), sources, bodies }
+        Project {
+            c: c::Family::new(Arc::clone(&sources), options),
+            modules: Modules::new(Arc::clone(&sources)),
+            sources,
+            bodies,
+        }
     }
 
     /// The files that were asked for and could not be parsed, wholly or in part, with the reason.
@@ -67,7 +72,7 @@ impl Project {
     fn lower(&self, function: FunctionId) -> Result<Body, String> {
         match self.language(function.file) {
             Language::C => Ok(lower(&self.c.callable(function)?)),
-            Language::Python | Language::Rust => Err("this language has no front end".into()),
+            Language::Python | Language::Rust => Ok(lower(&self.modules.callable(function)?)),
         }
     }
 
@@ -100,7 +105,7 @@ impl Program for Project {
     fn items(&self, file: FileId) -> &Items {
         match self.language(file) {
             Language::C => self.c.items(file),
-            Language::Python | Language::Rust => &NO_ITEMS,
+            Language::Python | Language::Rust => self.modules.items(file),
         }
     }
 
@@ -123,31 +128,32 @@ impl Program for Project {
         words: &[Name],
         within: &(dyn Fn(FileId) -> bool + Sync),
     ) -> Vec<FunctionId> {
-        let mut words: Vec<&str> = words.iter().map(Name::as_str).collect();
-        if language == Language::C {
-            words.extend(self.c.macros_naming(&words));
+        if language != Language::C {
+            return self.modules.functions_naming(language, words, within);
         }
+        let mut words: Vec<&str> = words.iter().map(Name::as_str).collect();
+        words.extend(self.c.macros_naming(&words));
         search::functions_naming(self, language, &words, within)
     }
 
     fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
         match self.language(file) {
             Language::C => self.c.lookup(file, scope, path),
-            Language::Python | Language::Rust => Vec::new(),
+            Language::Python | Language::Rust => self.modules.lookup(file, scope, path),
         }
     }
 
-    fn imported(&self, file: FileId, _path: Name) -> Vec<Name> {
+    fn imported(&self, file: FileId, path: Name) -> Vec<Name> {
         match self.language(file) {
             Language::C => Vec::new(),
-            Language::Python | Language::Rust => Vec::new(),
+            Language::Python | Language::Rust => self.modules.imported(file, path),
         }
     }
 
     fn members(&self, record: RecordId) -> Vec<FunctionId> {
         match self.language(record.file) {
             Language::C => self.c.members(record),
-            Language::Python | Language::Rust => Vec::new(),
+            Language::Python | Language::Rust => self.modules.members(record),
         }
     }
 

@@ -1,0 +1,163 @@
+//! What Python and Rust share: files that are modules, and names that reach them through imports.
+
+pub(crate) mod build;
+mod layout;
+mod naming;
+mod resolve;
+
+use std::sync::{Arc, OnceLock};
+
+use gpulint_ir::{AliasId, GlobalId};
+use gpulint_ir::{FileId, Function, FunctionId, ItemId, Items, Language, Name, RecordId, Span};
+use rustc_hash::FxHashMap;
+
+use crate::project::sources::Sources;
+use crate::python;
+use crate::tree::Callable;
+use layout::Layout;
+
+const MAX_FILE_BYTES: usize = 16 << 20;
+
+/// The outline of one file.
+#[derive(Default)]
+pub(crate) struct Module {
+    pub(crate) items: Items,
+    /// For each function, the text to parse for its body.
+    pub(crate) code: Vec<Span>,
+    pub(crate) imports: Vec<Import>,
+    /// The offset of the first syntax error that the outline got past.
+    pub(crate) damage: Option<u32>,
+    /// Items and imports by name. Glob imports have the empty name.
+    bindings: FxHashMap<Name, Vec<Binding>>,
+}
+
+#[derive(Clone, Copy)]
+enum Binding {
+    Item(ItemId),
+    Import(usize),
+}
+
+pub(crate) struct Import {
+    /// The inline module that it is written in. One in a function counts for the function's whole module.
+    pub(crate) scope: Vec<Name>,
+    /// `None` for a glob.
+    pub(crate) name: Option<Name>,
+    pub(crate) start: Start,
+    pub(crate) path: Vec<Name>,
+}
+
+/// Where the path of an import starts.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Start {
+    /// At a top-level package or a crate.
+    Root,
+    /// This many packages above the file's own: `from ..a import b` is 1.
+    Package(usize),
+    /// At a name of the file, as in Python's `rt = cupy.cuda.runtime`.
+    Value,
+}
+
+impl Module {
+    pub(crate) fn add_function(&mut self, function: Function, code: Span) -> usize {
+        self.items.functions.push(function);
+        self.code.push(code);
+        self.code.len() - 1
+    }
+
+    pub(crate) fn imports(&self, name: Name) -> bool {
+        self.bound(name).iter().any(|binding| matches!(binding, Binding::Import(_)))
+    }
+
+    fn bound(&self, name: Name) -> &[Binding] {
+        self.bindings.get(&name).map_or(&[], Vec::as_slice)
+    }
+
+    fn index(&mut self, file: FileId) {
+        let mut add = |name: Name, binding| self.bindings.entry(name).or_default().push(binding);
+        for (function, index) in self.items.functions.iter().zip(0..) {
+            add(function.name, Binding::Item(ItemId::Function(FunctionId { file, index })));
+        }
+        for (record, index) in self.items.records.iter().zip(0..) {
+            add(record.name, Binding::Item(ItemId::Record(RecordId { file, index })));
+        }
+        for (global, index) in self.items.globals.iter().zip(0..) {
+            add(global.name, Binding::Item(ItemId::Global(GlobalId { file, index })));
+        }
+        for (alias, index) in self.items.aliases.iter().zip(0..) {
+            add(alias.name, Binding::Item(ItemId::Alias(AliasId { file, index })));
+        }
+        for (index, import) in self.imports.iter().enumerate() {
+            add(import.name.unwrap_or_default(), Binding::Import(index));
+        }
+    }
+}
+
+pub(crate) fn syntax_error(text: &str, offset: u32) -> String {
+    let before = &text.as_bytes()[..text.len().min(offset as usize)];
+    let ends_line = |at: usize| before[at] == b'\n' || text.as_bytes().get(at + 1) != Some(&b'\n');
+    format!(
+        "syntax error on line {}",
+        1 + memchr::memchr2_iter(b'\n', b'\r', before).filter(|&at| ends_line(at)).count()
+    )
+}
+
+/// The Python and Rust files of a project.
+pub(crate) struct Modules {
+    sources: Arc<Sources>,
+    layout: Layout,
+    files: Vec<Cells>,
+}
+
+#[derive(Default)]
+struct Cells {
+    module: OnceLock<Box<Module>>,
+    has_glob: OnceLock<bool>,
+}
+
+impl Modules {
+    pub(crate) fn new(sources: Arc<Sources>) -> Modules {
+        let files = sources.files.iter().map(|_| Cells::default()).collect();
+        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files }
+    }
+
+    fn language(&self, file: FileId) -> Language {
+        self.sources.get(file).language
+    }
+
+    fn module(&self, file: FileId) -> &Module {
+        self.files[file.0 as usize].module.get_or_init(|| {
+            let text = &self.sources.get(file).text;
+            let outline = || match self.language(file) {
+                _ if text.len() > MAX_FILE_BYTES => Err(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)),
+                Language::Python => python::outline(file, text),
+                Language::Rust | Language::C => Ok(Module::default()),
+            };
+            let mut module = self.sources.attempt(file, outline).unwrap_or_default();
+            if let Some(offset) = module.damage {
+                self.sources.attempt::<()>(file, || Err(syntax_error(text, offset)));
+            }
+            module.index(file);
+            Box::new(module)
+        })
+    }
+
+    pub(crate) fn items(&self, file: FileId) -> &Items {
+        &self.module(file).items
+    }
+
+    pub(crate) fn callable(&self, function: FunctionId) -> Result<Callable, String> {
+        let (text, module) = (&self.sources.get(function.file).text, self.module(function.file));
+        python::callable(text, module, function.index as usize)
+    }
+
+    pub(crate) fn members(&self, id: RecordId) -> Vec<FunctionId> {
+        let items = &self.module(id.file).items;
+        let record = &items.records[id.index as usize];
+        let is_member = |function: &Function| {
+            function.scope.split_last() == Some((&record.name, &record.scope[..]))
+                && record.span.contains(function.span)
+        };
+        let members = items.functions.iter().zip(0..).filter(|(function, _)| is_member(function));
+        members.map(|(_, index)| FunctionId { file: id.file, index }).collect()
+    }
+}

@@ -1,0 +1,213 @@
+//! Translates a Python function: its parameters, its locals and its closures.
+
+use gpulint_ir::{Function, FunctionKind, Name, Param, Span, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tree_sitter::Node;
+
+use super::excerpt::Excerpt;
+use super::outline::takes_class;
+use crate::module::build::{Depth, Temporaries, assign, declare};
+use crate::module::{Module, syntax_error};
+use crate::tree::{Callable, Expr, Kind};
+
+pub(crate) fn callable(source: &str, module: &Module, index: usize) -> Result<Callable, String> {
+    let function = &module.items.functions[index];
+    let top_level = function.kind == FunctionKind::Initializer;
+    let (excerpt, tree) = Excerpt::parse(source, module.code[index], top_level)?;
+    let mut translator = Translator {
+        excerpt: &excerpt,
+        module,
+        frames: Vec::new(),
+        this: None,
+        class: function.record.filter(|_| takes_class(function)),
+        class_body: None,
+        temporaries: Temporaries::default(),
+        depth: Depth::default(),
+    };
+    let root = tree.root_node();
+    let callable = if top_level {
+        Callable { params: Vec::new(), body: Kind::Block(translator.statements(root)).at(function.span) }
+    } else {
+        let definition = root.named_child(0).filter(|node| node.kind() == "function_definition");
+        translator.function(definition.ok_or_else(|| syntax_error(source, function.name_span.start))?, function)
+    };
+    translator.depth.check()?;
+    Ok(callable)
+}
+
+pub(super) struct Translator<'a> {
+    excerpt: &'a Excerpt,
+    module: &'a Module,
+    /// The function and the closures that are open. None is open at the top level.
+    frames: Vec<Frame>,
+    /// What the receiver is called.
+    pub(super) this: Option<Name>,
+    /// The class, if that is the receiver.
+    pub(super) class: Option<Name>,
+    /// The class whose body is being run at the top level.
+    pub(super) class_body: Option<Expr>,
+    pub(super) temporaries: Temporaries,
+    pub(super) depth: Depth,
+}
+
+#[derive(Default)]
+struct Frame {
+    locals: Vec<(Name, Type, Span)>,
+    bound: FxHashSet<Name>,
+    /// Names that an assignment does not make local: `global`, `nonlocal` and imported ones.
+    outer: FxHashSet<Name>,
+    /// Locals that so far only stand for something imported, as after `rt = cupy.cuda.runtime`.
+    aliases: FxHashMap<Name, Expr>,
+}
+
+pub(super) fn children(node: Node) -> Vec<Node> {
+    node.named_children(&mut node.walk()).collect()
+}
+
+pub(super) fn fields<'t>(node: Node<'t>, field: &str) -> Vec<Node<'t>> {
+    node.children_by_field_name(field, &mut node.walk()).collect()
+}
+
+impl<'a> Translator<'a> {
+    pub(super) fn span(&self, node: Node) -> Span {
+        self.excerpt.span(node)
+    }
+
+    pub(super) fn text(&self, node: Node) -> &'a str {
+        self.excerpt.text.get(node.byte_range()).unwrap_or_default()
+    }
+
+    pub(super) fn name(&self, node: Node) -> Name {
+        self.text(node).into()
+    }
+
+    pub(super) fn in_function(&self) -> bool {
+        !self.frames.is_empty()
+    }
+
+    pub(super) fn is_local(&self, name: Name) -> bool {
+        self.frames.iter().any(|frame| frame.bound.contains(&name))
+    }
+
+    /// The place that assigning to `name` writes, which becomes a local if Python makes it one.
+    pub(super) fn bind(&mut self, name: Name, ty: Type, span: Span) -> Expr {
+        match (self.frames.last_mut(), &self.class_body) {
+            (Some(_), _) if self.this == Some(name) => return Kind::This.at(span),
+            (Some(frame), _) => {
+                frame.aliases.remove(&name);
+                if !frame.outer.contains(&name) && frame.bound.insert(name) {
+                    frame.locals.push((name, ty, span));
+                }
+            }
+            (None, Some(class)) => return Kind::Field(Box::new(class.clone()), name).at(span),
+            (None, None) => {}
+        }
+        Kind::Name(name).at(span)
+    }
+
+    pub(super) fn leave_outside(&mut self, name: Name) {
+        if let Some(frame) = self.frames.last_mut() {
+            frame.outer.insert(name);
+        }
+    }
+
+    /// Notes `name = value`, where this is the local's first assignment.
+    pub(super) fn note_alias(&mut self, name: Name, value: &Expr) {
+        let value = self.without_alias(value.clone());
+        let mut root = &value;
+        while let Kind::Field(base, _) = &root.kind {
+            root = base;
+        }
+        let is_imported = matches!(root.kind, Kind::Name(root) if !self.is_local(root) && self.module.imports(root));
+        if let Some(frame) = self.frames.last_mut().filter(|_| is_imported) {
+            frame.aliases.insert(name, value);
+        }
+    }
+
+    /// `cupy.cuda.runtime.free` for `rt.free`, so that the call can be resolved.
+    pub(super) fn without_alias(&self, callee: Expr) -> Expr {
+        let kind = match callee.kind {
+            Kind::Field(base, name) => Kind::Field(Box::new(self.without_alias(*base)), name),
+            Kind::Name(name) => {
+                let frame = self.frames.iter().rfind(|frame| frame.bound.contains(&name));
+                frame.and_then(|frame| frame.aliases.get(&name)).map_or(callee.kind, |alias| alias.kind.clone())
+            }
+            other => other,
+        };
+        kind.at(callee.span)
+    }
+
+    fn function(&mut self, node: Node, function: &Function) -> Callable {
+        let mut written = self.parameters(node);
+        if function.kind != FunctionKind::Free && written.first().is_some_and(|first| !first.is_splat) {
+            self.this = Some(written.remove(0).name);
+        }
+        self.enter(&function.params, &written);
+        let code = node.child_by_field_name("body").map(|body| self.statements(body)).unwrap_or_default();
+        self.leave(function.params.clone(), &written, code, function.span)
+    }
+
+    /// A lambda or a nested `def`.
+    pub(super) fn closure(&mut self, node: Node) -> Expr {
+        let (span, written, this) = (self.span(node), self.parameters(node), self.this);
+        let (mut params, mut code) = (Vec::new(), Vec::new());
+        for param in written.iter().filter(|param| !param.is_splat) {
+            // `lambda s=s: destroy(s)` is how Python captures a value, and no caller passes `s`.
+            let captures = param.default.is_some_and(|value| self.text(value) == param.name.as_str());
+            let name = if captures { Name::default() } else { param.name };
+            params.push(Param { name, ty: Type::default(), has_default: param.default.is_some() });
+            let is_capture =
+                |value: &Node| node.kind() == "lambda" && matches!(value.kind(), "identifier" | "attribute");
+            if let Some(value) = param.default.filter(|value| !captures && is_capture(value)) {
+                code.push(assign(Kind::Name(name).at(span), self.expression(value), span));
+            }
+        }
+        self.this = this.filter(|&this| params.iter().all(|param| param.name != this));
+        self.enter(&params, &written);
+        match node.child_by_field_name("body") {
+            Some(body) if node.kind() == "lambda" => {
+                code.push(Kind::Yield(Box::new(self.expression(body))).at(self.span(body)));
+            }
+            Some(body) => code.extend(self.statements(body)),
+            None => {}
+        }
+        let callable = self.leave(params, &written, code, span);
+        self.this = this;
+        Kind::Closure(Box::new(callable)).at(span)
+    }
+
+    fn enter(&mut self, params: &[Param], written: &[Parameter]) {
+        let splats = written.iter().filter(|param| param.is_splat).map(|param| param.name);
+        let bound = params.iter().map(|param| param.name).chain(splats).collect();
+        self.frames.push(Frame { bound, ..Frame::default() });
+    }
+
+    fn leave(&mut self, params: Vec<Param>, written: &[Parameter], code: Vec<Expr>, span: Span) -> Callable {
+        let locals = self.frames.pop().unwrap_or_default().locals;
+        let splats = written.iter().filter(|param| param.is_splat);
+        let splats =
+            splats.map(|param| declare(param.name, Type::default(), Some(Kind::Opaque(Vec::new()).at(span)), span));
+        let locals = locals.into_iter().map(|(name, ty, span)| declare(name, ty, None, span));
+        Callable { params, body: Kind::Block(splats.chain(locals).chain(code).collect()).at(span) }
+    }
+
+    fn parameters<'t>(&self, definition: Node<'t>) -> Vec<Parameter<'t>> {
+        let written = definition.child_by_field_name("parameters").map(children).unwrap_or_default();
+        let read = |node: Node<'t>| {
+            let (mut name, mut is_splat) = (node, false);
+            while name.kind() != "identifier" {
+                is_splat |= name.kind().ends_with("splat_pattern");
+                name = name.named_child(0)?;
+            }
+            Some(Parameter { name: self.name(name), is_splat, default: node.child_by_field_name("value") })
+        };
+        written.into_iter().filter_map(read).collect()
+    }
+}
+
+struct Parameter<'t> {
+    name: Name,
+    /// `*args` or `**options`, which are locals of unknown value.
+    is_splat: bool,
+    default: Option<Node<'t>>,
+}
