@@ -24,6 +24,8 @@ pub(crate) enum Command {
     /// Look for lifetime bugs in source files
     #[command(after_help = STATUSES)]
     Check(CheckArgs),
+    /// Run a program and report the GPU handles it leaves, by creating line
+    Trace(crate::trace::TraceArgs),
     /// List the rules
     Rules,
     /// Give a rule's reason, a bad and a good example, and its cure

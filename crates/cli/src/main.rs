@@ -18,6 +18,7 @@ mod run;
 mod since;
 mod suppress;
 mod terminal;
+mod trace;
 mod workspace;
 
 use std::any::Any;
@@ -66,6 +67,7 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<ExitCode> {
     let status = match command {
         Command::Check(args) => commands::check::run(&args),
+        Command::Trace(args) => trace::run(args),
         Command::Rules => commands::rules::list(),
         Command::Explain { rule } => commands::rules::explain(rule),
         Command::Completions { shell } => commands::completions(shell),

@@ -1,0 +1,41 @@
+//! Which calls `--fail` asked to fail.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+struct Fault {
+    api: String,
+    /// 0 for every call.
+    nth: u64,
+    calls: AtomicU64,
+}
+
+static FAULTS: LazyLock<Vec<Fault>> = LazyLock::new(|| {
+    let list = std::env::var(crate::tables::env::FAIL).unwrap_or_default();
+    let parse = |item: &str| {
+        let (api, nth) = item.split_once(':')?;
+        Some(Fault { api: api.to_owned(), nth: nth.parse().ok()?, calls: AtomicU64::new(0) })
+    };
+    list.split(',').filter_map(parse).collect()
+});
+
+pub(super) fn apis() -> impl Iterator<Item = &'static str> {
+    FAULTS.iter().map(|fault| fault.api.as_str())
+}
+
+/// Counts a call to `api`, and says whether this one must fail.
+pub(super) fn strikes(api: &str) -> bool {
+    let mut strikes = false;
+    for fault in FAULTS.iter().filter(|fault| fault.api == api) {
+        let call = fault.calls.fetch_add(1, Relaxed) + 1;
+        strikes |= fault.nth == 0 || fault.nth == call;
+    }
+    strikes
+}
+
+/// Each process counts its own calls.
+pub(super) fn forget() {
+    for fault in FAULTS.iter() {
+        fault.calls.store(0, Relaxed);
+    }
+}

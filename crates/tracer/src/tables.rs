@@ -1,0 +1,217 @@
+//! What the tracer and its parent share. Both come from one build, so none of this is a stored format.
+//!
+//! Each process that touches a GPU API keeps two files in the folder named by [`env::FOLDER`]. They outlive a kill.
+//!
+//! - `PID-N.table`, mapped into the process: a [`Header`], the journal, then [`Counters`] for each call stack.
+//! - `PID-N.log`, lines of tab-separated fields that are only appended:
+//!   - `attached BACKEND`
+//!   - `problem TEXT`: the trace is incomplete
+//!   - `warning TEXT`
+//!   - `stack INDEX KIND API FRAME…`, where a frame is `e`(xecutable) or `l`(ibrary) with `ADDRESS PATH` in three
+//!     fields, or `p`(ython) with `LINE PATH FUNCTION` in four
+
+/// Environment variables that configure the tracer.
+pub mod env {
+    pub const FOLDER: &str = "GPULINT_TRACE_FOLDER";
+    /// Copies of CUPTI to try, in order, one on each line.
+    pub const CUPTI: &str = "GPULINT_TRACE_CUPTI";
+    /// `API:N,…`, where 0 stands for every call.
+    pub const FAIL: &str = "GPULINT_TRACE_FAIL";
+    pub const MAX_HOST: &str = "GPULINT_TRACE_MAX_HOST";
+    pub const MAX_DEVICE: &str = "GPULINT_TRACE_MAX_DEVICE";
+}
+
+/// The shared library's name in the folder.
+pub const LIBRARY: &str = "libgpulint_tracer.so";
+/// Made in the folder by any process that loads the tracer.
+pub const LOADED: &str = "loaded";
+/// The parent makes this empty file. A process that cannot write its tables deletes it, which needs no disk space.
+pub const INTACT: &str = "intact";
+/// Made by a process that ends itself rather than pass a limit, indexed by [`Memory`].
+pub const STOPPED: [&str; 2] = ["stopped-host", "stopped-device"];
+
+pub const MAX_STACKS: usize = 1 << 15;
+/// The journal lists the first events in order, each a `u16`: the stack's index times two, plus one for a release.
+/// It gives exact peaks for runs too short to sample.
+pub const JOURNAL_LEN: usize = 1 << 16;
+pub const JOURNAL_AT: usize = size_of::<Header>();
+pub const COUNTERS_AT: usize = JOURNAL_AT + JOURNAL_LEN * 2;
+const HISTORY_LEN: usize = 32;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Header {
+    /// The clock that growth is judged by: API calls other than releases. Unlike time, it ignores load and idling.
+    pub work: u64,
+    pub journal_len: u64,
+}
+
+/// What happened at one call stack.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    /// Handles made or, for [`Kind::Failure`] and [`Kind::StaleCheck`], times it happened.
+    pub made: u64,
+    pub released: u64,
+    /// Of `released`, those that went only as the process exited or with their context or worker.
+    pub torn_down: u64,
+    pub peak: u64,
+    pub bytes: u64,
+    /// Live handles whose creating thread has exited.
+    pub orphaned: u64,
+    /// Runs of back-to-back calls that raised `peak`. A pool filled in one go has one.
+    pub bursts: u64,
+    pub largest_request: u64,
+    /// Bytes asked for by calls that have not returned.
+    pub in_flight: u64,
+    /// The last error code of a failure or a stale check.
+    pub code: i64,
+    /// Failures that the tracer forced.
+    pub forced: u64,
+    /// For a stale check, the index of the failure that it read.
+    pub cause: u64,
+    pub history: History,
+}
+
+/// A stack's peak at evenly spaced points of the work clock. The spacing doubles when the points run out.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct History {
+    /// The work clock when the first handle was made.
+    pub start: u64,
+    shift: u32,
+    filled: u32,
+    peaks: [u32; HISTORY_LEN],
+}
+
+impl History {
+    /// Notes that the peak, `old` until now, rises at `work`.
+    pub fn rise(&mut self, work: u64, old: u64) {
+        if old == 0 {
+            self.start = work;
+        }
+        let elapsed = work.saturating_sub(self.start);
+        while elapsed.div_ceil(1 << self.shift) > HISTORY_LEN as u64 {
+            self.filled = self.filled.div_ceil(2);
+            for i in 0..self.filled as usize {
+                self.peaks[i] = self.peaks[2 * i];
+            }
+            self.shift += 1;
+        }
+        while u64::from(self.filled) << self.shift < elapsed {
+            self.peaks[self.filled as usize] = u32::try_from(old).unwrap_or(u32::MAX);
+            self.filled += 1;
+        }
+    }
+
+    /// The peak at `work`, rounded up to the next point, given that it is `last` now.
+    pub fn peak_at(&self, work: u64, last: u64) -> u64 {
+        let Some(elapsed) = work.checked_sub(self.start) else { return 0 };
+        let point = elapsed.div_ceil(1 << self.shift.min(63)) as usize;
+        self.peaks.get(point).filter(|_| point < self.filled as usize).map_or(last, |&peak| peak.into())
+    }
+}
+
+macro_rules! plain_data {
+    ($($name:ident),*) => {$(
+        impl $name {
+            /// Reads one from the start of `bytes`, if they are long enough.
+            pub fn read(bytes: &[u8]) -> Option<Self> {
+                // SAFETY: the length is checked, and the type is all integers, so any bytes are a valid value.
+                (bytes.len() >= size_of::<Self>()).then(|| unsafe { bytes.as_ptr().cast::<Self>().read_unaligned() })
+            }
+        }
+    )*};
+}
+plain_data!(Header, Counters);
+
+/// Which limit a kind's bytes count against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    Host,
+    Device,
+}
+
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $variant:ident $name:literal,)*) => {
+        /// What a call stack makes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind { $($(#[$doc])* $variant,)* }
+
+        impl Kind {
+            /// The name used in reports.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+kinds! {
+    Stream "stream",
+    Event "event",
+    DeviceMemory "device-memory",
+    ManagedMemory "managed-memory",
+    PinnedMemory "pinned-memory",
+    RegisteredMemory "registered-memory",
+    PooledMemory "pooled-memory",
+    MemoryPool "memory-pool",
+    Array "array",
+    Texture "texture",
+    Surface "surface",
+    Graph "graph",
+    GraphExec "graph-exec",
+    Module "module",
+    Context "context",
+    Queue "queue",
+    Buffer "buffer",
+    Image "image",
+    SharedMemory "shared-memory",
+    Sampler "sampler",
+    Program "program",
+    Kernel "kernel",
+    Worker "worker",
+    Endpoint "endpoint",
+    Request "request",
+    /// Taken from UCX by a probe.
+    Message "message",
+    /// Arrived at a UCX worker and never matched.
+    UnreceivedMessage "unreceived-message",
+    /// No handle: a call that returned an error.
+    Failure "failure",
+    /// No handle: a check that read the error of an unrelated call.
+    StaleCheck "stale-check",
+}
+
+impl Kind {
+    pub fn memory(self) -> Memory {
+        match self {
+            Self::PinnedMemory | Self::RegisteredMemory | Self::Message | Self::UnreceivedMessage => Memory::Host,
+            _ => Memory::Device,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::History;
+
+    #[test]
+    fn history_rounds_up_by_at_most_a_sixteenth_of_the_run() {
+        for (rises, gap) in [(5, 1), (33, 1), (1000, 1), (1000, 7), (40, 100_000)] {
+            let mut history = History::default();
+            for i in 0..rises {
+                history.rise(50 + i * gap, i);
+            }
+            assert_eq!(history.peak_at(49, rises), 0);
+            for i in 0..rises {
+                let peak = history.peak_at(50 + i * gap, rises);
+                assert!((i + 1..=i + 2 + rises / 16).contains(&peak), "{peak} at rise {i} of {rises}");
+            }
+        }
+    }
+}
