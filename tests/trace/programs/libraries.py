@@ -1,0 +1,49 @@
+"""Python programs to trace on a GPU. Usage: libraries.py CASE. Tests find lines by their `site:` comments."""
+
+import importlib
+import sys
+
+
+def bindings() -> None:
+    runtime = importlib.import_module("cuda.bindings.runtime")
+    for _ in range(100):
+        runtime.cudaStreamCreate()  # site: bindings
+
+
+def cupy() -> None:
+    cp = importlib.import_module("cupy")
+    for _ in range(100):
+        with cp.cuda.Stream():  # site: collected
+            float((cp.arange(1000) * 2).sum())
+        cp.cuda.runtime.streamCreate()  # site: raw
+
+
+def streams() -> None:
+    torch = importlib.import_module("torch")
+    for _ in range(1000):
+        torch.cuda.Stream()  # site: torch-pool
+
+
+def train(steps: int = 200, keep: bool = False) -> None:
+    torch = importlib.import_module("torch")
+    nn = torch.nn
+    layers = [nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 30 * 30, 256), nn.ReLU(), nn.Linear(256, 10)]
+    model = nn.Sequential(*layers).cuda()
+    optimizer = torch.optim.Adam(model.parameters())
+    kept = []
+    for _ in range(steps):
+        images = torch.randn(64, 3, 32, 32).pin_memory().cuda(non_blocking=True)
+        loss = nn.functional.cross_entropy(model(images), torch.randint(10, (64,), device="cuda"))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        loss.item()
+        if keep:
+            kept.append(torch.empty(16 << 20, dtype=torch.uint8, device="cuda"))  # site: kept
+
+
+def hoard() -> None:
+    train(keep=True)
+
+
+globals()[sys.argv[1]]()
