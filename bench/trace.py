@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""What `gpulint trace` costs on a GPU, beside an untraced run and compute-sanitizer.
+
+Needs nvcc, compute-sanitizer and PyTorch. Set GPULINT to the binary.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+PROGRAMS = Path(__file__).resolve().parent / "traced"
+TRACE = [os.environ.get("GPULINT", "gpulint"), "trace", "--"]
+SANITIZER = ["compute-sanitizer", "--leak-check", "full"]
+MIB = 1 << 20
+
+
+def microseconds(command: list[str], check: bool = True) -> float:
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    found = re.search(r"^each (\S+)$", result.stdout, re.MULTILINE)
+    if not found or (check and result.returncode):
+        sys.exit(f"{' '.join(command)} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
+    return float(found[1])
+
+
+def spread(times: list[float]) -> str:
+    return f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})"
+
+
+def compare(name: str, program: list[str], count: int, runs: int) -> None:
+    """Untraced and traced runs alternate. compute-sanitizer is slow, so it runs once, on a twentieth of the count."""
+    full = [*program, str(count)]
+    pairs = [(microseconds(full), microseconds(TRACE + full)) for _ in range(runs)]
+    plain, traced = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    # It counts PyTorch's cache as a leak, so its status is ignored.
+    sanitized = microseconds([*SANITIZER, *program, str(count // 20)], check=False)
+    more = statistics.median(traced) - statistics.median(plain)
+    share = more / statistics.median(plain)
+    print(f"| {name} | {spread(plain)} | {spread(traced)} | {more:+.2f} ({share:+.1%}) | {sanitized:.2f} |", flush=True)
+
+
+def resident(pid: str) -> int:
+    """The peak resident bytes of a process and its children."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    children = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return (int(peak[1]) * 1024 if peak else 0) + sum(map(resident, children.split()))
+
+
+def footprint(command: list[str]) -> tuple[float, float]:
+    """The most MiB of memory and of temporary files that the command was seen to use."""
+    memory = disk = 0
+    with tempfile.TemporaryDirectory() as folder:
+        process = subprocess.Popen(command, env={**os.environ, "TMPDIR": folder}, stdout=subprocess.DEVNULL)
+        while process.poll() is None:
+            try:
+                memory = max(memory, resident(str(process.pid)))
+                disk = max(disk, sum(path.stat().st_blocks * 512 for path in Path(folder).rglob("*")))
+            except (FileNotFoundError, ProcessLookupError):
+                pass  # It ended while we looked.
+            time.sleep(0.02)
+    if process.returncode:
+        sys.exit(f"{' '.join(command)} failed")
+    return memory / MIB, disk / MIB
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5, help="runs of each timing (default 5)")
+    runs = parser.parse_args().runs
+    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        calls = f"{folder}/calls"
+        subprocess.run(["nvcc", "-g", "-O2", "-arch=native", PROGRAMS / "calls.cu", "-o", calls], check=True)
+        print("| µs each: median (range) | Untraced | gpulint trace | More | compute-sanitizer |")
+        print("|---|--:|--:|--:|--:|")
+        compare("Empty kernel launch", [calls, "launches"], 200_000, runs)
+        compare("Event created and destroyed", [calls, "pairs"], 200_000, runs)
+        compare("PyTorch training step", [sys.executable, str(PROGRAMS / "train.py")], 1000, runs)
+        many = [calls, "pairs", "10000000"]
+        (plain, _), (traced, disk) = footprint(many), footprint(TRACE + many)
+        print(f"10 million pairs: {plain:.0f} MiB untraced; {traced:.0f} MiB traced, gpulint included; {disk:.1f} MiB of files")
+
+
+if __name__ == "__main__":
+    main()
