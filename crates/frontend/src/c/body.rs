@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
-use gpulint_ir::{FileId, FunctionId};
+use gpulint_ir::{FileId, FunctionId, Span};
 
 use super::Family;
+use super::condition::Condition;
 use super::declarator::undecorate;
 use super::lexer::{Class, Token};
-use super::macros::expand;
+use super::macros::{Expander, Taste};
 use super::outline::Code;
 use super::syntax::{Parser, region_of};
 use super::vocabulary::looks_like_macro;
-use crate::tree::Callable;
+use crate::tree::{Callable, Expr, Kind};
 
 const MAX_TOKENS: usize = 2_000_000;
 
@@ -21,18 +22,29 @@ impl Family {
         let (function, code) = (&outline.items.functions[id.index as usize], &outline.code[id.index as usize]);
         let explain = |reason: String| format!("`{}` was not read: {reason}", function.name);
         let (Code::Body(range) | Code::Initializer(range)) = code;
-        let mut tokens = expand(self, id.file, self.tokens(id.file, range).map_err(explain)?).map_err(explain)?;
+        let mut tokens = self.tokens(id.file, range).map_err(explain)?;
+        let mut assumed: Vec<Condition> = self.layout(id.file).assumptions(range).cloned().collect();
+        if tokens.iter().any(Token::is_conditional) {
+            let lines = keep_one_arm_of_partial_groups(&mut tokens);
+            assumed.extend(lines.into_iter().map(|line| Condition::of_line(line, self.settings(id.file))));
+        }
+        assumed.retain({
+            let has_branches = tokens.iter().any(Token::is_conditional);
+            move |condition| has_branches && !matches!(condition, Condition::Known(_))
+        });
+        let mut tokens = Expander::new(self, id.file, Taste::Code).run(tokens).map_err(explain)?;
         undecorate(&mut tokens);
         let mut parser = Parser::new(self, id.file, tokens.len());
-        let body = match code {
+        let mut body = match code {
             Code::Body(_) => parser.function_body(&tokens),
             Code::Initializer(_) => parser.initializer_body(function, &tokens),
         };
         parser.finish().map_err(explain)?;
+        assume(&assumed, &mut body);
         Ok(Callable { params: function.params.clone(), body })
     }
 
-    /// The tokens of a range. Every `#if` group that is left holds whole statements.
+    /// The tokens of a range, without the directives that mean nothing there.
     fn tokens(&self, file: FileId, range: &Range<u32>) -> Result<Vec<Token<'_>>, String> {
         let mut reader = self.reader(file, range.start);
         let mut tokens: Vec<Token> = Vec::with_capacity((range.len() / 5).min(1 << 16));
@@ -55,10 +67,19 @@ impl Family {
             }
             tokens.push(token);
         }
-        if tokens.iter().any(Token::is_conditional) {
-            keep_one_arm_of_partial_groups(&mut tokens);
-        }
         Ok(tokens)
+    }
+}
+
+/// Has the body's other `#if` groups agree with the arms that were chosen: no path goes on where those are false.
+fn assume(conditions: &[Condition], body: &mut Expr) {
+    let span = Span { end: body.span.start, ..body.span };
+    let stop = |condition: &Condition| {
+        let condition = Box::new(condition.clone().negated().to_expr(span));
+        Kind::If { condition, then: Box::new(Kind::Halt.at(span)), otherwise: None }.at(span)
+    };
+    if let Kind::Block(code) = &mut body.kind {
+        code.splice(..0, conditions.iter().map(stop));
     }
 }
 
@@ -80,16 +101,24 @@ struct Group {
     lines: Vec<usize>,
     /// Each arm holds whole statements.
     is_whole: bool,
+    has_statement: bool,
+    is_outermost: bool,
     /// How many brackets are open around it.
     depth: usize,
 }
 
 /// Where a group splits a statement, drops its lines and all arms but the first.
-fn keep_one_arm_of_partial_groups(tokens: &mut Vec<Token>) {
+///
+/// Returns the `#if` lines of those that held a statement's end, since what they do may be undone under another `#if`.
+fn keep_one_arm_of_partial_groups<'a>(tokens: &mut Vec<Token<'a>>) -> Vec<&'a str> {
+    let mut assumed = Vec::new();
     // At each position, how many dropped ranges start less how many end.
     let mut edges = vec![0i32; tokens.len() + 1];
     let mut settle = |group: Group, end: usize| {
         let rest = group.lines.get(1).copied().unwrap_or(end);
+        if !group.is_whole && group.has_statement && group.is_outermost {
+            assumed.push(tokens[group.lines[0]].text);
+        }
         for dropped in [group.lines[0]..group.lines[0] + 1, rest..end].into_iter().filter(|_| !group.is_whole) {
             edges[dropped.start] += 1;
             edges[dropped.end] -= 1;
@@ -111,15 +140,24 @@ fn keep_one_arm_of_partial_groups(tokens: &mut Vec<Token>) {
             let keyword = opener.filter(|_| token.text == ")").and_then(|opener| tokens.get(opener.wrapping_sub(1)));
             heads_statement =
                 keyword.is_some_and(|keyword| matches!(keyword.text, "if" | "for" | "while" | "switch" | "constexpr"));
+            if let Some(group) = groups.last_mut() {
+                group.has_statement |= token.text == ";";
+            }
             last = token;
             continue;
         }
-        let next = tokens.get(at + 1).unwrap_or(&Token::END);
+        let next = tokens[at..].iter().take(16).find(|token| !token.is_conditional()).unwrap_or(&Token::END);
         let goes_on = matches!(next.text, "else" | "catch" | ";" | "," | "." | "<<" | "&&" | "||" | "?" | ":" | ")");
         let in_block = brackets.last().is_some_and(|&opener| tokens[opener].text == "{");
         let is_boundary = in_block && !goes_on && !heads_statement && (ends_statement(last) || last.text == "{");
         if token.class == Class::If {
-            groups.push(Group { lines: Vec::new(), is_whole: true, depth: brackets.len() });
+            groups.push(Group {
+                lines: Vec::new(),
+                is_whole: true,
+                has_statement: false,
+                is_outermost: groups.is_empty(),
+                depth: brackets.len(),
+            });
         }
         let Some(group) = groups.last_mut() else { continue };
         group.lines.push(at);
@@ -141,4 +179,5 @@ fn keep_one_arm_of_partial_groups(tokens: &mut Vec<Token>) {
         dropping += edges.next().unwrap_or(0);
         dropping == 0
     });
+    assumed
 }

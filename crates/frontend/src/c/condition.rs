@@ -65,7 +65,7 @@ impl Condition {
         }
     }
 
-    fn negated(self) -> Condition {
+    pub(super) fn negated(self) -> Condition {
         match self {
             Condition::Known(value) => Condition::Known(!value),
             Condition::Not(inner) => *inner,

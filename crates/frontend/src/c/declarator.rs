@@ -15,6 +15,11 @@ pub(super) fn undecorate(tokens: &mut Vec<Token>) {
     let (mut read, mut kept, mut starts_line) = (0, 0, false);
     while let Some(&token) = tokens.get(read) {
         let next = tokens.get(read + 1).unwrap_or(&Token::END);
+        if token.text == "__declspec" && next.width == 2 && tokens[read + 2].text == "thread" {
+            tokens[kept] = Token { text: "thread_local", ..token };
+            (read, kept) = (read + 4, kept + 1);
+            continue;
+        }
         let dropped = match token.text {
             "[" if next.text == "[" && next.width + 2 == token.width => token.width as usize + 1,
             word if token.is_word() && next.text == "(" && is_attribute(word) => next.width as usize + 2,
@@ -255,10 +260,11 @@ impl Specifiers {
             "decltype" | "typeof" | "__typeof__" | "__typeof" if cursor.ahead(1).text == "(" => {
                 (self.has_type, self.ty.name) = (true, Name::default());
                 cursor.skip();
-                while cursor.skipped().text() == "::" && cursor.skipped().ahead(1).is_word() {
-                    cursor.skip();
-                    cursor.skip();
+                cursor.skip();
+                if cursor.text() == "::" {
+                    Path::read(cursor, |_, _| true);
                 }
+                return true;
             }
             _ if is_builtin_type(word) => {
                 let name = if word.contains("auto") { "" } else { word };
@@ -278,11 +284,14 @@ fn begins_declaration(token: &Token) -> bool {
         && !is_statement_keyword(token.text)
 }
 
-/// `(*name)(…)`, `(&name)[…]` or `(Class::*name)(…)`.
+/// `(*name)(…)`, `(&name)[…]`, `(Class::*name)(…)` or `(*name) = …`.
 fn is_nested_declarator(mut cursor: Cursor) -> bool {
     let Some(inside) = cursor.group("(") else { return false };
-    let points = inside.iter().find(|token| !token.is_word() && token.text != "::");
-    matches!(cursor.text(), "(" | "[") && points.is_some_and(|token| matches!(token.text, "*" | "&"))
+    let mut rest = inside.iter().skip_while(|token| token.is_word() || token.text == "::");
+    let before = inside.len() - rest.clone().count();
+    let may_precede = before == 0 || inside[before - 1].text == "::" || looks_like_macro(&inside[before - 1]);
+    let points = may_precede && rest.next().is_some_and(|token| matches!(token.text, "*" | "&"));
+    points && (matches!(cursor.text(), "(" | "[") || (cursor.text() == "=" && inside.len() == 2))
 }
 
 pub(super) fn pointers(cursor: &mut Cursor, ty: &mut Type) {
@@ -292,7 +301,11 @@ pub(super) fn pointers(cursor: &mut Cursor, ty: &mut Type) {
             "&" | "&&" => ty.reference = true,
             "const" | "..." => {}
             // `T* RESTRICT p`.
-            _ if looks_like_macro(cursor.peek()) && begins_declaration(cursor.ahead(1)) => {}
+            _ if cursor.peek().is_word() && cursor.text() != "operator" && begins_declaration(cursor.ahead(1)) => {
+                if !looks_like_macro(cursor.peek()) && (ty.pointers == 0 || looks_like_macro(cursor.ahead(1))) {
+                    return;
+                }
+            }
             _ => return,
         }
         cursor.skip();
@@ -320,7 +333,7 @@ impl<'t> Declarator<'t> {
     pub(super) fn read(cursor: &mut Cursor<'t>, base: &Type) -> Declarator<'t> {
         let mut ty = base.clone();
         pointers(cursor, &mut ty);
-        if is_nested_declarator(*cursor) {
+        if is_nested_declarator(*cursor) || (cursor.text() == "(" && cursor.ahead(1).text == "*") {
             let mut inside = Cursor::new(cursor.group("(").unwrap_or_default());
             inside.until(|token| matches!(token.text, "*" | "&"));
             if cursor.text() == "(" {
@@ -329,6 +342,24 @@ impl<'t> Declarator<'t> {
             pointers(&mut inside, &mut ty);
             while cursor.group("(").or_else(|| cursor.group("[")).is_some() {}
             return Declarator { path: Path::read(&mut inside, |_, _| true), ty, params: inside.group("(") };
+        }
+        let mut after = *cursor;
+        if let Some(inside) =
+            after.group("(").filter(|inside| ty.pointers > 0 && inside.last().is_some_and(|last| last.text == "]"))
+        {
+            // `T *(a[4])`.
+            *cursor = after;
+            return Declarator {
+                path: Path::read(&mut Cursor::new(inside), |_, _| false),
+                ty: Type { array: true, ..ty },
+                params: None,
+            };
+        }
+        if matches!(cursor.rest(), [open, name, _, next, ..] if open.text == "(" && open.width == 2 && name.is_word() && next.text == "(")
+        {
+            // `(max)(a, b)`, which keeps a macro of that name away.
+            let path = Path::read(&mut Cursor::new(cursor.group("(").unwrap_or_default()), |_, _| false);
+            return Declarator { path, ty, params: cursor.group("(") };
         }
         let path = Path::read(cursor, |_, _| true);
         while cursor.group("[").is_some() {

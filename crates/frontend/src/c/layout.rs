@@ -3,6 +3,8 @@
 //! An arm is dropped if its condition is known to be false. Where the arms of a group open or close braces only one
 //! is kept, by guesses that hold for the whole file. Every other group stays, as `If`, `Elif`, `Else` and `Endif`.
 
+use std::ops::Range;
+
 use gpulint_ir::Name;
 use rustc_hash::FxHashMap;
 
@@ -15,6 +17,8 @@ pub(super) struct Layout {
     lines: Vec<Line>,
     /// Where each `#define` and `#undef` starts that is not in a comment or in an arm known to be false.
     definitions: Vec<u32>,
+    /// Where each group starts whose arm was guessed, with what the guess took to be true. Sorted.
+    assumptions: Vec<(u32, Condition)>,
 }
 
 struct Line {
@@ -92,6 +96,7 @@ impl Layout {
             layout.lines.push(Line::new(text.len() as u32, text.len() as u32));
             layout.close(&mut open, &mut guesses);
         }
+        layout.assumptions.sort_by_key(|assumption| assumption.0);
         layout
     }
 
@@ -103,6 +108,13 @@ impl Layout {
         let is_certain = possible.clone().next().is_none_or(|arm| arm.condition == Condition::Known(true));
         let branches = !is_certain && possible.clone().all(|arm| arm.depth == 0 && arm.lowest == 0);
         let chosen = if branches { None } else { possible.find(|arm| arm.condition.guess(true, guesses)) };
+        if !branches && !is_certain {
+            let start = self.lines[arms[0].line].start;
+            let passed_over = arms.iter().take_while(|arm| chosen.is_none_or(|chosen| chosen.line != arm.line));
+            let held =
+                passed_over.map(|arm| arm.condition.clone().negated()).chain(chosen.map(|arm| arm.condition.clone()));
+            self.assumptions.extend(held.map(|condition| (start, condition)));
+        }
         let mut next_class = Class::If;
         for (position, arm) in arms.iter().enumerate() {
             self.lines[arm.line].is_impossible = !arm.is_possible();
@@ -118,6 +130,12 @@ impl Layout {
         if let (Some(chosen), Some(outer)) = (chosen, open.last_mut().and_then(|group| group.arms.last_mut())) {
             outer.add(chosen.depth, chosen.lowest);
         }
+    }
+
+    /// What must be true of the build for the arms that are read in a range to be the ones compiled.
+    pub(super) fn assumptions(&self, range: &Range<u32>) -> impl Iterator<Item = &Condition> {
+        let position = |at: u32| self.assumptions.partition_point(|assumption| assumption.0 < at);
+        self.assumptions[position(range.start)..position(range.end)].iter().map(|assumption| &assumption.1)
     }
 
     pub(super) fn has_definition_at(&self, start: u32) -> bool {

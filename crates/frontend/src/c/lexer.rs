@@ -45,6 +45,11 @@ impl Token<'_> {
         self.class == Class::Word
     }
 
+    /// Whether a punctuation mark is in the source itself, and not from a macro's definition.
+    pub(super) fn is_written(&self) -> bool {
+        (self.end - self.start) as usize == self.text.len()
+    }
+
     pub(super) fn is_conditional(&self) -> bool {
         matches!(self.class, Class::If | Class::Elif | Class::Else | Class::Endif)
     }

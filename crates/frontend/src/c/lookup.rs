@@ -146,7 +146,11 @@ impl Family {
         };
         // An unnamed record has its keyword before the `$`.
         let word = word.split('$').next().unwrap_or(word);
-        self.sources.words.files(word).filter(|&file| self.sources.get(file).language == Language::C)
+        let spellings = self.macros_renaming(word).chain([word]);
+        let mut files: Vec<FileId> = spellings.flat_map(|word| self.sources.words.files(word)).collect();
+        files.sort_unstable();
+        files.dedup();
+        files.into_iter().filter(|&file| self.sources.get(file).language == Language::C)
     }
 
     fn definitions(&self, name: Name) -> Arc<[ItemId]> {

@@ -1,9 +1,9 @@
 //! The project's macros, and which definition a use of one means.
 
+mod choose;
 mod expand;
 mod naming;
 
-use std::cmp::Reverse;
 use std::sync::OnceLock;
 
 use gpulint_ir::{FileId, Language, Name};
@@ -16,7 +16,8 @@ use super::lexer::{Lexer, Token, directive_end, split_directive, word_end};
 use crate::Options;
 use crate::project::sources::Sources;
 use crate::words::hash;
-pub(super) use expand::expand;
+pub(super) use choose::Taste;
+pub(super) use expand::Expander;
 
 pub(super) struct Macros {
     reserved: FxHashSet<&'static str>,
@@ -27,7 +28,10 @@ pub(super) struct Macros {
     /// The range of `sites` for each hash of a name.
     ranges: FxHashMap<u32, (u32, u32)>,
     mentions: Vec<OnceLock<naming::Mentions>>,
+    /// The definitions that hold `##`.
     pasting: Vec<Site>,
+    /// For each `#define A B`, the hash of `B`. Sorted.
+    renames: Vec<(u32, Site)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,9 +89,12 @@ impl<'a> Definition<'a> {
 impl Macros {
     pub(super) fn new(sources: &Sources, options: &Options) -> Macros {
         let files: Vec<FileId> = sources.of_language(Language::C).collect();
-        let mut found: Vec<(Site, bool)> =
+        let mut found: Vec<(Site, Shape)> =
             files.par_iter().flat_map_iter(|&file| sites_in(file, &sources.get(file).text)).collect();
-        found.par_sort_unstable();
+        found.par_sort_unstable_by_key(|&(site, _)| site);
+        let mut renames: Vec<(u32, Site)> =
+            found.iter().filter_map(|&(site, shape)| Some((shape.renames?, site))).collect();
+        renames.sort_unstable();
         let mut ranges = FxHashMap::default();
         for (position, (site, _)) in (0..).zip(&found) {
             ranges.entry(site.name_hash).or_insert((position, position)).1 = position + 1;
@@ -96,7 +103,8 @@ impl Macros {
             reserved: options.reserved.iter().map(Name::as_str).collect(),
             given: options.defines.iter().cloned().collect(),
             sites: found.iter().map(|&(site, _)| site).collect(),
-            pasting: found.iter().filter(|(_, pastes)| *pastes).map(|&(site, _)| site).collect(),
+            pasting: found.iter().filter(|(_, shape)| shape.pastes).map(|&(site, _)| site).collect(),
+            renames,
             ranges,
             mentions: sources.files.iter().map(|_| OnceLock::new()).collect(),
         }
@@ -119,8 +127,14 @@ impl Macros {
     }
 }
 
-/// Each with whether it pastes tokens.
-fn sites_in(file: FileId, text: &str) -> impl Iterator<Item = (Site, bool)> {
+#[derive(Clone, Copy)]
+struct Shape {
+    pastes: bool,
+    /// The hash of the one word that it stands for.
+    renames: Option<u32>,
+}
+
+fn sites_in(file: FileId, text: &str) -> impl Iterator<Item = (Site, Shape)> {
     let mut pastes = memchr::memmem::find_iter(text.as_bytes(), "##").peekable();
     let lines = directives(text).filter(|(_, keyword, _)| matches!(*keyword, "define" | "undef"));
     let mut last_end = 0;
@@ -131,67 +145,43 @@ fn sites_in(file: FileId, text: &str) -> impl Iterator<Item = (Site, bool)> {
                 last_end = directive_end(text.as_bytes(), start);
                 at < last_end
             });
-        (Site { name_hash: hash(defined_name(rest).as_bytes()), file, start: start as u32 }, pastes)
+        let (name, after) = leading_word(rest);
+        let (target, after) = leading_word(after);
+        let is_rename = target.starts_with(|first: char| !first.is_ascii_digit())
+            && after
+                .trim_start_matches([' ', '\t'])
+                .chars()
+                .next()
+                .is_none_or(|next| matches!(next, '\n' | '\r' | '/'));
+        let shape = Shape { pastes, renames: is_rename.then(|| hash(target.as_bytes())) };
+        (Site { name_hash: hash(name.as_bytes()), file, start: start as u32 }, shape)
     })
 }
 
+fn leading_word(text: &str) -> (&str, &str) {
+    let mut rest = text.trim_start_matches([' ', '\t']);
+    while let Some(continued) = rest.strip_prefix('\\') {
+        rest = continued.trim_ascii_start();
+    }
+    rest.split_at(word_end(rest.as_bytes(), 0))
+}
+
 fn defined_name(after_keyword: &str) -> &str {
-    let rest = after_keyword.trim_start_matches([' ', '\t', '\\', '\r', '\n']);
-    &rest[..word_end(rest.as_bytes(), 0)]
+    leading_word(after_keyword).0
 }
 
 impl Family {
+    /// The macros that stand for exactly this word.
+    pub(super) fn macros_renaming(&self, word: &str) -> impl Iterator<Item = &str> {
+        let (wanted, renames) = (hash(word.as_bytes()), &self.macros.renames);
+        let sites = renames[renames.partition_point(|entry| entry.0 < wanted)..]
+            .iter()
+            .take_while(move |entry| entry.0 == wanted);
+        sites.map(|&(_, site)| defined_name(split_directive(self.line_at(site)).1))
+    }
+
     fn line_at(&self, site: Site) -> &str {
         let text = &self.sources.get(site.file).text;
         &text[site.start as usize..directive_end(text.as_bytes(), site.start as usize)]
-    }
-
-    fn is_live(&self, site: Site, name: &str) -> bool {
-        self.layout(site.file).has_definition_at(site.start)
-            && defined_name(split_directive(self.line_at(site)).1) == name
-    }
-
-    /// Of definitions that `#if` chooses between, the one that does GPU work, or else the most.
-    fn preferred<'a>(&self, definitions: impl Iterator<Item = Definition<'a>>) -> Option<Definition<'a>> {
-        definitions.min_by_key(|definition| {
-            let names_api = definition.body.iter().any(|token| self.macros.is_reserved(token.text));
-            let runs_argument = definition.body.iter().any(|token| definition.param(token).is_some());
-            Reverse((names_api, runs_argument, definition.body.len()))
-        })
-    }
-
-    /// What `name` is after these lines of one file: the preferred definition since the last `#undef`.
-    fn defined_by(&self, sites: &[Site], name: &str) -> Option<Definition<'_>> {
-        let live = sites.iter().rev().filter(|&&site| self.is_live(site, name));
-        self.preferred(live.map_while(|&site| Definition::parse(self.line_at(site))))
-    }
-
-    /// The definition that `name` has at an offset of a file.
-    fn definition<'a>(&'a self, name: &'a str, file: FileId, at: u32) -> Option<Definition<'a>> {
-        if let Some(value) = self.macros.given.get(name) {
-            let body = Lexer::of_directive(value).collect();
-            return Some(Definition { name, params: None, is_variadic: false, body });
-        }
-        let by_file = self.macros.sites(name).chunk_by(|a, b| a.file == b.file);
-        if let Some(own) = by_file.clone().find(|sites| sites[0].file == file) {
-            let before = &own[..own.partition_point(|site| site.start < at)];
-            if before.iter().any(|&site| self.is_live(site, name)) {
-                return self.defined_by(before, name);
-            }
-        }
-        let others = by_file.filter(|sites| sites[0].file != file);
-        let in_sight = others.clone().filter(|sites| self.includes.reaches(file, sites[0].file));
-        if let Some(found) = self.preferred(in_sight.filter_map(|sites| self.defined_by(sites, name))) {
-            return Some(found);
-        }
-        // Out of sight, `#define min(a, b)` or another program's `#define N 4` would do more harm than good.
-        if !name.bytes().any(|byte| byte.is_ascii_uppercase()) || name.len() < 4 {
-            return None;
-        }
-        let shared =
-            |other: FileId| self.is_header(other) || (self.is_header(file) && self.includes.reaches(other, file));
-        let mut elsewhere =
-            others.filter(|sites| shared(sites[0].file)).filter_map(|sites| self.defined_by(sites, name));
-        elsewhere.next().filter(|first| elsewhere.all(|other| first.agrees_with(&other)))
     }
 }

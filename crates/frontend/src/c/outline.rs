@@ -3,25 +3,24 @@
 mod declaration;
 mod function;
 mod head;
+mod pending;
+mod record;
 
 use std::ops::Range;
 
-use gpulint_ir::FunctionKind;
-use gpulint_ir::{AliasId, Copying, FileId, FunctionId, GlobalId, ItemId, Items, Name, Record, RecordId, Span};
+use gpulint_ir::{AliasId, FileId, FunctionId, GlobalId, ItemId, Items, Name, RecordId, Span};
 
 use super::Family;
-use super::cursor::Cursor;
 use super::declarator::undecorate;
 use super::layout::Reader;
 use super::lexer::{Class, Token};
-use super::vocabulary::looks_like_macro;
-use crate::words::occurrences;
+use super::macros::{Expander, Taste};
+use super::vocabulary::{heads_test, says_no_return};
 pub(super) use head::Head;
+use pending::Pending;
 
 /// How deeply namespaces and classes may lie in each other.
 const MAX_DEPTH: usize = 100;
-/// A longer run of tokens with no `;` or brace is a table of data, and its middle is left out.
-const MAX_DECLARATION: usize = 20_000;
 
 #[derive(Default)]
 pub(super) struct Outline {
@@ -44,7 +43,9 @@ pub(super) enum Code {
 impl Outline {
     pub(super) fn new(family: &Family, file: FileId) -> Result<Outline, String> {
         let reader = family.reader(file, 0);
-        let mut outliner = Outliner { family, file, reader, outline: Outline::default(), depth: 0 };
+        let expander = Expander::new(family, file, Taste::Declarations);
+        let mut outliner =
+            Outliner { family, file, reader, expander, splitting: Vec::new(), outline: Outline::default(), depth: 0 };
         // A stray `}` ends a scope that was never opened, so go round until the text ends.
         while outliner.scope(&mut Scope::default())?.is_some() {}
         let mut outline = outliner.outline;
@@ -57,7 +58,7 @@ impl Outline {
         functions.shrink_to_fit();
         let written = functions.iter().zip(&self.code).zip(0..);
         let functions = written
-            .filter(|((function, code), _)| matches!(code, Code::Body(_)) && function.kind != FunctionKind::Initializer)
+            .filter(|((_, code), _)| matches!(code, Code::Body(_)))
             .map(|((function, _), index)| (function.name, ItemId::Function(FunctionId { file, index })));
         let records =
             records.iter().zip(0..).map(|(item, index)| (item.name, ItemId::Record(RecordId { file, index })));
@@ -80,6 +81,9 @@ struct Outliner<'a> {
     family: &'a Family,
     file: FileId,
     reader: Reader<'a>,
+    expander: Expander<'a>,
+    /// For each open `#if` group, whether it began inside a declaration.
+    splitting: Vec<bool>,
     outline: Outline,
     depth: usize,
 }
@@ -92,59 +96,6 @@ struct Scope {
     is_private: bool,
     /// Inside an anonymous namespace or a function.
     is_internal: bool,
-}
-
-/// The tokens of the declaration being read. A pair of braces stands for all that it holds.
-#[derive(Default)]
-struct Pending<'a> {
-    tokens: Vec<Token<'a>>,
-    parentheses: usize,
-    /// Braces from here on are part of a value.
-    in_value: bool,
-}
-
-impl<'a> Pending<'a> {
-    fn push(&mut self, token: Token<'a>) {
-        match token.text {
-            "(" => self.parentheses += 1,
-            ")" => self.parentheses = self.parentheses.saturating_sub(1),
-            _ => {}
-        }
-        if self.tokens.len() >= MAX_DECLARATION {
-            self.tokens.pop();
-        }
-        self.tokens.push(token);
-    }
-
-    fn clear(&mut self) {
-        self.tokens.clear();
-        (self.parentheses, self.in_value) = (0, false);
-    }
-
-    /// Leaves the keywords that came before a type's definition, and then a name for that type.
-    fn restart(&mut self, before: &[Token], ty: [&'a str; 2], at: Token<'a>) {
-        self.tokens.retain(|token| before.binary_search_by_key(&token.start, |kept| kept.start).is_ok());
-        self.tokens.extend(ty.map(|text| Token { text, class: Class::Word, ..at }));
-    }
-
-    /// Whether it is just `NAME` or `NAME(…)`, which on a line of its own needs no `;`.
-    fn is_macro_use(&self) -> bool {
-        match &self.tokens[..] {
-            [name] => looks_like_macro(name) && !super::vocabulary::is_decoration(name.text) && name.text != "__thread",
-            [name, open, .., close] => {
-                let mut depth = 0;
-                let mut closes = |token: &Token| {
-                    depth += i32::from(token.text == "(") - i32::from(token.text == ")");
-                    depth == 0
-                };
-                (open.text, close.text, self.parentheses) == ("(", ")", 0)
-                    && looks_like_macro(name)
-                    && !super::vocabulary::is_attribute(name.text)
-                    && self.tokens[1..].iter().position(&mut closes) == Some(self.tokens.len() - 2)
-            }
-            _ => false,
-        }
-    }
 }
 
 impl<'a> Outliner<'a> {
@@ -166,30 +117,43 @@ impl<'a> Outliner<'a> {
         let mut pending = Pending::default();
         while let Some(token) = self.reader.next() {
             match (token.class, token.text) {
-                (Class::Directive | Class::If | Class::Endif, _) => {}
-                // Arms that split a declaration are alternatives for a part of it.
-                (Class::Elif | Class::Else, _) if pending.tokens.is_empty() || pending.is_macro_use() => {
-                    pending.clear()
+                (Class::Directive, _) => {}
+                (Class::If, _) => self.splitting.push(!pending.tokens.is_empty() && !pending.is_macro_use()),
+                (Class::Endif, _) => drop(self.splitting.pop()),
+                (Class::Elif | Class::Else, _) => {
+                    if self.splitting.last() == Some(&false) && (pending.tokens.is_empty() || pending.is_macro_use()) {
+                        pending.clear();
+                    } else {
+                        // Arms that split a declaration are alternatives for a part of it.
+                        self.reader.skip_arms();
+                        self.splitting.pop();
+                    }
                 }
-                (Class::Elif | Class::Else, _) => self.reader.skip_arms(),
                 (_, "}") => return Ok(Some(token)),
                 (_, ";") => {
-                    self.declaration(&mut pending.tokens, scope);
+                    self.declarations(&pending.tokens, scope);
                     pending.clear();
                 }
                 (_, "{") => self.braces(token, &mut pending, scope)?,
                 (_, ":")
-                    if pending
-                        .tokens
-                        .last()
-                        .is_some_and(|last| matches!(last.text, "public" | "protected" | "private")) =>
+                    if pending.tokens.last().is_some_and(|last| {
+                        matches!(last.text, "public" | "protected" | "private")
+                            || pending.is_macro_use() && pending.tokens.len() == 1
+                    }) =>
                 {
                     scope.is_private = pending.tokens.pop().is_some_and(|last| last.text == "private");
                     pending.clear();
                 }
                 _ => {
                     let starts_anew = token.starts_line && (token.is_word() || token.text == "~");
-                    if starts_anew && !matches!(token.text, "noexcept" | "try") && pending.is_macro_use() {
+                    if starts_anew
+                        && !matches!(token.text, "noexcept" | "try")
+                        && pending.is_macro_use()
+                        && !self.is_specifier(&pending.tokens)
+                    {
+                        if scope.record.is_some() {
+                            self.declarations(&pending.tokens, scope);
+                        }
                         pending.clear();
                     }
                     pending.push(token);
@@ -210,8 +174,9 @@ impl<'a> Outliner<'a> {
     }
 
     fn braces(&mut self, open: Token<'a>, pending: &mut Pending<'a>, scope: &Scope) -> Result<(), String> {
-        if pending.parentheses == 0 && !pending.in_value {
-            let mut tokens = pending.tokens.clone();
+        if pending.may_be_head() {
+            let mut tokens = self.head_tokens(&pending.tokens);
+            let never_returns = tokens.iter().any(|token| says_no_return(token.text));
             undecorate(&mut tokens);
             match Head::of(&tokens) {
                 Head::Namespace(names) => {
@@ -241,18 +206,55 @@ impl<'a> Outliner<'a> {
                 }
                 Head::Function(head) => {
                     let end = self.function_end(head.iter().any(|token| token.text == "try"));
-                    self.function(&pending.tokens, head, open.start..end, scope);
+                    let span = self.span(pending.tokens.first().unwrap_or(&open).start, end);
+                    self.function(head, span, open.start, never_returns, scope);
                     self.local_records(open.start..end, scope)?;
                     pending.clear();
                     return Ok(());
                 }
                 Head::Value => pending.in_value = true,
-                Head::MemberInitializer => {}
+                Head::Inner => {}
             }
         }
         pending.push(open);
         pending.push(self.skip_braces());
         Ok(())
+    }
+
+    /// `None` if the macros cannot be expanded within their bounds.
+    fn expanded(&mut self, written: &[Token<'a>]) -> Option<Vec<Token<'a>>> {
+        // A value is expanded with its body, if that is ever wanted.
+        let value = written.iter().position(|token| matches!(token.text, "=" | "{" | ":")).unwrap_or(written.len());
+        let mut tokens = self.expander.run(written[..value].to_vec()).ok()?;
+        tokens.extend(&written[value..]);
+        Some(tokens)
+    }
+
+    /// Whether a macro on a line of its own belongs to the declaration below, as `static inline` would.
+    fn is_specifier(&mut self, written: &[Token<'a>]) -> bool {
+        let is_keyword =
+            |token: &Token| matches!(token.text, "static" | "thread_local" | "__thread") || says_no_return(token.text);
+        let tokens = self.expanded(written).unwrap_or_default();
+        tokens.iter().any(is_keyword) && !tokens.iter().any(|token| matches!(token.text, ";" | "{"))
+    }
+
+    /// What a `{` follows. A macro may declare other things first, and those are left out.
+    fn head_tokens(&mut self, written: &[Token<'a>]) -> Vec<Token<'a>> {
+        let is_test = written.first().is_some_and(|first| heads_test(first.text));
+        let Some(mut tokens) = (!is_test).then(|| self.expanded(written)).flatten() else { return written.to_vec() };
+        let last_break = tokens.iter().rposition(|token| matches!(token.text, ";" | "{" | "}") && !token.is_written());
+        tokens.drain(..last_break.map_or(0, |at| at + 1));
+        if tokens.is_empty() { written.to_vec() } else { tokens }
+    }
+
+    /// What a `;` ends, which macros may make several declarations.
+    fn declarations(&mut self, written: &[Token<'a>], scope: &Scope) {
+        let has_body = |tokens: &Vec<Token>| tokens.iter().any(|token| token.text == "{" && !token.is_written());
+        let mut tokens = self.expanded(written).filter(|tokens| !has_body(tokens)).unwrap_or_else(|| written.to_vec());
+        undecorate(&mut tokens);
+        for declaration in tokens.split(|token| token.text == ";") {
+            self.declaration(declaration, scope);
+        }
     }
 
     fn function_end(&mut self, has_handlers: bool) -> u32 {
@@ -262,77 +264,5 @@ impl<'a> Outliner<'a> {
             end = self.skip_braces().end;
         }
         end
-    }
-
-    /// Reads a record's members, and returns its name.
-    fn record(&mut self, head: &head::RecordHead, scope: &Scope) -> Result<Name, String> {
-        let mut after = self.reader.clone();
-        let declared = head
-            .path
-            .is_none()
-            .then(|| after.skip_braces().and_then(|_| after.find(|token| token.class != Class::Directive)))
-            .flatten();
-        if let Some(record) = scope.record.filter(|_| declared.is_some_and(|next| next.text == ";")) {
-            // The members of an anonymous struct or union are those of the record around it.
-            self.inner_scope(scope.clone())?;
-            return Ok(self.outline.items.records[record].name);
-        }
-        let is_typedef = head.before.iter().any(|token| token.text == "typedef");
-        let (name, written) = match (head.path, declared) {
-            (Some(path), _) => (path.name(), path.last[0]),
-            (None, Some(next)) if is_typedef && next.is_word() && !next.text.starts_with("__") => {
-                (next.text.into(), next)
-            }
-            _ => (super::declarator::unnamed_record(head.keyword), *head.keyword),
-        };
-        let mut path = scope.path.clone();
-        path.extend(head.path.iter().flat_map(|path| path.scope()));
-        let index = self.outline.items.records.len();
-        self.outline.items.records.push(Record {
-            name,
-            scope: path.clone(),
-            bases: head.bases(),
-            copying: Copying::Implicit,
-            name_span: self.span(written.start, written.end),
-            ..Record::default()
-        });
-        path.push(name);
-        let is_private = head.keyword.text == "class";
-        let close =
-            self.inner_scope(Scope { path, record: Some(index), is_private, is_internal: scope.is_internal })?;
-        self.outline.items.records[index].span = self.span(head.keyword.start, close.end);
-        Ok(name)
-    }
-
-    /// Scope guards are often classes written inside a function.
-    fn local_records(&mut self, body: Range<u32>, scope: &Scope) -> Result<(), String> {
-        let text = &self.family.sources.get(self.file).text[body.start as usize..body.end as usize];
-        let may_define = |at: usize| {
-            let mut rest = text[at..].bytes().take(200).skip_while(|byte| !b"{;()=*&>,".contains(byte));
-            rest.next() == Some(b'{')
-        };
-        if !["struct", "class"].iter().any(|keyword| occurrences(text, keyword).any(may_define)) {
-            return Ok(());
-        }
-        let outer = std::mem::replace(&mut self.reader, self.family.reader(self.file, body.start));
-        let scope = Scope { path: scope.path.clone(), is_internal: true, ..Scope::default() };
-        let mut statement: Vec<Token> = Vec::new();
-        while let Some(token) = self.reader.next().filter(|token| token.start < body.end) {
-            if token.text == "{"
-                && Cursor::new(&statement).find(|token| matches!(token.text, "struct" | "class")).is_some()
-            {
-                undecorate(&mut statement);
-                if let Head::Record(head) = Head::of(&statement) {
-                    self.record(&head, &scope)?;
-                }
-            }
-            match token.text {
-                "{" | "}" | ";" => statement.clear(),
-                _ if token.is_conditional() || token.class == Class::Directive => {}
-                _ => statement.push(token),
-            }
-        }
-        self.reader = outer;
-        Ok(())
     }
 }

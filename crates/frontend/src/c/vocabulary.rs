@@ -120,6 +120,12 @@ pub(super) fn is_never_expanded(word: &str) -> bool {
                 | "true"
                 | "false"
                 | "assert"
+                | "malloc"
+                | "calloc"
+                | "realloc"
+                | "free"
+                | "exit"
+                | "abort"
                 | "const"
                 | "constexpr"
                 | "static"
@@ -143,10 +149,22 @@ pub(super) fn is_never_expanded(word: &str) -> bool {
         )
 }
 
-/// `LIB_EXPORT` or `__my_attribute`, but not the `T` or `T1` of a template.
+/// `LIB_EXPORT`, `Py_BEGIN_THREADS` or `__my_attribute`, but not the `T` or `T1` of a template.
 pub(super) fn looks_like_macro(token: &Token) -> bool {
-    let word = token.text;
-    token.is_word() && word.len() > 2 && (word.starts_with("__") || !word.bytes().any(|byte| byte.is_ascii_lowercase()))
+    let word = token.text.as_bytes();
+    let is_upper = |part: &[u8]| !part.iter().any(u8::is_ascii_lowercase);
+    token.is_word()
+        && word.len() > 2
+        && (word.starts_with(b"__") || is_upper(word) || (word.len() > 8 && word[2] == b'_' && is_upper(&word[2..])))
+}
+
+/// `TEST`, `TEST_F`, `BOOST_AUTO_TEST_CASE` and their kin.
+pub(super) fn heads_test(word: &str) -> bool {
+    word.contains("TEST") && word.split('_').any(|part| matches!(part, "TEST" | "TESTCASE" | "UTEST"))
+}
+
+pub(super) fn says_no_return(word: &str) -> bool {
+    matches!(word, "noreturn" | "__noreturn__" | "_Noreturn") || word.ends_with("NORETURN")
 }
 
 /// An integer type or a vendor's handle, for which `T(x)` is a cast and constructs nothing.
@@ -177,11 +195,7 @@ pub(super) fn is_scalar_type(path: &str) -> bool {
 
 /// Whether `(word)` before `(`, `&` or `*` is more likely a cast than a variable or function.
 pub(super) fn looks_like_type(word: &str) -> bool {
-    is_scalar_type(word)
-        || word.ends_with("_t")
-        || word.ends_with("_h")
-        || word.ends_with("_type")
-        || word.starts_with("cl_")
+    is_scalar_type(word) || word.ends_with("_t")
 }
 
 /// Whether an unknown macro that heads a block repeats it.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gpulint_ir::{FileId, Name};
 use rustc_hash::FxHashMap;
 
-use super::Definition;
+use super::{Definition, Taste};
 use crate::c::Family;
 use crate::c::lexer::{Class, Lexer, Token};
 
@@ -17,17 +17,8 @@ const MAX_FUEL: usize = 8_000_000;
 const MAX_DEPTH: usize = 256;
 const MAX_PASTED_LENGTH: usize = 1024;
 
-pub(in crate::c) fn expand<'a>(
-    family: &'a Family,
-    file: FileId,
-    tokens: Vec<Token<'a>>,
-) -> Result<Vec<Token<'a>>, String> {
-    let fuel = (BASE_FUEL + FUEL_PER_TOKEN * tokens.len()).min(MAX_FUEL);
-    let mut expander = Expander { family, file, known: FxHashMap::default(), active: Vec::new(), fuel, depth: 0 };
-    expander.expand(tokens)
-}
-
-struct Expander<'a> {
+pub(in crate::c) struct Expander<'a> {
+    taste: Taste,
     family: &'a Family,
     file: FileId,
     /// By name, and by how many of this file's own lines about that name came before.
@@ -42,7 +33,21 @@ struct Expander<'a> {
 type Input<'a> = Vec<Token<'a>>;
 
 impl<'a> Expander<'a> {
+    pub(in crate::c) fn new(family: &'a Family, file: FileId, taste: Taste) -> Expander<'a> {
+        Expander { taste, family, file, known: FxHashMap::default(), active: Vec::new(), fuel: BASE_FUEL, depth: 0 }
+    }
+
+    /// Fuel that is left over carries to the next call, so that many calls have one bound between them.
+    pub(in crate::c) fn run(&mut self, tokens: Vec<Token<'a>>) -> Result<Vec<Token<'a>>, String> {
+        self.fuel = (self.fuel + FUEL_PER_TOKEN * tokens.len()).min(MAX_FUEL);
+        (self.depth, self.active) = (0, Vec::new());
+        self.expand(tokens)
+    }
+
     fn expand(&mut self, mut input: Vec<Token<'a>>) -> Result<Vec<Token<'a>>, String> {
+        if input.iter().all(|token| self.definition(token).is_none()) {
+            return Ok(input);
+        }
         let mut output = Vec::with_capacity(input.len());
         input.reverse();
         while let Some(mut token) = self.take(&mut input) {
@@ -66,13 +71,13 @@ impl<'a> Expander<'a> {
     }
 
     fn definition(&mut self, token: &Token<'a>) -> Option<Rc<Definition<'a>>> {
-        let (family, file) = (self.family, self.file);
+        let Expander { family, file, taste, .. } = *self;
         if !token.is_word() || token.spent || !family.macros.may_define(token.text) {
             return None;
         }
         let version =
             family.macros.sites(token.text).partition_point(|site| (site.file, site.start) < (file, token.start));
-        let find = || family.definition(token.text, file, token.start).map(Rc::new);
+        let find = || family.definition(token.text, file, token.start, taste).map(Rc::new);
         self.known.entry((token.text, version)).or_insert_with(find).clone()
     }
 
@@ -134,7 +139,7 @@ impl<'a> Expander<'a> {
         args: &[Vec<Token<'a>>],
         place: Token<'a>,
     ) -> Result<Vec<Token<'a>>, String> {
-        let placed = |token: &Token<'a>| Token { start: place.start, end: place.end, starts_line: false, ..*token };
+        let placed = |token: &Token<'a>| Token { start: place.start, end: place.end, ..*token };
         let body = without_options(definition, args.last().is_some_and(|rest| !rest.is_empty()));
         let mut expanded: Vec<Option<Vec<Token>>> = vec![None; args.len()];
         let mut output: Vec<Token> = Vec::with_capacity(body.len());
@@ -162,6 +167,9 @@ impl<'a> Expander<'a> {
                     output.extend(expanded[param].iter().flatten());
                 }
             }
+            if let Some(first) = output.get_mut(start) {
+                first.starts_line = token.starts_line;
+            }
             self.spend(output.len() - start)?;
             if !follows_paste {
                 operand = start;
@@ -171,10 +179,19 @@ impl<'a> Expander<'a> {
             } else if start > operand
                 && let Some(pasted) = output.get(start).and_then(|right| paste(&output[start - 1], right))
             {
-                output.splice(start - 1..=start, [placed(&pasted)]);
+                let joined = self.api_behind(pasted.text, &output[start - 1..=start]).unwrap_or(placed(&pasted));
+                output.splice(start - 1..=start, [Token { starts_line: output[start - 1].starts_line, ..joined }]);
             }
         }
         Ok(output)
+    }
+
+    /// `pfn_ ## cuMemCreate` names a pointer that the API function was loaded into, so it stays `cuMemCreate`.
+    fn api_behind(&self, pasted: &str, parts: &[Token<'a>]) -> Option<Token<'a>> {
+        let macros = &self.family.macros;
+        let api = parts.iter().find(|part| macros.is_reserved(part.text))?;
+        let extends_name = api.text == parts[0].text && !parts[1].text.starts_with('_');
+        (!extends_name && !macros.is_reserved(pasted) && !macros.may_define(pasted)).then_some(*api)
     }
 }
 

@@ -5,21 +5,20 @@ use gpulint_ir::{Alias, Copying, Field, Function, FunctionKind, Global, Name, St
 use super::head::without_template;
 use super::{Code, Outliner, Scope};
 use crate::c::cursor::{Cursor, Tokens, list};
-use crate::c::declarator::{Declarator, Path, Specifiers, type_of, undecorate};
-use crate::c::lexer::{Class, Token};
+use crate::c::declarator::{Declarator, Path, Specifiers, type_of};
+use crate::c::lexer::Class;
 use crate::c::vocabulary::{is_builtin_type, is_scalar_type, looks_like_macro};
 
 /// A longer initialiser is a table of data.
 const MAX_INITIALIZER_BYTES: u32 = 1 << 16;
 
 impl Outliner<'_> {
-    pub(super) fn declaration(&mut self, tokens: &mut Vec<Token>, scope: &Scope) {
-        undecorate(tokens);
+    pub(super) fn declaration(&mut self, tokens: Tokens, scope: &Scope) {
         let mut cursor = Cursor::new(without_template(tokens));
         if let Some(at) = cursor.find(|token| token.text == "using") {
             return self.using(&cursor.tokens[at + 1..], scope);
         }
-        if matches!(cursor.text(), "template" | "namespace" | "static_assert") {
+        if matches!(cursor.text(), "template" | "namespace" | "static_assert" | "concept") {
             return;
         }
         let Some(specifiers) = Specifiers::read(&mut cursor).filter(|specifiers| !specifiers.is_friend) else { return };
@@ -96,7 +95,7 @@ impl Outliner<'_> {
             });
         }
         let (Some(first), Some(last)) = (value.first(), value.last()) else { return };
-        if last.end.saturating_sub(first.start) > MAX_INITIALIZER_BYTES {
+        if !first.is_written() || last.end.saturating_sub(first.start) > MAX_INITIALIZER_BYTES {
             return;
         }
         self.outline.items.functions.push(Function {

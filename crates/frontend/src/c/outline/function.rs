@@ -1,20 +1,18 @@
 //! Function definitions, and what special members say about their class.
 
-use std::ops::Range;
-
-use gpulint_ir::{Copying, Function, FunctionKind, Name};
+use gpulint_ir::{Copying, Function, FunctionKind, Name, Span};
 
 use super::{Code, Outliner, Scope};
 use crate::c::cursor::{Cursor, Tokens, list};
 use crate::c::declarator::{Declarator, Specifiers, parameters, type_of};
 use crate::c::lexer::Token;
-use crate::c::vocabulary::looks_like_macro;
+use crate::c::vocabulary::{heads_test, looks_like_macro};
 
 impl Outliner<'_> {
-    /// `written` is `head` with its attributes and `template <…>`.
-    pub(super) fn function(&mut self, written: &[Token], head: Tokens, body: Range<u32>, scope: &Scope) {
+    /// `open` is where its `{` is.
+    pub(super) fn function(&mut self, head: Tokens, span: Span, open: u32, never_returns: bool, scope: &Scope) {
         let mut function = self.signature(head, scope).unwrap_or_else(|| {
-            let name_span = self.span(body.start, body.start + 1);
+            let name_span = self.span(open, open + 1);
             Function {
                 name: "$unnamed".into(),
                 scope: scope.path.clone(),
@@ -23,14 +21,11 @@ impl Outliner<'_> {
                 ..Function::default()
             }
         });
-        function.span = self.span(written.first().map_or(body.start, |first| first.start), body.end);
-        function.never_returns = written.iter().any(|token| {
-            matches!(token.text, "noreturn" | "__noreturn__" | "_Noreturn") || token.text.ends_with("NORETURN")
-        });
-        let start =
-            Cursor::new(head).find(|token| matches!(token.text, ":" | "try")).map_or(body.start, |at| head[at].start);
+        (function.span, function.never_returns) = (span, never_returns);
+        let starts_code = |token: &Token| matches!(token.text, ":" | "try") && token.is_written();
+        let start = Cursor::new(head).find(starts_code).map_or(open, |at| head[at].start);
         self.outline.items.functions.push(function);
-        self.outline.code.push(Code::Body(start..body.end));
+        self.outline.code.push(Code::Body(start..span.end));
     }
 
     fn signature(&mut self, head: Tokens, scope: &Scope) -> Option<Function> {
@@ -65,6 +60,10 @@ impl Outliner<'_> {
             _ => FunctionKind::Free,
         };
         if !specifiers.has_type && record != Some(name) && path.is_plain() && looks_like_macro(&path.last[0]) {
+            if let Some(params) = cursor.group("(") {
+                // `EXPORTED(name)(int x)`.
+                (function.params, function.variadic) = parameters(params);
+            }
             return Some(headed_by_macro(function, written_params));
         }
         self.note_special_member(&declarator, cursor.rest(), scope);
@@ -121,7 +120,7 @@ fn headed_by_macro(mut function: Function, arguments: Tokens) -> Function {
     let words: Vec<&str> =
         list(arguments).take(2).filter_map(|tokens| Some(tokens.last()?.text.trim_matches('"'))).collect();
     let heading = function.name;
-    function.is_test = heading.split('_').any(|part| matches!(part, "TEST" | "TESTCASE" | "UTEST" | "SCENARIO"));
+    function.is_test = heads_test(&heading);
     if function.is_test {
         function.params.clear();
     }

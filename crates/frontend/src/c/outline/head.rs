@@ -16,8 +16,8 @@ pub(in crate::c) enum Head<'t> {
     Enum(Tokens<'t>),
     /// Without any `template <…>`.
     Function(Tokens<'t>),
-    /// The `{` of `T() : a{0}`.
-    MemberInitializer,
+    /// Braces within a head, as in `T() : a{0}`.
+    Inner,
     Value,
 }
 
@@ -30,6 +30,9 @@ pub(in crate::c) struct RecordHead<'t> {
 
 impl<'t> Head<'t> {
     pub(in crate::c) fn of(tokens: Tokens<'t>) -> Head<'t> {
+        if matches!(tokens, [.., keyword] if keyword.text == "requires") || ends_with_requirements(tokens) {
+            return Head::Inner;
+        }
         let tokens = without_template(tokens);
         let mut cursor = Cursor::new(tokens);
         let (mut has_parentheses, mut has_initializers) = (false, false);
@@ -52,6 +55,7 @@ impl<'t> Head<'t> {
                     cursor.until(|token| token.text == "(");
                 }
                 "=" => return Head::Value,
+                "decltype" | "typeof" | "__typeof__" => drop(cursor.group("(")),
                 "(" => has_parentheses = true,
                 ":" => has_initializers = has_parentheses,
                 _ if token.is_word() => drop(cursor.angles()),
@@ -59,7 +63,7 @@ impl<'t> Head<'t> {
             }
         }
         match tokens {
-            [.., last] if has_initializers && (last.is_word() || last.text == ">") => Head::MemberInitializer,
+            [.., last] if has_initializers && (last.is_word() || last.text == ">") => Head::Inner,
             [.., keyword, language] if keyword.text == "extern" && language.class == Class::String => Head::Linkage,
             [only] if looks_like_macro(only) => Head::Linkage,
             [.., last] if last.text == "]" => Head::Value,
@@ -68,6 +72,14 @@ impl<'t> Head<'t> {
             _ => Head::Value,
         }
     }
+}
+
+/// `requires requires(T x)`, whose braces are not the body.
+fn ends_with_requirements(tokens: Tokens) -> bool {
+    let opens_last_group =
+        |(at, token): (usize, &Token)| token.text == "(" && at + token.width as usize + 1 == tokens.len();
+    let before = &tokens[..tokens.iter().enumerate().position(opens_last_group).unwrap_or(0)];
+    matches!(before, [.., first, second] if matches!(first.text, "requires" | "&&" | "||") && second.text == "requires")
 }
 
 /// What follows the last `template <…>`, which also drops any macro before it.
@@ -83,7 +95,10 @@ pub(super) fn without_template<'t>(tokens: Tokens<'t>) -> Tokens<'t> {
             }
             while matches!(cursor.text(), "requires" | "&&" | "||") {
                 cursor.skip();
-                if cursor.group("(").is_none() {
+                if cursor.eat("requires") {
+                    cursor.group("(");
+                    cursor.group("{");
+                } else if cursor.group("(").is_none() {
                     Path::read(&mut cursor, |_, _| true);
                 }
             }

@@ -49,12 +49,15 @@ impl Parser<'_> {
             }
             let is_prototype = params.is_some_and(are_parameters);
             cursor.at -= params.filter(|_| !is_prototype).map_or(0, |params| params.len() + 2);
-            while looks_like_macro(cursor.peek()) {
+            while looks_like_macro(cursor.peek()) || cursor.text() == "asm" {
                 cursor.skip();
                 cursor.group("(");
             }
             let value = self.initializer(cursor, &ty, span)?;
-            if !is_prototype && !specifiers.is_extern && !specifiers.is_typedef {
+            if self.family.macros.is_reserved(&path.name()) {
+                // A pointer to an extension function takes the function's name, and calls of it are calls of the API.
+                code.extend(value);
+            } else if !is_prototype && !specifiers.is_extern && !specifiers.is_typedef {
                 code.push(declare(path.name(), ty, specifiers.storage(), value, span));
             }
             if !cursor.eat(",") {

@@ -266,7 +266,10 @@ impl Parser<'_> {
             return nothing().at(span);
         }
         let mut cursor = Cursor::new(tokens);
-        if cursor.find(|token| token.text == ";").is_some() {
+        if cursor
+            .find(|token| matches!(token.text, ";" | "if" | "for" | "while" | "switch" | "try" | "return" | "goto"))
+            .is_some()
+        {
             return Kind::Block(self.statements(&mut cursor)).at(span);
         }
         match self.declaration(&mut cursor).filter(|_| cursor.is_done()) {

@@ -18,6 +18,9 @@ pub(super) fn takes_angles(inside: Tokens, after: Cursor) -> bool {
         after.text(),
         "(" | "::" | "{" | "<<<" | ")" | "," | ";" | "" | "?" | ":" | "==" | "!=" | "&&" | "||" | "..."
     );
+    let may_follow = may_follow || matches!(after.text(), "<" | "<=" | "|" | "/" | "%" | "^");
+    let is_variable_template =
+        || after.tokens.get(after.at.wrapping_sub(inside.len() + 3)).is_some_and(|name| name.text.ends_with("_v"));
     let mut cursor = Cursor::new(inside);
     while after.text() == "(" && !cursor.is_done() {
         let token = cursor.skip();
@@ -29,7 +32,7 @@ pub(super) fn takes_angles(inside: Tokens, after: Cursor) -> bool {
             return false;
         }
     }
-    may_follow
+    may_follow || (after.peek().class == Class::Punctuation && after.text() != ">" && is_variable_template())
 }
 
 impl Parser<'_> {
@@ -79,6 +82,14 @@ impl Parser<'_> {
                 }
                 nothing()
             }
+            "requires" if is_cpp && matches!(cursor.text(), "(" | "{") => {
+                cursor.group("(");
+                cursor.group("{");
+                nothing()
+            }
+            _ if word.ends_with("LAMBDA") && cursor.text() == "(" && cursor.skipped().text() == "{" => {
+                self.closure(cursor, Vec::new())?
+            }
             "static_cast" | "reinterpret_cast" | "const_cast" | "dynamic_cast" => {
                 cursor.angles()?;
                 return Some(self.whole(cursor.group("(")?));
@@ -93,7 +104,7 @@ impl Parser<'_> {
                 cursor.group("[");
                 Kind::Delete(Box::new(self.nested(|parser| parser.unary(cursor))?))
             }
-            _ if is_builtin_type(word) || matches!(word, "typename" | "decltype") => {
+            _ if is_builtin_type(word) || (is_cpp && matches!(word, "typename" | "decltype")) => {
                 *cursor = start;
                 let ty = Specifiers::read_type(cursor)
                     .map(|found| found.ty)
@@ -178,15 +189,25 @@ impl Parser<'_> {
     /// Whether `(name)` is a cast, where it could also be a function or the left of an operator.
     fn is_cast(&self, ty: &Type, mut after: Cursor) -> bool {
         let name = ty.base_name();
-        if ty.array || after.text() == "[" {
-            return false;
-        }
-        match after.group("(") {
-            Some(arguments) if list(arguments).take(2).count() != 1 => is_scalar_type(name) && !arguments.is_empty(),
-            Some(_) if !looks_like_type(name) => {
-                !self.family.macros.is_reserved(name) && name.starts_with(char::is_uppercase)
+        let (close, next, operand) = (after.previous(), after.peek(), after.ahead(1));
+        let could_be_type = looks_like_type(name)
+            || name.starts_with(char::is_uppercase)
+            || name.starts_with("cl_")
+            || name.ends_with("_h")
+            || name.ends_with("_type");
+        match next.text {
+            _ if ty.array => false,
+            "[" => false,
+            "::" => true,
+            "++" | "--" => operand.is_word(),
+            "(" => {
+                let has_one_argument = list(after.group("(").unwrap_or_default()).take(2).count() == 1;
+                after.text() == "{"
+                    || is_scalar_type(name)
+                    || (has_one_argument && could_be_type && !self.family.macros.is_reserved(name))
             }
-            _ => looks_like_type(name) || after.text() == "::",
+            // `(T)&x` is written without spaces, and `(A) & b` with them.
+            _ => looks_like_type(name) || (could_be_type && next.end == operand.start && close.is_written()),
         }
     }
 
@@ -216,6 +237,11 @@ impl Parser<'_> {
                 code.push(Kind::Declare { name: name.text.into(), ty, storage: Storage::Automatic, value }.at(span));
             }
         }
+        self.closure(cursor, code)
+    }
+
+    /// What follows a lambda's captures. `code` declares those that have values, as if made when it starts.
+    fn closure(&mut self, cursor: &mut Cursor, mut code: Vec<Expr>) -> Option<Kind> {
         while looks_like_macro(cursor.peek()) {
             cursor.skip();
         }
@@ -227,9 +253,7 @@ impl Parser<'_> {
             }
         }
         let start = cursor.at;
-        let statements = self.statements(&mut Cursor::new(cursor.group("{")?));
-        // Captured values are taken to be made as the closure starts, so that their names stay inside it.
-        code.extend(statements);
+        code.extend(self.statements(&mut Cursor::new(cursor.group("{")?)));
         Some(Kind::Closure(Box::new(Callable { params, body: Kind::Block(code).at(self.span(cursor.since(start))) })))
     }
 

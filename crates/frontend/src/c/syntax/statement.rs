@@ -308,7 +308,8 @@ impl Parser<'_> {
                     || (next.is_word() && (next.starts_line || after.ahead(1).text == "("))
             }
             None => {
-                looks_like_macro(name) && (begins_statement || next.text == "{" || (next.is_word() && next.starts_line))
+                (begins_statement && next.text != "sizeof")
+                    || (looks_like_macro(name) && (next.text == "{" || (next.is_word() && next.starts_line)))
             }
         };
         if !stands_alone {

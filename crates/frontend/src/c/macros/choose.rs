@@ -1,0 +1,113 @@
+//! Which of a name's definitions a use means.
+
+use gpulint_ir::FileId;
+
+use super::{Definition, Site, defined_name};
+use crate::c::Family;
+use crate::c::lexer::{Lexer, Token, split_directive};
+use crate::c::vocabulary::is_scalar_type;
+
+/// What to prefer among definitions that only a build could choose between, once GPU work is equal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::c) enum Taste {
+    /// The one that does the most, so that a check's failing path is seen.
+    Code,
+    /// The plainest that is not empty, so that a profiling wrapper renames no function.
+    Declarations,
+}
+
+impl Family {
+    /// The definition that `name` has at an offset of a file.
+    pub(super) fn definition<'a>(
+        &'a self,
+        name: &'a str,
+        file: FileId,
+        at: u32,
+        taste: Taste,
+    ) -> Option<Definition<'a>> {
+        if let Some(value) = self.macros.given.get(name) {
+            return Some(Definition {
+                name,
+                params: None,
+                is_variadic: false,
+                body: Lexer::of_directive(value).collect(),
+            });
+        }
+        self.written_definition(name, file, at, taste).filter(|definition| !is_better_as_written(definition))
+    }
+
+    fn written_definition(&self, name: &str, file: FileId, at: u32, taste: Taste) -> Option<Definition<'_>> {
+        let sites = self.macros.sites(name);
+        let own = &sites[sites.partition_point(|site| site.file < file)..];
+        let before = &own[..own.partition_point(|site| site.file == file && site.start < at)];
+        if before.iter().rev().any(|&site| self.is_live(site, name)) {
+            return self.defined_by(before, name, taste);
+        }
+        let others = sites.chunk_by(|a, b| a.file == b.file).filter(|sites| sites[0].file != file);
+        let in_sight = others.clone().filter(|sites| self.includes.reaches(file, sites[0].file));
+        if let Some(found) = self.preferred(in_sight.filter_map(|sites| self.defined_by(sites, name, taste)), taste) {
+            return Some(found);
+        }
+        // Out of sight, `#define min(a, b)` or another program's `#define N 4` would do more harm than good.
+        if !name.bytes().any(|byte| byte.is_ascii_uppercase()) || name.len() < 4 {
+            return None;
+        }
+        let is_shared =
+            |other: FileId| self.is_header(other) || (self.is_header(file) && self.includes.reaches(other, file));
+        let mut elsewhere =
+            others.filter(|sites| is_shared(sites[0].file)).filter_map(|sites| self.defined_by(sites, name, taste));
+        let first = elsewhere.next().filter(|first| first.params.is_some() || first.body.iter().all(Token::is_word))?;
+        elsewhere.all(|other| first.agrees_with(&other)).then_some(first)
+    }
+
+    fn is_live(&self, site: Site, name: &str) -> bool {
+        self.layout(site.file).has_definition_at(site.start)
+            && defined_name(split_directive(self.line_at(site)).1) == name
+    }
+
+    /// What `name` is after these lines of one file: the preferred definition since the last `#undef`.
+    fn defined_by(&self, sites: &[Site], name: &str, taste: Taste) -> Option<Definition<'_>> {
+        /// Keeps a file that redefines one name over and over from taking quadratic time.
+        const MAX_ALTERNATIVES: usize = 32;
+        let live = sites.iter().rev().filter(|&&site| self.is_live(site, name)).take(MAX_ALTERNATIVES);
+        self.preferred(live.map_while(|&site| Definition::parse(self.line_at(site))), taste)
+    }
+
+    /// CUDA comes first so that `gpuMalloc` and `gpuFree` are of one vendor.
+    fn preferred<'a>(&self, definitions: impl Iterator<Item = Definition<'a>>, taste: Taste) -> Option<Definition<'a>> {
+        definitions.max_by_key(|definition| {
+            let names = |wanted: &dyn Fn(&Token) -> bool| definition.body.iter().any(wanted);
+            let is_api = |token: &Token| self.macros.is_reserved(token.text);
+            let is_cuda =
+                |token: &Token| token.text.starts_with("cuda") || (token.text.starts_with("cu") && is_api(token));
+            let runs_argument = names(&|token| definition.param(token).is_some());
+            let length = definition.body.len() as isize;
+            (
+                names(&is_cuda),
+                names(&is_api),
+                runs_argument,
+                length > 0,
+                if taste == Taste::Code { length } else { -length },
+            )
+        })
+    }
+}
+
+/// Whether expanding it would hide what the analyses know by name.
+fn is_better_as_written(definition: &Definition) -> bool {
+    let name = definition.name;
+    let tail = |word: &'_ str| word.trim_start_matches(char::is_lowercase).to_owned();
+    match &definition.body[..] {
+        // A port of CUDA's own names, such as `#define cudaSuccess hipSuccess`.
+        [target] if name.starts_with("cu") || name.starts_with("CU") => {
+            let same_constant =
+                name.split_once('_').is_some_and(|(_, rest)| matches!(rest, "SUCCESS" | "STATUS_SUCCESS"));
+            is_scalar_type(name) || same_constant || (name.starts_with("cu") && tail(name) == tail(target.text))
+        }
+        // A vendored GoogleTest hands its operands to library code, where the comparison is lost.
+        body if name.starts_with("ASSERT_") || name.starts_with("EXPECT_") => {
+            body.iter().any(|token| token.text.starts_with("GTEST_") || token.text.contains("_PRED_FORMAT"))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,79 @@
+//! Classes, structs and unions.
+
+use std::ops::Range;
+
+use gpulint_ir::{Name, Record};
+
+use super::head::RecordHead;
+use super::{Head, Outliner, Scope};
+use crate::c::declarator::{undecorate, unnamed_record};
+use crate::c::lexer::{Class, Token};
+use crate::words::occurrences;
+
+impl Outliner<'_> {
+    /// Reads a record's members, and returns its name.
+    pub(super) fn record(&mut self, head: &RecordHead, scope: &Scope) -> Result<Name, String> {
+        let mut after = self.reader.clone();
+        let declared = head
+            .path
+            .is_none()
+            .then(|| after.skip_braces().and_then(|_| after.find(|token| token.class != Class::Directive)))
+            .flatten();
+        if let Some(record) = scope.record.filter(|_| declared.is_some_and(|next| next.text == ";")) {
+            // The members of an anonymous struct or union are those of the record around it.
+            self.inner_scope(scope.clone())?;
+            return Ok(self.outline.items.records[record].name);
+        }
+        let is_typedef = head.before.iter().any(|token| token.text == "typedef");
+        let (name, written) = match (head.path, declared) {
+            (Some(path), _) => (path.name(), path.last[0]),
+            (None, Some(next)) if is_typedef && next.is_word() && !next.text.starts_with("__") => {
+                (next.text.into(), next)
+            }
+            _ => (unnamed_record(head.keyword), *head.keyword),
+        };
+        let mut path = scope.path.clone();
+        path.extend(head.path.iter().flat_map(|path| path.scope()));
+        let (index, name_span) = (self.outline.items.records.len(), self.span(written.start, written.end));
+        self.outline.items.records.push(Record {
+            name,
+            scope: path.clone(),
+            bases: head.bases(),
+            name_span,
+            ..Record::default()
+        });
+        path.push(name);
+        let is_private = head.keyword.text == "class";
+        let close =
+            self.inner_scope(Scope { path, record: Some(index), is_private, is_internal: scope.is_internal })?;
+        self.outline.items.records[index].span = self.span(head.keyword.start, close.end);
+        Ok(name)
+    }
+
+    /// Scope guards are often classes written inside a function.
+    pub(super) fn local_records(&mut self, body: Range<u32>, scope: &Scope) -> Result<(), String> {
+        let text = &self.family.sources.get(self.file).text[body.start as usize..body.end as usize];
+        let may_define = |at: usize| text[at..].bytes().take(200).find(|byte| b"{;()=*&,".contains(byte)) == Some(b'{');
+        if !["struct", "class"].iter().any(|keyword| occurrences(text, keyword).any(may_define)) {
+            return Ok(());
+        }
+        let outer = std::mem::replace(&mut self.reader, self.family.reader(self.file, body.start));
+        let scope = Scope { path: scope.path.clone(), is_internal: true, ..Scope::default() };
+        let mut statement: Vec<Token> = Vec::new();
+        while let Some(token) = self.reader.next().filter(|token| token.start < body.end) {
+            if token.text == "{" && statement.iter().any(|token| matches!(token.text, "struct" | "class")) {
+                undecorate(&mut statement);
+                if let Head::Record(head) = Head::of(&statement) {
+                    self.record(&head, &scope)?;
+                }
+            }
+            match token.text {
+                "{" | "}" | ";" => statement.clear(),
+                _ if token.is_conditional() || token.class == Class::Directive => {}
+                _ => statement.push(token),
+            }
+        }
+        self.reader = outer;
+        Ok(())
+    }
+}
