@@ -34,6 +34,12 @@ pub(crate) enum Command {
         #[arg(value_parser = RuleParser, hide_possible_values = true)]
         rule: RuleName,
     },
+    /// Run the language server on standard input and output
+    Lsp {
+        /// Accepted because many clients pass it
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Look inside gpulint; the output may change in any release

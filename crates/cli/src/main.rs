@@ -11,6 +11,7 @@ mod diagnostic;
 mod files;
 mod fingerprint;
 mod fix;
+mod lsp;
 mod paths;
 mod report;
 mod rules;
@@ -70,6 +71,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Trace(args) => trace::run(args),
         Command::Rules => commands::rules::list(),
         Command::Explain { rule } => commands::rules::explain(rule),
+        Command::Lsp { .. } => lsp::serve(),
         Command::Completions { shell } => commands::completions(shell),
         Command::Debug(command) => commands::debug::run(&command),
     };

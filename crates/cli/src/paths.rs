@@ -3,6 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
 pub(crate) static WORKING_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| dunce::canonicalize(".").unwrap_or_default());
 
 /// The way from `base` to `path`, with `/`. Both are canonical.
@@ -30,4 +34,9 @@ pub(crate) fn repository(folder: &Path) -> Option<&Path> {
 /// A `/`-separated path, then each folder above it, and last the empty path.
 pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| &path[..path.rfind('/').unwrap_or(0)]))
+}
+
+/// A `/`-separated path as part of a URI.
+pub(crate) fn percent_encoded(path: &str) -> String {
+    utf8_percent_encode(path, ESCAPED_IN_URI).to_string()
 }

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use gpulint_analysis::Rule;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{CHECKOUT, Report, checkout_path};
@@ -19,8 +18,6 @@ const MAX_RESULTS: usize = 5000;
 
 /// GitHub keeps 100 locations of a result, and the primary one counts.
 const MAX_RELATED: usize = 99;
-
-const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) fn log(report: &Report) -> Value {
     let mut kept: Vec<&Diagnostic> = report.diagnostics.iter().collect();
@@ -145,7 +142,7 @@ fn physical(location: &Location) -> Value {
 }
 
 fn artifact(path: &str) -> Value {
-    json!({ "uri": utf8_percent_encode(path, ESCAPED_IN_URI).to_string() })
+    json!({ "uri": paths::percent_encoded(path) })
 }
 
 fn region(location: &Location) -> Value {

@@ -1,0 +1,220 @@
+//! The language server: one synchronous loop that checks when the editor falls quiet.
+
+mod actions;
+mod convert;
+mod projects;
+mod transport;
+mod uri;
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use gen_lsp_types as lsp;
+use lsp_server::{ErrorCode, Message, Notification, Request, Response};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{Status, terminal};
+use projects::Projects;
+use transport::Incoming;
+
+const DEBOUNCE: Duration = Duration::from_millis(150);
+
+const WATCHED: &str = "**/*.{c,cc,cpp,cxx,h,hh,hpp,hxx,inl,ipp,tpp,cu,cuh,hip,py,rs,toml,json,jsonl,gitignore}";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Starting,
+    Running,
+    ShutDown,
+}
+
+struct Server {
+    phase: Phase,
+    projects: Projects,
+    client_watches_files: bool,
+    debounce: Duration,
+    /// When the next check is due.
+    due: Option<Instant>,
+    /// Whether a check has finished since diagnostics were last sent.
+    unpublished: bool,
+    /// The files that the editor holds diagnostics for.
+    marked: BTreeSet<String>,
+}
+
+pub(crate) fn serve() -> Result<Status> {
+    crate::start_threads()?;
+    let incoming = transport::listen();
+    let mut server = Server {
+        phase: Phase::Starting,
+        projects: Projects::default(),
+        client_watches_files: false,
+        debounce: DEBOUNCE,
+        due: None,
+        unpublished: false,
+        marked: BTreeSet::new(),
+    };
+    loop {
+        // Results wait until the messages that came during their check are read, since an edit makes them stale.
+        let next = match server.due.or(server.unpublished.then(Instant::now)) {
+            Some(due) => incoming.recv_timeout(due.saturating_duration_since(Instant::now())),
+            None => incoming.recv().map_err(RecvTimeoutError::from),
+        };
+        match next {
+            Ok(Incoming::Message(Message::Request(request))) => server.answer(request)?,
+            Ok(Incoming::Message(Message::Notification(note))) if note.method == "exit" => break,
+            Ok(Incoming::Message(Message::Notification(note))) => server.hear(note),
+            Ok(Incoming::Message(Message::Response(_))) => {}
+            Ok(Incoming::Malformed(code, reason)) => transport::reject(code, &reason)?,
+            Err(RecvTimeoutError::Timeout) if server.due.is_some() => server.check()?,
+            Err(RecvTimeoutError::Timeout) => server.publish()?,
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    // The protocol asks for 1 when the client did not shut the server down.
+    Ok(if server.phase == Phase::ShutDown { Status::Clean } else { Status::Findings })
+}
+
+impl Server {
+    fn answer(&mut self, Request { id, method, params }: Request) -> Result<()> {
+        let refuse = |code: ErrorCode, reason: &str| Err((code, reason.to_owned()));
+        let invalid = |error: anyhow::Error| (ErrorCode::InvalidParams, format!("{error:#}"));
+        let result = match (self.phase, method.as_str()) {
+            (Phase::Starting, "initialize") => Ok(self.initialize(&params)),
+            (Phase::Starting, _) => refuse(ErrorCode::ServerNotInitialized, "initialize comes first"),
+            (Phase::ShutDown, _) => refuse(ErrorCode::InvalidRequest, "the server is shut down"),
+            (_, "initialize") => refuse(ErrorCode::InvalidRequest, "the server is already initialized"),
+            (_, "shutdown") => {
+                (self.phase, self.due, self.unpublished) = (Phase::ShutDown, None, false);
+                Ok(Value::Null)
+            }
+            (_, "textDocument/codeAction") => {
+                self.check()?;
+                parse(params).map(|params| json!(actions::code_actions(&self.projects, &params))).map_err(invalid)
+            }
+            (_, "textDocument/hover") => {
+                self.check()?;
+                parse(params).map(|params| json!(actions::hover(&self.projects, &params))).map_err(invalid)
+            }
+            _ => refuse(ErrorCode::MethodNotFound, &format!("no method {method}")),
+        };
+        transport::send(match result {
+            Ok(result) => Response::new_ok(id, result),
+            Err((code, reason)) => Response::new_err(id, code as i32, reason),
+        })
+    }
+
+    /// Reads only the keys that matter, so that a client's quirks elsewhere cannot stop the server.
+    fn initialize(&mut self, params: &Value) -> Value {
+        self.phase = Phase::Running;
+        let folders = params["workspaceFolders"].as_array().into_iter().flatten().map(|folder| &folder["uri"]);
+        for folder in folders.chain([&params["rootUri"]]).filter_map(Value::as_str) {
+            self.projects.add_folder(folder);
+        }
+        self.configure(&params["initializationOptions"]);
+        let watching = &params["capabilities"]["workspace"]["didChangeWatchedFiles"];
+        self.client_watches_files = watching["dynamicRegistration"] == true;
+        json!({
+            "serverInfo": { "name": "gpulint", "version": env!("CARGO_PKG_VERSION") },
+            "capabilities": {
+                "positionEncoding": "utf-16",
+                "textDocumentSync": { "openClose": true, "change": 1, "save": true },
+                "codeActionProvider": { "codeActionKinds": ["quickfix"] },
+                "hoverProvider": true,
+                "workspace": { "workspaceFolders": { "supported": true, "changeNotifications": true } },
+            },
+        })
+    }
+
+    /// A key that is absent keeps its value.
+    fn configure(&mut self, settings: &Value) {
+        let settings = settings.get("gpulint").unwrap_or(settings);
+        if let Some(milliseconds) = settings["debounce"].as_u64() {
+            self.debounce = Duration::from_millis(milliseconds.min(60_000));
+        }
+        if let Some(pedantic) = settings["pedantic"].as_bool() {
+            self.projects.set_pedantic(pedantic);
+        }
+    }
+
+    fn hear(&mut self, Notification { method, params }: Notification) {
+        if self.phase == Phase::Running
+            && let Err(error) = self.apply(&method, params)
+        {
+            terminal::warn(format_args!("ignored {method}: {error:#}"));
+        }
+    }
+
+    fn apply(&mut self, method: &str, params: Value) -> Result<()> {
+        match method {
+            "initialized" if self.client_watches_files => return watch_files(),
+            "textDocument/didChange" => {
+                let params: lsp::DidChangeTextDocumentParams = parse(params)?;
+                let document = params.text_document;
+                self.projects.edit(&document.text_document_identifier.uri.0, document.version, params.content_changes)?;
+                self.due = Some(Instant::now() + self.debounce);
+                return Ok(());
+            }
+            "textDocument/didOpen" => self.projects.open(parse::<lsp::DidOpenTextDocumentParams>(params)?.text_document),
+            "textDocument/didClose" => {
+                self.projects.close(&parse::<lsp::DidCloseTextDocumentParams>(params)?.text_document.uri.0);
+            }
+            "workspace/didChangeConfiguration" => self.configure(&params["settings"]),
+            "workspace/didChangeWorkspaceFolders" => {
+                let event = parse::<lsp::DidChangeWorkspaceFoldersParams>(params)?.event;
+                event.removed.iter().for_each(|folder| self.projects.remove_folder(&folder.uri.0));
+                event.added.iter().for_each(|folder| self.projects.add_folder(&folder.uri.0));
+            }
+            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {}
+            _ => return Ok(()),
+        }
+        // Not every client watches files, so each of these is also a cue to look at the disk again.
+        self.projects.forget_disk();
+        // A build's stream of changed files must not put the check off for ever.
+        self.due.get_or_insert(Instant::now() + self.debounce);
+        Ok(())
+    }
+
+    fn check(&mut self) -> Result<()> {
+        if self.due.take().is_none() {
+            return Ok(());
+        }
+        self.unpublished = true;
+        let complaints = catch_unwind(AssertUnwindSafe(|| self.projects.check()));
+        for message in complaints.unwrap_or_else(|panic| vec![crate::panic_error(&*panic).to_string()]) {
+            let params = lsp::ShowMessageParams { kind: lsp::MessageType::Error, message: format!("gpulint: {message}") };
+            transport::send(Notification::new("window/showMessage".into(), params))?;
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        self.unpublished = false;
+        let mut by_uri = convert::by_uri(&self.projects);
+        let marked = by_uri.iter().filter(|(_, found)| !found.is_empty()).map(|(uri, _)| uri.clone()).collect();
+        for uri in std::mem::replace(&mut self.marked, marked) {
+            by_uri.entry(uri).or_default();
+        }
+        by_uri.into_iter().try_for_each(|(uri, diagnostics)| {
+            let version = self.projects.document(&uri).map(|document| document.version);
+            let params = lsp::PublishDiagnosticsParams { uri: lsp::Uri(uri), version, diagnostics };
+            transport::send(Notification::new("textDocument/publishDiagnostics".into(), params))
+        })
+    }
+}
+
+fn watch_files() -> Result<()> {
+    let registration = json!({
+        "id": "files",
+        "method": "workspace/didChangeWatchedFiles",
+        "registerOptions": { "watchers": [{ "globPattern": WATCHED }] },
+    });
+    transport::send(Request::new(1.into(), "client/registerCapability".into(), json!({ "registrations": [registration] })))
+}
+
+fn parse<T: DeserializeOwned>(params: Value) -> Result<T> {
+    serde_json::from_value(params).context("bad parameters")
+}

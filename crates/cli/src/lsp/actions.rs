@@ -1,0 +1,81 @@
+//! What the editor can ask about a finding: its explanation, its cure and its suppression.
+
+use std::collections::HashMap;
+
+use gen_lsp_types as lsp;
+use gpulint_ir::Language;
+
+use super::convert;
+use super::projects::Projects;
+use crate::diagnostic::{Diagnostic, Edit, Fix, Location};
+use crate::suppress::{MARKER, UNUSED_SUPPRESSION};
+
+pub(super) fn hover(projects: &Projects, params: &lsp::HoverParams) -> Option<lsp::Hover> {
+    let lsp::TextDocumentPositionParams { text_document, position } = &params.text_document_position_params;
+    let at = (position.line, position.character);
+    let (found, range) = findings_in(projects, &text_document.uri).find(|(_, lsp::Range { start, end })| {
+        (start.line, start.character) <= at && at <= (end.line, end.character)
+    })?;
+    let cost = found.cost.as_ref().map(|cost| format!("**Cost:** {cost}\n\n")).unwrap_or_default();
+    let value = format!("**Help:** {}\n\n{cost}{}", found.help, found.rule.page);
+    let contents = lsp::Contents::MarkupContent(lsp::MarkupContent { kind: lsp::MarkupKind::Markdown, value });
+    Some(lsp::Hover { contents, range: Some(range) })
+}
+
+/// For the findings on the range's lines, since terminal editors ask from wherever the cursor is.
+pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) -> Vec<lsp::CodeAction> {
+    let uri = &params.text_document.uri;
+    let wanted = params.context.only.as_ref().is_none_or(|kinds| kinds.contains(&lsp::CodeActionKind::QuickFix));
+    let Some(document) = projects.document(&uri.0).filter(|document| wanted && !document.is_behind) else {
+        return Vec::new();
+    };
+    let line_end = if document.text.contains("\r\n") { "\r\n" } else { "\n" };
+    let action = |found: &Diagnostic, fix: &Fix, is_preferred: bool| {
+        let mut changes: HashMap<lsp::Uri, Vec<lsp::TextEdit>> = HashMap::new();
+        for edit in &fix.edits {
+            let lsp::Location { uri, range } = convert::location(projects, &edit.location);
+            changes.entry(uri).or_default().push(lsp::TextEdit { range, new_text: edit.text.replace('\n', line_end) });
+        }
+        lsp::CodeAction {
+            title: fix.title.clone(),
+            kind: Some(lsp::CodeActionKind::QuickFix),
+            diagnostics: Some(vec![convert::diagnostic(projects, found)]),
+            is_preferred: Some(is_preferred),
+            edit: Some(lsp::WorkspaceEdit { changes: Some(changes), ..Default::default() }),
+            ..Default::default()
+        }
+    };
+    let mut actions = Vec::new();
+    for (found, range) in findings_in(projects, uri) {
+        if range.start.line <= params.range.end.line && params.range.start.line <= range.end.line {
+            actions.extend(found.fix.iter().map(|fix| action(found, fix, true)));
+            actions.extend(suppression(found).map(|fix| action(found, &fix, false)));
+        }
+    }
+    actions
+}
+
+fn findings_in<'a>(projects: &'a Projects, uri: &'a lsp::Uri) -> impl Iterator<Item = (&'a Diagnostic, lsp::Range)> {
+    let located = projects.diagnostics().map(|found| (found, convert::location(projects, &found.location)));
+    located.filter(move |(_, location)| location.uri == *uri).map(|(found, location)| (found, location.range))
+}
+
+/// A comment on a line of its own, above the finding.
+fn suppression(found: &Diagnostic) -> Option<Fix> {
+    let (source, rule) = (&found.location.source, found.rule.name);
+    let line = source.line_range(source.line_index(found.location.range.start));
+    let code = &source.text[line.clone()];
+    let indent = &code[..code.len() - code.trim_start().len()];
+    let allow = format!("{MARKER} allow({rule}) TODO: give the reason");
+    let is_continued = source.text[..line.start].ends_with("\\\n");
+    let comment = match (source.language, is_continued) {
+        _ if rule == UNUSED_SUPPRESSION.name => return None,
+        (Language::Python, true) => return None,
+        (Language::Python, false) => format!("# {allow}"),
+        (Language::C, true) => format!("/* {allow} */ \\"),
+        (Language::C | Language::Rust, _) => format!("// {allow}"),
+    };
+    let location = Location { source: source.clone(), range: line.start..line.start };
+    let edits = vec![Edit { location, text: format!("{indent}{comment}\n") }];
+    Some(Fix { title: format!("Suppress {rule} on this line"), edits })
+}
