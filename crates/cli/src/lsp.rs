@@ -154,11 +154,17 @@ impl Server {
             "textDocument/didChange" => {
                 let params: lsp::DidChangeTextDocumentParams = parse(params)?;
                 let document = params.text_document;
-                self.projects.edit(&document.text_document_identifier.uri.0, document.version, params.content_changes)?;
+                self.projects.edit(
+                    &document.text_document_identifier.uri.0,
+                    document.version,
+                    params.content_changes,
+                )?;
                 self.due = Some(Instant::now() + self.debounce);
                 return Ok(());
             }
-            "textDocument/didOpen" => self.projects.open(parse::<lsp::DidOpenTextDocumentParams>(params)?.text_document),
+            "textDocument/didOpen" => {
+                self.projects.open(parse::<lsp::DidOpenTextDocumentParams>(params)?.text_document)
+            }
             "textDocument/didClose" => {
                 self.projects.close(&parse::<lsp::DidCloseTextDocumentParams>(params)?.text_document.uri.0);
             }
@@ -185,7 +191,8 @@ impl Server {
         self.unpublished = true;
         let complaints = catch_unwind(AssertUnwindSafe(|| self.projects.check()));
         for message in complaints.unwrap_or_else(|panic| vec![crate::panic_error(&*panic).to_string()]) {
-            let params = lsp::ShowMessageParams { kind: lsp::MessageType::Error, message: format!("gpulint: {message}") };
+            let params =
+                lsp::ShowMessageParams { kind: lsp::MessageType::Error, message: format!("gpulint: {message}") };
             transport::send(Notification::new("window/showMessage".into(), params))?;
         }
         Ok(())
@@ -212,7 +219,11 @@ fn watch_files() -> Result<()> {
         "method": "workspace/didChangeWatchedFiles",
         "registerOptions": { "watchers": [{ "globPattern": WATCHED }] },
     });
-    transport::send(Request::new(1.into(), "client/registerCapability".into(), json!({ "registrations": [registration] })))
+    transport::send(Request::new(
+        1.into(),
+        "client/registerCapability".into(),
+        json!({ "registrations": [registration] }),
+    ))
 }
 
 fn parse<T: DeserializeOwned>(params: Value) -> Result<T> {

@@ -40,7 +40,7 @@ impl Language {
     pub fn of_extension(extension: &str) -> Option<Language> {
         match extension {
             "c" | "C" | "cc" | "cpp" | "cxx" | "h" | "hh" | "hpp" | "hxx" | "inl" | "ipp" | "tpp" | "cu" | "cuh"
-            | "hip" => Some(Language::C),
+            | "hip" | "c++" | "h++" | "tcc" | "icc" | "txx" => Some(Language::C),
             "py" => Some(Language::Python),
             "rs" => Some(Language::Rust),
             _ => None,

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
+import { DidChangeConfigurationNotification, LanguageClient } from "vscode-languageclient/node";
 
 // By name and not by language, since VS Code has no language for HIP.
 const SOURCES = "**/*.{c,C,cc,cpp,cxx,c++,h,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cu,cuh,hip,py,rs}";
@@ -22,6 +22,8 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.workspace.onDidChangeConfiguration(async (change) => {
       if (change.affectsConfiguration("gpulint.path")) {
         await restart();
+      } else if (change.affectsConfiguration("gpulint")) {
+        await client?.sendNotification(DidChangeConfigurationNotification.type, { settings: settings() });
       }
     }),
   );
@@ -34,8 +36,12 @@ export async function deactivate(): Promise<void> {
   await running?.dispose();
 }
 
+function settings(): vscode.WorkspaceConfiguration {
+  return vscode.workspace.getConfiguration("gpulint");
+}
+
 async function start(outputChannel: vscode.LogOutputChannel): Promise<void> {
-  const command = vscode.workspace.getConfiguration("gpulint").get<string>("path") || "gpulint";
+  const command = settings().get<string>("path") || "gpulint";
   try {
     await promisify(execFile)(command, ["--version"]);
   } catch {
@@ -47,7 +53,7 @@ async function start(outputChannel: vscode.LogOutputChannel): Promise<void> {
     { command, args: ["lsp"] },
     {
       documentSelector: [{ scheme: "file", pattern: SOURCES }],
-      synchronize: { configurationSection: "gpulint" },
+      initializationOptions: settings,
       outputChannel,
     },
   );

@@ -77,7 +77,8 @@ impl Projects {
             match change {
                 Change::TextDocumentContentChangeWholeDocument(change) => document.text = change.text,
                 Change::TextDocumentContentChangePartial(change) => {
-                    let [start, end] = [change.range.start, change.range.end].map(|at| convert::offset(&document.text, at));
+                    let [start, end] =
+                        [change.range.start, change.range.end].map(|at| convert::offset(&document.text, at));
                     document.text.replace_range(start..end.max(start), &change.text);
                 }
             }
