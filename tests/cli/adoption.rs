@@ -1,0 +1,129 @@
+//! Baselines and `--since`, which let a project with old findings report only new ones.
+
+use std::fs;
+
+use crate::support::{LEAK, MISMATCH, NOTHING, Project, SPLIT, leak_in};
+
+const WRITE: [&str; 2] = ["check", "--write-baseline=old.jsonl"];
+const USE: [&str; 1] = ["--baseline=old.jsonl"];
+
+#[test]
+fn a_baseline_survives_moves_reformatting_and_edited_arguments() {
+    let project = Project::new(&[("a.cu", LEAK)]);
+    project.run(&WRITE).exits(0).says("Recorded 1 finding");
+    for call in ["cudaStreamCreate (\n  & stream /* out */\n)", "cudaStreamCreateWithFlags(&stream, 1)"] {
+        project.write("a.cu", format!("\n\n{}", LEAK.replace("cudaStreamCreate(&stream)", call)));
+        assert_eq!(project.found(&USE), NOTHING);
+    }
+}
+
+#[test]
+fn a_copy_of_an_old_bug_is_new() {
+    let project = Project::new(&[("a.cu", LEAK)]);
+    project.run(&WRITE).exits(0);
+    project.write("a.cu", leak_in("added") + LEAK);
+    assert_eq!(project.found(&USE), ["a.cu:3 unreleased-handle"]);
+    project.write("a.cu", LEAK.replace('}', "  { cudaStream_t stream; cudaStreamCreate(&stream); }\n}"));
+    assert_eq!(project.found(&USE), ["a.cu:5 unreleased-handle"]);
+}
+
+#[test]
+fn settings_can_name_a_baseline() {
+    let project = Project::new(&[("gpulint.toml", "baseline = 'old.jsonl'\n"), ("a.cu", LEAK)]);
+    project.run(&["check"]).exits(2).says("--write-baseline old.jsonl");
+    for _ in 0..2 {
+        project.run(&WRITE).exits(0);
+        project.run(&["check"]).exits(0).says("1 already known");
+    }
+}
+
+#[test]
+fn writing_from_a_partial_check_keeps_the_other_entries() {
+    let project = Project::new(&[("a.cu", LEAK), ("b.cu", MISMATCH)]);
+    project.run(&WRITE).says("Recorded 2");
+    project.write("a.cu", "");
+    project.run(&[&WRITE[..], &["--select=double-release"]].concat()).says("Recorded 2");
+    project.run(&[&WRITE[..], &["a.cu"]].concat()).says("Recorded 1");
+    assert_eq!(project.found(&USE), NOTHING);
+}
+
+#[test]
+fn branches_that_fix_different_findings_merge() {
+    let names = ["a", "b", "c"].map(|name| (format!("{name}.cu"), leak_in(name)));
+    let project = Project::in_git(&names.each_ref().map(|(name, text)| (name.as_str(), text.as_str())));
+    project.run(&WRITE).exits(0);
+    project.commit();
+    for (branch, file) in [("first", "a.cu"), ("second", "b.cu")] {
+        project.git(&["checkout", "-b", branch, "main"]);
+        project.write(file, "");
+        project.run(&WRITE).exits(0);
+        project.commit();
+    }
+    project.git(&["merge", "--no-edit", "first"]);
+    project.run(&["check", USE[0]]).exits(0).says("1 already known");
+}
+
+#[test]
+fn what_is_not_a_baseline_is_neither_trusted_nor_overwritten() {
+    let project = Project::new(&[("a.cu", LEAK)]);
+    for (text, complaint) in
+        [("notes\n", "not a gpulint baseline"), (r#"{"format":"gpulint-baseline","version":2}"#, "version 2")]
+    {
+        project.write("old.jsonl", text);
+        project.run(&["check", USE[0]]).exits(2).says(complaint);
+        project.run(&WRITE).exits(2).says(complaint);
+        assert_eq!(project.read("old.jsonl"), text);
+    }
+}
+
+#[test]
+fn a_conflicted_baseline_is_mended_by_writing_it_again() {
+    let project = Project::new(&[("a.cu", LEAK)]);
+    project.run(&WRITE).exits(0);
+    let good = project.read("old.jsonl");
+    project.write("old.jsonl", good.replacen('\n', "\n<<<<<<< HEAD\n", 1));
+    project.run(&["check", USE[0]]).exits(2).says("old.jsonl:2: an unresolved merge conflict");
+    project.run(&WRITE).exits(0);
+    assert_eq!(project.read("old.jsonl"), good);
+}
+
+#[test]
+fn since_reports_a_leak_on_a_line_that_the_change_did_not_touch() {
+    let project = Project::in_git(&[SPLIT[0], SPLIT[1], ("old.cu", LEAK)]);
+    project.write("drop.cpp", SPLIT[2].1.replace("cudaFree(a);", "cudaFree(a); cudaFree(b);"));
+    project.commit();
+    assert_eq!(project.found(&["--since=HEAD"]), NOTHING);
+    project.write("drop.cpp", SPLIT[2].1);
+    assert_eq!(project.found(&["--since=HEAD"]), ["make.cu:4 unreleased-field"]);
+}
+
+#[test]
+fn since_follows_renames_and_sees_untracked_files() {
+    let project = Project::in_git(&[("a.cu", LEAK), ("b.cu", MISMATCH)]);
+    project.git(&["mv", "a.cu", "moved.cu"]);
+    project.write("moved.cu", format!("\n{LEAK}"));
+    fs::rename(project.path("b.cu"), project.path("not yet added.cu")).unwrap();
+    project.write("new.cu", leak_in("added"));
+    assert_eq!(project.found(&["--since=main"]), ["new.cu:3 unreleased-handle"]);
+}
+
+#[test]
+fn since_compares_with_the_branch_point_in_a_project_below_the_top() {
+    let project = Project::in_git(&[("gpu/gpulint.toml", ""), ("gpu/a.cu", LEAK)]);
+    project.git(&["branch", "topic"]);
+    project.write("gpu/a.cu", "");
+    project.commit();
+    project.git(&["checkout", "topic"]);
+    project.write("gpu/a.cu", format!("{LEAK}{MISMATCH}"));
+    project.commit();
+    assert_eq!(project.found(&["--since=main", "gpu"]), ["gpu/a.cu:9 mismatched-release"]);
+}
+
+#[test]
+fn since_needs_a_commit() {
+    let project = Project::in_git(&[("a.cu", "")]);
+    project.run(&["check", "--since=absent"]).exits(2).says("no commit `absent`");
+    project.run(&["check", "--since=--all"]).exits(2).says("no commit `--all`");
+    fs::remove_dir_all(project.path(".git")).unwrap();
+    project.run(&["check", "--since=HEAD"]).exits(2).says("needs a git repository");
+}

@@ -1,0 +1,100 @@
+//! `gpulint.toml` and `[tool.gpulint]`.
+
+use crate::support::{LEAK, MISMATCH, NOTHING, Project, SPLIT, leak_in};
+
+#[test]
+fn rules_are_chosen_and_flags_override() {
+    let project = Project::new(&[("a.cu", LEAK), ("b.cu", MISMATCH)]);
+    project.write("gpulint.toml", "ignore = ['unreleased-handle']\n[severity]\nmismatched-release = 'note'\n");
+    assert_eq!(project.found(&[]), ["b.cu:4 mismatched-release"]);
+    assert_eq!(project.report(&[])["findings"][0]["severity"], "note");
+    assert_eq!(project.found(&["--select=unreleased-handle"]), ["a.cu:3 unreleased-handle"]);
+    assert_eq!(project.found(&["--ignore=mismatched-release"]), NOTHING);
+}
+
+#[test]
+fn pyproject_serves_when_there_is_no_gpulint_toml() {
+    let project = Project::new(&[("a.cu", LEAK), ("b.cu", MISMATCH)]);
+    project.write("pyproject.toml", "[project]\nname = 'x'\n[tool.gpulint]\nselect = ['mismatched-release']\n");
+    assert_eq!(project.found(&[]), ["b.cu:4 mismatched-release"]);
+    project.write("gpulint.toml", "select = ['unreleased-handle']\n");
+    assert_eq!(project.found(&[]), ["a.cu:3 unreleased-handle"]);
+}
+
+#[test]
+fn only_gpulints_part_of_pyproject_can_be_at_fault() {
+    let project = Project::new(&[("pyproject.toml", "[project\n"), ("a.cu", LEAK)]);
+    project.run(&["check"]).exits(1);
+    project.write("pyproject.toml", "[project]\n\n[tool.gpulint]\nselekt = []\n");
+    project.run(&["check"]).exits(2).says("pyproject.toml:4:1: unknown key `selekt`; did you mean `select`?");
+}
+
+#[test]
+fn excluded_files_stay_out_even_when_named() {
+    let project = Project::new(&[("gpulint.toml", "exclude = ['vendor/', '/top.cu', '*.gen.cu']\n")]);
+    for (index, path) in ["lib/vendor/x/a.cu", "top.cu", "lib/top.cu", "lib/a.gen.cu"].iter().enumerate() {
+        project.write(path, leak_in(&format!("f{index}")));
+    }
+    assert_eq!(project.found(&[]), ["lib/top.cu:3 unreleased-handle"]);
+    assert_eq!(project.found(&["lib/vendor/x/a.cu", "top.cu"]), NOTHING);
+}
+
+#[test]
+fn files_ignored_by_path_are_still_read() {
+    let project = Project::new(&SPLIT);
+    project.write("tests/a.cu", format!("{LEAK}{MISMATCH}"));
+    project.write("gpulint.toml", "[per-path-ignores]\n'tests/**' = ['unreleased-handle']\n'drop.cpp' = ['all']\n");
+    assert_eq!(project.found(&[]), ["make.cu:4 unreleased-field", "tests/a.cu:9 mismatched-release"]);
+}
+
+#[test]
+fn defines_decide_conditions() {
+    let project = Project::new(&[("a.cu", &format!("#if LEVEL < 2\n{LEAK}#endif\n"))]);
+    project.write("gpulint.toml", "defines = ['LEVEL']\n");
+    assert_eq!(project.found(&[]), ["a.cu:4 unreleased-handle"]);
+    project.write("gpulint.toml", "defines = ['LEVEL=2']\n");
+    assert_eq!(project.found(&[]), NOTHING);
+}
+
+#[test]
+fn include_folders_choose_between_headers() {
+    let source = LEAK.replace("cudaStreamSynchronize", "FINISH");
+    let project = Project::new(&[
+        ("a.cu", &format!("#include <finish.h>\n{source}")),
+        ("keeps/finish.h", "#define FINISH(s) cudaStreamSynchronize(s)\n"),
+        ("frees/finish.h", "#define FINISH(s) cudaStreamDestroy(s)\n"),
+    ]);
+    project.write("gpulint.toml", "include-folders = ['./keeps/']\n");
+    assert_eq!(project.found(&[]), ["a.cu:4 unreleased-handle"]);
+    project.write("gpulint.toml", "include-folders = ['frees']\n");
+    assert_eq!(project.found(&[]), NOTHING);
+}
+
+#[test]
+fn mistakes_have_a_place_and_the_nearest_name() {
+    let project = Project::new(&[]);
+    for (settings, complaint) in [
+        ("\nexlude = []", ":2:1: unknown key `exlude`; did you mean `exclude`?"),
+        ("include_folders = []", ":1:1: unknown key `include_folders`; did you mean `include-folders`?"),
+        ("ignore = [\n  'unused-supression',\n]", ":2:3: unknown rule `unused-supression`; did you mean `unused-sup"),
+        ("[severity]\nunused-suppression = 'warn'", ":2:22: unknown value `warn`; did you mean `warning`?"),
+        ("[severity]\nunused = 'note'", ":2:1: unknown rule `unused`; did you mean `unused-suppression`?"),
+        ("[per-path-ignores]\nx = ['unused']", ":2:6: unknown rule `unused`"),
+        ("exclude = ['a[']", ":1:12: bad pattern `a[`"),
+        ("defines = ['-DX']", ":1:12: `-DX` does not define a macro"),
+        ("include-folders = ['../x']", ":1:20: `../x` is outside the project"),
+        ("models = ['absent.toml']", ":1:11: cannot read absent.toml"),
+        ("pedantic = 'yes'", ":1:12: invalid type"),
+        ("\n\nselect = [", ":3:"),
+    ] {
+        project.write("gpulint.toml", settings);
+        project.run(&["check"]).exits(2).says(&format!("gpulint.toml{complaint}"));
+    }
+}
+
+#[test]
+fn the_published_schema_is_current() {
+    let published = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/gpulint.schema.json")).unwrap();
+    let current = Project::new(&[]).run(&["debug", "schema"]).stdout;
+    assert!(published == current, "run `cargo run -- debug schema > gpulint.schema.json`");
+}

@@ -1,0 +1,179 @@
+//! Files, paths and outputs as they come in real life.
+
+use crate::support::{LEAK, NOTHING, Project, list, text};
+
+/// The same text as different editors save it. None moves a line or a column.
+pub(crate) fn saved_forms(text: &str) -> Vec<(&'static str, Vec<u8>)> {
+    let crlf = text.replace('\n', "\r\n");
+    let commented = |comment: &[u8]| {
+        let (first, rest) = text.split_once('\n').unwrap();
+        let opener = if first.ends_with([']', '}']) { " # " } else { " // " };
+        [first.as_bytes(), opener.as_bytes(), comment, b"\n", rest.as_bytes()].concat()
+    };
+    vec![
+        ("CRLF", crlf.clone().into()),
+        ("lone CR", text.replace('\n', "\r").into()),
+        ("UTF-8 with a mark", format!("\u{feff}{text}").into()),
+        ("UTF-16LE", format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("UTF-16BE", format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        ("UTF-16LE with no mark", text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("Latin-1", commented(b"d\xe9j\xe0 lib\xe9r\xe9")),
+        // The last byte is a backslash.
+        ("GBK", commented(b"\xb4\xb4\xbd\xa8\xd2\xbb\xb8\xf6\xc1\xf7\xb5\xc4\xba\xaf\xca\xfd\xd5\x5c")),
+        ("no final newline", text.trim_end().into()),
+    ]
+}
+
+#[test]
+fn every_saved_form_gives_the_same_report() {
+    let project = Project::new(&[("a.cu", LEAK)]);
+    let expected = project.report(&[]);
+    assert_eq!(list(&expected["findings"]).len(), 1);
+    for (form, bytes) in saved_forms(LEAK) {
+        project.write("a.cu", bytes);
+        assert_eq!(project.report(&[]), expected, "{form}");
+    }
+}
+
+#[test]
+fn settings_and_baselines_may_come_from_windows() {
+    let project = Project::new(&[("a.cu", LEAK)]);
+    project.run(&["check", "--write-baseline=old.jsonl"]).exits(0);
+    let settings = saved_forms("ignore = []\nbaseline = 'old.jsonl'\n");
+    for ((form, settings), (_, baseline)) in settings.into_iter().zip(saved_forms(&project.read("old.jsonl"))) {
+        project.write("gpulint.toml", settings);
+        // JSON has no comments.
+        if !matches!(form, "Latin-1" | "GBK") {
+            project.write("old.jsonl", baseline);
+        }
+        assert_eq!(project.found(&[]), NOTHING, "{form}");
+    }
+}
+
+#[test]
+fn columns_count_characters() {
+    let project = Project::new(&[("a.cu", &LEAK.replace("  cudaStreamCreate", "\t/*é😀*/cudaStreamCreate"))]);
+    assert_eq!(project.report(&[])["findings"][0]["column"], 8);
+}
+
+#[test]
+fn odd_names_are_ordinary() {
+    for name in ["a b/déjà vu.cu", "-dash.cu", "UPPER.CU", "x.C", "[a]{b}.hip"] {
+        let (project, expected) = (Project::new(&[(name, LEAK)]), [format!("{name}:3 unreleased-handle")]);
+        assert_eq!(project.found(&[]), expected);
+        assert_eq!(project.found(&["--", name]), expected);
+    }
+}
+
+#[track_caller]
+fn assert_skips(project: &Project, expected: &[(&str, &str)]) {
+    project.write("real.cu", LEAK);
+    let report = project.run(&["check", "--format=json"]).exits(1).json();
+    assert_eq!(list(&report["findings"]).len(), 1, "{report:#}");
+    assert_eq!(list(&report["skipped"]).len(), expected.len(), "{report:#}");
+    for (skipped, (path, reason)) in list(&report["skipped"]).iter().zip(expected) {
+        assert!(skipped["path"] == *path && text(&skipped["reason"]).contains(reason), "{skipped}");
+    }
+}
+
+#[test]
+fn what_cannot_be_checked_is_named_and_changes_no_status() {
+    let project = Project::new(&[
+        ("calls.pyx", "def f():\n    cudaStreamCreate(&s)\n"),
+        ("plain.pyx", "def f():\n    free(malloc(1))\n"),
+        ("empty.cu", ""),
+        ("notes.txt", ""),
+    ]);
+    project.write("big.h", "0,".repeat(10 << 20));
+    project.write("junk.cpp", (0..=255).cycle().take(4096).collect::<Vec<u8>>());
+    assert_skips(&project, &[("big.h", "10 MiB"), ("calls.pyx", "Cython"), ("junk.cpp", "binary")]);
+    project.run(&["check", "big.h", "notes.txt"]).exits(0).says("skipped big.h").says("skipped notes.txt");
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::ffi::OsStr;
+    use std::fs::{self, File};
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::process::Command;
+
+    use super::assert_skips;
+    use crate::support::{Done, LEAK, Project};
+
+    #[test]
+    fn links_and_pipes_stop_nothing() {
+        let project = Project::new(&[]);
+        for (target, link) in [(".", "loop"), ("real.cu", "twin.cu"), ("self.cu", "self.cu"), ("absent", "gone.cu")] {
+            symlink(target, project.path(link)).unwrap();
+        }
+        assert!(Command::new("mkfifo").arg(project.path("pipe.cu")).status().unwrap().success());
+        let expected =
+            [("gone.cu", "cannot be read"), ("pipe.cu", "not a regular file"), ("self.cu", "cannot be read")];
+        assert_skips(&project, &expected);
+        project.run(&["check", "pipe.cu"]).exits(0).says("not a regular file");
+    }
+
+    #[test]
+    fn unreadable_files_and_folders_are_named() {
+        let project = Project::new(&[("locked.cu", ""), ("shut/a.cu", "")]);
+        let set_modes = |mode| {
+            for name in ["locked.cu", "shut"] {
+                fs::set_permissions(project.path(name), PermissionsExt::from_mode(mode)).unwrap();
+            }
+        };
+        set_modes(0o000);
+        if File::open(project.path("locked.cu")).is_ok() {
+            return eprintln!("skipped: this user can read everything");
+        }
+        assert_skips(&project, &[("locked.cu", "denied"), ("shut", "denied")]);
+        set_modes(0o700);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_name_need_not_be_utf8() {
+        let project = Project::new(&[]);
+        fs::write(project.path("").join(OsStr::from_bytes(b"caf\xe9.cu")), LEAK).unwrap();
+        assert_eq!(project.found(&[]), ["caf\u{fffd}.cu:3 unreleased-handle"]);
+    }
+
+    #[test]
+    fn control_characters_never_reach_the_terminal() {
+        let controls = ['\x1b', '\x07', '\u{9b}', '\u{202e}'];
+        let odd = String::from_iter(controls);
+        let source = LEAK.replace("&stream);", &format!("&stream); // gpulint: allow({odd})"));
+        let project = Project::new(&[(&format!("{odd}.cu"), &source), (&format!("{odd}.h"), "\0\x01\x02")]);
+        for format in ["text", "concise", "json", "sarif", "github", "gitlab"] {
+            let done = project.run(&["check", "--format", format]).exits(1);
+            assert!(!done.stdout.contains(controls) && !done.stderr.contains(controls), "{done:?}");
+        }
+    }
+
+    #[test]
+    fn a_closed_pipe_keeps_the_status() {
+        let project = Project::new(&[("a.cu", LEAK)]);
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = project.command(&["check"]);
+        assert_eq!(command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().code(), Some(1));
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_full_disk_is_an_error() {
+        let project = Project::new(&[("a.cu", LEAK)]);
+        let full = File::options().write(true).open("/dev/full").unwrap();
+        Done::from(project.command(&["check"]).stdout(full).output().unwrap()).exits(2).says("No space left");
+    }
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_no_litter() {
+        let project = Project::new(&[("a.cu", LEAK), ("report.txt", "old")]);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "trap '' XFSZ; ulimit -f 0; exec \"$0\" check -o report.txt", env!("CARGO_BIN_EXE_gpulint")]);
+        Done::from(shell.current_dir(project.path("")).output().unwrap()).exits(2).says("cannot write report.txt");
+        assert_eq!(project.read("report.txt"), "old");
+        assert_eq!(fs::read_dir(project.path("")).unwrap().count(), 3);
+    }
+}

@@ -1,0 +1,14 @@
+//! Tests of the binary, as a user runs it.
+
+// Everything here is test code, helpers included.
+#![cfg(test)]
+
+mod adoption;
+mod check;
+mod config;
+mod fix;
+mod formats;
+mod input;
+mod properties;
+mod support;
+mod suppress;

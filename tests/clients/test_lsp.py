@@ -1,0 +1,192 @@
+"""The server, through pytest-lsp's client, which also checks its messages against the protocol."""
+
+import asyncio
+import json
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+import pytest
+import pytest_lsp
+from lsprotocol import types
+from pytest_lsp import ClientServerConfig, LanguageClient
+from support import BINARY, CASES, CURED, LEAK, MISMATCH, succeed
+
+pytestmark = pytest.mark.asyncio
+
+
+class Editor:
+    def __init__(self, client: LanguageClient) -> None:
+        self.client = client
+        self.version = 0
+
+    def open(self, path: Path, text: str | None = None) -> None:
+        item = types.TextDocumentItem(path.as_uri(), "", self.version, path.read_text() if text is None else text)
+        self.client.diagnostics.pop(path.as_uri(), None)
+        self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+
+    def type(self, path: Path, text: str) -> None:
+        self.version += 1
+        document = types.VersionedTextDocumentIdentifier(self.version, path.as_uri())
+        change = types.TextDocumentContentChangeWholeDocument(text)
+        self.client.diagnostics.pop(path.as_uri(), None)
+        self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
+
+    def saw_on_disk(self, path: Path) -> None:
+        event = types.FileEvent(path.as_uri(), types.FileChangeType.Changed)
+        self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
+
+    async def shows(self, path: Path, *expected: str) -> Sequence[types.Diagnostic]:
+        """Waits for the file to have these findings, each `LINE RULE`. The limit only stops a failure hanging."""
+        for _ in range(3000):
+            shown = self.client.diagnostics.get(path.as_uri())
+            if shown is not None and tuple(f"{each.range.start.line + 1} {each.code}" for each in shown) == expected:
+                return shown
+            await asyncio.sleep(0.01)
+        raise AssertionError(f"expected {expected}, but the editor shows {shown}")
+
+    async def edits(self, path: Path, at: types.Range) -> dict[str, Sequence[types.TextEdit]]:
+        document = types.TextDocumentIdentifier(path.as_uri())
+        params = types.CodeActionParams(document, at, types.CodeActionContext([]))
+        edits = {}
+        for action in await self.client.text_document_code_action_async(params) or []:
+            assert isinstance(action, types.CodeAction) and action.edit and action.edit.changes
+            edits["fix" if action.is_preferred else "suppress"] = action.edit.changes[path.as_uri()]
+        return edits
+
+
+def applied(text: str, edits: Sequence[types.TextEdit]) -> str:
+    def offset(at: types.Position) -> int:
+        return sum(map(len, text.splitlines(keepends=True)[: at.line])) + at.character
+
+    (edit,) = edits
+    return text[: offset(edit.range.start)] + edit.new_text + text[offset(edit.range.end) :]
+
+
+@pytest_lsp.fixture(config=ClientServerConfig(server_command=[str(BINARY), "lsp"]))  # type: ignore[untyped-decorator]
+async def client(lsp_client: LanguageClient) -> AsyncIterator[None]:
+    @lsp_client.feature(types.CLIENT_REGISTER_CAPABILITY)
+    def register(_: types.RegistrationParams) -> None:
+        pass
+
+    capabilities = pytest_lsp.client_capabilities("visual-studio-code")
+    await lsp_client.initialize_session(types.InitializeParams(capabilities, initialization_options={"debounce": 10}))
+    yield
+    await lsp_client.shutdown_session()
+
+
+@pytest.fixture
+def editor(client: LanguageClient) -> Editor:
+    return Editor(client)
+
+
+async def test_findings_follow_an_unsaved_buffer(editor: Editor, root: Path) -> None:
+    path = root / "new/a.cu"
+    editor.open(path, LEAK)
+    await editor.shows(path, "3 unreleased-handle")
+    editor.type(path, CURED)
+    await editor.shows(path)
+    editor.type(path, "\n" + LEAK)
+    await editor.shows(path, "4 unreleased-handle")
+    editor.client.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(path.as_uri())))
+    await editor.shows(path)
+
+
+async def test_columns_count_utf16_units(editor: Editor, root: Path) -> None:
+    editor.open(root / "a.cu", LEAK.replace("  cudaStreamCreate", "/*é😀*/cudaStreamCreate").replace("\n", "\r\n"))
+    (found,) = await editor.shows(root / "a.cu", "3 unreleased-handle")
+    assert (found.range.start.character, found.range.end.character) == (7, 32)
+
+
+async def test_editing_a_destructor_updates_the_other_file(editor: Editor, root: Path) -> None:
+    shutil.copytree(CASES / "split-class.good", root, dirs_exist_ok=True)
+    constructor, destructor = root / "src/histogram.cu", root / "src/teardown.cpp"
+    editor.open(constructor)
+    editor.open(destructor)
+    await editor.shows(constructor)
+    editor.type(destructor, (CASES / "split-class.bad/src/teardown.cpp").read_text())
+    (found,) = await editor.shows(constructor, "5 unreleased-field")
+    assert destructor.as_uri() in [related.location.uri for related in found.related_information or []]
+    editor.type(destructor, destructor.read_text())
+    await editor.shows(constructor)
+
+
+async def test_editing_a_header_updates_its_includer(editor: Editor, root: Path) -> None:
+    header, source = root / "finish.h", root / "a.cu"
+    editor.open(header, "#define FINISH(s) cudaStreamDestroy(s)\n")
+    editor.open(source, '#include "finish.h"\n' + LEAK.replace("cudaStreamSynchronize", "FINISH"))
+    await editor.shows(source)
+    editor.type(header, "#define FINISH(s) cudaStreamQuery(s)\n")
+    await editor.shows(source, "4 unreleased-handle")
+
+
+async def test_a_finding_is_explained_fixed_and_suppressed(editor: Editor, root: Path) -> None:
+    path = root / "a.cu"
+    editor.open(path, MISMATCH)
+    (found,) = await editor.shows(path, "4 mismatched-release")
+    params = types.HoverParams(types.TextDocumentIdentifier(path.as_uri()), found.range.start)
+    hover = await editor.client.text_document_hover_async(params)
+    assert hover and isinstance(hover.contents, types.MarkupContent)
+    assert succeed("gpulint", "explain", "mismatched-release", cwd=root) in hover.contents.value
+    edits = await editor.edits(path, found.range)
+    assert applied(MISMATCH, edits["fix"]) == MISMATCH.replace("cudaFree", "cudaFreeHost")
+    editor.type(path, applied(MISMATCH, edits["suppress"]))
+    await editor.shows(path)
+
+
+async def test_each_folder_follows_its_own_settings(editor: Editor, tmp_path: Path) -> None:
+    folders = [tmp_path.resolve() / name for name in ("first", "second")]
+    added = [types.WorkspaceFolder(folder.as_uri(), folder.name) for folder in folders]
+    event = types.WorkspaceFoldersChangeEvent(added, [])
+    editor.client.workspace_did_change_workspace_folders(types.DidChangeWorkspaceFoldersParams(event))
+    for folder in folders:
+        shutil.copytree(CASES / "split-class.bad", folder)
+        editor.open(folder / "src/histogram.cu")
+        await editor.shows(folder / "src/histogram.cu", "5 unreleased-field")
+    first, second = (folder / "src/histogram.cu" for folder in folders)
+    settings = folders[0] / "gpulint.toml"
+    for text, expected in [
+        ("ignore = ['unreleased-field']", []),
+        ("", ["5 unreleased-field"]),
+        ("ignor = []", []),
+        ("", ["5 unreleased-field"]),
+    ]:
+        settings.write_text(text)
+        editor.saw_on_disk(settings)
+        await editor.shows(first, *expected)
+        await editor.shows(second, "5 unreleased-field")
+    (complaint,) = editor.client.messages
+    assert "did you mean `ignore`?" in complaint.message
+
+
+async def test_the_editor_can_ask_for_pedantic_findings(editor: Editor, root: Path) -> None:
+    editor.open(root / "a.cu", LEAK.replace("void work", "int main"))
+    await editor.shows(root / "a.cu")
+    editor.client.workspace_did_change_configuration(
+        types.DidChangeConfigurationParams({"gpulint": {"pedantic": True}})
+    )
+    await editor.shows(root / "a.cu", "3 unreleased-handle")
+
+
+async def test_half_typed_code_leaves_other_findings_standing(editor: Editor, root: Path) -> None:
+    editor.open(root / "a.cu", LEAK + "void next() { if (cudaMalloc(&")
+    await editor.shows(root / "a.cu", "3 unreleased-handle")
+    rust = (CASES / "question-mark.bad.rs").read_text()
+    editor.open(root / "a.rs", rust)
+    await editor.shows(root / "a.rs", "5 leak-on-early-exit")
+    editor.type(root / "a.rs", "fn next(\n" + rust)
+    await editor.shows(root / "a.rs", "6 leak-on-early-exit")
+    assert not editor.client.messages
+
+
+async def test_findings_equal_the_command_lines(editor: Editor, root: Path) -> None:
+    shutil.copytree(CASES, root / "cases", ignore=shutil.ignore_patterns("*.good*"))
+    findings = json.loads(succeed("gpulint", "check", "--format=json", "--exit-zero", cwd=root))["findings"]
+    assert findings
+    paths = [path for path in (root / "cases").rglob("*") if path.is_file()]
+    for path in paths:
+        editor.open(path)
+    for path in paths:
+        expected = [each for each in findings if root / each["path"] == path]
+        shown = await editor.shows(path, *(f"{each['line']} {each['rule']}" for each in expected))
+        assert [each.message for each in shown] == [each["message"] for each in expected]
