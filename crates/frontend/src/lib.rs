@@ -5,6 +5,7 @@ mod lower;
 mod module;
 mod project;
 mod python;
+mod rust;
 mod tree;
 mod words;
 

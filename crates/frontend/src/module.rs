@@ -1,10 +1,12 @@
 //! What Python and Rust share: files that are modules, and names that reach them through imports.
 
 pub(crate) mod build;
+mod impls;
 mod layout;
 mod naming;
 mod resolve;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{AliasId, GlobalId};
@@ -12,8 +14,8 @@ use gpulint_ir::{FileId, Function, FunctionId, ItemId, Items, Language, Name, Re
 use rustc_hash::FxHashMap;
 
 use crate::project::sources::Sources;
-use crate::python;
 use crate::tree::Callable;
+use crate::{python, rust};
 use layout::Layout;
 
 const MAX_FILE_BYTES: usize = 16 << 20;
@@ -27,6 +29,12 @@ pub(crate) struct Module {
     pub(crate) imports: Vec<Import>,
     /// The offset of the first syntax error that the outline got past.
     pub(crate) damage: Option<u32>,
+    /// For each function of a Rust `impl`, the type as it is written.
+    pub(crate) owners: BTreeMap<usize, Name>,
+    /// For Rust functions that declare items with common names, each name and the scope that it was moved to.
+    pub(crate) private: BTreeMap<Span, Vec<(Name, Name)>>,
+    /// The keys of `owners` by the name of their record.
+    methods: FxHashMap<Name, Vec<usize>>,
     /// Items and imports by name. Glob imports have the empty name.
     bindings: FxHashMap<Name, Vec<Binding>>,
 }
@@ -55,6 +63,12 @@ pub(crate) enum Start {
     Package(usize),
     /// At a name of the file, as in Python's `rt = cupy.cuda.runtime`.
     Value,
+    /// At a name in scope, or else at a crate.
+    Use,
+    /// `mod name { … }`.
+    InlineModule,
+    /// `mod name;`, with its `#[path]`.
+    ModuleFile(Option<String>),
 }
 
 impl Module {
@@ -65,7 +79,19 @@ impl Module {
     }
 
     pub(crate) fn imports(&self, name: Name) -> bool {
-        self.bound(name).iter().any(|binding| matches!(binding, Binding::Import(_)))
+        self.imports_of(name).next().is_some()
+    }
+
+    fn imports_of(&self, name: Name) -> impl Iterator<Item = (usize, &Import)> {
+        self.bound(name).iter().filter_map(|binding| match *binding {
+            Binding::Import(index) => Some((index, &self.imports[index])),
+            Binding::Item(_) => None,
+        })
+    }
+
+    fn is_inline(&self, scope: &[Name]) -> bool {
+        let Some((&name, outer)) = scope.split_last() else { return false };
+        self.imports_of(name).any(|(_, import)| import.start == Start::InlineModule && import.scope == outer)
     }
 
     fn bound(&self, name: Name) -> &[Binding] {
@@ -73,6 +99,9 @@ impl Module {
     }
 
     fn index(&mut self, file: FileId) {
+        for &index in self.owners.keys() {
+            self.methods.entry(self.items.functions[index].record.unwrap_or_default()).or_default().push(index);
+        }
         let mut add = |name: Name, binding| self.bindings.entry(name).or_default().push(binding);
         for (function, index) in self.items.functions.iter().zip(0..) {
             add(function.name, Binding::Item(ItemId::Function(FunctionId { file, index })));
@@ -106,18 +135,20 @@ pub(crate) struct Modules {
     sources: Arc<Sources>,
     layout: Layout,
     files: Vec<Cells>,
+    headers: OnceLock<impls::Headers>,
 }
 
 #[derive(Default)]
 struct Cells {
     module: OnceLock<Box<Module>>,
+    completed: OnceLock<Option<Box<Items>>>,
     has_glob: OnceLock<bool>,
 }
 
 impl Modules {
     pub(crate) fn new(sources: Arc<Sources>) -> Modules {
         let files = sources.files.iter().map(|_| Cells::default()).collect();
-        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files }
+        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers: OnceLock::new() }
     }
 
     fn language(&self, file: FileId) -> Language {
@@ -130,7 +161,7 @@ impl Modules {
             let outline = || match self.language(file) {
                 _ if text.len() > MAX_FILE_BYTES => Err(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)),
                 Language::Python => python::outline(file, text),
-                Language::Rust | Language::C => Ok(Module::default()),
+                _ => rust::outline(file, text),
             };
             let mut module = self.sources.attempt(file, outline).unwrap_or_default();
             if let Some(offset) = module.damage {
@@ -142,22 +173,13 @@ impl Modules {
     }
 
     pub(crate) fn items(&self, file: FileId) -> &Items {
-        &self.module(file).items
+        let complete = || if self.language(file) == Language::Rust { self.completed(file) } else { None };
+        self.files[file.0 as usize].completed.get_or_init(complete).as_deref().unwrap_or(&self.module(file).items)
     }
 
     pub(crate) fn callable(&self, function: FunctionId) -> Result<Callable, String> {
         let (text, module) = (&self.sources.get(function.file).text, self.module(function.file));
-        python::callable(text, module, function.index as usize)
-    }
-
-    pub(crate) fn members(&self, id: RecordId) -> Vec<FunctionId> {
-        let items = &self.module(id.file).items;
-        let record = &items.records[id.index as usize];
-        let is_member = |function: &Function| {
-            function.scope.split_last() == Some((&record.name, &record.scope[..]))
-                && record.span.contains(function.span)
-        };
-        let members = items.functions.iter().zip(0..).filter(|(function, _)| is_member(function));
-        members.map(|(_, index)| FunctionId { file: id.file, index }).collect()
+        let translate = if self.language(function.file) == Language::Rust { rust::callable } else { python::callable };
+        translate(text, module, function.index as usize)
     }
 }

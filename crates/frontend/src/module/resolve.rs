@@ -6,21 +6,36 @@ use rustc_hash::FxHashMap;
 use super::layout::Space;
 use super::{Binding, Import, Modules, Start};
 
-/// Imports followed from one to the next. `a = a.b` would otherwise grow for ever.
+/// Modules entered one from another, and in all.
 const MAX_DEPTH: usize = 48;
 const MAX_STEPS: usize = 20_000;
 
 impl Modules {
     pub(crate) fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
-        let mut search = Search::new(self);
-        search.written(file, scope, &segments(path));
+        let (mut search, mut path) = (Search::new(self), segments(path));
+        if let (Some(first), Some(&record)) = (path.first_mut().filter(|first| **first == "Self"), scope.last()) {
+            *first = record;
+        }
+        search.written(file, scope, &path);
         sorted(search.items)
     }
 
-    /// Every name that the path goes by on the way to its definition.
+    /// What the type of an `impl` is. Finding a method needs this, so it finds none itself.
+    pub(super) fn records(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
+        let mut search = Search { finds_methods: false, ..Search::new(self) };
+        search.written(file, scope, &segments(path));
+        search.items
+    }
+
+    /// Every name that the path goes by on the way to its definition, in any inline module of the file.
     pub(crate) fn imported(&self, file: FileId, path: Name) -> Vec<Name> {
-        let (mut search, path) = (Search::new(self), segments(path));
-        search.written(file, &[], &path);
+        let (mut search, path) = (Search { finds_methods: false, ..Search::new(self) }, segments(path));
+        let (module, Some(&head)) = (self.module(file), path.first()) else { return Vec::new() };
+        let imports = module.imports_of(head).chain(module.imports_of(Name::default()));
+        let scopes = imports.map(|(_, import)| &import.scope[..]).chain([&[][..]]);
+        for scope in sorted(scopes.collect()) {
+            search.written(file, scope, &path);
+        }
         sorted(search.names)
     }
 
@@ -28,14 +43,23 @@ impl Modules {
     fn may_bind(&self, file: FileId, name: Name) -> bool {
         let has_glob = || {
             let text = self.sources.get(file).text.as_bytes();
-            memchr::memchr_iter(b'*', text).any(|at| text[..at].trim_ascii_end().ends_with(b"import"))
+            let leads: &[&[u8]] =
+                if self.language(file) == Language::Rust { &[b"::", b"{", b","] } else { &[b"import"] };
+            let is_glob = |at: usize| leads.iter().any(|lead| text[..at].trim_ascii_end().ends_with(lead));
+            memchr::memchr_iter(b'*', text).any(is_glob)
         };
-        self.sources.words.contains(file, &name) || *self.files[file.0 as usize].has_glob.get_or_init(has_glob)
+        let cells = &self.files[file.0 as usize];
+        self.sources.words.contains(file, name.split('#').next().unwrap_or(&name))
+            || *cells.has_glob.get_or_init(has_glob)
     }
 }
 
 fn segments(path: Name) -> Vec<Name> {
     path.split("::").filter(|segment| !segment.is_empty()).map(Name::from).collect()
+}
+
+fn joined(path: &[Name]) -> Name {
+    path.iter().map(Name::as_str).collect::<Vec<_>>().join("::").into()
 }
 
 fn sorted<T: Ord>(mut list: Vec<T>) -> Vec<T> {
@@ -44,64 +68,100 @@ fn sorted<T: Ord>(mut list: Vec<T>) -> Vec<T> {
     list
 }
 
-/// Each method says whether the path's first segment was bound to anything, within the project or not.
+/// A method that gives a `bool` says whether the project binds the path's first segment.
 struct Search<'m> {
     modules: &'m Modules,
+    finds_methods: bool,
+    follows_globs: bool,
     items: Vec<ItemId>,
+    /// The modules that the whole path names.
+    spaces: Vec<Space>,
     names: Vec<Name>,
     /// The answer for each step that has been taken, which is `false` while it is being taken.
     seen: FxHashMap<(Space, Vec<Name>), bool>,
+    /// The imports being followed. `use log::log` does not import from itself.
+    active: Vec<(FileId, usize)>,
     depth: usize,
 }
 
 impl<'m> Search<'m> {
     fn new(modules: &'m Modules) -> Search<'m> {
-        Search { modules, items: Vec::new(), names: Vec::new(), seen: FxHashMap::default(), depth: 0 }
-    }
-
-    fn note(&mut self, path: &[Name]) {
-        self.names.push(path.iter().map(Name::as_str).collect::<Vec<_>>().join("::").into());
+        Search {
+            modules,
+            finds_methods: true,
+            follows_globs: true,
+            items: Vec::new(),
+            spaces: Vec::new(),
+            names: Vec::new(),
+            seen: FxHashMap::default(),
+            active: Vec::new(),
+            depth: 0,
+        }
     }
 
     /// A path as code in `scope` writes it.
     fn written(&mut self, file: FileId, scope: &[Name], path: &[Name]) -> bool {
-        (0..=scope.len()).rev().any(|length| self.inside(&Space::File(file, scope[..length].to_vec()), path, false))
+        let (layout, is_rust) = (&self.modules.layout, self.modules.language(file) == Language::Rust);
+        let Some((&head, rest)) = path.split_first() else { return false };
+        if is_rust && matches!(head.as_str(), "crate" | "self" | "super") {
+            let modules = (0..scope.len()).take_while(|&at| self.modules.module(file).is_inline(&scope[..=at]));
+            return self.inside(&Space::File(file, scope[..modules.count()].to_vec()), path, true);
+        }
+        let known = self.names.len();
+        if (0..=scope.len()).rev().any(|length| self.inside(&Space::File(file, scope[..length].to_vec()), path, false))
+        {
+            return true;
+        }
+        let roots = if is_rust && (!rest.is_empty() || !self.active.is_empty()) {
+            layout.roots(file, head)
+        } else {
+            Vec::new()
+        };
+        if !roots.is_empty() {
+            self.names.truncate(known);
+        }
+        for root in &roots {
+            self.inside(root, rest, true);
+        }
+        false
     }
 
-    /// A path from `space`. Only a `qualified` one, as in `a.b`, reaches methods and submodules.
+    /// A path from `space`. Only a `qualified` one, as in `a.b`, reaches methods and Python's submodules.
     fn inside(&mut self, space: &Space, path: &[Name], qualified: bool) -> bool {
-        let Some((&head, rest)) = path.split_first() else { return true };
+        let layout = &self.modules.layout;
+        let Some((&head, rest)) = path.split_first() else {
+            self.spaces.push(space.clone());
+            return true;
+        };
+        if self.depth >= MAX_DEPTH || self.seen.len() >= MAX_STEPS {
+            return false;
+        }
+        self.depth += 1;
+        // After `from .free import free`, `import package.free` still finds the module.
+        let next = qualified.then(|| layout.step(space, head)).flatten();
         let key = (space.clone(), path.to_vec());
         let bound = match (self.seen.get(&key), space) {
             (Some(&known), _) => known,
-            (_, Space::File(file, scope)) if self.depth < MAX_DEPTH && self.seen.len() < MAX_STEPS => {
+            (None, Space::File(file, scope)) if self.modules.may_bind(*file, head) => {
                 self.seen.insert(key.clone(), false);
-                self.depth += 1;
-                let bound = self.modules.may_bind(*file, head)
-                    && (self.explicit(*file, scope, path, qualified)
-                        || !(qualified && self.modules.layout.submodule(space, head).is_some())
-                            && self.globs(*file, scope, path));
-                self.depth -= 1;
+                let bound =
+                    self.explicit(*file, scope, path, qualified) || next.is_none() && self.globs(*file, scope, path);
                 self.seen.insert(key, bound);
                 bound
             }
-            _ => false,
+            (None, _) => false,
         };
-        // After `from .free import free`, `import package.free` still finds the module.
-        let submodule = self.modules.layout.submodule(space, head).filter(|_| qualified);
-        submodule.map(|submodule| self.inside(&submodule, rest, true)).is_some() || bound
+        let bound = next.map(|next| self.inside(&next, rest, true)).is_some() || bound;
+        self.depth -= 1;
+        bound
     }
 
     fn explicit(&mut self, file: FileId, scope: &[Name], path: &[Name], qualified: bool) -> bool {
         let (module, rest) = (self.modules.module(file), &path[1..]);
         let (mut bound, mut renames) = (false, false);
-        for binding in module.bound(path[0]) {
-            let Binding::Import(import) = *binding else { continue };
-            let (import, known) = (&module.imports[import], self.items.len());
-            if import.scope == scope {
-                self.follow(file, import, rest);
-                bound = true;
-            }
+        for (index, import) in module.imports_of(path[0]).filter(|(_, import)| import.scope == scope) {
+            let known = self.items.len();
+            bound |= self.follow(file, index, rest);
             if import.start == Start::Value {
                 // `b = a` is a new variable, but `free = _free` is the same function.
                 let mut found = self.items.split_off(known);
@@ -115,7 +175,7 @@ impl<'m> Search<'m> {
             let is_here = match item {
                 ItemId::Function(id) => {
                     let function = &module.items.functions[id.index as usize];
-                    let is_callable = function.kind != FunctionKind::Initializer;
+                    let is_callable = function.kind != FunctionKind::Initializer && rest.is_empty();
                     function.scope == scope && is_callable && (qualified || function.record.is_none())
                 }
                 ItemId::Record(id) => module.items.records[id.index as usize].scope == scope,
@@ -137,49 +197,87 @@ impl<'m> Search<'m> {
             (ItemId::Record(_), rest) if self.modules.language(file) == Language::Python => {
                 self.inside(&Space::File(file, [scope, &path[..1]].concat()), rest, true);
             }
+            (ItemId::Record(record), &[name]) if self.finds_methods => {
+                let members = self.modules.members_where(record, |function| function.name == name);
+                self.items.extend(members.into_iter().map(ItemId::Function));
+            }
+            (ItemId::Alias(alias), rest) => {
+                let target = self.modules.module(file).items.aliases[alias.index as usize].ty.name;
+                let path = [&segments(target), rest].concat();
+                if !target.is_empty() && !self.written(file, scope, &path) {
+                    self.names.push(joined(&path));
+                }
+            }
             _ => {}
         }
     }
 
     fn globs(&mut self, file: FileId, scope: &[Name], path: &[Name]) -> bool {
-        let module = self.modules.module(file);
-        let mut bound = false;
-        for binding in module.bound(Name::default()) {
-            let Binding::Import(import) = *binding else { continue };
-            if module.imports[import].scope == scope {
-                let (names, items) = (self.names.len(), self.items.len());
-                self.follow(file, &module.imports[import], path);
-                bound |= self.items.len() > items || self.names.len() > names + 1;
+        let (module, mut bound) = (self.modules.module(file), false);
+        for (index, _) in module.imports_of(Name::default()).filter(|(_, import)| import.scope == scope) {
+            if !self.follows_globs {
+                break;
+            }
+            let mut source = Search { follows_globs: false, finds_methods: false, ..Search::new(self.modules) };
+            source.follow(file, index, &[]);
+            for space in &source.spaces {
+                bound |= self.inside(space, path, false);
+            }
+            // What a module outside the project offers is unknown, so it may offer this.
+            if source.spaces.is_empty() && source.items.is_empty() {
+                self.names.extend(source.names.iter().map(|module| joined(&[&[*module], path].concat())));
             }
         }
         bound
     }
 
-    fn follow(&mut self, file: FileId, import: &Import, rest: &[Name]) {
-        let (layout, path) = (&self.modules.layout, [&import.path[..], rest].concat());
-        match import.start {
+    fn follow(&mut self, file: FileId, index: usize, rest: &[Name]) -> bool {
+        let import = &self.modules.module(file).imports[index];
+        let is_module = matches!(import.start, Start::InlineModule | Start::ModuleFile(_));
+        if !is_module && self.active.contains(&(file, index)) {
+            return false;
+        }
+        self.active.push((file, index));
+        self.start(file, import, &[&import.path[..], rest].concat());
+        self.active.pop();
+        true
+    }
+
+    fn start(&mut self, file: FileId, import: &Import, path: &[Name]) {
+        let layout = &self.modules.layout;
+        let own = || [&import.scope[..], import.name.as_slice()].concat();
+        let (spaces, path) = match &import.start {
             Start::Root => {
-                self.note(&path);
+                self.names.push(joined(path));
                 let Some((&head, rest)) = path.split_first() else { return };
-                for root in layout.python_roots(file, head) {
-                    self.inside(&root, rest, true);
-                }
+                (layout.roots(file, head), rest)
             }
             Start::Package(above) => {
-                if let Some((package, name)) = layout.package(file, above) {
-                    self.note(&[&name[..], &path].concat());
-                    self.inside(&package, &path, true);
+                let Some((package, name)) = layout.package(file, *above) else { return };
+                self.names.push(joined(&[&name[..], path].concat()));
+                (vec![package], path)
+            }
+            Start::InlineModule => (vec![Space::File(file, own())], path),
+            Start::ModuleFile(written) => (Vec::from_iter(layout.module_file(file, &own(), written.as_deref())), path),
+            Start::Use => {
+                // A name that nothing binds is a crate, whatever globs there are.
+                let known = self.names.len();
+                if !self.written(file, &import.scope, path) {
+                    self.names.truncate(known);
                 }
+                return self.names.push(joined(path));
             }
             Start::Value => {
                 // `cudaFree = library.cudaFree`, where the library was loaded by ctypes.
                 if import.path.len() > 1 && !self.modules.module(file).imports(path[0]) {
-                    self.note(&path);
+                    self.names.push(joined(path));
                 }
-                if import.name != path.first().copied() {
-                    self.written(file, &import.scope, &path);
-                }
+                self.written(file, &import.scope, path);
+                return;
             }
+        };
+        for space in spaces {
+            self.inside(&space, path, true);
         }
     }
 }

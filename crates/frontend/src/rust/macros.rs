@@ -1,0 +1,112 @@
+//! Translates calls of Rust macros, which are never expanded.
+
+use gpulint_ir::{Comparison, Name, Span, Type, last_segment};
+use proc_macro2::{TokenStream, TokenTree};
+use syn::parse::ParseStream;
+use syn::{Pat, Token};
+
+use super::expressions::named;
+use super::syntax::{join, name};
+use super::translate::{Translator, configured};
+use crate::module::build::{aggregate, call, choice, compare, nothing};
+use crate::tree::{Expr, Kind};
+
+/// Expressions between commas, or the `;` of `vec![x; n]`. The `name =` of a format argument is dropped.
+fn arguments(input: ParseStream) -> syn::Result<Vec<syn::Expr>> {
+    let mut list = Vec::new();
+    while !input.is_empty() {
+        list.push(match input.parse()? {
+            syn::Expr::Assign(named) if !list.is_empty() => *named.right,
+            argument => argument,
+        });
+        if !input.is_empty() && input.parse::<Option<Token![;]>>()?.is_none() {
+            input.parse::<Token![,]>()?;
+        }
+    }
+    Ok(list)
+}
+
+/// `matches!(value, pattern)`, with no guard.
+fn value_and_pattern(input: ParseStream) -> syn::Result<(syn::Expr, Pat)> {
+    let value = input.parse()?;
+    input.parse::<Token![,]>()?;
+    let pattern = Pat::parse_multi_with_leading_vert(input)?;
+    input.parse::<Option<Token![,]>>()?;
+    Ok((value, pattern))
+}
+
+impl Translator {
+    pub(super) fn macro_call(&mut self, written: &syn::Macro) -> Expr {
+        let (path, name_span) = (self.context.path(None, &written.path), self.context.path_span(&written.path));
+        let span = join(name_span, self.span(written.delimiter.span().close()));
+        let name = last_segment(path);
+        match name {
+            "panic" | "unreachable" | "todo" | "unimplemented" => return Kind::Halt.at(span),
+            "thread_local" | "lazy_static" => return nothing(span),
+            "cfg" => return configured(&written.tokens, span),
+            "matches" => {
+                if let Ok((value, pattern)) = written.parse_body_with(value_and_pattern) {
+                    let (value, mut code) = (self.expression(&value), Vec::new());
+                    let subject = self.subject(value, Type::default(), &mut code);
+                    code.push(self.pattern(&pattern, &subject).test.unwrap_or(Kind::Int(1).at(span)));
+                    return Kind::Sequence(code).at(span);
+                }
+            }
+            _ => {}
+        }
+        let is_block = matches!(written.delimiter, syn::MacroDelimiter::Brace(_));
+        let statements = || written.parse_body_with(syn::Block::parse_within).ok();
+        let args = match is_block.then(statements).flatten() {
+            Some(statements) => vec![self.statements(&statements, span)],
+            None => match written.parse_body_with(arguments) {
+                Ok(list) => self.expressions(&list),
+                Err(_) => vec![self.mentions(written.tokens.clone(), span)],
+            },
+        };
+        standard(name, args, span)
+            .unwrap_or_else(|args| call(Kind::Name(format!("{path}!").into()).at(name_span), args, span))
+    }
+
+    /// Code that may do anything to the variables that it names.
+    pub(super) fn mentions(&self, tokens: TokenStream, span: Span) -> Expr {
+        let (mut names, mut pending) = (Vec::<Name>::new(), vec![tokens]);
+        while let Some(tokens) = pending.pop() {
+            let mut is_member = false;
+            for token in tokens {
+                match &token {
+                    TokenTree::Group(group) => pending.push(group.stream()),
+                    TokenTree::Ident(ident) if !is_member => names.push(name(ident)),
+                    _ => {}
+                }
+                is_member = matches!(token, TokenTree::Punct(sign) if sign.as_char() == '.');
+            }
+        }
+        names.sort_unstable();
+        names.dedup();
+        Kind::Unknown(names.into_iter().map(|name| named(name, span)).collect()).at(span)
+    }
+}
+
+/// The meaning of a standard macro, or else its arguments back.
+fn standard(name: &str, mut args: Vec<Expr>, span: Span) -> Result<Expr, Vec<Expr>> {
+    let halt_if = |failed: Expr| choice(failed, Kind::Halt.at(span), None, span);
+    let pair = |comparison, args: &mut Vec<Expr>| halt_if(compare(comparison, args.remove(0), args.remove(0), span));
+    Ok(match (name.strip_prefix("debug_").unwrap_or(name), args.len()) {
+        ("assert", 1..) => halt_if(Kind::Not(Box::new(args.remove(0))).at(span)),
+        ("assert_eq", 2..) => pair(Comparison::NotEqual, &mut args),
+        ("assert_ne", 2..) => pair(Comparison::Equal, &mut args),
+        ("addr_of" | "addr_of_mut", 1) => Kind::Address(Box::new(args.remove(0))).at(span),
+        ("try", 1) => Kind::Propagate(Box::new(args.remove(0))).at(span),
+        ("dbg", 1) => args.remove(0),
+        ("vec", _) => aggregate("list", args, span),
+        // Every error-handling crate gives these two the same meaning.
+        ("bail", _) => fail(args, span),
+        ("ensure", 1..) => choice(Kind::Not(Box::new(args.remove(0))).at(span), fail(args, span), None, span),
+        _ => return Err(args),
+    })
+}
+
+fn fail(message: Vec<Expr>, span: Span) -> Expr {
+    let error = Kind::Failure(Box::new(Kind::Opaque(message).at(span))).at(span);
+    Kind::Return(Some(Box::new(error))).at(span)
+}
