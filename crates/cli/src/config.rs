@@ -1,6 +1,7 @@
 //! A project's settings, from `gpulint.toml` or `pyproject.toml` and the command line.
 
 mod file;
+mod parsed;
 mod patterns;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,7 @@ use crate::rules::{self, RuleName};
 use crate::{decode, paths};
 pub(crate) use file::schema;
 use file::{ConfigFile, Ignored, Pyproject};
+pub(crate) use parsed::parsed;
 pub(crate) use patterns::Patterns;
 
 pub(crate) const FILE_NAME: &str = "gpulint.toml";

@@ -59,7 +59,7 @@ impl Ord for RuleName {
 
 impl<'de> Deserialize<'de> for RuleName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RuleName, D::Error> {
-        named(&String::deserialize(deserializer)?).map(RuleName).map_err(serde::de::Error::custom)
+        crate::config::parsed(deserializer, named).map(RuleName)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpulint_analysis::{Rule, Severity};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::patterns::Pattern;
@@ -85,8 +85,7 @@ impl From<Level> for Severity {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy)]
 pub(super) enum Ignored {
     All,
     Rule(RuleName),
@@ -101,14 +100,18 @@ impl Ignored {
     }
 }
 
-impl TryFrom<String> for Ignored {
-    type Error = String;
+impl<'de> Deserialize<'de> for Ignored {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Ignored, D::Error> {
+        super::parsed(deserializer, Ignored::parse)
+    }
+}
 
-    fn try_from(name: String) -> Result<Ignored, String> {
+impl Ignored {
+    fn parse(name: &str) -> Result<Ignored, String> {
         if name.eq_ignore_ascii_case("all") {
             return Ok(Ignored::All);
         }
-        Ok(Ignored::Rule(RuleName(rules::named(&name)?)))
+        Ok(Ignored::Rule(RuleName(rules::named(name)?)))
     }
 }
 
@@ -122,18 +125,20 @@ impl JsonSchema for Ignored {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
 pub(super) struct Define {
     pub(super) name: String,
     pub(super) value: String,
 }
 
-impl TryFrom<String> for Define {
-    type Error = String;
+impl<'de> Deserialize<'de> for Define {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Define, D::Error> {
+        super::parsed(deserializer, Define::parse)
+    }
+}
 
-    fn try_from(text: String) -> Result<Define, String> {
-        let (name, value) = text.split_once('=').unwrap_or((&text, "1"));
+impl Define {
+    fn parse(text: &str) -> Result<Define, String> {
+        let (name, value) = text.split_once('=').unwrap_or((text, "1"));
         let word = name.split_once('(').map_or(name, |(word, _)| word);
         let is_word = word.starts_with(|first: char| !first.is_ascii_digit())
             && word.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::paths;
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(try_from = "String")]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Pattern(String);
 
 impl Pattern {
@@ -20,11 +19,15 @@ impl Pattern {
     }
 }
 
-impl TryFrom<String> for Pattern {
-    type Error = String;
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Pattern, D::Error> {
+        super::parsed(deserializer, Pattern::parse)
+    }
+}
 
-    fn try_from(text: String) -> Result<Pattern, String> {
-        let pattern = Pattern(text);
+impl Pattern {
+    fn parse(text: &str) -> Result<Pattern, String> {
+        let pattern = Pattern(text.into());
         let fault = match pattern.glob() {
             Err(error) => error.kind().to_string(),
             Ok(_) if pattern.0.trim_matches('/').is_empty() => "it is empty".into(),
