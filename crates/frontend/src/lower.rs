@@ -15,6 +15,11 @@ pub(crate) fn lower(callable: &Callable) -> Body {
     builder.body
 }
 
+/// Runs a recursive step with room on the stack, however deep the tree is.
+fn deeper<T>(step: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(256 << 10, 4 << 20, step)
+}
+
 #[derive(Default)]
 struct Builder<'t> {
     body: Body,

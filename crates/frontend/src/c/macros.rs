@@ -30,6 +30,7 @@ pub(super) struct Macros {
     mentions: Vec<OnceLock<naming::Mentions>>,
     /// The definitions that hold `##`.
     pasting: Vec<Site>,
+    pasted_parts: OnceLock<naming::PastedParts>,
     /// For each `#define A B`, the hash of `B`. Sorted.
     renames: Vec<(u32, Site)>,
 }
@@ -104,6 +105,7 @@ impl Macros {
             given: options.defines.iter().cloned().collect(),
             sites: found.iter().map(|&(site, _)| site).collect(),
             pasting: found.iter().filter(|(_, shape)| shape.pastes).map(|&(site, _)| site).collect(),
+            pasted_parts: OnceLock::new(),
             renames,
             ranges,
             mentions: sources.files.iter().map(|_| OnceLock::new()).collect(),

@@ -3,7 +3,7 @@
 use gpulint_ir::{Argument, Call, Callee, Condition, End, InstrKind, Name, Operand, Place, Projection};
 use gpulint_ir::{Region, Root, Span, Storage, Type, Value};
 
-use super::Builder;
+use super::{Builder, deeper};
 use crate::tree::{Expr, Kind, Part};
 
 impl<'t> Builder<'t> {
@@ -48,7 +48,7 @@ impl<'t> Builder<'t> {
             Kind::Declare { name, ty, storage, value } => {
                 return self.declare(*name, ty, *storage, value.as_deref(), span);
             }
-            _ => return self.control(expr, dest),
+            _ => return deeper(|| self.control(expr, dest)),
         };
         if let Some(dest) = dest {
             self.emit(InstrKind::Assign(dest.clone(), value), span);
@@ -108,7 +108,7 @@ impl<'t> Builder<'t> {
             }
             _ => {
                 let temporary = self.temporary(expr.span);
-                self.evaluate(expr, Some(&temporary));
+                deeper(|| self.evaluate(expr, Some(&temporary)));
                 temporary
             }
         }

@@ -108,6 +108,18 @@ fn is_better_as_written(definition: &Definition) -> bool {
         body if name.starts_with("ASSERT_") || name.starts_with("EXPECT_") => {
             body.iter().any(|token| token.text.starts_with("GTEST_") || token.text.contains("_PRED_FORMAT"))
         }
-        _ => false,
+        // `#define pool_free(p) ((void)0)` stands in for a function in builds that have no GPU.
+        body => {
+            let does_something =
+                |token: &Token| token.is_word() && !matches!(token.text, "void" | "do" | "while" | "NULL");
+            let is_discarded = |at: usize| body[at.saturating_sub(3)..at].iter().any(|token| token.text == "void");
+            definition.params.is_some()
+                && name.bytes().any(|byte| byte.is_ascii_lowercase())
+                && body.iter().enumerate().all(|(at, token)| {
+                    !does_something(token) || (definition.param(token).is_some() && is_discarded(at))
+                })
+                && !body.iter().any(|token| token.text == "#")
+                && !name.starts_with('_')
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the macros whose expansion may hold a word, without expanding any.
 
 use gpulint_ir::{FileId, Language, Name};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Definition, defined_name};
 use crate::c::Family;
@@ -12,12 +12,28 @@ use crate::words::{each_word, hash};
 /// For one file, the hash of each word in a definition with where that definition starts, sorted.
 pub(super) type Mentions = Box<[(u32, u32)]>;
 
+/// The macros that paste onto a fixed word, by that word: `GPU` under `cuda` for `#define GPU(name) cuda ## name`.
+pub(super) type PastedParts = FxHashMap<&'static str, Vec<&'static str>>;
+
 impl Family {
-    /// The macros that lead to one of the words, at any depth.
+    /// The macros that lead to one of the words, at any depth. A path such as `cuda::Malloc` stands for parts
+    /// that a macro could paste together.
     pub(crate) fn macros_naming(&self, words: &[&str]) -> Vec<&'static str> {
         let mut found: FxHashSet<&str> = FxHashSet::default();
         let mut pending: Vec<&str> = words.iter().filter_map(|path| path.rsplit(':').next()).collect();
-        pending.extend(self.macros_pasting(&pending).into_iter().filter(|name| found.insert(name)));
+        let mut halves = Vec::new();
+        for api in
+            pending.clone().into_iter().filter(|word| !self.macros.pasting.is_empty() && self.macros.is_reserved(word))
+        {
+            let (vendor, rest) = api.split_at(api.find(char::is_uppercase).unwrap_or(0));
+            let mut pasting: Vec<&str> = self.macros_pasting(api).collect();
+            if !vendor.is_empty() && self.sources.words.files(rest).next().is_some() {
+                pasting.extend(self.macros_mentioning(rest));
+                halves.extend(self.macros_renaming(vendor).chain([vendor]).map(|start| format!("{start}::{rest}")));
+            }
+            pending.extend(pasting.into_iter().filter(|name| found.insert(name)));
+        }
+        found.extend(halves.iter().map(String::as_str));
         while let Some(word) = pending.pop() {
             let given =
                 self.macros.given.iter().filter(|(_, value)| value.contains(word)).map(|(name, _)| name.as_str());
@@ -58,18 +74,29 @@ impl Family {
         })
     }
 
-    /// The macros that paste a fixed start or end of one of the words, as `cuda ## name` does.
-    fn macros_pasting(&self, words: &[&str]) -> Vec<&str> {
-        let definitions = self.macros.pasting.iter().filter_map(|&site| Definition::parse(self.line_at(site)));
-        let makes_one = |definition: &Definition| {
-            definition.body.windows(3).filter(|three| three[1].text == "##").any(|three| {
-                let fixed = |at: usize| {
-                    Some(three[at].text).filter(|text| text.len() > 1 && definition.param(&three[at]).is_none())
-                };
-                fixed(0).is_some_and(|start| words.iter().any(|word| word.starts_with(start)))
-                    || fixed(2).is_some_and(|end| words.iter().any(|word| word.ends_with(end)))
-            })
-        };
-        definitions.filter(makes_one).map(|definition| definition.name).collect()
+    /// The macros that paste a fixed start or end of the word.
+    fn macros_pasting<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
+        let parts = self.macros.pasted_parts.get_or_init(|| {
+            let mut parts = PastedParts::default();
+            for definition in self.macros.pasting.iter().filter_map(|&site| Definition::parse(self.line_at(site))) {
+                let sides = definition
+                    .body
+                    .windows(3)
+                    .filter(|three| three[1].text == "##")
+                    .flat_map(|three| [three[0], three[2]]);
+                for fixed in sides.filter(|side| side.text.len() > 1 && definition.param(side).is_none()) {
+                    parts
+                        .entry(Name::from(fixed.text).as_str())
+                        .or_default()
+                        .push(Name::from(definition.name).as_str());
+                }
+            }
+            parts
+        });
+        // `_create` ends too many of a project's own names to be a sign of the API.
+        let splits = (1..word.len()).filter_map(|at| word.split_at_checked(at));
+        let pieces =
+            splits.flat_map(|(start, end)| [Some(start), end.starts_with(char::is_uppercase).then_some(end)]).flatten();
+        pieces.filter_map(|piece| parts.get(piece)).flatten().copied()
     }
 }

@@ -25,7 +25,11 @@ impl Outliner<'_> {
         loop {
             let declarator = Declarator::read(&mut cursor, &specifiers.ty);
             let (Some(path), after_declarator) = (declarator.path, cursor.at) else { return };
-            let is_variable = |arguments| specifiers.has_type && scope.record.is_none() && are_arguments(arguments);
+            let is_variable = |arguments| {
+                specifiers.has_type
+                    && scope.record.is_none()
+                    && (are_arguments(arguments) || self.starts_with_global(arguments))
+            };
             if specifiers.is_typedef {
                 let ty = if declarator.params.is_some() { Type::default() } else { declarator.ty };
                 self.alias(path.name(), ty, scope);
@@ -44,6 +48,13 @@ impl Outliner<'_> {
                 return;
             }
         }
+    }
+
+    /// `T x(size)`, where `size` was declared just above.
+    fn starts_with_global(&self, tokens: Tokens) -> bool {
+        const NEARBY: usize = 32;
+        let mut recent = self.outline.items.globals.iter().rev().take(NEARBY);
+        tokens.first().is_some_and(|first| recent.any(|global| global.name == first.text))
     }
 
     fn using(&mut self, tokens: Tokens, scope: &Scope) {
@@ -113,7 +124,7 @@ impl Outliner<'_> {
     }
 }
 
-/// Tells the variable `T x(4)` from the prototype `T f(int)`. `T x(y)` is taken for a prototype.
+/// Tells the variable `T x(4)` from the prototype `T f(int)`. `T x(y)` cannot be told.
 fn are_arguments(tokens: Tokens) -> bool {
     list(tokens).next().is_some_and(|first| match first {
         [first, ..] if matches!(first.class, Class::Number | Class::String) => true,

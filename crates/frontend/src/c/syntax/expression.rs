@@ -262,14 +262,14 @@ impl Parser<'_> {
     /// An unknown macro may take a type, an operator or statements.
     fn macro_argument(&mut self, tokens: Tokens) -> Expr {
         let span = self.span(tokens);
-        if tokens.iter().all(|token| token.class == Class::Punctuation) || type_of(tokens).is_some() {
+        // What to do on failure, which an unknown macro is taken to handle well.
+        let is_jump =
+            tokens.first().is_some_and(|first| matches!(first.text, "return" | "goto" | "break" | "continue"));
+        if is_jump || tokens.iter().all(|token| token.class == Class::Punctuation) || type_of(tokens).is_some() {
             return nothing().at(span);
         }
         let mut cursor = Cursor::new(tokens);
-        if cursor
-            .find(|token| matches!(token.text, ";" | "if" | "for" | "while" | "switch" | "try" | "return" | "goto"))
-            .is_some()
-        {
+        if cursor.find(|token| matches!(token.text, ";" | "if" | "for" | "while" | "switch" | "try")).is_some() {
             return Kind::Block(self.statements(&mut cursor)).at(span);
         }
         match self.declaration(&mut cursor).filter(|_| cursor.is_done()) {
