@@ -1,10 +1,10 @@
 //! Compiles the tracer as a shared library for the binary to embed, since `cargo install` installs nothing else.
 
-use std::env;
 use std::error::Error;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rustc-check-cfg=cfg(traceable)");
@@ -17,8 +17,20 @@ fn main() -> Result<(), Box<dyn Error>> {
     let source = PathBuf::from(env::var("DEP_GPULINT_TRACER_SOURCE")?);
     println!("cargo::rerun-if-changed={}", source.display());
 
+    // The system's libgcc_s, once preloaded, would shadow the newer one that a conda environment needs. So it is linked
+    // statically where the toolchain can, by a linker script that takes the shared library's name.
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("libgcc_s.so"), "INPUT(-lgcc_eh)")?;
+    if rustc(&source, &out)?.arg("-L").arg(&out).output()?.status.success() || rustc(&source, &out)?.status()?.success()
+    {
+        return Ok(());
+    }
+    Err("could not compile the tracer library".into())
+}
+
+fn rustc(source: &Path, out: &Path) -> Result<Command, env::VarError> {
     let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc.arg(source.join("lib.rs")).arg("-o").arg(PathBuf::from(env::var("OUT_DIR")?).join("tracer.so"));
+    rustc.arg(source.join("lib.rs")).arg("-o").arg(out.join("tracer.so"));
     rustc.args(["--crate-name=gpulint_tracer", "--crate-type=cdylib", "--edition=2024", "--cfg=preload"]);
     rustc.args(["--target", &env::var("TARGET")?]);
     // Always optimised: its speed is the traced program's. It unwinds through its own frames, so it keeps their tables.
@@ -29,8 +41,5 @@ fn main() -> Result<(), Box<dyn Error>> {
         flag.push(linker);
         rustc.arg(flag);
     }
-    if !rustc.status()?.success() {
-        return Err("could not compile the tracer library".into());
-    }
-    Ok(())
+    Ok(rustc)
 }

@@ -21,6 +21,8 @@ pub(crate) const TESTS: Tests = tests![
     cublas_is_charged_to_its_caller,
     a_shared_runtime_and_a_stripped_program_work,
     a_missing_cupti_is_reported,
+    another_profiler_is_reported,
+    child_processes_are_added_up,
 ];
 pub(crate) const PYTHON_TESTS: Tests = tests![
     bindings_leak_at_a_python_line,
@@ -144,6 +146,7 @@ fn cublas_is_charged_to_its_caller() {
     let run = case(&[], "cublas").exits(1);
     let site = run.site(FILE, "cublas", "device-memory");
     assert!(site["growing"] == true && site["library"].as_str().unwrap().starts_with("libcublas"), "{site}");
+    has(run.site(FILE, "cublas", "event"), json!({ "growing": true }));
 }
 
 fn a_shared_runtime_and_a_stripped_program_work() {
@@ -156,6 +159,18 @@ fn a_shared_runtime_and_a_stripped_program_work() {
 
 fn a_missing_cupti_is_reported() {
     assert!(case(&["--cupti", &source(FILE)], "stale").exits(2).stderr.contains("no usable CUPTI"));
+}
+
+fn another_profiler_is_reported() {
+    let run = case(&[], "profiled").exits(2);
+    assert!(run.stderr.contains("another profiler is attached to CUPTI"), "{}", run.stderr);
+    let run = trace(&[], &["env", "CUDA_INJECTION64_PATH=", &build(FILE, NVCC), "reset"]).exits(2);
+    assert!(run.stderr.contains("replaced CUDA_INJECTION64_PATH"), "{}", run.stderr);
+}
+
+fn child_processes_are_added_up() {
+    let run = trace(&[], &["sh", "-c", "\"$0\" leaks & \"$0\" leaks; wait", &build(FILE, NVCC)]).exits(1);
+    has(run.site(FILE, "stream", "stream"), json!({ "live": 20, "growing": true }));
 }
 
 fn bindings_leak_at_a_python_line() {
@@ -176,7 +191,9 @@ fn torch_pools_are_no_leak() {
 }
 
 fn torch_tensors_kept_each_step_leak() {
-    has(python("hoard").exits(1).site(SCRIPT, "kept", "device-memory"), json!({ "growing": true }));
+    // The line is whichever next finds the allocator's cache empty.
+    let expected = json!({ "path": source(SCRIPT), "function": "train", "kind": "device-memory", "growing": true });
+    has(&python("hoard").exits(1).sites()[0], expected);
 }
 
 fn cudarc_leaks_at_a_rust_line() {

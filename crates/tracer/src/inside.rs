@@ -43,6 +43,7 @@ static ON_UNLOAD: extern "C" fn() = on_unload;
 extern "C" fn on_load() {
     let Some(folder) = store::folder() else { return };
     let _ = std::fs::File::create(folder.join(tables::LOADED));
+    faults::load();
     if sys::on_main_thread() {
         EXIT_WATCH.with(|_| {});
     }

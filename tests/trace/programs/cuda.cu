@@ -140,6 +140,14 @@ static int cublas(int handles) {
   return 0;
 }
 
+// Takes CUPTI's one subscription first, as a profiler would, from a copy that gpulint found.
+static int profiled() {
+  std::string copies = getenv("GPULINT_TRACE_CUPTI") + 1;
+  void *subscriber, *library = dlopen(copies.substr(0, copies.find('\n')).c_str(), RTLD_NOW);
+  auto subscribe = (int (*)(void **, void (*)(), void *))dlsym(library, "cuptiSubscribe");
+  return subscribe(&subscriber, [] {}, nullptr) || cudaFree(nullptr);
+}
+
 static void pin(int count, size_t bytes) {
   for (int i = 0; i < count; i++) {
     void *memory;
@@ -171,6 +179,7 @@ int main(int argc, char **argv) {
   else if (name == "leaks" || name == "clean") for (int i = 0; i < 10; i++) one_of_each(name == "clean");
   else if (name == "contexts") contexts();
   else if (name == "cublas-once" || name == "cublas") return cublas(name == "cublas" ? 10 : 1);
+  else if (name == "profiled") return profiled();
   else if (name == "killed") pin(100, 1 << 20), raise(SIGKILL);
   else if (name == "reset") pin(100, 1 << 20), cudaDeviceReset();
   else if (name == "host-pool") pin(1, size_t(8) << 30);

@@ -13,8 +13,8 @@ def bindings() -> None:
 def cupy() -> None:
     cp = importlib.import_module("cupy")
     for _ in range(100):
-        with cp.cuda.Stream():  # site: collected
-            float((cp.arange(1000) * 2).sum())
+        cp.cuda.Stream().synchronize()  # site: collected
+        float((cp.arange(1000) * 2).sum())
         cp.cuda.runtime.streamCreate()  # site: raw
 
 
@@ -39,7 +39,7 @@ def train(steps: int = 200, keep: bool = False) -> None:
         optimizer.step()
         loss.item()
         if keep:
-            kept.append(torch.empty(16 << 20, dtype=torch.uint8, device="cuda"))  # site: kept
+            kept.append(torch.empty(16 << 20, dtype=torch.uint8, device="cuda"))
 
 
 def hoard() -> None:

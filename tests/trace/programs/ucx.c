@@ -1,4 +1,5 @@
-// UCX programs to trace, with UCX_TLS=self. Usage: ucx CASE. Tests find lines by their `site:` comments.
+// UCX programs to trace, with UCX_TLS=self. Usage: ucx CASE [COUNT]. Tests find lines by their `site:` comments.
+#include <stdlib.h>
 #include <string.h>
 #include <ucp/api/ucp.h>
 
@@ -26,7 +27,7 @@ int main(int argc, char **argv) {
   ucp_ep_h endpoint, extra;
   if (ucp_ep_create(worker, &to_self, &endpoint)) return 8;
 
-  for (int i = 0; i < 50; i++) {
+  for (int i = 0; i < (argc > 2 ? atoi(argv[2]) : 50); i++) {
     void *request = NULL;
     if (IS("clean") || IS("requests")) request = ucp_tag_recv_nbx(worker, in, sizeof in, 7, -1, &plain);  // site: request
     if (IS("endpoints")) {

@@ -16,7 +16,9 @@ pub(super) fn path(path: &Path) -> String {
 pub(super) fn place(place: &Place) -> String {
     let at = match (&place.path, place.line, &place.address) {
         (Some(file), Some(line), _) => format!("{}:{line}", path(file)),
-        (_, _, Some((binary, address))) => format!("{}+{address:#x}", path(binary)),
+        (_, _, Some((binary, address))) => {
+            format!("{}+{address:#x}", binary.file_name().unwrap_or_default().display())
+        }
         _ => "an unknown place".into(),
     };
     match &place.function {
@@ -81,6 +83,10 @@ pub(super) fn notes(site: &Site) -> Vec<String> {
     if site.growing && site.torn_down > 0 {
         notes.push(format!("{} went only at exit, or with their context or worker", number(site.torn_down)));
     }
+    if site.growing && site.library.is_some() && site.bytes > 0 && site.kind != Kind::UnreceivedMessage {
+        notes
+            .push("if the library caches memory, this line found the cache empty and another may be keeping it".into());
+    }
     if site.growing && site.in_flight > 0 {
         notes.push(format!("it was asking for {} more when the program ended", size(site.in_flight)));
     }
@@ -115,9 +121,11 @@ pub(super) fn summary(Report { trace, outcome, .. }: &Report) -> String {
     if !trace.stale_errors.is_empty() {
         found += &format!(", {}", counted(trace.stale_errors.len(), "stale error"));
     }
-    let (held, all) = (labelled("held"), counted(trace.sites.len(), "site"));
+    if labelled("held") > 0 {
+        found += &format!(", {} levelled off", counted(labelled("held"), "site"));
+    }
     let partial = if *outcome == Outcome::Untraced { " It could not be traced in full." } else { "" };
-    format!("{found}; {held} of {all} held handles at a steady level. The program {ending}.{partial}")
+    format!("{found}. The program {ending}.{partial}")
 }
 
 fn signal_name(signal: i32) -> String {

@@ -15,27 +15,38 @@ const MIN_SCATTERED: u64 = 10;
 /// The second half of the work must add one part in this many.
 const SHARE: u64 = 5;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Trend {
+    Level,
+    /// It rose to the end, but as one call that fills a pool might.
+    Unproven,
+    Growing,
+}
+
 /// `stacks` are the site's in one process, which did `work` in all. Each says whether a library made its handles.
-pub(super) fn is_growing(kind: Kind, stacks: &[(&Counters, bool)], work: u64) -> bool {
+pub(super) fn trend(kind: Kind, stacks: &[(&Counters, bool)], work: u64) -> Trend {
     // A cache that is only emptied at exit has still grown without bound.
     let kept = |counters: &Counters| (live(counters) + counters.torn_down).min(counters.peak);
     let total: u64 = stacks.iter().map(|(counters, _)| kept(counters)).sum();
     if kind == Kind::UnreceivedMessage {
         // They are counted once, at the end.
-        return total >= MIN_REPEATS;
+        return if total >= MIN_REPEATS { Trend::Growing } else { Trend::Level };
     }
     let keeping = || stacks.iter().filter(|(counters, _)| kept(counters) > 0);
-    let Some(start) = keeping().map(|(counters, _)| counters.history.start).min() else { return false };
+    let Some(start) = keeping().map(|(counters, _)| counters.history.start).min() else { return Trend::Level };
     let middle = start.midpoint(work);
     let earlier: u64 = keeping().map(|(counters, _)| counters.history.peak_at(middle, counters.peak)).sum();
-    let rose = total.saturating_sub(earlier) * SHARE >= total;
+    if total < MIN_REPEATS || total.saturating_sub(earlier) * SHARE < total {
+        return Trend::Level;
+    }
 
     let repeats = |&(counters, by_library): &(&Counters, bool)| match by_library {
         true => library_repeats(counters, kept(counters)),
         false => kept(counters) >= MIN_REPEATS,
     };
     let paths = |by_library| keeping().filter(|stack| stack.1 == by_library).count() as u64;
-    rose && (stacks.iter().any(repeats) || paths(false) >= MIN_SCATTERED || paths(true) >= 10 * MIN_SCATTERED)
+    let proven = stacks.iter().any(repeats) || paths(false) >= MIN_SCATTERED || paths(true) >= 10 * MIN_SCATTERED;
+    if proven { Trend::Growing } else { Trend::Unproven }
 }
 
 /// One call to a library may fill a pool, and be the last thing that the program does. So it takes many separate
@@ -59,6 +70,10 @@ mod tests {
             counters.peak += 1;
         }
         Counters { made: counters.peak, bursts: counters.peak, ..counters }
+    }
+
+    fn is_growing(kind: Kind, stacks: &[(&Counters, bool)], work: u64) -> bool {
+        trend(kind, stacks, work) == Trend::Growing
     }
 
     fn grows(counters: &Counters, work: u64) -> bool {

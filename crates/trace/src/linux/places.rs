@@ -63,7 +63,10 @@ pub(super) fn locate(stack: &Stack, symbols: &mut Symbols) -> Located {
     };
 
     let library = frames[..=chosen].iter().rev().find_map(|frame| match frame {
-        Frame::Library(frame) => Some(file_name(&frame.module).to_owned()),
+        Frame::Library(frame) if file_name(&frame.module).starts_with("lib") => {
+            Some(file_name(&frame.module).to_owned())
+        }
+        Frame::Library(frame) => Some(package(&frame.module)),
         Frame::PythonLibrary(place) => place.path.as_deref().map(package),
         _ => None,
     });
@@ -134,7 +137,7 @@ fn is_installed(path: &Path) -> bool {
     SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) || contains_any(path, INSTALLED)
 }
 
-/// The top-level package that holds a Python file.
+/// The top-level package that holds a Python file or extension.
 fn package(path: &Path) -> String {
     let text = path.to_string_lossy();
     let inside = text.rsplit_once("-packages/").and_then(|(_, rest)| rest.split('/').next());

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::growth::is_growing;
+use super::growth::{Trend, trend};
 use super::places::{Located, locate};
 use super::records::{Process, Stack, live};
 use super::symbols::Symbols;
@@ -84,9 +84,14 @@ impl Sites {
                 members.entry(site).or_default().push((&stack.counters, at.library.is_some()));
             }
         }
-        for (site, stacks) in members {
+        let judge = |(site, stacks): (usize, Vec<_>)| (site, trend(self.sites[site].0.kind, &stacks, process.work));
+        let trends: Vec<_> = members.into_iter().map(judge).collect();
+        // When the memory of a leaked cuBLAS handle shows that its line repeats, its events are leaking too.
+        let growing = trends.iter().filter(|(_, trend)| *trend == Trend::Growing);
+        let repeating: FxHashSet<_> = growing.map(|&(site, _)| self.sites[site].0.place.clone()).collect();
+        for (site, trend) in trends {
             let site = &mut self.sites[site].0;
-            site.growing |= is_growing(site.kind, &stacks, process.work);
+            site.growing |= trend != Trend::Level && repeating.contains(&site.place);
         }
 
         let mut live = vec![0u64; self.sites.len()];

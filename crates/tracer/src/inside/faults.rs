@@ -19,6 +19,11 @@ static FAULTS: LazyLock<Vec<Fault>> = LazyLock::new(|| {
     list.split(',').filter_map(parse).collect()
 });
 
+/// Reads the list before the program can change its environment or fork.
+pub(super) fn load() {
+    LazyLock::force(&FAULTS);
+}
+
 pub(super) fn apis() -> impl Iterator<Item = &'static str> {
     FAULTS.iter().map(|fault| fault.api.as_str())
 }

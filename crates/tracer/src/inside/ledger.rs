@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::store::{self, Store};
-use super::{Map, exiting, lock, sys, thread};
+use super::{Map, exiting, lock, python, sys, thread};
 use crate::tables::{Kind, Memory, STOPPED, env};
 
 /// A longer pause between two calls from one stack starts a new burst.
@@ -130,6 +130,7 @@ pub(super) fn settled() -> bool {
 /// Call before the real function, so that a call which never returns is on record.
 pub(super) fn attempt(kind: Kind, api: &'static str, bytes: u64) -> Option<Attempt> {
     let burst = thread::with(|thread| thread.burst.take()).filter(|(_, ended)| ended.elapsed() < BURST_GAP);
+    python::note_creation();
     let (mut ledger, stack) = stacks::here(process()?, kind, api, 0)?;
     let counters = ledger.store.counters(stack);
     counters.largest_request = counters.largest_request.max(bytes);

@@ -28,6 +28,8 @@ type Function = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -
 static REAL: [AtomicUsize; CALLS.len()] = [const { AtomicUsize::new(0) }; CALLS.len()];
 static DISPATCH: [AtomicUsize; DISPATCH_LEN] = [const { AtomicUsize::new(0) }; DISPATCH_LEN];
 static ATTACHED: AtomicBool = AtomicBool::new(false);
+/// A loader holds `DISPATCH`.
+static IN_USE: AtomicBool = AtomicBool::new(false);
 
 #[cfg_attr(preload, unsafe(export_name = "clGetLayerInfo"))]
 unsafe extern "C" fn layer_info(name: u32, size: usize, value: *mut c_void, size_out: *mut usize) -> i32 {
@@ -52,7 +54,8 @@ unsafe extern "C" fn init_layer(len: u32, next: *const usize, len_out: *mut u32,
     if store::folder().is_none() {
         return INVALID_VALUE;
     }
-    if ATTACHED.swap(true, Relaxed) {
+    ATTACHED.store(true, Relaxed);
+    if IN_USE.swap(true, Relaxed) {
         ledger::note("warning", "the program has two OpenCL loaders, and only calls through the first were traced");
         return INVALID_VALUE;
     }
@@ -79,6 +82,25 @@ unsafe extern "C" fn init_layer(len: u32, next: *const usize, len_out: *mut u32,
         }
     }
     ledger::note("attached", "opencl");
+    0
+}
+
+/// Newer Khronos loaders skip a layer that lacks this and `clDeinitLayer`.
+#[cfg_attr(preload, unsafe(export_name = "clInitLayerWithProperties"))]
+unsafe extern "C" fn init_layer_with_properties(
+    len: u32,
+    next: *const usize,
+    len_out: *mut u32,
+    ours: *mut *const AtomicUsize,
+    _properties: *const c_void,
+) -> i32 {
+    unsafe { init_layer(len, next, len_out, ours) }
+}
+
+/// The loader is being unloaded, and the program may load it again.
+#[cfg_attr(preload, unsafe(export_name = "clDeinitLayer"))]
+extern "C" fn deinit_layer() -> i32 {
+    IN_USE.store(false, Relaxed);
     0
 }
 

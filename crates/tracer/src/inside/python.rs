@@ -179,19 +179,23 @@ pub(super) fn frames() -> impl Iterator<Item = Frame> {
 }
 
 pub(super) fn hash(start: u64) -> u64 {
-    if let Some(python) = interpreter()
-        && SCRIPT_THREAD.load(Relaxed) == 0
-        && is_python_executable()
-        && python.frames().last().is_some_and(Frame::is_script)
-    {
-        SCRIPT_THREAD.store(python.thread(), Relaxed);
-    }
     // The strings tell apart code objects that reuse an address.
     frames().fold(start, |hash, frame| {
         [frame.code, frame.offset as usize, frame.string(0), frame.string(1)]
             .iter()
             .fold(hash, |hash, &word| mix(hash, word as u64))
     })
+}
+
+/// Call when a handle is made, to learn which thread runs the main script.
+pub(super) fn note_creation() {
+    let Some(python) = interpreter().filter(|_| is_python_executable()) else { return };
+    if finalizing() {
+        // Exit handlers seldom make handles. More likely this is a greenlet, whose frames have no script beneath them.
+        SCRIPT_THREAD.store(usize::MAX, Relaxed);
+    } else if SCRIPT_THREAD.load(Relaxed) == 0 && python.frames().last().is_some_and(Frame::is_script) {
+        SCRIPT_THREAD.store(python.thread(), Relaxed);
+    }
 }
 
 /// A program that embeds Python carries on after a script ends.
