@@ -21,6 +21,7 @@ pub(crate) const TESTS: Tests = tests![
     cublas_is_charged_to_its_caller,
     a_shared_runtime_and_a_stripped_program_work,
     a_missing_cupti_is_reported,
+    no_device_is_not_an_all_clear,
     another_profiler_is_reported,
     child_processes_are_added_up,
 ];
@@ -159,6 +160,11 @@ fn a_shared_runtime_and_a_stripped_program_work() {
 
 fn a_missing_cupti_is_reported() {
     assert!(case(&["--cupti", &source(FILE)], "stale").exits(2).stderr.contains("no usable CUPTI"));
+}
+
+fn no_device_is_not_an_all_clear() {
+    let run = trace(&[], &["env", "CUDA_VISIBLE_DEVICES=", &build(FILE, NVCC), "reset"]).exits(2);
+    assert!(run.stderr.contains("nothing was traced"), "{}", run.stderr);
 }
 
 fn another_profiler_is_reported() {

@@ -62,8 +62,8 @@ fn why_nothing_was_traced(folder: &Path) -> String {
     }
     let has_driver = ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"].iter().any(|device| Path::new(device).exists());
     format!(
-        "nothing was traced: no process started CUDA, OpenCL or UCX with the tracer loaded. {}A launcher that clears \
-         the environment or enters a container hides the program, so run gpulint inside it",
+        "nothing was traced: no process that loaded the tracer got CUDA, OpenCL or UCX to start. {}A launcher that \
+         clears the environment or enters a container hides the program, so run gpulint inside it",
         if has_driver { "" } else { "This machine has no NVIDIA driver. " }
     )
 }

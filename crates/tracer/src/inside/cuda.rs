@@ -33,6 +33,7 @@ struct Tracer {
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
 static INJECTED: AtomicBool = AtomicBool::new(false);
+static WORKING: AtomicBool = AtomicBool::new(false);
 static WATCHING_FREQUENT: AtomicBool = AtomicBool::new(false);
 /// Threads whose last error is set.
 static UNREAD_ERRORS: AtomicUsize = AtomicUsize::new(0);
@@ -98,7 +99,6 @@ fn start(cupti: Cupti) {
     if refused > 0 || !tracer.cupti.enable(true, RESOURCE, cupti::CONTEXT_DESTROY_STARTING) {
         ledger::note("problem", "CUPTI refused to report CUDA calls; stop any other profiler and try again");
     }
-    ledger::note("attached", "cuda");
 }
 
 /// Reports a process that used CUDA out of our sight.
@@ -159,6 +159,10 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             (_, false) => {}
         });
         if data.is_exit() {
+            // A driver with no device injects us too, and a program that then gives up has shown nothing.
+            if *data.result == SUCCESS && !WORKING.load(Relaxed) && !WORKING.swap(true, Relaxed) {
+                ledger::note("attached", "cuda");
+            }
             tracer.adjust_callbacks();
         }
     }
