@@ -170,7 +170,7 @@ fn no_device_is_not_an_all_clear() {
 fn another_profiler_is_reported() {
     let run = case(&[], "profiled").exits(2);
     assert!(run.stderr.contains("another profiler is attached to CUPTI"), "{}", run.stderr);
-    let run = trace(&[], &["env", "CUDA_INJECTION64_PATH=", &build(FILE, NVCC), "reset"]).exits(2);
+    let run = trace(&[], &["env", "CUDA_INJECTION64_PATH=libm.so.6", &build(FILE, NVCC), "reset"]).exits(2);
     assert!(run.stderr.contains("replaced CUDA_INJECTION64_PATH"), "{}", run.stderr);
 }
 

@@ -33,7 +33,6 @@ struct Tracer {
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
 static INJECTED: AtomicBool = AtomicBool::new(false);
-static WORKING: AtomicBool = AtomicBool::new(false);
 static WATCHING_FREQUENT: AtomicBool = AtomicBool::new(false);
 /// Threads whose last error is set.
 static UNREAD_ERRORS: AtomicUsize = AtomicUsize::new(0);
@@ -101,6 +100,14 @@ fn start(cupti: Cupti) {
     }
 }
 
+/// Being injected is not enough: a driver with no device does that too, and a program that gives up has shown nothing.
+fn note_working() {
+    static NOTED: AtomicBool = AtomicBool::new(false);
+    if !NOTED.load(Relaxed) && !NOTED.swap(true, Relaxed) {
+        ledger::note("attached", "cuda");
+    }
+}
+
 /// Reports a process that used CUDA out of our sight.
 pub(super) fn check_attached() {
     let ours = std::env::var_os("CUDA_INJECTION64_PATH")
@@ -159,9 +166,8 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             (_, false) => {}
         });
         if data.is_exit() {
-            // A driver with no device injects us too, and a program that then gives up has shown nothing.
-            if *data.result == SUCCESS && !WORKING.load(Relaxed) && !WORKING.swap(true, Relaxed) {
-                ledger::note("attached", "cuda");
+            if *data.result == SUCCESS {
+                note_working();
             }
             tracer.adjust_callbacks();
         }
@@ -221,6 +227,9 @@ impl ThreadState {
     unsafe fn enter_driver(&self, call: &'static Call, data: &CallbackData) {
         if self.depth.replace(self.depth.get() + 1) > 0 {
             return;
+        }
+        if data.context != 0 {
+            note_working();
         }
         let runtime = self.runtime.get();
         let carries_fault = self.armed.get() && runtime.is_some_and(|runtime| runtime.ends_in(call));
