@@ -7,6 +7,7 @@ mod naming;
 mod resolve;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{AliasId, GlobalId};
@@ -143,6 +144,8 @@ struct Cells {
     module: OnceLock<Box<Module>>,
     completed: OnceLock<Option<Box<Items>>>,
     has_glob: OnceLock<bool>,
+    /// Where the import statements are, found without parsing.
+    imports: OnceLock<Vec<Range<usize>>>,
 }
 
 impl Modules {

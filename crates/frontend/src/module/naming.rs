@@ -1,8 +1,9 @@
 //! Finds the functions that may name a path, under whatever name it was imported.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name};
+use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Name};
 use rayon::prelude::*;
 
 use super::{Modules, layout};
@@ -26,7 +27,7 @@ impl Modules {
         let mut qualifiers: BTreeMap<&str, Spellings> = BTreeMap::new();
         let holding = |word: &str| self.holding(language, word);
         for path in paths {
-            let mut segments = path.as_str().rsplit(':').filter(|segment| !segment.is_empty());
+            let mut segments = path.as_str().trim_end_matches('!').rsplit(':').filter(|segment| !segment.is_empty());
             let Some(last) = segments.next() else { continue };
             let mut files = holding(last);
             if let Some(qualifier) = segments.next().filter(|_| !files.is_empty()) {
@@ -67,9 +68,12 @@ impl Modules {
             let mut exports: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
             for (file, word) in std::mem::take(&mut pending) {
                 let source = self.sources.get(file);
-                for name in words::occurrences(&source.text, word).filter_map(|at| bound_as(&source.text, at, word)) {
+                let names = words::occurrences(&source.text, word).filter_map(|at| self.bound_as(file, at, word));
+                for (name, is_exported) in names {
                     pending.push((file, name));
-                    exports.entry(name).or_default().insert(module_name(&source.path));
+                    if is_exported {
+                        exports.entry(name).or_default().insert(module_name(&source.path));
+                    }
                 }
             }
             for (name, modules) in exports {
@@ -80,6 +84,30 @@ impl Modules {
             }
         }
         found
+    }
+
+    /// The name that an import, or an assignment of a bare path, gives to the word at this offset, and whether other
+    /// files could import that name.
+    fn bound_as<'a>(&'a self, file: FileId, at: usize, word: &'a str) -> Option<(&'a str, bool)> {
+        let text = &self.sources.get(file).text;
+        let after = text[at + word.len()..].trim_start_matches([' ', '\t']);
+        let alias = after.strip_prefix("as ").map(|alias| first_word(alias.trim_start()));
+        let ends_statement = after.bytes().next().is_none_or(|next| b"\r\n#;".contains(&next));
+        if alias == Some("") || alias.is_none() && !ends_statement && !after.starts_with([',', ')', '}']) {
+            return None;
+        }
+        if self.in_import(file, at) {
+            return Some((alias.unwrap_or(word), true));
+        }
+        let name = ends_statement.then(|| assigned_name(text, at)).flatten()?;
+        // Deeper than a `try` at the top level, it is most likely a local.
+        Some((name, !line_before(text, at).starts_with(b"     ")))
+    }
+
+    fn in_import(&self, file: FileId, at: usize) -> bool {
+        let source = self.sources.get(file);
+        let ranges = self.files[file.0 as usize].imports.get_or_init(|| import_ranges(&source.text, source.language));
+        ranges[..ranges.partition_point(|range| range.start <= at)].last().is_some_and(|range| at < range.end)
     }
 
     /// `super`, `crate` and `from . import` reach a module without naming it.
@@ -97,14 +125,21 @@ impl Modules {
         let functions = &self.module(file).items.functions;
         let before = |offset: u32| offsets.partition_point(|&at| at < offset);
         let held = |index: usize| before(functions[index].span.start)..before(functions[index].span.end);
-        let mut found: Vec<usize> = (0..functions.len()).filter(|&index| !held(index).is_empty()).collect();
+        let own_type = if self.language(file) == Language::Rust { "Self" } else { "cls" };
+        let names_own_type = |function: &Function| {
+            let code = &text[function.span.start as usize..function.span.end as usize];
+            function.record.is_some_and(|record| words.contains(&record.as_str()))
+                && words::occurrences(code, own_type).next().is_some()
+        };
+        let names_one = |&index: &usize| !held(index).is_empty() || names_own_type(&functions[index]);
+        let mut found: Vec<usize> = (0..functions.len()).filter(names_one).collect();
         // Python's top level spans its file, but runs only what lies outside functions.
         if self.language(file) == Language::Python
             && functions.first().is_some_and(|top| top.kind == FunctionKind::Initializer)
         {
             let mut outside = vec![true; offsets.len()];
             found.iter().skip(1).for_each(|&index| outside[held(index)].fill(false));
-            if !offsets.iter().zip(outside).any(|(&at, outside)| outside && !in_import(text, at as usize)) {
+            if !offsets.iter().zip(outside).any(|(&at, outside)| outside && !self.in_import(file, at as usize)) {
                 found.retain(|&index| index != 0);
             }
         }
@@ -122,59 +157,60 @@ fn module_name(path: &str) -> &str {
     }
 }
 
-/// Enough to reach the start of any real import, and little enough that a huge line stays linear.
-const LOOK_BACK: usize = 16 << 10;
+/// Where a file's `import` or `use` statements are, going by their text alone.
+fn import_ranges(text: &str, language: Language) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    let keywords: &[&str] = if language == Language::Rust { &["use", "extern crate"] } else { &["import"] };
+    for keyword in keywords {
+        let mut end = 0;
+        for at in words::occurrences(text, keyword) {
+            let lead = line_before(text, at).trim_ascii();
+            let is_statement = matches!(lead.last(), None | Some(b';' | b':' | b'{' | b'}' | b']' | b')'))
+                || lead.ends_with(b"pub")
+                || lead.ends_with("\u{feff}".as_bytes())
+                || memchr::memmem::find(lead, b"from ").is_some();
+            if at >= end && is_statement {
+                end = at + statement_length(&text.as_bytes()[at..], language);
+                ranges.push(at..end);
+            }
+        }
+    }
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges
+}
 
+fn statement_length(text: &[u8], language: Language) -> usize {
+    let (mut in_brackets, mut in_comment, mut continued) = (false, false, false);
+    let ends = |&byte: &u8| {
+        match byte {
+            b'\n' | b'\r' if language == Language::Python && !in_brackets && !continued => return true,
+            b'\n' | b'\r' => in_comment = false,
+            _ if in_comment => {}
+            b'#' | b'/' => in_comment = true,
+            b';' | b')' | b'=' | b'"' => return true,
+            _ => (in_brackets, continued) = (in_brackets || byte == b'(', byte == b'\\'),
+        }
+        false
+    };
+    text.iter().position(ends).unwrap_or(text.len())
+}
+
+/// The line up to this offset, cut short so that a huge line takes linear time.
 fn line_before(text: &str, at: usize) -> &[u8] {
-    let before = &text.as_bytes()[at.saturating_sub(LOOK_BACK)..at];
+    const MAX_BYTES: usize = 256;
+    let before = &text.as_bytes()[at.saturating_sub(MAX_BYTES)..at];
     &before[memchr::memrchr2(b'\n', b'\r', before).map_or(0, |end| end + 1)..]
 }
 
-/// Whether only a list of names lies between an `import` or `use` and this offset.
-fn in_import(text: &str, at: usize) -> bool {
-    let before = &text.as_bytes()[at.saturating_sub(LOOK_BACK)..at];
-    let mut follows_word = true;
-    let mut end = before.len();
-    while let Some(&byte) = before[..end].last() {
-        let length = before[..end].iter().rev().take_while(|&&byte| is_word_byte(byte)).count();
-        match &before[end - length..end] {
-            b"import" | b"use" | b"crate" if follows_word && before.get(end) != Some(&b':') => return true,
-            b"import" | b"use" => return true,
-            b"as" => follows_word = false,
-            [] if byte.is_ascii_whitespace() || byte == b'\\' => {}
-            [] if byte == b'(' && !before[..end - 1].trim_ascii_end().ends_with(b"import") => return false,
-            [] if b",.:{}(*".contains(&byte) => follows_word = false,
-            [] => return false,
-            // Two words in a row are the end of one statement and the start of another.
-            _ if follows_word
-                && !text.as_bytes()[at - (before.len() - end)..].trim_ascii_start().starts_with(b"as ") =>
-            {
-                return false;
-            }
-            _ => follows_word = true,
-        }
-        end -= length.max(1);
-    }
-    false
+fn first_word(text: &str) -> &str {
+    &text[..text.bytes().take_while(|&byte| is_word_byte(byte)).count()]
 }
 
-/// The name that an import, or an assignment of a bare path, gives to the word at this offset.
-fn bound_as<'a>(text: &'a str, at: usize, word: &'a str) -> Option<&'a str> {
-    let first_word = |text: &'a str| &text[..text.bytes().take_while(|&byte| is_word_byte(byte)).count()];
-    let after = text[at + word.len()..].trim_start_matches([' ', '\t']);
-    if let Some(alias) = after.strip_prefix("as ") {
-        return in_import(text, at).then(|| first_word(alias.trim_start())).filter(|alias| !alias.is_empty());
-    }
-    if !after.bytes().next().is_none_or(|next| b"\r\n#,;)}".contains(&next)) {
-        return None;
-    }
-    if in_import(text, at) {
-        return Some(word);
-    }
+/// The `free` of `free = runtime.cudaFree` or `type Handle = sys::CUstream`, given the offset of the last word.
+fn assigned_name(text: &str, at: usize) -> Option<&str> {
     let line = line_before(text, at);
     let equals = line.iter().rposition(|&byte| !is_word_byte(byte) && !b". :".contains(&byte))?;
     let target = std::str::from_utf8(&line[..equals]).ok()?.trim();
     let target = target.rsplit_once("type ").map_or(target, |(_, name)| name);
-    let is_alias = line[equals] == b'=' && !after.starts_with([',', ')']) && first_word(target) == target;
-    Some(target).filter(|target| is_alias && !target.is_empty())
+    Some(target).filter(|target| line[equals] == b'=' && !target.is_empty() && first_word(target) == *target)
 }

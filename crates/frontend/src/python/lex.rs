@@ -177,7 +177,7 @@ impl<'a> Lexer<'a> {
             self.at += 1;
             let class = match byte {
                 b' ' | b'\t' | b'\x0c' => continue,
-                b'\n' | b'\r' if depth == 0 || self.starts_statement(indent) => break,
+                b'\n' | b'\r' if depth == 0 || self.starts_statement(self.at, indent) => break,
                 b'\n' | b'\r' => continue,
                 b'#' => {
                     self.at += memchr::memchr2(b'\n', b'\r', self.rest()).unwrap_or(self.rest().len());
@@ -220,12 +220,10 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    /// Whether the next line cannot be inside brackets, so that a forgotten one does not swallow the file.
-    fn starts_statement(&mut self, indent: usize) -> bool {
-        let start = self.at;
-        let column = self.indent();
-        let rest = self.rest();
-        self.at = start;
+    /// Whether a line cannot be inside brackets, so that a forgotten one does not swallow the file.
+    fn starts_statement(&self, line: usize, indent: usize) -> bool {
+        let mut ahead = Lexer { at: line, ..*self };
+        let (column, rest) = (ahead.indent(), ahead.rest());
         match &rest[..rest.iter().take_while(|&&byte| is_word_byte(byte)).count()] {
             b"def" | b"class" | b"return" | b"import" | b"try" | b"except" | b"finally" | b"while" | b"with" => true,
             b"async" => rest.starts_with(b"async def "),
@@ -267,6 +265,7 @@ impl<'a> Lexer<'a> {
             }
             match byte {
                 b'\n' | b'\r' if closer.len() == 1 && (!in_code || self.broken) => break,
+                b'\n' | b'\r' if in_code && self.starts_statement(self.at + 1, 0) => break,
                 b'\\' if self.rest().starts_with(b"\\\r\n") => self.at += 2,
                 b'\\' if self.peek(1).is_some_and(|next| next != b'{' && next != b'}') => self.at += 1,
                 b'{' if formatted && fields.is_empty() && self.peek(1) == Some(b'{') => self.at += 1,

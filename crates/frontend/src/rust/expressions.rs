@@ -219,10 +219,11 @@ impl Translator {
             _ => Vec::new(),
         };
         let kind = match (&callee.kind, args.len()) {
-            (Kind::Name(path), 1) if matches!(last_segment(*path), "Ok" | "Some") => return args.remove(0).1,
+            (Kind::Name(path), 1) if matches!(last_segment(*path), "Ok" | "Some") => {
+                return widened(args.remove(0).1, span);
+            }
             (Kind::Name(path), 1) if last_segment(*path) == "Err" => Kind::Failure(Box::new(args.remove(0).1)),
             (Kind::Name(path), 0) if matches!(last_segment(*path), "null" | "null_mut") => Kind::Int(0),
-            // `(self.destroy)(x)` calls a field, but reads as a method so that function tables resolve.
             _ => Kind::Call { callee: Box::new(callee), args, type_args },
         };
         kind.at(span)

@@ -26,13 +26,14 @@ fn arguments(input: ParseStream) -> syn::Result<Vec<syn::Expr>> {
     Ok(list)
 }
 
-/// `matches!(value, pattern)`, with no guard.
-fn value_and_pattern(input: ParseStream) -> syn::Result<(syn::Expr, Pat)> {
+/// The arguments of `matches!`.
+fn value_and_pattern(input: ParseStream) -> syn::Result<(syn::Expr, Pat, Option<syn::Expr>)> {
     let value = input.parse()?;
     input.parse::<Token![,]>()?;
     let pattern = Pat::parse_multi_with_leading_vert(input)?;
+    let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse()).transpose()?;
     input.parse::<Option<Token![,]>>()?;
-    Ok((value, pattern))
+    Ok((value, pattern, guard))
 }
 
 impl Translator {
@@ -45,10 +46,10 @@ impl Translator {
             "thread_local" | "lazy_static" => return nothing(span),
             "cfg" => return configured(&written.tokens, span),
             "matches" => {
-                if let Ok((value, pattern)) = written.parse_body_with(value_and_pattern) {
+                if let Ok((value, pattern, guard)) = written.parse_body_with(value_and_pattern) {
                     let (value, mut code) = (self.expression(&value), Vec::new());
                     let subject = self.subject(value, Type::default(), &mut code);
-                    code.push(self.pattern(&pattern, &subject).test.unwrap_or(Kind::Int(1).at(span)));
+                    code.push(self.arm(&pattern, guard.as_ref(), &subject).test.unwrap_or(Kind::Int(1).at(span)));
                     return Kind::Sequence(code).at(span);
                 }
             }

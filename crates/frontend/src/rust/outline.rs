@@ -79,17 +79,36 @@ impl Outline<'_> {
                         input.advance_to(&attempt);
                         self.visit_item(&item);
                     }
-                    Err(error) => {
-                        unread.get_or_insert(
-                            self.context.span(error.span()).start.max(self.context.span(input.span()).start),
-                        );
-                        skip_item(input)?;
-                    }
+                    Err(_) => unread = unread.or(self.salvage(input)?),
                 }
             }
             Ok(unread)
         };
         read.parse2(tokens)
+    }
+
+    /// Reads what it can of an item that does not parse, and gives the offset of what it cannot.
+    fn salvage(&mut self, input: ParseStream) -> syn::Result<Option<u32>> {
+        // Attribute macros accept `pub impl`, which the language does not.
+        let _ = (input.call(syn::Attribute::parse_outer), input.parse::<syn::Visibility>());
+        let start = self.context.span(input.span()).start;
+        if input.fork().parse::<Item>().is_ok() {
+            return Ok(None);
+        }
+        if input.peek(Token![mod]) && input.peek2(Ident) && input.peek3(syn::token::Brace) {
+            input.parse::<Token![mod]>()?;
+            self.enter(name(&input.parse()?));
+            let unread = self.items(input.parse::<proc_macro2::Group>()?.stream());
+            self.scope.pop();
+            return unread;
+        }
+        skip_item(input)?;
+        Ok(Some(start))
+    }
+
+    fn enter(&mut self, module: Name) {
+        self.bind(Some(module), Start::InlineModule, Vec::new());
+        self.scope.push(module);
     }
 
     fn attribute(&self, attribute: &syn::Attribute) -> Attribute {
@@ -228,8 +247,7 @@ impl Outline<'_> {
             });
             return self.bind(Some(module), Start::ModuleFile(path), Vec::new());
         };
-        self.bind(Some(module), Start::InlineModule, Vec::new());
-        self.scope.push(module);
+        self.enter(module);
         items.iter().for_each(|item| self.visit_item(item));
         self.scope.pop();
     }

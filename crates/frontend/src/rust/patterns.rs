@@ -8,6 +8,8 @@ use super::translate::{Translator, configuration};
 use crate::module::build::{choice, compare, declare, index, nothing, opaque, repeatable};
 use crate::tree::{Expr, Kind, Loop, LoopHead};
 
+const MAX_NESTED_ARMS: usize = 100;
+
 #[derive(Default)]
 pub(super) struct Matched {
     /// `None` if the pattern matches anything.
@@ -199,21 +201,29 @@ impl Translator {
         own_scope(&written.cond, choice(condition, then, otherwise, span))
     }
 
+    pub(super) fn arm(&mut self, pattern: &Pat, guard: Option<&syn::Expr>, subject: &Expr) -> Matched {
+        let Matched { test, bindings } = self.pattern(pattern, subject);
+        let guard =
+            guard.map(|guard| scoped(bindings.iter().cloned().map(borrowing).collect(), self.expression(guard)));
+        Matched { test: combined(test.into_iter().chain(guard).collect(), Kind::And), bindings }
+    }
+
     pub(super) fn matching(&mut self, written: &syn::ExprMatch) -> Expr {
         let span = join(self.span(written.match_token.span), self.span(written.brace_token.span.close()));
-        let (value, mut code, outer) = (self.expression(&written.expr), Vec::new(), self.depth.level());
+        let (value, mut code) = (self.expression(&written.expr), Vec::new());
         let subject = self.subject(value, Type::default(), &mut code);
-        let mut arms = Vec::new();
+        let (mut arms, outer) = (Vec::new(), self.depth.level());
         for arm in &written.arms {
+            if written.arms.len() <= MAX_NESTED_ARMS {
+                self.depth.descend();
+            }
             let (pattern, guard) = match &arm.pat {
-                Pat::Guard(guarded) => (&*guarded.pat, Some(&guarded.guard)),
+                Pat::Guard(guarded) => (&*guarded.pat, Some(&*guarded.guard)),
                 pattern => (pattern, None),
             };
-            let Matched { test, bindings } = self.pattern(pattern, &subject);
-            let guard =
-                guard.map(|guard| scoped(bindings.iter().cloned().map(borrowing).collect(), self.expression(guard)));
+            let Matched { test, bindings } = self.arm(pattern, guard, &subject);
             let body = scoped(bindings, self.expression(&arm.body));
-            let tests = configuration(&arm.attrs, body.span).into_iter().chain(test).chain(guard);
+            let tests = configuration(&arm.attrs, body.span).into_iter().chain(test);
             arms.push((combined(tests.collect(), Kind::And), body));
         }
         self.depth.return_to(outer);
@@ -225,9 +235,8 @@ impl Translator {
 
     /// Runs the first arm whose test holds. Generated code has matches of thousands of arms, too many to nest.
     fn first_of(&mut self, arms: Vec<(Option<Expr>, Expr)>, last: Expr, span: Span) -> Expr {
-        const MAX_NESTED_ARMS: usize = 100;
         let test = |test: Option<Expr>| test.unwrap_or(Kind::Int(1).at(span));
-        if arms.len() > MAX_NESTED_ARMS {
+        if arms.len() >= MAX_NESTED_ARMS {
             let label = self.temporaries.fresh();
             let leave = |body: Expr| Kind::Break { label: Some(label), value: Some(Box::new(body)) }.at(span);
             let arms = arms.into_iter().map(|(condition, body)| choice(test(condition), leave(body), None, span));

@@ -17,7 +17,7 @@ pub(super) struct Scanned {
 }
 
 /// Blanks comments, a byte-order mark, a shebang and long strings. For an `outline` it also blanks what declares no
-/// item: most function bodies, `extern` blocks and macro definitions.
+/// item: most function bodies, tables, variants, `extern` blocks, macro definitions and the arguments of attributes.
 pub(super) fn scan(source: &str, outline: bool) -> Result<Scanned, String> {
     let mut scanner = Scanner { text: source.as_bytes().to_vec(), outline, ..Scanner::default() };
     scanner.preamble();
@@ -77,8 +77,19 @@ struct Group {
     in_parameters: bool,
     /// The next braces are a function's or a macro's body.
     expects_body: bool,
+    part: Part,
     role: Role,
     has_items: bool,
+    is_damaged: bool,
+}
+
+/// How far a `static` or `const` has been read.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Part {
+    #[default]
+    None,
+    Type,
+    Value,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -86,8 +97,10 @@ enum Role {
     #[default]
     Other,
     Attribute,
+    /// Blanked in an outline unless it declares items.
     Body,
-    Foreign,
+    /// Always blanked in an outline.
+    Unread,
 }
 
 impl Group {
@@ -95,6 +108,7 @@ impl Group {
         self.deepest = self.deepest.max(self.run + 1 + inner.deepest);
         self.tokens += inner.tokens;
         self.has_items |= inner.has_items;
+        self.is_damaged |= inner.is_damaged;
         self
     }
 
@@ -212,7 +226,10 @@ impl Scanner {
             b"fn" => return Last::Fn,
             b"extern" => return Last::Extern,
             b"macro_rules" => group.expects_body = true,
-            b"struct" | b"enum" | b"static" | b"use" | b"type" => group.has_items = true,
+            b"const" => group.part = Part::Type,
+            b"static" => (group.part, group.has_items) = (Part::Type, true),
+            b"enum" => (group.expects_body, group.has_items) = (true, true),
+            b"struct" | b"use" | b"type" => (group.part, group.has_items) = (Part::None, true),
             b"return" | b"break" | b"yield" | b"become" | b"if" | b"else" | b"match" | b"while" | b"for" | b"in"
             | b"let" | b"as" | b"move" | b"async" | b"box" | b"impl" | b"dyn" => {
                 group.lengthen();
@@ -238,7 +255,7 @@ impl Scanner {
             (b'!', _) if self.last == Last::Hash => return Last::Hash,
             (b';', _) => {
                 group.restart();
-                group.expects_body = false;
+                (group.expects_body, group.part) = (false, Part::None);
             }
             (b',', _) if group.angles == 0 && !group.in_parameters => group.restart(),
             (b',', _) => return Last::Operator,
@@ -246,6 +263,7 @@ impl Scanner {
                 group.restart();
                 self.at += 1;
             }
+            (b'=', _) if group.part == Part::Type && group.angles == 0 => group.part = Part::Value,
             (b'-', Some(b'>')) | (b':', Some(b':')) => self.at += 1,
             (b'|', Some(b'|')) if !group.in_parameters => self.at += 1,
             (b'<', Some(b'<')) if self.last == Last::Value => self.at += 1,
@@ -260,10 +278,12 @@ impl Scanner {
 
     fn open(&mut self, byte: u8) -> Last {
         let (closer, role) = match (byte, self.last) {
+            (b'(', Last::Word) if self.group.role == Role::Attribute => (b')', Role::Unread),
             (b'(', _) => (b')', Role::Other),
+            (b'[', Last::Operator) if self.group.part == Part::Value => (b']', Role::Body),
             (b'[', Last::Hash) => (b']', Role::Attribute),
             (b'[', _) => (b']', Role::Other),
-            (_, Last::Extern) => (b'}', Role::Foreign),
+            (_, Last::Extern) => (b'}', Role::Unread),
             _ if self.group.angles == 0 && std::mem::take(&mut self.group.expects_body) => (b'}', Role::Body),
             _ => (b'}', Role::Other),
         };
@@ -276,16 +296,17 @@ impl Scanner {
         // Braces are trusted over other brackets, so that a half-typed call costs only its function.
         while byte == b'}' && self.group.closer != byte && !self.outer.is_empty() {
             self.damage.get_or_insert(self.group.start - 1);
+            self.group.is_damaged = true;
             self.pop();
         }
         self.at += 1;
         if self.group.closer != byte {
             self.damage.get_or_insert(self.at - 1);
+            self.group.is_damaged = true;
             return Last::Value;
         }
-        let Group { start, role, has_items, .. } = self.group;
-        let is_damaged = self.damage.is_some_and(|at| at >= start);
-        if self.outline && (role == Role::Foreign || role == Role::Body && (!has_items || is_damaged)) {
+        let Group { start, role, has_items, is_damaged, .. } = self.group;
+        if self.outline && (role == Role::Unread || role == Role::Body && (!has_items || is_damaged)) {
             self.text[start..self.at - 1].fill(b' ');
             self.group = Group::default();
         }

@@ -1,5 +1,7 @@
 //! Running syn, and reading its spans, paths and types.
 
+use std::cell::Cell;
+
 use gpulint_ir::{Name, Span, Type};
 use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
@@ -8,7 +10,7 @@ use syn::{GenericArgument, Ident, PathArguments, PointerMutability, TypeParamBou
 use super::scan::scan;
 use crate::module::syntax_error;
 
-/// Stack for each level that the scan counts. The worst measured is 8 KB, or six times that without optimisation.
+/// Stack for each level that the scan counts. A generic argument, the worst, takes 8 KB when optimised.
 const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 64 << 10 } else { 12 << 10 };
 
 /// Hands `read` the tokens of a range of a file, and the offset of a stray bracket that was blanked.
@@ -48,6 +50,8 @@ pub(super) struct Context {
     pub(super) owner: Option<Name>,
     /// Items of the enclosing function that share a name with others, and the scope that tells them apart.
     pub(super) private: Vec<(Name, Name)>,
+    /// How many types are being read, one inside another.
+    pub(super) type_depth: Cell<usize>,
 }
 
 impl Context {
@@ -97,7 +101,16 @@ impl Context {
         written.map(|arguments| self.type_arguments(arguments)).unwrap_or_default()
     }
 
+    /// Whatever reads a type recurses, so its far end is left unknown.
     pub(super) fn ty(&self, ty: &syn::Type) -> Type {
+        const MAX_DEPTH: usize = 32;
+        let depth = self.type_depth.replace(self.type_depth.get() + 1);
+        let read = if depth < MAX_DEPTH { self.read_type(ty) } else { Type::default() };
+        self.type_depth.set(depth);
+        read
+    }
+
+    fn read_type(&self, ty: &syn::Type) -> Type {
         match ty {
             syn::Type::Path(ty) => {
                 Type { args: self.path_arguments(&ty.path), ..Type::named(self.path(ty.qself.as_ref(), &ty.path)) }

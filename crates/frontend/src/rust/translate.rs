@@ -13,7 +13,7 @@ pub(crate) fn callable(source: &str, module: &Module, index: usize) -> Result<Ca
     let (function, range) = (&module.items.functions[index], module.code[index]);
     let private = module.private.range(..=Span { end: u32::MAX, ..range }).next_back();
     let private = private.filter(|(host, _)| host.contains(range)).map(|(_, names)| names.clone()).unwrap_or_default();
-    let context = Context { range, owner: module.owners.get(&index).copied(), private };
+    let context = Context { range, owner: module.owners.get(&index).copied(), private, ..Context::default() };
     let mut translator = Translator { context, temporaries: Temporaries::default(), depth: Depth::default() };
     let callable = with_tokens(source, range, false, |tokens, _| {
         Ok(match function.kind {

@@ -1,0 +1,173 @@
+use gpulint_ir::{InstrKind, Program};
+
+use crate::{check_function, function, items, project};
+
+#[track_caller]
+fn check(statements: &str, expected: &[&str]) {
+    let body: String = statements.lines().map(|line| format!("    {line}\n")).collect();
+    check_function("a.py", &format!("def f(a, b):\n{body}"), "f", expected);
+}
+
+#[test]
+fn tuples_are_taken_apart() {
+    check("err, s = rt.create()", &["$1 = rt.create(); err = $1[0]; s = $1[1]"]);
+    check("(err,) = g()", &["$1 = g(); err = $1[0]"]);
+    check("a, b = b, a", &["$1 = b; $2 = a; a = $1; b = $2"]);
+    check("err, *rest = g()", &["$1 = g(); err = $1[0]; unknown($1); rest = ?"]);
+    check("x = a.y = g()", &["$1 = g(); x = $1; a.y = $1"]);
+}
+
+#[test]
+fn with_exits_on_every_way_out() {
+    check(
+        "with g() as x:\n    if a: return x\n    h()",
+        &[
+            "$1 = g(); x = $1.__enter__(); [a != 0]; $1.__exit__(); return x",
+            "$1 = g(); x = $1.__enter__(); [!a != 0]; h(); $1.__exit__()",
+        ],
+    );
+    check(
+        "with (a as x, b):\n    pass",
+        &["$1 = a; x = $1.__enter__(); $2 = b; $2.__enter__(); $2.__exit__(); $1.__exit__()"],
+    );
+    check("with a as (x, y): pass", &["$1 = a; $2 = $1.__enter__(); x = $2[0]; y = $2[1]; $1.__exit__()"]);
+}
+
+#[test]
+fn try_runs_its_clauses() {
+    check(
+        "try:\n    g()\nexcept E as e:\n    raise\nelse:\n    h()\nfinally:\n    free(a)",
+        &["[?]; g(); h(); free(a)", "[!?]; e = ?; throw; free(a); throw"],
+    );
+}
+
+#[test]
+fn operators_become_calls_and_comparisons() {
+    check(
+        "if a not in b: del b[a]",
+        &["% = b.__contains__(a); [% != 0]", "% = b.__contains__(a); [!% != 0]; b.__delitem__(a)"],
+    );
+    check("del a, b.c", &["a = 0; b.c = 0"]);
+    check("assert a is not None", &["[a != 0]", "[!a != 0]; throw"]);
+    check("x = yield a", &["x = $yield(a)"]);
+    check("a.n += -0x10", &["a.n = Add(a.n, -16)"]);
+    check("x = a if b else None", &["[b != 0]; x = a", "[!b != 0]; x = 0"]);
+    check("g(a, *b, k={'s': a}, **b)", &["% = dict{s=a}; g(a, *=b, k=%, **=b)"]);
+    check("print(f'{g(a)!r:>{b}} {a[\"k\"]}')", &["g(a); print(?)"]);
+}
+
+#[test]
+fn attributes_named_by_a_literal_are_fields() {
+    check("if not hasattr(a, 's'): setattr(a, 's', g())", &["[a.s != 0]", "[!a.s != 0]; a.s = g()"]);
+    check("return getattr(a, 's', None)", &["return a.s"]);
+    check("getattr(lib, 'cudaFree')(a)", &["lib.cudaFree(a)"]);
+}
+
+#[test]
+fn loops_and_comprehensions() {
+    check(
+        "for k, v in a:\n    break\nelse:\n    g()",
+        &["[?]; $1 = a[?]; $2 = $1; k = $2[0]; v = $2[1]; jump", "[!?]; g()"],
+    );
+    check(
+        "return [g(x) for x in a]",
+        &["$1 = list{}; [?]; $2 = a[?]; x = $2; % = g(x); $1.append(%); again", "$1 = list{}; [!?]; % = $1; return %"],
+    );
+}
+
+#[test]
+fn match_compares_and_captures() {
+    check(
+        "match a:\n    case E.OK: g()\n    case (0, s) if b: h(s)\n    case _: raise",
+        &[
+            "$1 = a; [$1 == E.OK]; g()",
+            "$1 = a; [!$1 == E.OK]; s = $1[1]; [? != 0]; [b != 0]; h(s)",
+            "$1 = a; [!$1 == E.OK]; s = $1[1]; [? != 0]; [!b != 0]; throw",
+            "$1 = a; [!$1 == E.OK]; s = $1[1]; [!? != 0]; throw",
+        ],
+    );
+}
+
+#[test]
+fn closures_capture() {
+    check("@atexit.register\ndef done(): free(a)", &["done = unit1; atexit.register(done)", "free(a)"]);
+    check("g(lambda h=a.h: free(h))", &["g(unit1)", "h = a.h; % = free(h); return %"]);
+}
+
+#[test]
+fn only_what_python_makes_local_is_local() {
+    let source = "def f():\n global g\n import m\n g = x = m\n def h():\n  nonlocal x\n  x = y = 1\n (z := 2)";
+    let project = project(&[("a.py", source)]);
+    let locals = project.body(function(&project, "f")).locals.iter().filter(|local| !local.name.starts_with('$'));
+    let locals: Vec<_> = locals.map(|local| (local.name.as_str(), local.unit)).collect();
+    assert_eq!(locals, [("x", 0), ("h", 0), ("z", 0), ("y", 1)]);
+}
+
+#[test]
+fn a_local_name_for_a_module_is_seen_through() {
+    let source = "import cupy\ndef f(p):\n rt = cupy.cuda.runtime\n rt.free(p)";
+    check_function("a.py", source, "f", &["rt = cupy.cuda.runtime; cupy.cuda.runtime.free(p)"]);
+}
+
+#[test]
+fn the_top_level_is_a_function() {
+    let source = "x = g()\n@d\ndef f(): h()\nclass C:\n pool = {}\n def m(self): pass\nif __name__ == '__main__': f()";
+    let start = "x = g(); C.pool = dict{}";
+    let paths = [format!("{start}; [configured(__main__)]; f()"), format!("{start}; [!configured(__main__)]")];
+    check_function("a.py", source, "<module>", &[&paths[0], &paths[1]]);
+}
+
+#[test]
+fn the_receiver_is_this() {
+    check_function("a.py", "class C:\n def f(me, a): me.x = lambda: me.y", "f", &["this.x = unit1", "return this.y"]);
+    check_function("a.py", "class C:\n @classmethod\n def f(cls): cls.one = cls()", "f", &["this.one = C()"]);
+}
+
+#[test]
+fn items_are_outlined() {
+    let source = r#"
+import threading
+try:
+    import cupy
+except ImportError:
+    cupy = None
+LOCAL = threading.local()
+CACHE: Dict[int, "a.B"] = {}
+class Pool(Base, metaclass=M):
+    shared = []
+    stream = None
+    size: int
+    def __init__(self, q: Optional[dpctl.SyclQueue] = None, *rest):
+        global COUNT
+        COUNT = 1
+        err, self.stream = create()
+        if q: self.by_queue = collections.defaultdict(list); self.seen = {q}
+    def __del__(self): pass
+    @staticmethod
+    def make(n) -> "Pool | None": pass
+@pytest.mark.parametrize("n", range(3))
+async def test_it(n) -> NoReturn: pass
+"#;
+    let expected = [
+        "Pool < Base Forbidden drops, Static shared: list, Automatic stream: ?, Automatic size: int, \
+         Automatic by_queue: collections::defaultdict, Automatic seen: set",
+        "Static LOCAL: threading::local",
+        "Static CACHE: dict<int, a::B>",
+        "Static COUNT: ?",
+        "Initializer <module>() ?",
+        "Constructor Pool::__init__(q: dpctl::SyclQueue) ? variadic",
+        "Destructor Pool::__del__() ?",
+        "Free Pool::make(n: ?) Pool @staticmethod()",
+        "Free test_it(n: ?) NoReturn test never @pytest::mark::parametrize(\"n\", range(3))",
+    ];
+    assert_eq!(items("a.py", source), expected);
+}
+
+#[test]
+fn spans_point_into_the_file() {
+    let source = "\u{feff}# é\r\ndef f(a):  # note\r\n\tx = g(a,  # é\r\n\t      1)\r\n\tif x: \\\r\n h( x )\r\n";
+    let project = project(&[("a.py", source)]);
+    let instrs = project.body(function(&project, "f")).blocks.iter().flat_map(|block| &block.instrs);
+    let calls = instrs.filter(|instr| matches!(instr.kind, InstrKind::Call(_)));
+    assert_eq!(calls.map(|call| project.snippet(call.span)).collect::<Vec<_>>(), ["g(a,  # é\r\n\t      1)", "h( x )"]);
+}
