@@ -26,6 +26,7 @@ struct Builder<'t> {
     /// The locals in sight under each name, innermost last. Closures see those of their parents.
     visible: FxHashMap<Name, Vec<LocalId>>,
     at: Cursor<'t>,
+    drops_on_jumps: usize,
 }
 
 /// Where code is being added. A closure starts a cursor of its own.

@@ -36,9 +36,11 @@ pub struct Project {
     sources: Arc<Sources>,
     c: c::Family,
     modules: Modules,
-    /// For each file, one cell for each function.
-    bodies: Vec<OnceLock<Box<[OnceLock<Box<Body>>]>>>,
+    bodies: Vec<OnceLock<Bodies>>,
 }
+
+/// One cell for each function of a file.
+type Bodies = Box<[OnceLock<Box<Body>>]>;
 
 /// Stack for translating and lowering a body that is nested as deeply as the front ends allow.
 const BODY_STACK: usize = 12 << 20;

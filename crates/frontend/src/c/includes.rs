@@ -13,8 +13,15 @@ pub(super) struct Includes {
     folders: Vec<String>,
     by_file_name: FxHashMap<Box<str>, Vec<FileId>>,
     direct: Vec<OnceLock<Box<[FileId]>>>,
-    /// One bit for each file.
-    closures: Vec<OnceLock<Box<[u64]>>>,
+    closures: Vec<OnceLock<Closure>>,
+}
+
+/// A file with all that it includes, in whichever form is smaller.
+enum Closure {
+    /// Sorted.
+    Few(Box<[FileId]>),
+    /// One bit for each file of the project.
+    Many(Box<[u64]>),
 }
 
 impl Includes {
@@ -30,11 +37,34 @@ impl Includes {
 
     /// Whether `file` is `other`, or includes it at any depth.
     pub(super) fn reaches(&self, file: FileId, other: FileId) -> bool {
-        file == other || self.closure(file)[other.0 as usize / 64] >> (other.0 % 64) & 1 == 1
+        file == other
+            || match self.closure(file) {
+                Closure::Few(files) => files.binary_search(&other).is_ok(),
+                Closure::Many(bits) => bits[other.0 as usize / 64] >> (other.0 % 64) & 1 == 1,
+            }
+    }
+
+    /// The entries of a list that belong to `file` or to what it includes. The list is sorted by `file_of`.
+    pub(super) fn in_sight<'e, T>(
+        &self,
+        file: FileId,
+        entries: &'e [T],
+        file_of: impl Fn(&T) -> FileId,
+    ) -> Vec<&'e [T]> {
+        const FASTER_TO_SCAN: usize = 16;
+        if entries.len() > FASTER_TO_SCAN
+            && let Closure::Few(files) = self.closure(file)
+            && files.len() < entries.len()
+        {
+            let position = |file: u32| entries.partition_point(|entry| file_of(entry).0 < file);
+            let runs = files.iter().map(|file| &entries[position(file.0)..position(file.0 + 1)]);
+            return runs.filter(|run| !run.is_empty()).collect();
+        }
+        entries.chunk_by(|a, b| file_of(a) == file_of(b)).filter(|run| self.reaches(file, file_of(&run[0]))).collect()
     }
 
     /// Includes count under any `#if`.
-    pub(super) fn direct(&self, file: FileId) -> &[FileId] {
+    fn direct(&self, file: FileId) -> &[FileId] {
         self.direct[file.0 as usize].get_or_init(|| {
             let lines = directives(&self.sources.get(file).text).filter(|&(_, keyword, _)| keyword == "include");
             lines.filter_map(|(_, _, rest)| self.resolve(file, rest)).collect()
@@ -47,24 +77,29 @@ impl Includes {
         a.zip(b).take_while(|(a, b)| a == b).filter(|&(byte, _)| byte == b'/').count()
     }
 
-    fn closure(&self, file: FileId) -> &[u64] {
+    fn closure(&self, file: FileId) -> &Closure {
         self.closures[file.0 as usize].get_or_init(|| {
             let mut seen = vec![0u64; self.direct.len().div_ceil(64)];
-            let mut pending = vec![file];
+            let (mut pending, mut files, mut is_listed) = (vec![file], Vec::new(), true);
             while let Some(next) = pending.pop() {
-                for &included in self.direct(next) {
-                    let (word, bit) = (included.0 as usize / 64, 1 << (included.0 % 64));
-                    if seen[word] & bit != 0 {
-                        continue;
-                    }
-                    seen[word] |= bit;
-                    match self.closures[included.0 as usize].get() {
-                        Some(known) => seen.iter_mut().zip(known).for_each(|(seen, known)| *seen |= known),
-                        None => pending.push(included),
-                    }
+                let (word, bit) = (next.0 as usize / 64, 1 << (next.0 % 64));
+                if seen[word] & bit != 0 {
+                    continue;
+                }
+                seen[word] |= bit;
+                files.push(next);
+                if let Some(Closure::Many(known)) = self.closures[next.0 as usize].get() {
+                    seen.iter_mut().zip(known).for_each(|(seen, known)| *seen |= known);
+                    is_listed = false;
+                } else {
+                    pending.extend(self.direct(next));
                 }
             }
-            seen.into()
+            if !is_listed || files.len() > 2 * seen.len() {
+                return Closure::Many(seen.into());
+            }
+            files.sort_unstable();
+            Closure::Few(files.into())
         })
     }
 
@@ -83,7 +118,10 @@ impl Includes {
                 file != from && before.is_some_and(|before| before.is_empty() || before.ends_with('/'))
             };
             // Of several, a build most likely means the nearest. A tie is left unresolved.
-            let matches = namesakes.iter().copied().filter(ends_so);
+            // Files are sorted by path, so the nearest are neighbours.
+            let (before, after) = namesakes.split_at(namesakes.partition_point(|&file| file < from));
+            let before = before.iter().rev().copied().filter(ends_so).take(2);
+            let matches = before.chain(after.iter().copied().filter(ends_so).take(2));
             let best = matches.clone().map(|file| self.nearness(from, file)).max()?;
             let mut nearest = matches.filter(|&file| self.nearness(from, file) == best);
             nearest.next().filter(|_| nearest.next().is_none())

@@ -1,15 +1,22 @@
 //! What a name means where it is written.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, RecordId, last_segment};
 use rustc_hash::FxHashMap;
 
 use super::Family;
 
-/// Every item of the project that has a name, for the names asked for so far.
+/// For each name asked for so far, where it could be declared.
 #[derive(Default)]
-pub(super) struct Definitions(Mutex<FxHashMap<Name, Arc<[ItemId]>>>);
+pub(super) struct Definitions(RwLock<FxHashMap<Name, Arc<Namesakes>>>);
+
+struct Namesakes {
+    /// The files that hold the name, in order.
+    files: Vec<FileId>,
+    /// What all of them declare by it, sorted. Most names are settled without this.
+    items: OnceLock<Vec<ItemId>>,
+}
 
 /// How well an item's scope fits a use. A greater one hides a lesser.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +34,10 @@ fn file_of(item: ItemId) -> FileId {
         ItemId::Global(id) => id.file,
         ItemId::Alias(id) => id.file,
     }
+}
+
+fn as_record(item: ItemId) -> Option<RecordId> {
+    if let ItemId::Record(id) = item { Some(id) } else { None }
 }
 
 /// Keeps the items with the greatest key.
@@ -48,7 +59,7 @@ impl Family {
     pub(crate) fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
         let name = Name::from(last_segment(path));
         let qualifier: Vec<Name> =
-            path.rsplit("::").skip(1).map(Name::from).collect::<Vec<_>>().into_iter().rev().collect();
+            path.rsplit_once("::").iter().flat_map(|(outer, _)| outer.split("::")).map(Name::from).collect();
         if qualifier.first().is_some_and(|first| first == "std") {
             return Vec::new();
         }
@@ -59,17 +70,20 @@ impl Family {
         if own_fit == Some(Fit::Enclosing(scope.len())) && own.iter().any(is_final) {
             return self.without_declarations(own);
         }
-        let naming = self.files_naming(name).filter(|&other| self.includes.reaches(file, other));
-        let in_sight = naming.flat_map(|other| self.outline(other).named(name)).filter_map(fitting);
+        let namesakes = self.namesakes(name);
+        let naming = self.includes.in_sight(file, &namesakes.files, |&file| file).into_iter();
+        let in_sight = naming.flat_map(|other| self.outline(other[0]).named(name)).filter_map(fitting);
         let (fit, mut near) = best(in_sight);
         near.sort_unstable();
         let is_settled = fit > Some(Fit::Loose) && !near.iter().all(|&item| self.is_declaration(item));
         if is_settled {
             return self.without_declarations(near);
         }
-        let all = self.definitions(name);
-        let visible =
-            all.iter().copied().filter(|&item| self.is_visible_from(file, item) && !self.is_declaration(item));
+        let visible = self
+            .definitions(name, &namesakes)
+            .iter()
+            .copied()
+            .filter(|&item| self.is_visible_from(file, item) && !self.is_declaration(item));
         let (far_fit, far) = best(visible.filter_map(fitting));
         if far.is_empty() || (far_fit <= fit && !near.iter().all(|&item| self.is_declaration(item))) {
             return self.without_declarations(near);
@@ -80,24 +94,28 @@ impl Family {
 
     pub(crate) fn members(&self, id: RecordId) -> Vec<FunctionId> {
         let record = &self.items(id.file).records[id.index as usize];
-        let files =
-            self.files_naming(record.name).filter(|&file| file != id.file && self.may_define_member(file, record.name));
+        let (name, namesakes) = (record.name, self.namesakes(record.name));
+        let may_see = |file: FileId| {
+            self.is_header(id.file) || self.includes.reaches(file, id.file) || self.includes.reaches(id.file, file)
+        };
+        let others = namesakes
+            .files
+            .iter()
+            .copied()
+            .filter(|&file| file != id.file && may_see(file) && self.may_define_member(file, name));
         let mut members = Vec::new();
-        for file in files.chain([id.file]) {
-            let items = self.items(file);
-            for (function, index) in
-                items.functions.iter().zip(0..).filter(|(function, _)| function.record == Some(record.name))
-            {
-                let around = items
-                    .records
-                    .iter()
-                    .zip(0..)
-                    .find(|(other, _)| other.name == record.name && other.span.contains(function.span));
-                let belongs = match around {
-                    Some((_, index)) => RecordId { file, index } == id,
-                    None => self.owners(file, &function.scope, record.name).contains(&id),
+        for file in others.chain([id.file]) {
+            let (outline, mut owners) = (self.outline(file), FxHashMap::default());
+            for member in outline.members_of(file, name) {
+                let function = &outline.items.functions[member.index as usize];
+                let holds = |other: &RecordId| outline.items.records[other.index as usize].span.contains(function.span);
+                let belongs = match outline.named(name).filter_map(as_record).find(holds) {
+                    Some(around) => around == id,
+                    None => *owners
+                        .entry(&function.scope)
+                        .or_insert_with(|| self.owners(file, &function.scope, name).contains(&id)),
                 };
-                members.extend(belongs.then_some(FunctionId { file, index }));
+                members.extend(belongs.then_some(member));
             }
         }
         members.sort_unstable();
@@ -106,8 +124,9 @@ impl Family {
 
     pub(crate) fn methods_named(&self, name: Name) -> Vec<FunctionId> {
         let is_method = |id: &FunctionId| self.items(id.file).functions[id.index as usize].record.is_some();
-        let all = self.definitions(name);
-        all.iter()
+        let namesakes = self.namesakes(name);
+        self.definitions(name, &namesakes)
+            .iter()
             .filter_map(|&item| if let ItemId::Function(id) = item { Some(id) } else { None })
             .filter(is_method)
             .collect()
@@ -115,18 +134,19 @@ impl Family {
 
     /// The records that an out-of-line method with this scope may belong to.
     fn owners(&self, file: FileId, scope: &[Name], name: Name) -> Vec<RecordId> {
-        let all = self.definitions(name);
-        let outer = &scope[..scope.len().saturating_sub(1)];
-        let keyed = all.iter().filter_map(|&item| {
-            let ItemId::Record(id) = item else { return None };
-            let (declared, is_included) =
-                (&self.items(id.file).records[id.index as usize].scope, self.includes.reaches(file, id.file));
-            let is_related = declared.ends_with(outer) || outer.ends_with(declared);
-            let may_see = is_included || self.is_header(id.file) || self.includes.reaches(id.file, file);
-            let key = (is_included, is_related, declared == outer, self.includes.nearness(file, id.file));
-            (may_see && (is_related || is_included)).then_some((key, id))
-        });
-        best(keyed).1
+        let (namesakes, outer) = (self.namesakes(name), &scope[..scope.len().saturating_sub(1)]);
+        let declared = |id: &RecordId| &self.items(id.file).records[id.index as usize].scope;
+        let is_related = |id: &RecordId| declared(id).ends_with(outer) || outer.ends_with(declared(id));
+        let key = |id: RecordId| ((is_related(&id), declared(&id) == outer, self.includes.nearness(file, id.file)), id);
+        let in_sight = self.includes.in_sight(file, &namesakes.files, |&file| file).into_iter();
+        let included =
+            best(in_sight.flat_map(|other| self.outline(other[0]).named(name)).filter_map(as_record).map(key)).1;
+        if !included.is_empty() {
+            return included;
+        }
+        let may_see = |id: &RecordId| self.is_header(id.file) || self.includes.reaches(id.file, file);
+        let all = self.definitions(name, &namesakes).iter().copied().filter_map(as_record);
+        best(all.filter(may_see).filter(is_related).map(key)).1
     }
 
     /// Whether the file has `Name::`, `Name<` or `(Name,`, as out-of-line methods and tests with fixtures do.
@@ -138,7 +158,10 @@ impl Family {
         })
     }
 
-    fn files_naming(&self, name: Name) -> impl Iterator<Item = FileId> {
+    fn namesakes(&self, name: Name) -> Arc<Namesakes> {
+        if let Some(known) = self.definitions.0.read().unwrap_or_else(PoisonError::into_inner).get(&name) {
+            return Arc::clone(known);
+        }
         let word = if name.starts_with("operator") && !name.bytes().all(crate::words::is_word_byte) {
             "operator"
         } else {
@@ -150,17 +173,18 @@ impl Family {
         let mut files: Vec<FileId> = spellings.flat_map(|word| self.sources.words.files(word)).collect();
         files.sort_unstable();
         files.dedup();
-        files.into_iter().filter(|&file| self.sources.get(file).language == Language::C)
+        files.retain(|&file| self.sources.get(file).language == Language::C);
+        let mut known = self.definitions.0.write().unwrap_or_else(PoisonError::into_inner);
+        Arc::clone(known.entry(name).or_insert_with(|| Arc::new(Namesakes { files, items: OnceLock::new() })))
     }
 
-    fn definitions(&self, name: Name) -> Arc<[ItemId]> {
-        let known = || self.definitions.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(items) = known().get(&name) {
-            return Arc::clone(items);
-        }
-        let mut items: Vec<ItemId> = self.files_naming(name).flat_map(|file| self.outline(file).named(name)).collect();
-        items.sort_unstable();
-        Arc::clone(known().entry(name).or_insert_with(|| items.into()))
+    fn definitions<'n>(&self, name: Name, namesakes: &'n Namesakes) -> &'n [ItemId] {
+        namesakes.items.get_or_init(|| {
+            let mut items: Vec<ItemId> =
+                namesakes.files.iter().flat_map(|&file| self.outline(file).named(name)).collect();
+            items.sort_unstable();
+            items
+        })
     }
 
     fn fit(&self, item: ItemId, scope: &[Name], qualifier: &[Name]) -> Option<Fit> {
@@ -195,7 +219,8 @@ impl Family {
     /// Tells the method `void a::f() {}` from a function of the namespace `a`.
     fn is_record(&self, file: FileId, name: Name) -> bool {
         let is_record = |item: ItemId| matches!(item, ItemId::Record(_));
-        self.outline(file).named(name).any(is_record) || self.definitions(name).iter().copied().any(is_record)
+        self.outline(file).named(name).any(is_record)
+            || self.definitions(name, &self.namesakes(name)).iter().copied().any(is_record)
     }
 
     fn is_visible_from(&self, file: FileId, item: ItemId) -> bool {

@@ -19,6 +19,9 @@ use crate::words::hash;
 pub(super) use choose::Taste;
 pub(super) use expand::Expander;
 
+/// A macro with more is left unexpanded.
+const MAX_PARAMETERS: usize = 1024;
+
 pub(super) struct Macros {
     reserved: FxHashSet<&'static str>,
     /// Those of [`Options::defines`].
@@ -71,7 +74,8 @@ impl<'a> Definition<'a> {
                 after_name = token.is_word();
             }
         }
-        Some(Definition { name: name.text, params, is_variadic, body: lexer.collect() })
+        let is_usable = params.as_ref().is_none_or(|params| params.len() <= MAX_PARAMETERS);
+        is_usable.then(|| Definition { name: name.text, params, is_variadic, body: lexer.collect() })
     }
 
     fn param(&self, token: &Token) -> Option<usize> {

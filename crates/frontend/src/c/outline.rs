@@ -29,6 +29,8 @@ pub(super) struct Outline {
     pub(super) code: Vec<Code>,
     /// The items that a name can refer to, sorted by the name's hash.
     by_name: Vec<(u64, ItemId)>,
+    /// The positions of the functions that have a record, sorted by the hash of its name.
+    by_record: Vec<(u64, u32)>,
 }
 
 /// Where a function's code is.
@@ -56,6 +58,12 @@ impl Outline {
     fn index(&mut self, file: FileId) {
         let Items { functions, records, globals, aliases } = &mut self.items;
         functions.shrink_to_fit();
+        let members = functions
+            .iter()
+            .zip(0..)
+            .filter_map(|(function, index)| Some((function.record?.precomputed_hash(), index)));
+        self.by_record = members.collect();
+        self.by_record.sort_unstable();
         let written = functions.iter().zip(&self.code).zip(0..);
         let functions = written
             .filter(|((_, code), _)| matches!(code, Code::Body(_)))
@@ -71,10 +79,18 @@ impl Outline {
     }
 
     pub(super) fn named(&self, name: Name) -> impl Iterator<Item = ItemId> + use<'_> {
-        let hash = name.precomputed_hash();
-        let from = &self.by_name[self.by_name.partition_point(|entry| entry.0 < hash)..];
-        from.iter().take_while(move |entry| entry.0 == hash).map(|entry| entry.1)
+        entries(&self.by_name, name)
     }
+
+    pub(super) fn members_of(&self, file: FileId, record: Name) -> impl Iterator<Item = FunctionId> + use<'_> {
+        entries(&self.by_record, record).map(move |index| FunctionId { file, index })
+    }
+}
+
+fn entries<T: Copy>(sorted: &[(u64, T)], name: Name) -> impl Iterator<Item = T> {
+    let hash = name.precomputed_hash();
+    let from = &sorted[sorted.partition_point(|entry| entry.0 < hash)..];
+    from.iter().take_while(move |entry| entry.0 == hash).map(|entry| entry.1)
 }
 
 struct Outliner<'a> {

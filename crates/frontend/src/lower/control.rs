@@ -9,6 +9,9 @@ use crate::tree::{Expr, Kind, Loop, LoopHead, Try};
 /// `finally` code is copied onto each edge that leaves it, which nesting makes exponential.
 const MAX_BLOCKS_FOR_COPIES: usize = 200_000;
 
+/// Each `break` drops every local that it leaves, which is quadratic. Past this the locals last until the return.
+const MAX_DROPS_ON_JUMPS: usize = 100_000;
+
 impl<'t> Builder<'t> {
     pub(super) fn control(&mut self, expr: &'t Expr, dest: Option<&Place>) {
         let span = expr.span;
@@ -274,7 +277,10 @@ impl<'t> Builder<'t> {
         let handler = self.at.handler;
         for position in (depth..self.at.frames.len()).rev() {
             match (&self.at.frames[position], drop_at) {
-                (Frame::Scope(locals), Some(span)) => self.drop_locals(&locals.clone(), span),
+                (Frame::Scope(locals), Some(span)) if self.drops_on_jumps < MAX_DROPS_ON_JUMPS => {
+                    self.drops_on_jumps += locals.len();
+                    self.drop_locals(&locals.clone(), span);
+                }
                 (&Frame::Finally { code, handler }, _) => {
                     let inner = self.at.frames.split_off(position);
                     self.at.handler = handler;

@@ -40,11 +40,12 @@ impl Family {
         let sites = self.macros.sites(name);
         let own = &sites[sites.partition_point(|site| site.file < file)..];
         let before = &own[..own.partition_point(|site| site.file == file && site.start < at)];
-        if before.iter().rev().any(|&site| self.is_live(site, name)) {
+        if self.live(before, name).next().is_some() {
             return self.defined_by(before, name, taste);
         }
         let others = sites.chunk_by(|a, b| a.file == b.file).filter(|sites| sites[0].file != file);
-        let in_sight = others.clone().filter(|sites| self.includes.reaches(file, sites[0].file));
+        let in_sight =
+            self.includes.in_sight(file, sites, |site| site.file).into_iter().filter(|sites| sites[0].file != file);
         if let Some(found) = self.preferred(in_sight.filter_map(|sites| self.defined_by(sites, name, taste)), taste) {
             return Some(found);
         }
@@ -60,17 +61,19 @@ impl Family {
         elsewhere.all(|other| first.agrees_with(&other)).then_some(first)
     }
 
-    fn is_live(&self, site: Site, name: &str) -> bool {
-        self.layout(site.file).has_definition_at(site.start)
-            && defined_name(split_directive(self.line_at(site)).1) == name
+    /// The latest of one file's lines that a compiler could see, last first.
+    fn live(&self, sites: &[Site], name: &str) -> impl Iterator<Item = Site> {
+        /// Keeps a file that redefines one name over and over from taking quadratic time.
+        const MAX_ALTERNATIVES: usize = 64;
+        sites.iter().rev().take(MAX_ALTERNATIVES).copied().filter(move |&site| {
+            self.layout(site.file).has_definition_at(site.start)
+                && defined_name(split_directive(self.line_at(site)).1) == name
+        })
     }
 
     /// What `name` is after these lines of one file: the preferred definition since the last `#undef`.
     fn defined_by(&self, sites: &[Site], name: &str, taste: Taste) -> Option<Definition<'_>> {
-        /// Keeps a file that redefines one name over and over from taking quadratic time.
-        const MAX_ALTERNATIVES: usize = 32;
-        let live = sites.iter().rev().filter(|&&site| self.is_live(site, name)).take(MAX_ALTERNATIVES);
-        self.preferred(live.map_while(|&site| Definition::parse(self.line_at(site))), taste)
+        self.preferred(self.live(sites, name).map_while(|site| Definition::parse(self.line_at(site))), taste)
     }
 
     /// CUDA comes first so that `gpuMalloc` and `gpuFree` are of one vendor.

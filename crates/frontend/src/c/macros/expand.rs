@@ -10,9 +10,9 @@ use crate::c::Family;
 use crate::c::lexer::{Class, Lexer, Token};
 
 /// How many tokens the macros of one piece of code may handle: this many, and `FUEL_PER_TOKEN` for each written one.
-const BASE_FUEL: usize = 500_000;
+const BASE_FUEL: usize = 100_000;
 const FUEL_PER_TOKEN: usize = 200;
-const MAX_FUEL: usize = 8_000_000;
+const MAX_FUEL: usize = 2_000_000;
 /// How deeply macros may lie in each other's definitions and arguments.
 const MAX_DEPTH: usize = 256;
 const MAX_PASTED_LENGTH: usize = 1024;

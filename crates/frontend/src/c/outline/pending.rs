@@ -51,11 +51,11 @@ impl<'a> Pending<'a> {
 
     /// Leaves the keywords that came before a type's definition, and then a name for that type.
     pub(super) fn restart(&mut self, before: &[Token], ty: [&'a str; 2], at: Token<'a>) {
-        let mut starts: Vec<u32> = before.iter().map(|token| token.start).collect();
-        starts.sort_unstable();
-        self.tokens.retain(|token| token.is_word() && starts.binary_search(&token.start).is_ok());
-        self.tokens.extend(ty.map(|text| Token { text, class: Class::Word, ..at }));
-        self.first_group_end = None;
+        const KEYWORDS: [&str; 7] = ["typedef", "static", "extern", "const", "constexpr", "thread_local", "__thread"];
+        let start = self.tokens.first().map_or(at.start, |first| first.start);
+        let kept = KEYWORDS.into_iter().filter(|&keyword| before.iter().any(|token| token.text == keyword));
+        self.clear();
+        self.tokens.extend(kept.chain(ty).map(|text| Token { text, class: Class::Word, start, ..at }));
     }
 
     /// Whether it is just `NAME` or `NAME(…)`, which on a line of its own needs no `;`.

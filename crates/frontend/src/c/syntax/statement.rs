@@ -164,7 +164,7 @@ impl Parser<'_> {
                 return Some(repeat(LoopHead::DoWhile(condition), body));
             }
             "case" => {
-                let value = self.attempt(cursor.until(|token| token.text == ":"));
+                let value = self.attempt(cursor.until(|token| matches!(token.text, ":" | ";" | "case")));
                 cursor.expect(":")?;
                 return Some(Kind::Case(Some(Box::new(
                     value.unwrap_or_else(|| nothing().at(self.span(cursor.since(cursor.at - 1)))),
@@ -208,7 +208,7 @@ impl Parser<'_> {
 
     /// An unknown macro may bring the parentheses: `if UNLIKELY(x)`.
     fn parenthesised<'t>(&self, cursor: &mut Cursor<'t>) -> Option<Tokens<'t>> {
-        while cursor.peek().is_word() {
+        if cursor.peek().is_word() {
             cursor.skip();
         }
         cursor.group("(")
