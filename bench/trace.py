@@ -83,7 +83,8 @@ def main() -> None:
         compare("PyTorch training step", [sys.executable, str(PROGRAMS / "train.py")], 1000, runs)
         many = [calls, "pairs", "10000000"]
         (plain, _), (traced, disk) = footprint(many), footprint(TRACE + many)
-        print(f"10 million pairs: {plain:.0f} MiB untraced; {traced:.0f} MiB traced, gpulint included; {disk:.1f} MiB of files")
+        print(f"10 million pairs: {plain:.0f} MiB untraced; traced, {traced:.0f} MiB with gpulint's own", end="")
+        print(f" and {disk:.1f} MiB of files")
 
 
 if __name__ == "__main__":

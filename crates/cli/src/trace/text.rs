@@ -40,7 +40,7 @@ pub(super) fn render(report: &Report, color: bool) -> String {
     labelled("held").take(MAX_HELD).for_each(|site| out.site(site, CYAN, 0));
     out.more(labelled("held").count(), MAX_HELD, "sites that hold handles");
 
-    let lacks_line = |site: &Site| site.place.line.is_none() && site.library.is_none();
+    let lacks_line = |site: &Site| site.place.address.is_some() && site.library.is_none();
     if trace.sites.iter().any(|site| words::label(site) != "released" && lacks_line(site)) {
         out.heading("help", CYAN, "for lines instead of addresses, build with -g and do not strip the program");
     }
