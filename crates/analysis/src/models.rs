@@ -163,6 +163,10 @@ impl Models {
         self.prefixes.iter().any(|prefix| has_prefix(path, prefix))
     }
 
+    pub(crate) fn error_slots(&self) -> impl Iterator<Item = &str> {
+        self.error_prefixes.iter().map(String::as_str)
+    }
+
     /// The runtime whose last error this call sets when it fails.
     pub(crate) fn error_slot(&self, name: &str) -> Option<&str> {
         let capital = |prefix: &str| name[prefix.len()..].starts_with(|next: char| next.is_ascii_uppercase());

@@ -1,0 +1,303 @@
+//! What a call may do with a handle that it is given.
+
+use gpulint_ir::{Callee, FunctionId, FunctionKind, Language, UnitId, last_segment};
+
+use super::{Fate, Release, Want, carried};
+use crate::engine::Engine;
+use crate::models::{Api, Kind, Position, Role};
+use crate::naming;
+use crate::path::{Base, Path, Step, Val};
+use crate::view::{Call, OpId, Target, View};
+
+/// One way in which a call receives the handle.
+struct Given {
+    /// `None` is the receiver.
+    argument: Option<usize>,
+    steps: Vec<Step>,
+    address: bool,
+}
+
+impl Given {
+    fn is_handle(&self) -> bool {
+        self.steps.is_empty()
+    }
+}
+
+struct Site<'s, 'a> {
+    view: &'s View<'a>,
+    op: OpId,
+    call: &'s Call<'a>,
+    want: Want,
+    depth: u8,
+}
+
+impl<'a> Site<'_, 'a> {
+    fn released(&self, api: Option<&'a Api>, certain: bool, deferred: bool) -> Fate<'a> {
+        let release = Release { api, op: self.op, span: self.view.ops[self.op].span, certain, deferred };
+        Fate { releases: vec![release], ..Fate::default() }
+    }
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn call_fate(
+        &self,
+        view: &View<'a>,
+        op: OpId,
+        call: &Call<'a>,
+        holder: &Path,
+        want: Want,
+        depth: u8,
+    ) -> Fate<'a> {
+        let site = Site { view, op, call, want, depth };
+        let mut fate = Fate::default();
+        for argument in &call.args {
+            if let Val::Closure(unit) = argument {
+                fate.absorb(self.captured_fate(view, op, *unit, holder, want, depth));
+            }
+        }
+        if let (Callee::Value(_), Target::Closure(unit)) = (&call.written.callee, self.closure_target(view, call)) {
+            let mut captured = self.captured_fate(view, op, *unit, holder, want, depth);
+            captured.releases.iter_mut().for_each(|release| release.deferred = false);
+            fate.absorb(captured);
+        }
+        let receiver = call.receiver.map(|receiver| (None, Val::Path(receiver)));
+        for (argument, value) in
+            call.args.iter().enumerate().map(|(position, value)| (Some(position), *value)).chain(receiver)
+        {
+            if let Some(steps) = carried(holder, &value) {
+                let given = Given { argument, steps, address: matches!(value, Val::Address(_)) };
+                fate.absorb(self.deleter(&site, &given).unwrap_or_else(|| self.given_fate(&site, &given)));
+            }
+        }
+        fate
+    }
+
+    fn closure_target<'c>(&self, view: &View<'a>, call: &'c Call<'a>) -> &'c Target<'a> {
+        if matches!(call.written.callee, Callee::Value(_)) { self.target(view, call) } else { &Target::Unknown }
+    }
+
+    fn releases(&self, api: &Api, want: Want, at: impl Fn(Position) -> bool) -> bool {
+        api.releases.iter().any(|&(resource, position)| {
+            let kind = self.models.resource(resource).kind;
+            let suits = match want {
+                Want::Registration => kind == Kind::Registration,
+                Want::Memory => kind != Kind::Registration,
+                Want::Handle => !matches!(kind, Kind::Registration | Kind::HostMemory),
+            };
+            suits && kind != Kind::Untracked && at(position)
+        })
+    }
+
+    fn given_fate(&self, site: &Site<'_, 'a>, given: &Given) -> Fate<'a> {
+        let (view, call) = (site.view, site.call);
+        if let Some(api) = call.api.filter(|api| !api.is(Role::Constructs)) {
+            let at = |position| match position {
+                Position::Receiver => given.argument.is_none() && given.is_handle(),
+                Position::Argument(index) => given.argument == Some(index) && given.is_handle(),
+                Position::Out(index) => {
+                    given.argument == Some(index) && matches!(given.steps[..], [] | [Step::Element])
+                }
+                Position::Result | Position::None => false,
+            };
+            return match self.releases(api, site.want, at) {
+                true => site.released(Some(api), true, false),
+                false
+                    if [Role::Takes, Role::Forgets, Role::SmartPointer, Role::Spawns, Role::AtExit]
+                        .iter()
+                        .any(|&role| api.is(role)) =>
+                {
+                    Fate::escaped()
+                }
+                // `std::vector<T> all{a, b}` and its copies.
+                false if api.is(Role::Container) => {
+                    Fate::copied(call.dest.map(|dest| dest.then(Step::Element).join(&given.steps)))
+                }
+                false => Fate::default(),
+            };
+        }
+        match self.target(view, call) {
+            Target::Unknown => self.unseen_fate(site, given),
+            Target::Cast => Fate::copied(call.dest.map(|dest| dest.join(&given.steps))),
+            Target::Delete => self.deleted_fate(site, given),
+            Target::Closure(unit) => self.callee_fate(site, given, view.id, *unit),
+            Target::Construct { constructors, .. } if constructors.is_empty() => Fate::escaped(),
+            target => {
+                let mut fate = Fate::default();
+                target.functions().iter().for_each(|&callee| fate.absorb(self.callee_fate(site, given, callee, 0)));
+                let certain = target.certain_functions().len();
+                if certain == 0 || fate.releases.len() < certain {
+                    fate.releases.iter_mut().for_each(|release| release.certain = false);
+                }
+                // A virtual or a stub may stand for a definition that is not here.
+                if given.is_handle()
+                    && !fate.settles()
+                    && naming::suggests_release(call.name)
+                    && !self.takes_beside(site, given)
+                {
+                    fate.escapes = true;
+                }
+                fate
+            }
+        }
+    }
+
+    /// Whether the handle is not what a release is about, as the stream is not in `free_async(pointer, stream)`.
+    fn takes_beside(&self, site: &Site<'_, 'a>, given: &Given) -> bool {
+        site.want == Want::Handle && given.argument.is_some_and(|position| position > 0)
+    }
+
+    fn deleted_fate(&self, site: &Site<'_, 'a>, given: &Given) -> Fate<'a> {
+        if given.is_handle() {
+            let free = self.models.find(Language::C, "free");
+            return if site.want == Want::Memory { site.released(free, true, false) } else { Fate::default() };
+        }
+        let object = site.call.args.first().and_then(Val::path);
+        let record = object.and_then(|object| self.inner_record(self.type_of(site.view, object)?));
+        let holder = Path::new(Base::This).join(&given.steps);
+        let releases = |&destructor: &FunctionId| self.fate(destructor, 0, holder, site.want, site.depth).settles();
+        if record.is_some_and(|record| self.destructors(record).iter().any(releases)) {
+            Fate::escaped()
+        } else {
+            Fate::default()
+        }
+    }
+
+    /// A release that is passed along with the handle: a deleter, a finaliser or a completion callback.
+    fn deleter(&self, site: &Site<'_, 'a>, given: &Given) -> Option<Fate<'a>> {
+        if site.call.api.is_some_and(|api| !api.releases.is_empty()) {
+            return None;
+        }
+        let through_parameters = |function: FunctionId, unit: UnitId| {
+            let params = &self.program.body(function).units[unit].params;
+            let holders = params.iter().flat_map(|&param| [Path::local(param).join(&given.steps), Path::local(param)]);
+            holders.map(|holder| self.fate(function, unit, holder, site.want, site.depth)).find_map(|fate| {
+                match fate.releases.first() {
+                    Some(release) => Some(site.released(release.api, false, true)),
+                    None => (unit > 0 && (fate.settles() || !fate.copies.is_empty())).then(Fate::escaped),
+                }
+            })
+        };
+        site.call.args.iter().find_map(|argument| match argument {
+            Val::Closure(unit) => through_parameters(site.view.id, *unit),
+            Val::Path(path) | Val::Address(path) => {
+                let name = self.dotted(path)?;
+                if let Some(api) = self.model(site.view.file(), name) {
+                    return self.releases(api, site.want, |_| true).then(|| site.released(Some(api), false, true));
+                }
+                let items = self.lookup(site.view.file(), &site.view.function.scope, name);
+                match items.iter().find_map(crate::types::AsItem::as_function) {
+                    Some(function) => through_parameters(function, 0),
+                    None => (items.is_empty() && naming::suggests_release(last_segment(name)))
+                        .then(|| site.released(None, false, true)),
+                }
+            }
+            _ => None,
+        })
+    }
+
+    fn unseen_fate(&self, site: &Site<'_, 'a>, given: &Given) -> Fate<'a> {
+        let (view, call) = (site.view, site.call);
+        let vendor = self.models.is_vendor_call(&call.path) || self.models.is_vendor_call(call.name);
+        if naming::suggests_release(call.name) && !(vendor && self.takes_beside(site, given)) {
+            return if given.is_handle() { site.released(None, false, false) } else { Fate::escaped() };
+        }
+        if vendor {
+            return if naming::has_word(call.name, &["callback", "user"]) { Fate::escaped() } else { Fate::default() };
+        }
+        let constructs =
+            view.language != Language::C && call.name.starts_with(char::is_uppercase) || call.name == "$yield";
+        let indirect = matches!(call.written.callee, Callee::Value(_));
+        let inside_object = given.steps.iter().any(|step| matches!(step, Step::Field(_)));
+        let out_parameter = given.address && given.steps == [Step::Element];
+        if constructs || indirect || inside_object || out_parameter || naming::suggests_keeping(call.name) {
+            return Fate::escaped();
+        }
+        // Scripts check and convert results through helpers, so what comes back may still be the handle.
+        let passed_through = call.dest.filter(|_| view.language != Language::C);
+        Fate { doubtful: true, ..Fate::copied(passed_through) }
+    }
+
+    /// A callee's summary, in the caller's terms.
+    fn callee_fate(&self, site: &Site<'_, 'a>, given: &Given, callee: FunctionId, unit: UnitId) -> Fate<'a> {
+        let (call, function) = (site.call, self.program.function(callee));
+        let constructs = unit == 0 && function.kind == FunctionKind::Constructor;
+        // `Type::method(object, …)` and `Class.method(object, …)`.
+        let shift = usize::from(
+            unit == 0
+                && function.kind == FunctionKind::Method
+                && call.receiver.is_none()
+                && site.view.language != Language::C,
+        );
+        let position_of = |argument: usize| match call.written.args[argument].keyword {
+            Some(keyword) if unit == 0 => function.params.iter().position(|param| param.name == keyword),
+            _ => argument.checked_sub(shift),
+        };
+        let position = given.argument.filter(|&argument| argument >= shift).map(position_of);
+        if let Some(Some(param)) = position.filter(|_| unit == 0).map(|position| function.params.get(position?)) {
+            // Nothing frees through a pointer to const, and asking would mean reading every kernel launcher.
+            if param.ty.constant
+                && param.ty.pointers == 1
+                && given.is_handle()
+                && !constructs
+                && !naming::suggests_release(call.name)
+            {
+                return Fate::default();
+            }
+        }
+        let params = &self.program.body(callee).units[unit].params;
+        let base = match position.map(|position| params.get(position?)) {
+            None => Base::This,
+            Some(Some(&param)) => Base::Local(param),
+            Some(None) => {
+                return if naming::suggests_keeping(call.name) || constructs || call.dest.is_some() {
+                    Fate::escaped()
+                } else {
+                    Fate::default()
+                };
+            }
+        };
+        // A Rust reference or a script's `byref` is used like the thing itself.
+        let steps = if given.address && site.view.language == Language::Rust && given.steps == [Step::Element] {
+            &[][..]
+        } else {
+            &given.steps[..]
+        };
+        let summary = self.fate(callee, unit, Path::new(base).join(steps), site.want, site.depth);
+        let by_reference = |local: usize| self.program.body(callee).locals[local].ty.reference;
+        let mut fate = Fate {
+            stores: summary.stores.clone(),
+            escapes: summary.escapes,
+            doubtful: summary.doubtful,
+            rewrites: summary.rewrites
+                && (!given.is_handle() || matches!(base, Base::Local(param) if by_reference(param))),
+            ..Fate::default()
+        };
+        let span = site.view.ops[site.op].span;
+        for release in &summary.releases {
+            if !fate.releases.iter().any(|known| known.api.map(|api| &api.name) == release.api.map(|api| &api.name)) {
+                fate.releases.push(Release { op: site.op, span, ..*release });
+            }
+        }
+        for copy in &summary.copies {
+            let outside = match copy.base {
+                Base::Return if call.dest.is_none() => continue,
+                Base::Return => call.dest.map(Val::Path),
+                Base::This if constructs => call.dest.map(Val::Path),
+                Base::This if unit > 0 => Some(Val::Path(Path::new(Base::This))),
+                Base::This => call.receiver.map(Val::Path).or(call.args.first().copied().filter(|_| shift == 1)),
+                Base::Local(local) => match params.iter().position(|&param| param == local) {
+                    Some(position) => (0..call.args.len())
+                        .find(|&argument| position_of(argument) == Some(position))
+                        .map(|at| call.args[at]),
+                    None => Some(Val::Path(Path::local(local))).filter(|_| unit > 0),
+                },
+                Base::Global(_) | Base::Static(..) => None,
+            };
+            match outside.and_then(|value| value.at(copy.steps())) {
+                Some(path) => fate.copies.push(path.many_if(copy.many)),
+                None => fate.escapes = true,
+            }
+        }
+        fate
+    }
+}

@@ -1,0 +1,126 @@
+//! The life of every handle that the program acquires, through wrappers of any depth.
+
+mod blame;
+mod sites;
+mod walk;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gpulint_ir::{FunctionId, Language, Name, UnitId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use blame::{Cause, Loss, is_inevitable};
+pub(crate) use sites::Site;
+
+use crate::engine::{Engine, LANGUAGES};
+use crate::fate::Release;
+use crate::holders::Store;
+use crate::models::{Kind, ResourceId, Role};
+use crate::path::{Path, Val};
+use crate::view::View;
+
+/// How many wrappers deep an acquisition is followed.
+const ROUNDS: usize = 6;
+
+/// What becomes of the handle from one acquisition.
+pub(crate) struct Life<'a> {
+    pub(crate) view: Arc<View<'a>>,
+    pub(crate) site: Site<'a>,
+    /// The first release on each path that has one.
+    pub(crate) releases: Vec<Release<'a>>,
+    /// Some path gives it to the caller, an owner or a wrapper.
+    pub(crate) handed_on: bool,
+    /// The owners that it is left with. One of them has to release it.
+    pub(crate) stores: Vec<Store>,
+    /// Where the function itself first puts it in an owner.
+    pub(crate) kept_at: Option<(usize, Path)>,
+    /// The worst way in which a path loses it.
+    pub(crate) loss: Option<Loss>,
+    /// It was lent to code that is out of sight.
+    pub(crate) doubtful: bool,
+    pub(crate) bounded: bool,
+    made: Vec<Made<'a>>,
+}
+
+/// A handle that a function acquires for its caller.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Made<'a> {
+    /// In the result or behind a parameter.
+    at: Path,
+    resource: ResourceId,
+    origin: &'a str,
+    /// What the function returns when it has acquired.
+    success: Option<Val>,
+    /// It looks at or releases what was there before.
+    replaces: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Wrappers<'a> {
+    made: FxHashMap<(FunctionId, UnitId), Vec<Made<'a>>>,
+    names: FxHashSet<&'static str>,
+}
+
+impl<'a> Engine<'a> {
+    pub(crate) fn survey(&self) -> Vec<Life<'a>> {
+        let mut wrappers = Wrappers::default();
+        let mut lives: BTreeMap<FunctionId, Vec<Life<'a>>> = BTreeMap::new();
+        for language in LANGUAGES {
+            let tracked = |&(resource, _): &(ResourceId, _)| {
+                !matches!(self.models.resource(resource).kind, Kind::HostMemory | Kind::Untracked)
+            };
+            // Code that waits for an event may have got it from a library with no model.
+            let mut functions = self.using(language, |api| api.acquires.iter().any(tracked) || api.is(Role::Waits));
+            for _ in 0..ROUNDS {
+                let found = self.each_function(&functions, |view| vec![(view.id, self.lives(view, &wrappers))]);
+                let mut changed: Vec<Name> = Vec::new();
+                for (id, found) in found {
+                    let made = made_by(&found, 0);
+                    if !made.is_empty() && wrappers.made.get(&(id, 0)) != Some(&made) {
+                        let name = self.program.function(id).name;
+                        wrappers.made.insert((id, 0), made);
+                        wrappers.names.insert(name.as_str());
+                        changed.push(name);
+                    }
+                    lives.insert(id, found);
+                }
+                functions = self.naming(language, &changed);
+            }
+        }
+        lives.into_values().flatten().collect()
+    }
+
+    fn lives(&self, view: &Arc<View<'a>>, wrappers: &Wrappers<'a>) -> Vec<Life<'a>> {
+        // A project that implements the API itself is described by the model.
+        if view.language == Language::C
+            && view.function.record.is_none()
+            && self.models.find(Language::C, &view.function.name).is_some()
+        {
+            return Vec::new();
+        }
+        let mut closures = Wrappers::default();
+        let mut lives = Vec::new();
+        // A closure may be a wrapper for the code around it, and for closures written after it.
+        let mut units: Vec<UnitId> = (0..view.body.units.len()).collect();
+        units.sort_by_key(|&unit| (unit == 0, view.body.units[unit].span.end));
+        for unit in units {
+            let sites = self.sites(view, unit, wrappers, &closures);
+            lives.extend(sites.iter().filter_map(|site| self.life(view, site, &sites)));
+            closures.made.insert((view.id, unit), made_by(&lives, unit));
+        }
+        lives
+    }
+}
+
+fn made_by<'a>(lives: &[Life<'a>], unit: UnitId) -> Vec<Made<'a>> {
+    let mut made: Vec<Made<'a>> = Vec::new();
+    for life in lives.iter().filter(|life| life.view.unit_of(life.site.op) == unit) {
+        for new in &life.made {
+            if !made.iter().any(|known| known.at == new.at && known.resource == new.resource) {
+                made.push(*new);
+            }
+        }
+    }
+    made
+}

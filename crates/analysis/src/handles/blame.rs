@@ -1,0 +1,237 @@
+//! Works out why a path lost a handle, and which of the losses to tell.
+
+use gpulint_ir::{BlockId, End as BlockEnd, Span};
+
+use super::Site;
+use crate::engine::Engine;
+use crate::explore::{Edge, Exit, Trail, Trails};
+use crate::models::Role;
+use crate::path::{Base, Path, Relation, Val};
+use crate::view::{Graph, OpId, OpKind, Test, View};
+
+pub(super) struct Lost {
+    pub(super) end: End,
+    pub(super) trail: Trail,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum End {
+    Exit(Exit),
+    Scope(Span),
+    Assigned(Span),
+    Acquired(OpId),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loss {
+    pub(crate) cause: Cause,
+    /// The branch that parts this path from one that releases.
+    pub(crate) branch: Option<Span>,
+    pub(crate) at: Span,
+    pub(crate) how: &'static str,
+}
+
+/// From the most to the least worth telling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cause {
+    /// No path releases it or hands it on.
+    Never,
+    Overwritten(OpId),
+    /// The function's ordinary way through misses the release.
+    MainPath,
+    /// A `return`, `break` or `throw` that is written out.
+    EarlyExit,
+    /// The failure of another call leaves the function.
+    FailureExit,
+    /// The release stands under a condition that may well be the right one.
+    Guarded,
+    /// Acquired again under a condition that may well exclude the first time.
+    MaybeOverwritten(OpId),
+    /// A handler that misses the release, for an exception that is not in sight.
+    UnseenException,
+}
+
+impl Loss {
+    pub(super) fn discarded(at: Span) -> Loss {
+        Loss { cause: Cause::Never, branch: None, at, how: "the result is dropped" }
+    }
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn blame(
+        &self,
+        view: &View<'a>,
+        site: &Site<'a>,
+        trails: &Trails,
+        lost: &[Lost],
+        settled: Vec<BlockId>,
+    ) -> Option<Loss> {
+        if lost.is_empty() {
+            return None;
+        }
+        let start = view.ops[site.op].block;
+        let never = settled.is_empty();
+        let hopeful = view.graph.towards(settled.clone(), |block| block == start && !settled.contains(&start));
+        let verdicts = verdicts(view, site);
+        let judge = |lost: &Lost| {
+            let edges = trails.edges(lost.trail);
+            let tests_verdict =
+                |edge: &Edge| edge.free && view.tests[edge.from].paths().any(|path| verdicts.contains(&path));
+            let (at, how) = place(view, lost.end);
+            let loss = |cause, branch| Some((Loss { cause, branch, at, how }, edges.len()));
+            if never {
+                // With dropped states, the path that releases may be among them.
+                return if trails.bounded { None } else { loss(Cause::Never, None) };
+            }
+            if let End::Acquired(again) = lost.end {
+                if edges.iter().any(tests_verdict) {
+                    return None;
+                }
+                return loss(
+                    if is_inevitable(view, &edges, again) {
+                        Cause::Overwritten(again)
+                    } else {
+                        Cause::MaybeOverwritten(again)
+                    },
+                    None,
+                );
+            }
+            let other_side = |edge: &Edge| view.body.blocks[edge.from].successors().find(|&next| next != edge.to);
+            let position =
+                edges.iter().rposition(|edge| edge.free && other_side(edge).is_some_and(|other| hopeful[other]))?;
+            let (edge, other) = (edges[position], other_side(&edges[position])?);
+            let BlockEnd::Branch { span, .. } = view.body.blocks[edge.from].end else { return None };
+            let first_free = edges.iter().position(|edge| edge.free);
+            if tests_verdict(&edge) && edges[first_free?..position].iter().all(|edge| !edge.free || tests_verdict(edge))
+            {
+                return None;
+            }
+            if edges.iter().any(|edge| view.is_unseen_raise(edge)) {
+                return loss(Cause::UnseenException, Some(span));
+            }
+            loss(self.parting(view, &edges[position..], other, lost.end), Some(span))
+        };
+        let losses = lost.iter().filter_map(judge);
+        // The ordinary end tells a plain leak best, and the shortest path tells the others.
+        let brevity = |loss: &Loss, length| if never { usize::MAX - loss.at.start as usize } else { length };
+        losses.min_by_key(|(loss, length)| (loss.cause, brevity(loss, *length))).map(|(loss, _)| loss)
+    }
+
+    /// How the path that starts with a deciding branch differs from the one through `other`.
+    fn parting(&self, view: &View<'a>, edges: &[Edge], other: BlockId, end: End) -> Cause {
+        let branch = edges[0].from;
+        let shared = Graph::from(view.body, other, |block| block == branch);
+        let alone = edges.iter().take_while(|edge| !shared[edge.to]).count();
+        let jumps = |block: BlockId| matches!(view.body.blocks[block].end, BlockEnd::Jump(..) | BlockEnd::Throw(_));
+        let leaves =
+            alone == edges.len() && matches!(end, End::Exit(_)) || edges[..alone].iter().any(|edge| jumps(edge.to));
+        let is_loop_test = view.body.loops.iter().any(|about| about.header == branch);
+        if is_loop_test || matches!(view.tests[branch], Test::Configured(_)) || !leaves && !jumps(other) {
+            return Cause::Guarded;
+        }
+        // The side that is written inside the `if` is the exception, and the other is the way on.
+        let written_inside =
+            |block: BlockId| Graph::from(view.body, block, |b| b == branch).iter().filter(|&&reached| reached).count();
+        let last_return = view.graph.order.iter().filter_map(|&block| match view.body.blocks[block].end {
+            BlockEnd::Return { span, .. } if view.body.blocks[block].unit == view.body.blocks[branch].unit => {
+                Some(span.start)
+            }
+            _ => None,
+        });
+        let at_end = matches!(end, End::Exit(exit) if !exit.throws && Some(exit.span.start) == last_return.max());
+        let jumped = edges[..alone].iter().any(|edge| jumps(edge.to));
+        if (at_end || matches!(end, End::Scope(_))) && !jumped && (alone > 0 || written_inside(other) > 0) {
+            return Cause::MainPath;
+        }
+        if self.tests_failure(view, branch) { Cause::FailureExit } else { Cause::EarlyExit }
+    }
+
+    /// Whether a branch asks if an earlier call failed.
+    fn tests_failure(&self, view: &View<'a>, block: BlockId) -> bool {
+        match view.tests[block] {
+            Test::Failed(_) => true,
+            Test::Compare(_, Val::Path(tested), Val::Int(_) | Val::Constant(_))
+            | Test::Compare(_, Val::Int(_) | Val::Constant(_), Val::Path(tested)) => {
+                let from_call = |local: usize| {
+                    view.definitions[local].iter().any(|instr| matches!(instr.kind, gpulint_ir::InstrKind::Call(_)))
+                };
+                tested.as_local().is_some_and(from_call) || crate::naming::suggests_status(&self.symbol(view, &tested))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn place(view: &View, end: End) -> (Span, &'static str) {
+    match end {
+        End::Exit(Exit { span, throws: true, .. }) => (span, "an exception leaves the function"),
+        End::Exit(Exit { span, block, .. }) => match view.body.blocks[block].end {
+            BlockEnd::Return { written: true, .. } => (span, "the function returns"),
+            _ => (span, "the function ends"),
+        },
+        End::Scope(span) => (span, "its variable goes out of scope"),
+        End::Assigned(span) => (span, "its variable is assigned"),
+        End::Acquired(op) => (view.ops[op].span, "it is overwritten"),
+    }
+}
+
+/// The places that say whether the acquisition succeeded in a way that could not be followed.
+fn verdicts(view: &View, site: &Site) -> Vec<Path> {
+    const NEARBY: usize = 16;
+    let mut sources: Vec<Path> = site.status.iter().map(|&(place, _)| place).chain(site.holder).collect();
+    let mut verdicts = Vec::new();
+    let mut first_call = true;
+    for op in view.ops.iter().skip(site.op + 1).take(NEARBY) {
+        let reads =
+            op.inputs().iter().any(|input| sources.iter().any(|source| source.relate(input) != Relation::Apart));
+        let asks_runtime =
+            first_call && op.call().is_some_and(|call| call.is(Role::ClearsError) || call.is(Role::ReadsError));
+        // Work done with the handle has a status of its own.
+        let works = op.call().is_some_and(|call| {
+            call.args.len() > 1
+                && op.inputs().iter().any(|input| site.holder.is_some_and(|h| h.relate(input) != Relation::Apart))
+                || call.api.is_some()
+                || view.language == gpulint_ir::Language::C
+                    && call.name.starts_with("cu")
+                    && call.args.iter().all(|a| a.path() == site.holder.as_ref())
+        });
+        first_call &= op.call().is_none();
+        match op.dest().filter(|dest| dest.base != Base::Return) {
+            Some(dest) if asks_runtime || reads && !works => {
+                sources.push(dest);
+                if !matches!(op.kind, OpKind::Copy { .. }) || op.inputs().iter().any(|input| verdicts.contains(input)) {
+                    verdicts.push(dest);
+                }
+            }
+            Some(dest) if verdicts.contains(&dest) => break,
+            Some(dest) => sources.retain(|source| *source != dest),
+            None => {}
+        }
+    }
+    verdicts
+}
+
+/// Whether every path that does not fail or leave its loop goes on to the second acquisition.
+pub(crate) fn is_inevitable(view: &View, edges: &[Edge], again: OpId) -> bool {
+    let goal = view.ops[again].block;
+    edges.iter().filter(|edge| edge.free).all(|edge| {
+        let Some(other) = view.body.blocks[edge.from].successors().find(|&next| next != edge.to) else { return true };
+        let in_loop = view.body.blocks[edge.from].in_loop;
+        let reached = Graph::from(view.body, other, |block| block == goal || block == edge.from);
+        let beyond = Graph::from(view.body, goal, |block| block == edge.from);
+        let leaves_loop = in_loop.is_some_and(|id| {
+            !reached[view.body.loops[id].header] && !view.graph.predecessors[edge.from].iter().any(|&p| reached[p])
+        });
+        let rejoins_before = view.graph.predecessors[goal].iter().any(|&before| reached[before]) || other == goal;
+        // A way round the acquisition that carries on with the same work makes it a choice.
+        let goes_round = (0..reached.len()).any(|block| {
+            reached[block]
+                && beyond[block]
+                && !matches!(
+                    view.body.blocks[block].end,
+                    BlockEnd::Return { written: true, .. } | BlockEnd::Halt | BlockEnd::Throw(_)
+                )
+        });
+        leaves_loop || rejoins_before || !goes_round
+    })
+}

@@ -1,0 +1,239 @@
+//! What the whole program does with the handles in a field, global or static.
+
+use std::collections::BTreeMap;
+
+use gpulint_ir::{FunctionId, FunctionKind, Name, Span};
+
+use crate::engine::Engine;
+use crate::fate::{DEPTH, Fate, Want};
+use crate::handles::Life;
+use crate::holders::{Owner, Scope, Standing, Store};
+use crate::models::Api;
+use crate::naming;
+use crate::path::{Base, Path, Relation, Step, Val};
+use crate::view::{OpKind, View};
+
+/// With more users than this an owner's name is too common to judge.
+const MAX_USERS: usize = 400;
+/// How many times a handle is followed from one owner into another.
+const HOPS: u8 = 2;
+
+/// An owner, with the acquisitions that fill it.
+pub(crate) struct Holding<'s, 'a> {
+    pub(crate) store: Store,
+    pub(crate) lives: Vec<&'s Life<'a>>,
+    pub(crate) upkeep: Upkeep<'a>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Upkeep<'a> {
+    pub(crate) releases: Vec<OwnerRelease<'a>>,
+    /// The record's destructor reaches a release.
+    pub(crate) destroyed: bool,
+    /// The functions in which the handle goes out of sight.
+    pub(crate) escapes: Vec<FunctionId>,
+    /// Functions named like clean-up that test or reset it.
+    pub(crate) touched_by: Vec<FunctionId>,
+    /// It is also given values from elsewhere.
+    pub(crate) adopts: bool,
+    pub(crate) too_common: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct OwnerRelease<'a> {
+    pub(crate) function: FunctionId,
+    pub(crate) span: Span,
+    pub(crate) api: Option<&'a Api>,
+    /// It is certainly this owner, and not a namesake or a copy.
+    pub(crate) direct: bool,
+}
+
+impl<'a> Holding<'_, 'a> {
+    /// The releases that end the owner's last handle. One in a function that fills it only makes room or backs out.
+    pub(crate) fn final_releases(&self) -> impl Iterator<Item = &OwnerRelease<'a>> {
+        self.upkeep.releases.iter().filter(|release| self.lives.iter().all(|life| life.view.id != release.function))
+    }
+
+    pub(crate) fn is_released(&self) -> bool {
+        self.upkeep.destroyed || self.final_releases().next().is_some()
+    }
+}
+
+impl<'a> Engine<'a> {
+    pub(crate) fn holdings<'s>(&self, lives: &'s [Life<'a>]) -> Vec<Holding<'s, 'a>> {
+        let mut groups: BTreeMap<_, (Store, Vec<&Life>)> = BTreeMap::new();
+        for life in lives {
+            for store in &life.stores {
+                // Owners of unknown type are told apart by where they are filled.
+                let file = (store.owner.scope == Scope::Unknown).then_some(life.view.file());
+                let want = Want::from(self.models.resource(life.site.resource).kind);
+                groups
+                    .entry((store.owner, file, want == Want::Registration))
+                    .or_insert((*store, Vec::new()))
+                    .1
+                    .push(life);
+            }
+        }
+        let groups: Vec<_> = groups.into_values().collect();
+        self.each(
+            &groups,
+            |(store, _)| store.function.file,
+            |(store, lives)| {
+                let want = self.models.resource(lives[0].site.resource).kind.into();
+                vec![Holding { store: *store, lives: lives.clone(), upkeep: self.upkeep(store, want, HOPS) }]
+            },
+        )
+    }
+
+    pub(crate) fn is_clean_up(&self, id: FunctionId) -> bool {
+        let function = self.program.function(id);
+        function.kind == FunctionKind::Destructor || naming::suggests_clean_up(&function.name)
+    }
+
+    /// What the record's destructors do with one of its fields.
+    pub(crate) fn destruction(&self, record: gpulint_ir::RecordId, field: Path, want: Want) -> Fate<'a> {
+        let fates = self.destructors(record).into_iter().map(|destructor| self.fate(destructor, 0, field, want, DEPTH));
+        fates
+            .max_by_key(|fate| (!fate.releases.is_empty(), fate.settles()))
+            .map(|fate| (*fate).clone())
+            .unwrap_or_default()
+    }
+
+    fn upkeep(&self, store: &Store, want: Want, hops: u8) -> Upkeep<'a> {
+        let mut upkeep = Upkeep::default();
+        let owner = store.owner;
+        let mut members = Vec::new();
+        if let Scope::Record(record) = owner.scope {
+            let field = Path::new(Base::This).then(Step::Field(owner.name));
+            let holder = if store.elements { field.any_element() } else { field };
+            upkeep.destroyed = !self.destruction(record, holder, want).releases.is_empty();
+            members.extend(self.members(record).iter());
+        }
+        let near = |id: &FunctionId| {
+            id.file == store.function.file
+                || members.contains(id)
+                || matches!(owner.scope, Scope::File(file) if file == id.file)
+        };
+        let language = self.program.language(store.function.file);
+        let mut words = vec![owner.name];
+        let mut read = Vec::new();
+        // What is near usually settles it. Only then is the whole project searched, with any getters found so far.
+        for everywhere in [false, true] {
+            let within =
+                |file| everywhere || file == store.function.file || members.iter().any(|member| member.file == file);
+            let mut users = match owner.scope {
+                Scope::Function(function, _) if words.len() == 1 => vec![function],
+                _ if owner.name.starts_with(|first: char| first.is_ascii_digit()) => members.clone(),
+                _ => self.program.functions_naming(language, &words, &within),
+            };
+            let releases =
+                |id: &FunctionId| naming::suggests_release(self.program.snippet(self.program.function(*id).span));
+            users.retain(|id| !read.contains(id) && (near(id) || releases(id)));
+            if users.len() > MAX_USERS {
+                upkeep.too_common = true;
+                break;
+            }
+            for &user in &users {
+                self.read_uses(&self.view(user), store, want, hops, &mut upkeep, &mut words);
+            }
+            read.extend(users);
+            if upkeep.destroyed
+                || upkeep
+                    .releases
+                    .iter()
+                    .any(|release| release.function != store.function && self.is_clean_up(release.function))
+            {
+                break;
+            }
+        }
+        upkeep
+    }
+
+    /// The part of a path that is the owner, and whether it certainly is.
+    pub(crate) fn owner_in(&self, view: &View<'a>, path: &Path, owner: &Owner) -> Option<(Path, bool)> {
+        let named = path.fields().any(|(_, name)| name == owner.name)
+            || matches!(path.base, Base::Global(name) if name.ends_with(owner.name.as_str()))
+            || matches!(path.base, Base::Static(..));
+        let (found, length) = if named { self.owners(view, path) } else { return None }
+            .into_iter()
+            .rfind(|(found, _)| found.may_be(owner))?;
+        Some((path.prefix(length), found.scope == owner.scope && (found.scope != Scope::Unknown)))
+    }
+
+    fn read_uses(
+        &self,
+        view: &View<'a>,
+        store: &Store,
+        want: Want,
+        hops: u8,
+        upkeep: &mut Upkeep<'a>,
+        getters: &mut Vec<Name>,
+    ) {
+        let all: Vec<usize> = (0..view.ops.len()).collect();
+        let is_owner = |path: &Path| self.owner_in(view, path, &store.owner);
+        let mut touched = view.tests.iter().flat_map(|test| test.paths()).any(|path| is_owner(&path).is_some());
+        let mut written = false;
+        let mut returned = false;
+        for (id, op) in view.ops.iter().enumerate() {
+            if op.dest().is_some_and(|dest| {
+                is_owner(&dest).is_some_and(|(whole, _)| whole.relate(&dest) == Relation::Same || store.elements)
+            }) {
+                (touched, written) = (true, true);
+                upkeep.adopts |= !matches!(op.kind, OpKind::Copy { from: Val::Int(_) | Val::Unknown, .. })
+                    && view.id != store.function;
+            }
+            touched |= matches!(&op.kind, OpKind::Evict(container) if is_owner(container).is_some());
+            for (whole, certain) in op.inputs().iter().filter_map(is_owner) {
+                let holder = if store.elements { whole.any_element() } else { whole };
+                let mut fate = self.op_fate(view, id, &holder, want, DEPTH);
+                for copy in
+                    fate.copies.clone().into_iter().filter(|copy| self.standing(view, 0, copy, true) == Standing::Local)
+                {
+                    let further = self.scan(view, &all, &copy, want, DEPTH);
+                    fate.releases.extend(further.releases);
+                    fate.copies.extend(further.copies);
+                    fate.stores.extend(further.stores);
+                    fate.escapes |= further.escapes;
+                }
+                let direct = certain || view.file() == store.function.file;
+                let releases = fate.releases.iter().map(|release| OwnerRelease {
+                    function: view.id,
+                    span: release.span,
+                    api: release.api,
+                    direct,
+                });
+                upkeep.releases.extend(releases);
+                for copy in &fate.copies {
+                    match self.standing(view, 0, copy, true) {
+                        Standing::Local => {}
+                        Standing::Out => returned = true,
+                        Standing::Owned => fate.stores.extend(self.store(view, copy, op.span)),
+                        Standing::Elsewhere => fate.escapes = true,
+                    }
+                }
+                for next in fate
+                    .stores
+                    .iter()
+                    .filter(|next| next.owner != store.owner && hops > 0 && !upkeep.destroyed)
+                    .take(4)
+                    .collect::<Vec<_>>()
+                {
+                    let moved = self.upkeep(next, want, hops - 1);
+                    // A pool that takes handles back at clean-up has become their owner.
+                    fate.escapes |= moved.destroyed || !moved.releases.is_empty() || self.is_clean_up(view.id);
+                }
+                if fate.escapes && !upkeep.escapes.contains(&view.id) {
+                    upkeep.escapes.push(view.id);
+                }
+            }
+        }
+        if returned && written && view.id != store.function {
+            upkeep.escapes.push(view.id);
+        } else if returned && !getters.contains(&view.function.name) {
+            getters.push(view.function.name);
+        }
+        if touched && self.is_clean_up(view.id) {
+            upkeep.touched_by.push(view.id);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! `copyable-owner`: a type whose copies would each release the same handle.
+
+use gpulint_ir::{Copying, FunctionKind, Language, RecordId, Span, Storage};
+
+use super::{COPYABLE_OWNER, Found};
+use crate::engine::Engine;
+use crate::finding::Finding;
+use crate::lasting::Releaser;
+use crate::models::Role;
+use crate::path::{Path, Val};
+use crate::view::{OpKind, View};
+
+const MAX_USERS: usize = 150;
+
+pub(super) fn check(found: &Found) -> Vec<Finding> {
+    found.engine.each(
+        &found.releasers,
+        |releaser| releaser.record.file,
+        |releaser| judge(found, releaser).into_iter().collect(),
+    )
+}
+
+fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>) -> Option<Finding> {
+    let engine = found.engine;
+    let (record, language) = (engine.program.record(releaser.record), engine.program.language(releaser.record.file));
+    if !matches!(record.copying, Copying::Implicit | Copying::Defaulted)
+        || language == Language::C && !is_copyable(engine, releaser.record, 4)
+    {
+        return None;
+    }
+    let users = if language == Language::C { engine.naming(language, &[record.name]) } else { Vec::new() };
+    let copy = users.iter().take(MAX_USERS).find_map(|&user| copied_in(engine, &engine.view(user), releaser.record));
+    let message = format!("`{}` releases `{}` when it is destroyed, and can be copied", record.name, releaser.field);
+    let help = match language {
+        Language::Rust => "remove the derived `Clone`, or write one that retains or duplicates the handle",
+        _ => "delete the copy constructor and copy assignment, and add moves that empty the source",
+    };
+    let finding = Finding::new(&COPYABLE_OWNER, record.name_span, &record.name, message)
+        .label("each copy releases the same handle")
+        .with(releaser.release.span, "released here")
+        .with(copy, "copied here")
+        .help(help);
+    // A flag or a count may keep the copies from releasing.
+    let conditional = !releaser.release.certain;
+    Some(
+        Finding { container: record.name.to_string(), ..finding }
+            .pedantic_if(conditional || language == Language::C && copy.is_none()),
+    )
+}
+
+fn is_copyable(engine: &Engine, id: RecordId, depth: u8) -> bool {
+    let record = engine.program.record(id);
+    let copyable = |typed| {
+        engine
+            .layers(typed)
+            .take_while(|layer| layer.ty.pointers == 0 && !layer.ty.reference && layer.ty.base_name() != "shared_ptr")
+            .all(|layer| {
+                let named = crate::naming::has_stem(
+                    layer.ty.base_name(),
+                    &["noncopy", "nocopy", "uncopy", "non_copy", "moveonly"],
+                );
+                !named
+                    && !engine.type_is(layer, Role::Uncopyable)
+                    && engine.record_of(layer).is_none_or(|inner| depth == 0 || is_copyable(engine, inner, depth - 1))
+            })
+    };
+    let fields = record
+        .fields
+        .iter()
+        .filter(|field| field.storage == Storage::Automatic)
+        .filter_map(|field| engine.field_type(id, field));
+    record.copying != Copying::Forbidden && engine.bases(id).chain(fields).all(copyable)
+}
+
+fn copied_in<'a>(engine: &Engine<'a>, view: &View<'a>, record: RecordId) -> Option<Span> {
+    let is_object = |path: &Path| {
+        engine
+            .type_of(view, path)
+            .map(|typed| engine.unalias(typed))
+            .is_some_and(|typed| !typed.indirect && engine.record_of(typed) == Some(record))
+    };
+    let named_object = |value: &Val| matches!(value, Val::Path(path) if !view.is_temporary(path) && is_object(path));
+    let copies = |op: &&crate::view::Op<'a>| match &op.kind {
+        // A vector copies when it grows, even what was built in place.
+        OpKind::Insert { container, value, .. } => {
+            let vector =
+                engine.type_of(view, container).is_some_and(|typed| engine.unalias(typed).ty.base_name() == "vector");
+            let reserved = view.calls().any(|(_, call)| call.name == "reserve" && call.receiver == Some(*container));
+            is_object(&container.any_element())
+                && (vector && !reserved || matches!(value, Val::Path(path) if is_object(path)))
+        }
+        OpKind::Copy { to, from } => {
+            to.as_local().is_some_and(|local| !view.is_temporary(to) && !view.body.locals[local].ty.reference)
+                && named_object(from)
+                && is_object(to)
+        }
+        OpKind::Call(call) if call.api.is_none() && call.args.iter().any(named_object) => {
+            let by_value = |&callee: &gpulint_ir::FunctionId| {
+                let function = engine.program.function(callee);
+                let takes = |(param, value): (&gpulint_ir::Param, &Val)| {
+                    !param.ty.reference
+                        && param.ty.pointers == 0
+                        && param.ty.base_name() == engine.program.record(record).name.as_str()
+                        && named_object(value)
+                };
+                function.kind != FunctionKind::Destructor && function.params.iter().zip(&call.args).any(takes)
+            };
+            let callees = engine.target(view, call).certain_functions();
+            !callees.is_empty() && callees.iter().all(by_value)
+        }
+        _ => false,
+    };
+    view.ops.iter().find(copies).map(|op| op.span)
+}

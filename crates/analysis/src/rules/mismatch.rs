@@ -1,0 +1,125 @@
+//! `mismatched-release`: memory given back to another allocator than the one that it came from.
+
+use gpulint_ir::{Callee, InstrKind, Language, Operand, Span, Value};
+
+use super::{Found, MISMATCHED_RELEASE, described};
+use crate::finding::{Edit, Finding, Fix};
+use crate::handles::Life;
+use crate::models::{Api, Kind, Position};
+use crate::path::Val;
+use crate::view::View;
+
+pub(super) fn check(found: &Found) -> Vec<Finding> {
+    let models = found.engine.models;
+    let wrong = |life: &Life, api: Option<&Api>| {
+        !life.site.ambiguous && api.is_some_and(|api| !models.suits(api, life.site.resource))
+    };
+    let mut findings = Vec::new();
+    // One right release among them means that a flag chooses.
+    for life in found.lives.iter().filter(|life| life.releases.iter().all(|release| wrong(life, release.api))) {
+        let symbol = super::leaks::symbol(found, life);
+        let alone = |other: &Life| {
+            other.view.id != life.view.id
+                || other.site.holder != life.site.holder
+                || other.site.resource == life.site.resource
+        };
+        if life.releases.is_empty() || !found.lives.iter().all(alone) {
+            continue;
+        }
+        findings.extend(life.releases.iter().filter_map(|release| {
+            Some(mismatch(found, life, &symbol, release.span, release.api?).within(found.engine, life.view.id))
+        }));
+    }
+    for holding in found.holdings.iter().filter(|holding| !holding.upkeep.too_common) {
+        let wrong_for_all = |api| holding.lives.iter().all(|life| wrong(life, api));
+        let releases = || holding.upkeep.releases.iter().filter(|release| release.direct);
+        if releases().all(|release| wrong_for_all(release.api)) {
+            let named = |release: &crate::owners::OwnerRelease| {
+                let finding = mismatch(found, holding.lives[0], &holding.store.owner.name, release.span, release.api?);
+                Some(finding.within(found.engine, release.function).pedantic_if(holding.upkeep.adopts))
+            };
+            findings.extend(releases().filter_map(named));
+        }
+    }
+    let releasing = found.engine.using(Language::C, |api| frees_gpu_memory(found, api));
+    findings.extend(found.engine.each_function(&releasing, |view| host_memory(found, view)));
+    findings
+}
+
+fn frees_gpu_memory(found: &Found, api: &Api) -> bool {
+    api.releases
+        .iter()
+        .any(|&(resource, _)| matches!(found.engine.models.resource(resource).kind, Kind::Memory | Kind::PinnedMemory))
+}
+
+fn mismatch<'a>(found: &Found<'_, 'a>, life: &Life<'a>, symbol: &str, at: Span, api: &Api) -> Finding {
+    let (text, right) = (found.engine.program.snippet(at), found.release_for(life));
+    let used = if text.starts_with("delete") { "delete" } else { api.name.as_str() };
+    let message = format!(
+        "{} comes from `{}` and is released with `{used}`",
+        described(found.resource(life), symbol),
+        life.site.origin
+    );
+    let mut finding = Finding::new(&MISMATCHED_RELEASE, at, symbol, message)
+        .label("released here")
+        .with(life.view.ops[life.site.op].span, "made here")
+        .help(format!("use `{right}`"));
+    // Only where the call is written out, and both take the pointer alone.
+    let written =
+        text.strip_prefix(&api.name).is_some_and(|rest| rest.trim_start().starts_with('(') && !rest.contains(','));
+    let direct = found.engine.program.snippet(life.view.ops[life.site.op].span).starts_with(life.site.origin);
+    let plain = found
+        .engine
+        .models
+        .find(Language::C, right)
+        .is_some_and(|right| right.releases.iter().all(|&(_, at)| at == Position::Argument(0)));
+    if written && direct && plain && life.view.language == Language::C && !right.contains(':') {
+        let edit = Edit { span: Span { end: at.start + api.name.len() as u32, ..at }, text: right.to_owned() };
+        finding.fix = Some(Fix { title: format!("Release with `{right}`"), edits: vec![edit] });
+    }
+    finding
+}
+
+/// A local that only ever holds `malloc`'s or `new`'s result, given to a GPU library's release.
+fn host_memory<'a>(found: &Found<'_, 'a>, view: &View<'a>) -> Vec<Finding> {
+    let judge = |(op, call): (usize, &crate::view::Call<'a>)| {
+        let api = call.api.filter(|api| frees_gpu_memory(found, api))?;
+        let (_, Position::Argument(position)) = *api.releases.first()? else { return None };
+        let Val::Path(path) = call.args.get(position)? else { return None };
+        let local = path.as_local().filter(|&local| view.parameter(local).is_none())?;
+        // By address or by reference, another function may refill it.
+        let refilled = |(other, given): (usize, &crate::view::Call<'a>)| {
+            other != op
+                && given.args.iter().any(|value| {
+                    *value == Val::Address(*path)
+                        || given.api.is_none()
+                            && *value == Val::Path(*path)
+                            && crate::naming::has_stem(given.name, &["alloc"])
+                })
+        };
+        let mut made = None;
+        for instr in &view.definitions[local] {
+            match &instr.kind {
+                InstrKind::Assign(_, Value::Use(Operand::Int(0))) => {}
+                InstrKind::Call(call)
+                    if matches!(call.callee, Callee::Construct { heap: true, .. })
+                        && !found.engine.program.snippet(instr.span).starts_with("new (") =>
+                {
+                    made = Some((instr.span, "new", "delete"))
+                }
+                InstrKind::Call(call) if matches!(&call.callee, Callee::Named(name) if matches!(name.as_str(), "malloc" | "calloc")) => {
+                    made = Some((instr.span, "malloc", "free"))
+                }
+                _ => return None,
+            }
+        }
+        let (span, allocator, right) = made.filter(|_| !view.calls().any(refilled))?;
+        let symbol = view.body.locals[local].name;
+        let message = format!("host memory `{symbol}` comes from `{allocator}` and is released with `{}`", api.name);
+        let finding = Finding::new(&MISMATCHED_RELEASE, view.ops[op].span, &symbol, message)
+            .label("released here")
+            .with(span, "made here");
+        Some(finding.help(format!("use `{right}`")).within(found.engine, view.id))
+    };
+    view.calls().filter_map(judge).collect()
+}

@@ -1,0 +1,199 @@
+//! `overwritten-handle` across calls: a function that can run again fills a field without releasing it first.
+
+use gpulint_ir::{Comparison, End, FunctionId, FunctionKind, InstrKind};
+
+use super::{Found, OVERWRITTEN_HANDLE, described};
+use crate::finding::Finding;
+use crate::guards::Point;
+use crate::handles::Life;
+use crate::naming;
+use crate::owners::Holding;
+use crate::path::{Base, Path};
+use crate::view::{Graph, OpId, Test, View};
+
+const REPEATING: &[&str] = &[
+    "resize",
+    "realloc",
+    "reallocate",
+    "grow",
+    "reshape",
+    "reserve",
+    "expand",
+    "enlarge",
+    "reinit",
+    "recreate",
+    "rebuild",
+    "reload",
+    "update",
+];
+
+pub(super) fn check(found: &Found) -> Vec<Finding> {
+    found.engine.each(
+        &found.holdings,
+        |holding| holding.store.function.file,
+        |holding| holding.lives.iter().filter_map(|life| judge(found, holding, life)).collect(),
+    )
+}
+
+fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) -> Option<Finding> {
+    let (engine, view) = (found.engine, &life.view);
+    let (op, field) = life.kept_at?;
+    let once = matches!(view.function.kind, FunctionKind::Constructor | FunctionKind::Initializer) || view.is_main();
+    if once
+        || field.many
+        || life.site.replaces
+        || holding.store.elements
+        || engine.is_guarded_once(view, op)
+        || is_new_object(view, &field)
+    {
+        return None;
+    }
+    engine.owner_in(view, &field, &holding.store.owner)?;
+    if is_seen_before(found, holding, view, life.site.op.max(op), life.site.op) {
+        return None;
+    }
+    let conditions = conditions(view, op);
+    let lasting = |path: &Path| path.base_local().is_none() || path.last_field().is_some();
+    let assigned = |path: &Path| lasting(path) && view.ops.iter().any(|op| op.dest() == Some(*path));
+    let grows = conditions.iter().any(|test| {
+        matches!(test, Test::Compare(comparison, ..) if !matches!(comparison, Comparison::Equal | Comparison::NotEqual))
+            && test.paths().any(|path| assigned(&path))
+    });
+    let first_time = conditions.iter().any(|test| {
+        matches!(test, Test::Compare(Comparison::Equal | Comparison::NotEqual, ..))
+            && test.paths().any(|path| assigned(&path) || holds_handle(found, view, &path))
+    });
+    let neighbour = found.holdings.iter().filter(|other| other.store.owner != holding.store.owner).find_map(|other| {
+        let own = other.lives.iter().find(|other| other.view.id == view.id)?;
+        let before = |release: &&crate::owners::OwnerRelease| {
+            release.function == view.id
+                && release.span.start
+                    < view.ops[own.site.op.min(life.site.op)].span.start.max(view.ops[own.site.op].span.start)
+        };
+        let release = other.upkeep.releases.iter().find(before)?;
+        // The neighbour must be refilled under the same conditions, and not merely be a retry.
+        let together =
+            Graph::from(view.body, view.ops[own.site.op.min(op)].block, |_| false)[view.ops[own.site.op.max(op)].block];
+        (together
+            && other
+                .lives
+                .iter()
+                .filter(|other| other.view.id == view.id)
+                .all(|other| view.ops[other.site.op].span.start > release.span.start))
+        .then_some(release.span)
+    });
+    let named = naming::has_word(&view.function.name, REPEATING);
+    let (evidence, why) = match neighbour {
+        Some(span) if !first_time || grows => (span, "its neighbour is released first here"),
+        _ if first_time => return None,
+        _ if grows => (found.name_span(view.id), "this runs again whenever more room is needed"),
+        _ if named && !callers_release(found, holding, view.id) => {
+            (found.name_span(view.id), "this can run again on the same object")
+        }
+        _ => (repeating_caller(found, holding, view.id, 2)?.span(), "called again from here"),
+    };
+    let (resource, symbol) = (found.resource(life), holding.store.owner.name);
+    let message = format!("{} is overwritten when `{}` runs again", described(resource, &symbol), view.function.name);
+    let finding = Finding::new(&OVERWRITTEN_HANDLE, view.ops[life.site.op].span, &symbol, message)
+        .label("acquired without releasing the one before")
+        .with(view.ops[op].span, "stored here")
+        .with(evidence, why)
+        .help(format!("call `{}` on the old one first", found.release_for(life)));
+    Some(finding.within(engine, view.id).costing(resource).doubtful_if(neighbour.is_none()))
+}
+
+fn holds_handle<'a>(found: &Found<'_, 'a>, view: &View<'a>, path: &Path) -> bool {
+    path.base_local().is_none_or(|_| path.last_field().is_some())
+        && found.holdings.iter().any(|holding| {
+            holding.store.function == view.id && found.engine.owner_in(view, path, &holding.store.owner).is_some()
+        })
+}
+
+fn is_new_object(view: &View, field: &Path) -> bool {
+    let made = |local: usize| {
+        view.definitions[local].iter().all(|instr| {
+            !matches!(instr.kind, InstrKind::Assign(_, gpulint_ir::Value::Use(gpulint_ir::Operand::Place(_))))
+        })
+    };
+    field.base == Base::Return || field.base_local().is_some_and(|local| view.parameter(local).is_none() && made(local))
+}
+
+/// The tests that decide whether an operation runs.
+fn conditions(view: &View, op: OpId) -> Vec<Test> {
+    let goal = view.ops[op].block;
+    let leads = view.graph.towards(vec![goal], |_| false);
+    let decides = |&&block: &&usize| match view.body.blocks[block].end {
+        End::Branch { then, otherwise, .. } => block != goal && leads[then] != leads[otherwise],
+        _ => false,
+    };
+    view.graph.order.iter().filter(decides).map(|&block| view.tests[block]).collect()
+}
+
+/// Whether the function tests, releases, resets or saves the owner before `op`, itself or through a call.
+fn is_seen_before<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &View<'a>, op: OpId, site: OpId) -> bool {
+    let engine = found.engine;
+    let is_owner = |path: &Path| engine.owner_in(view, path, &holding.store.owner).is_some();
+    let acquires = |id: OpId| holding.lives.iter().any(|life| life.view.id == view.id && life.site.op == id);
+    let rank = view.graph.rank[view.ops[op].block];
+    let released = holding
+        .upkeep
+        .releases
+        .iter()
+        .any(|release| release.function == view.id && release.span.start < view.ops[op].span.start);
+    // A null test that once stood before a release is no guard, if both of its sides lead here.
+    let guarded = conditions(view, op).iter().any(|test| test.paths().any(|path| is_owner(&path)));
+    released
+        || guarded
+        || rank == usize::MAX
+        || (0..op).filter(|&id| id != site && !acquires(id)).any(|id| {
+            let saves = view.ops[id].call().is_none() && view.ops[id].inputs().iter().any(is_owner);
+            saves
+                || view.ops[id]
+                    .call()
+                    .is_some_and(|call| call.api.is_none() && reaches_release(found, holding, view, id, 2))
+        })
+}
+
+fn reaches_release<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &View<'a>, op: OpId, depth: u8) -> bool {
+    let Some(call) =
+        view.ops[op].call().filter(|call| call.api.is_none() && !found.engine.models.is_vendor_call(call.name))
+    else {
+        return false;
+    };
+    let callees = found.engine.target(view, call).functions();
+    let further = |&callee: &FunctionId| {
+        let inner = found.engine.view(callee);
+        inner.calls().any(|(op, _)| reaches_release(found, holding, &inner, op, depth - 1))
+    };
+    callees.iter().any(|callee| holding.upkeep.releases.iter().any(|release| release.function == *callee))
+        || depth > 0 && naming::suggests_clean_up(call.name) && (callees.is_empty() || callees.iter().any(further))
+}
+
+fn callers_release<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, function: FunctionId) -> bool {
+    let callers = found.engine.callers(function).unwrap_or_default();
+    callers.iter().any(|caller| is_seen_before(found, holding, &caller.view, caller.op, caller.op))
+}
+
+/// A caller that is meant to run again on an object that is already filled.
+fn repeating_caller<'a>(
+    found: &Found<'_, 'a>,
+    holding: &Holding<'_, 'a>,
+    function: FunctionId,
+    depth: u8,
+) -> Option<Point<'a>> {
+    let callers = found.engine.callers(function)?;
+    let unguarded = |caller: &&Point<'a>| {
+        let flagged = conditions(&caller.view, caller.op).iter().any(|test| {
+            test.paths()
+                .any(|path| caller.view.ops.iter().any(|op| op.dest() == Some(path) && path.base_local().is_none()))
+        });
+        !flagged && !is_seen_before(found, holding, &caller.view, caller.op, caller.op)
+    };
+    callers.iter().filter(unguarded).find_map(|caller| {
+        if naming::has_word(&caller.view.function.name, REPEATING) {
+            return Some(caller.clone());
+        }
+        let forwards = caller.view.function.kind != FunctionKind::Constructor && depth > 1 && callers.len() == 1;
+        forwards.then(|| repeating_caller(found, holding, caller.view.id, depth - 1)).flatten()
+    })
+}
