@@ -1,11 +1,9 @@
 //! Finding identifiers in text without lexing it, so that comments and strings count too.
 
-use std::hash::Hasher;
-
 use gpulint_ir::FileId;
 use memchr::memmem;
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
 
 pub(crate) const fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() | (byte == b'_') | (byte >= 0x80)
@@ -13,9 +11,28 @@ pub(crate) const fn is_word_byte(byte: u8) -> bool {
 
 /// Never zero, which marks an empty slot.
 pub(crate) fn hash(word: &[u8]) -> u32 {
-    let mut hasher = FxHasher::default();
-    hasher.write(word);
-    (hasher.finish() as u32).max(1)
+    hash_start(word, word.len())
+}
+
+/// The hash of the first `length` bytes. With more bytes after them, most words take no branch that depends on length.
+#[inline]
+fn hash_start(mut text: &[u8], mut length: usize) -> u32 {
+    let mix = |state: u64, block: u128| {
+        let product = u128::from(block as u64 ^ 0x243f_6a88_85a3_08d3) * u128::from((block >> 64) as u64 ^ state);
+        product as u64 ^ (product >> 64) as u64
+    };
+    let mut state = 0x9e37_79b9_7f4a_7c15;
+    while let Some((block, rest)) = text.split_first_chunk::<16>().filter(|_| length > 16) {
+        (state, text, length) = (mix(state, u128::from_le_bytes(*block)), rest, length - 16);
+    }
+    let block = text.first_chunk::<16>().copied().unwrap_or_else(|| {
+        let mut padded = [0; 16];
+        padded[..length].copy_from_slice(&text[..length]);
+        padded
+    });
+    let mask = u128::MAX.checked_shr(128 - 8 * length as u32).unwrap_or(0);
+    let state = mix(state, u128::from_le_bytes(block) & mask);
+    ((state ^ (state >> 32)) as u32).max(1)
 }
 
 /// Calls `visit` with the offset and bytes of each identifier.
@@ -44,6 +61,7 @@ pub(crate) fn each_word<'a>(text: &'a [u8], mut visit: impl FnMut(usize, &'a [u8
     }
 }
 
+#[inline]
 fn word_mask(chunk: &[u8]) -> u64 {
     let mut flags = [0u8; 64];
     for (flag, &byte) in flags.iter_mut().zip(chunk) {
@@ -127,6 +145,7 @@ impl WordIndex {
 }
 
 fn distinct_hashes(text: &str) -> Vec<u32> {
+    #[inline]
     fn insert(slots: &mut [u32], hash: u32) -> bool {
         let mut at = hash as usize;
         loop {
@@ -143,8 +162,8 @@ fn distinct_hashes(text: &str) -> Vec<u32> {
     }
     let mut slots = vec![0; (text.len() / 8).clamp(64, 1 << 14).next_power_of_two()];
     let mut distinct = Vec::with_capacity(slots.len() / 4);
-    each_word(text.as_bytes(), |_, word| {
-        let hash = hash(word);
+    each_word(text.as_bytes(), |at, word| {
+        let hash = hash_start(&text.as_bytes()[at..], word.len());
         if insert(&mut slots, hash) {
             distinct.push(hash);
             if distinct.len() * 2 > slots.len() {
@@ -170,6 +189,16 @@ mod tests {
             each_word(text.as_bytes(), |at, word| found.push((at - padding, word)));
             assert_eq!(found, [(0, "ab_1".as_bytes()), (10, "é9".as_bytes())]);
         }
+    }
+
+    #[test]
+    fn a_hash_does_not_depend_on_what_follows() {
+        let text = b"a_name_that_is_longer_than_two_blocks_of_sixteen bytes";
+        let mut hashes: Vec<u32> = (0..=text.len()).map(|length| hash_start(text, length)).collect();
+        assert!(hashes.iter().enumerate().all(|(length, &found)| found == hash(&text[..length])));
+        hashes.sort_unstable();
+        hashes.dedup();
+        assert_eq!(hashes.len(), text.len() + 1);
     }
 
     #[test]

@@ -149,6 +149,19 @@ impl Family {
         best(all.filter(may_see).filter(is_related).map(key)).1
     }
 
+    /// Whether a namespace of this name is opened in sight of the file. It reads no outline, so an outline may ask.
+    pub(super) fn is_namespace(&self, file: FileId, name: Name) -> bool {
+        let namesakes = self.namesakes(name);
+        self.includes.in_sight(file, &namesakes.files, |&file| file).into_iter().any(|other| {
+            let text = &self.sources.get(other[0]).text;
+            crate::words::occurrences(text, &name).any(|at| {
+                let (before, after) = (text[..at].trim_ascii_end(), text[at + name.len()..].trim_ascii_start());
+                let line = before.rsplit(['\n', ';', '{', '}']).next().unwrap_or_default().trim_ascii_start();
+                after.starts_with('{') && (before.ends_with("namespace") || line.starts_with("namespace "))
+            })
+        })
+    }
+
     /// Whether the file has `Name::`, `Name<` or `(Name,`, as out-of-line methods and tests with fixtures do.
     fn may_define_member(&self, file: FileId, name: Name) -> bool {
         let text = &self.sources.get(file).text;
@@ -200,8 +213,7 @@ impl Family {
         };
         let is_class =
             |name: &Name| self.outline(file_of(item)).named(*name).any(|item| matches!(item, ItemId::Record(_)));
-        if is_member && qualifier.is_empty() && declared.last().is_some_and(|last| self.is_record(file_of(item), *last))
-        {
+        if is_member && qualifier.is_empty() {
             return None;
         }
         match declared.strip_suffix(qualifier) {
@@ -216,7 +228,6 @@ impl Family {
         }
     }
 
-    /// Tells the method `void a::f() {}` from a function of the namespace `a`.
     fn is_record(&self, file: FileId, name: Name) -> bool {
         let is_record = |item: ItemId| matches!(item, ItemId::Record(_));
         self.outline(file).named(name).any(is_record)

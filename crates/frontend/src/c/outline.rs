@@ -9,6 +9,7 @@ mod record;
 use std::ops::Range;
 
 use gpulint_ir::{AliasId, FileId, FunctionId, GlobalId, ItemId, Items, Name, RecordId, Span};
+use rustc_hash::FxHashMap;
 
 use super::Family;
 use super::declarator::undecorate;
@@ -46,8 +47,16 @@ impl Outline {
     pub(super) fn new(family: &Family, file: FileId) -> Result<Outline, String> {
         let reader = family.reader(file, 0);
         let expander = Expander::new(family, file, Taste::Declarations);
-        let mut outliner =
-            Outliner { family, file, reader, expander, splitting: Vec::new(), outline: Outline::default(), depth: 0 };
+        let mut outliner = Outliner {
+            family,
+            file,
+            reader,
+            expander,
+            splitting: Vec::new(),
+            namespaces: FxHashMap::default(),
+            outline: Outline::default(),
+            depth: 0,
+        };
         // A stray `}` ends a scope that was never opened, so go round until the text ends.
         while outliner.scope(&mut Scope::default())?.is_some() {}
         let mut outline = outliner.outline;
@@ -100,6 +109,8 @@ struct Outliner<'a> {
     expander: Expander<'a>,
     /// For each open `#if` group, whether it began inside a declaration.
     splitting: Vec<bool>,
+    /// For the qualifiers met so far, whether each names a namespace.
+    namespaces: FxHashMap<Name, bool>,
     outline: Outline,
     depth: usize,
 }
@@ -117,6 +128,13 @@ struct Scope {
 impl<'a> Outliner<'a> {
     fn span(&self, start: u32, end: u32) -> Span {
         Span { file: self.file, start, end: end.max(start) }
+    }
+
+    /// The class that `a::b::name` is a member of, unless `b` is a namespace.
+    fn qualifying_record(&mut self, qualifier: &[Name]) -> Option<Name> {
+        let name = *qualifier.last()?;
+        let is_namespace = *self.namespaces.entry(name).or_insert_with(|| self.family.is_namespace(self.file, name));
+        (!is_namespace).then_some(name)
     }
 
     fn end_of_text(&self) -> Token<'a> {

@@ -9,7 +9,8 @@ mod primary;
 mod recovery;
 mod statement;
 
-use gpulint_ir::{FileId, Function, FunctionKind, Span, Type};
+use gpulint_ir::{FileId, Function, FunctionKind, Name, Span, Type};
+use rustc_hash::FxHashMap;
 
 use super::Family;
 use super::cursor::{Cursor, Tokens};
@@ -31,12 +32,22 @@ pub(super) struct Parser<'a> {
     /// How many more tokens tree-sitter may be given.
     recovery_left: usize,
     gave_up: Option<String>,
+    /// The body's own `typedef`s and `using`s, which no lookup would find.
+    aliases: FxHashMap<Name, Type>,
 }
 
 impl<'a> Parser<'a> {
     pub(super) fn new(family: &'a Family, file: FileId, tokens: usize) -> Parser<'a> {
         let steps_left = (tokens + 100) * STEPS_PER_TOKEN;
-        Parser { family, file, depth: 0, steps_left, recovery_left: recovery::MAX_TOKENS, gave_up: None }
+        Parser {
+            family,
+            file,
+            depth: 0,
+            steps_left,
+            recovery_left: recovery::MAX_TOKENS,
+            gave_up: None,
+            aliases: FxHashMap::default(),
+        }
     }
 
     /// Fails if a limit was passed, in which case the tree is of no use.

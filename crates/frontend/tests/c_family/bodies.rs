@@ -56,6 +56,14 @@ fn declarations_construct() {
 }
 
 #[test]
+fn local_aliases_are_replaced() {
+    check_body(
+        "using P = std::unique_ptr<T, D>; typedef T *Raw; P a(p); g(P{q}, Raw(r));",
+        "a = construct std::unique_ptr<T, D>(p); % = construct std::unique_ptr<T, D>(q); g(%, r)",
+    );
+}
+
+#[test]
 fn locals_have_their_types_and_storage() {
     let project = project(&[(
         "a.cpp",

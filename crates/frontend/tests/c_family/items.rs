@@ -62,6 +62,14 @@ fn functions_have_scopes_and_signatures() {
 }
 
 #[test]
+fn a_qualifier_may_be_a_namespace() {
+    check_items(
+        "namespace a::b { void f(); } void a::b::f() {} namespace pool { pool::~pool() {} void pool::get() {} }",
+        &["Free a::b::f() void", "Destructor pool::pool::~pool() ?", "Method pool::pool::get() void"],
+    );
+}
+
+#[test]
 fn records_have_fields_and_members() {
     check_items(
         "class LIB_API A final : public B<int>, C { S s{}, *t[2]; decltype(g) *u{}; union { int i; }; struct In { int x : 3; } in;

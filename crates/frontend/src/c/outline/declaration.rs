@@ -109,9 +109,10 @@ impl Outliner<'_> {
         if !first.is_written() || last.end.saturating_sub(first.start) > MAX_INITIALIZER_BYTES {
             return;
         }
+        let record = scope.record.and(scope.path.last().copied()).or_else(|| self.qualifying_record(&path.scope()));
         self.outline.items.functions.push(Function {
             name,
-            record: scope.record.and(scope.path.last().copied()).or(path.scope().last().copied()),
+            record,
             scope: full_scope,
             kind: if is_field { FunctionKind::Constructor } else { FunctionKind::Initializer },
             returns: ty,

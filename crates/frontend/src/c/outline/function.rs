@@ -36,7 +36,13 @@ impl Outliner<'_> {
         let (name, qualifier) = (path.name(), path.scope());
         let (params, variadic) = parameters(written_params);
         let enclosing = scope.record.filter(|_| !specifiers.is_friend).and(scope.path.last().copied());
-        let record = qualifier.last().copied().or(enclosing);
+        // `namespace pool { class pool; }` is common, and only a class has `pool::pool` or `~pool`.
+        let special = qualifier.last().copied().filter(|last| name.trim_start_matches('~') == last.as_str());
+        let is_repeated = matches!(&[&scope.path[..], &qualifier].concat()[..], [.., outer, last] if outer == last);
+        let written = special
+            .or(qualifier.last().copied().filter(|_| is_repeated))
+            .or_else(|| self.qualifying_record(&qualifier));
+        let record = written.or(enclosing);
         let mut function = Function {
             name,
             scope: scope.path.clone(),
@@ -50,8 +56,9 @@ impl Outliner<'_> {
         if specifiers.is_friend && scope.record.is_some() {
             function.scope.pop();
         }
-        // `namespace a { void a::f() {} }` names `a` once.
-        let repeated = (1..=qualifier.len()).rfind(|&count| function.scope.ends_with(&qualifier[..count])).unwrap_or(0);
+        // `namespace a { void a::B::f() {} }` names `a` once.
+        let outer = &qualifier[..qualifier.len() - usize::from(written.is_some())];
+        let repeated = (1..=outer.len()).rfind(|&count| function.scope.ends_with(&outer[..count])).unwrap_or(0);
         function.scope.extend(&qualifier[repeated..]);
         function.kind = match record {
             _ if name.starts_with('~') => FunctionKind::Destructor,

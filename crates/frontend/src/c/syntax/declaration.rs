@@ -27,7 +27,9 @@ impl Parser<'_> {
         if !could_be || matches!(cursor.text(), "new" | "delete" | "throw") {
             return None;
         }
-        let specifiers = local_record(cursor).or_else(|| Specifiers::read(cursor)).filter(|found| found.has_type)?;
+        let mut specifiers =
+            local_record(cursor).or_else(|| Specifiers::read(cursor)).filter(|found| found.has_type)?;
+        specifiers.ty = self.unaliased(specifiers.ty);
         if specifiers.is_certain && cursor.text() == ";" {
             return Some(Vec::new());
         }
@@ -54,15 +56,38 @@ impl Parser<'_> {
                 cursor.group("(");
             }
             let value = self.initializer(cursor, &ty, span)?;
-            if self.family.macros.is_reserved(&path.name()) {
+            if specifiers.is_typedef {
+                self.aliases.insert(path.name(), ty);
+            } else if self.family.macros.is_reserved(&path.name()) {
                 // A pointer to an extension function takes the function's name, and calls of it are calls of the API.
                 code.extend(value);
-            } else if !is_prototype && !specifiers.is_extern && !specifiers.is_typedef {
+            } else if !is_prototype && !specifiers.is_extern {
                 code.push(declare(path.name(), ty, specifiers.storage(), value, span));
             }
             if !cursor.eat(",") {
                 return Some(code);
             }
+        }
+    }
+
+    /// What follows `using`.
+    pub(super) fn alias(&mut self, tokens: Tokens) {
+        if let [name, equals, ty @ ..] = tokens
+            && let Some((ty, _)) = type_of(ty).filter(|_| equals.text == "=")
+        {
+            self.aliases.insert(name.text.into(), self.unaliased(ty));
+        }
+    }
+
+    pub(super) fn unaliased(&self, ty: Type) -> Type {
+        let Some(meant) = self.aliases.get(&ty.name) else { return ty };
+        Type {
+            name: meant.name,
+            args: meant.args.clone(),
+            pointers: meant.pointers.saturating_add(ty.pointers),
+            array: meant.array || ty.array,
+            reference: meant.reference || ty.reference,
+            constant: ty.constant,
         }
     }
 

@@ -129,6 +129,13 @@ impl Parser<'_> {
         let path = Path::read(cursor, takes_angles)?;
         let (name, span) = (path.joined(), self.span(cursor.since(start)));
         let kind = match cursor.text() {
+            "(" | "{" if self.aliases.contains_key(&name) => {
+                let (ty, inside) = (self.unaliased(Type::named(name)), cursor.group(cursor.text())?);
+                if ty.pointers > 0 || ty.is_unknown() || is_scalar_type(&ty.name) {
+                    return self.converted(inside, cursor.since(start));
+                }
+                Kind::Construct { ty, args: self.arguments(inside), heap: false }
+            }
             "(" | "{" if is_scalar_type(&name) => {
                 let inside = cursor.group(cursor.text())?;
                 return self.converted(inside, cursor.since(start));
@@ -191,6 +198,7 @@ impl Parser<'_> {
         let name = ty.base_name();
         let (close, next, operand) = (after.previous(), after.peek(), after.ahead(1));
         let could_be_type = looks_like_type(name)
+            || self.aliases.contains_key(&ty.name)
             || name.starts_with(char::is_uppercase)
             || name.starts_with("cl_")
             || name.ends_with("_h")
@@ -261,7 +269,7 @@ impl Parser<'_> {
     fn allocation(&mut self, cursor: &mut Cursor) -> Option<Kind> {
         let placement = cursor.group("(");
         let mut ty = match Specifiers::read_type(cursor) {
-            Some(specifiers) => specifiers.ty,
+            Some(specifiers) => self.unaliased(specifiers.ty),
             None => type_of(placement?)?.0,
         };
         pointers(cursor, &mut ty);

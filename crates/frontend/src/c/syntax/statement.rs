@@ -118,10 +118,12 @@ impl Parser<'_> {
             }
             (
                 _,
-                "using" | "namespace" | "static_assert" | "_Static_assert" | "typedef" | "asm" | "__asm__" | "__asm"
-                | "__label__",
+                "using" | "namespace" | "static_assert" | "_Static_assert" | "asm" | "__asm__" | "__asm" | "__label__",
             ) => {
-                cursor.until(|token| token.text == ";");
+                let rest = &cursor.until(|token| token.text == ";")[1..];
+                if first.text == "using" {
+                    self.alias(rest);
+                }
                 cursor.eat(";");
                 nothing()
             }
@@ -140,6 +142,8 @@ impl Parser<'_> {
                 cursor.eat("constexpr");
                 return self.with_condition(cursor, |parser, condition, cursor| {
                     let then = Box::new(parser.governed(cursor));
+                    // Another of a macro's definitions may be the one that needs this `;`.
+                    cursor.at += usize::from(cursor.text() == ";" && cursor.ahead(1).text == "else");
                     let otherwise = cursor.eat("else").then(|| Box::new(parser.governed(cursor)));
                     Kind::If { condition: Box::new(condition), then, otherwise }
                 });
@@ -285,6 +289,10 @@ impl Parser<'_> {
             });
         }
         *cursor = start;
+        if cursor.text() == "typedef" {
+            cursor.until(|token| token.text == ";");
+            return Some(Statement::Whole(nothing()));
+        }
         let expr = self.expression(cursor)?;
         (cursor.eat(";") || cursor.is_done() || cursor.peek().is_conditional()).then_some(Statement::Expression(expr))
     }
@@ -305,7 +313,8 @@ impl Parser<'_> {
             Some(_) => {
                 begins_statement
                     || next.text == "{"
-                    || (next.is_word() && (next.starts_line || after.ahead(1).text == "("))
+                    || (next.is_word()
+                        && (next.starts_line || after.ahead(1).text == "(" || looks_like_loop(name.text)))
             }
             None => {
                 (begins_statement && next.text != "sizeof")
