@@ -36,6 +36,8 @@ pub(crate) struct Module {
     pub(crate) private: BTreeMap<Span, Vec<(Name, Name)>>,
     /// The keys of `owners` by the name of their record.
     methods: FxHashMap<Name, Vec<usize>>,
+    /// One cell for each import, used if it is a glob.
+    glob_sources: Vec<OnceLock<Box<resolve::GlobSource>>>,
     /// Items and imports by name. Glob imports have the empty name.
     bindings: FxHashMap<Name, Vec<Binding>>,
 }
@@ -100,6 +102,7 @@ impl Module {
     }
 
     fn index(&mut self, file: FileId) {
+        self.glob_sources.resize_with(self.imports.len(), OnceLock::new);
         for &index in self.owners.keys() {
             self.methods.entry(self.items.functions[index].record.unwrap_or_default()).or_default().push(index);
         }

@@ -9,6 +9,14 @@ use super::{Binding, Import, Modules, Start};
 /// Modules entered one from another, and in all.
 const MAX_DEPTH: usize = 48;
 const MAX_STEPS: usize = 20_000;
+const MAX_GUESSES: usize = 256;
+
+/// The modules that a glob imports from.
+pub(super) struct GlobSource {
+    spaces: Vec<Space>,
+    /// The names of one that is not in the project.
+    outside: Vec<Name>,
+}
 
 impl Modules {
     pub(crate) fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
@@ -213,20 +221,27 @@ impl<'m> Search<'m> {
     }
 
     fn globs(&mut self, file: FileId, scope: &[Name], path: &[Name]) -> bool {
+        if !self.follows_globs {
+            return false;
+        }
         let (module, mut bound) = (self.modules.module(file), false);
         for (index, _) in module.imports_of(Name::default()).filter(|(_, import)| import.scope == scope) {
-            if !self.follows_globs {
-                break;
-            }
-            let mut source = Search { follows_globs: false, finds_methods: false, ..Search::new(self.modules) };
-            source.follow(file, index, &[]);
+            // This search follows no globs, so it never waits for another of these cells.
+            let source = module.glob_sources[index].get_or_init(|| {
+                let mut search = Search { follows_globs: false, finds_methods: false, ..Search::new(self.modules) };
+                search.follow(file, index, &[]);
+                let is_outside = search.spaces.is_empty() && search.items.is_empty();
+                Box::new(GlobSource {
+                    outside: if is_outside { search.names } else { Vec::new() },
+                    spaces: search.spaces,
+                })
+            });
             for space in &source.spaces {
                 bound |= self.inside(space, path, false);
             }
             // What a module outside the project offers is unknown, so it may offer this.
-            if source.spaces.is_empty() && source.items.is_empty() {
-                self.names.extend(source.names.iter().map(|module| joined(&[&[*module], path].concat())));
-            }
+            let guesses = source.outside.iter().take(MAX_GUESSES.saturating_sub(self.names.len()));
+            self.names.extend(guesses.map(|module| joined(&[&[*module], path].concat())));
         }
         bound
     }

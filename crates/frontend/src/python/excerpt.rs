@@ -9,11 +9,13 @@ use std::ops::ControlFlow;
 use gpulint_ir::Span;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-use super::lex::{self, Statement};
+use super::lex::{self, Class, Statement};
 use crate::module::syntax_error;
 
-/// A syntax tree takes about 60 bytes for each byte of dense code.
+/// A syntax tree takes up to 250 bytes for each byte of dense code.
 const MAX_BYTES: usize = 2 << 20;
+/// The rest of a table of numbers is left out.
+const MAX_CONSTANTS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Excerpt {
@@ -64,8 +66,16 @@ impl Excerpt {
         if hidden {
             return self.text.push_str("pass\n");
         }
-        let mut end = None;
-        for token in statement.tokens {
+        let (mut end, mut constants) = (None, 0);
+        let mut rest = statement.tokens;
+        while let [token, later @ ..] = rest {
+            let is_constant = token.class == Class::Number && later.first().is_some_and(|next| next.text == ",");
+            constants = if is_constant { constants + 1 } else { constants * usize::from(token.text == ",") };
+            if is_constant && constants > MAX_CONSTANTS {
+                rest = &later[1..];
+                continue;
+            }
+            rest = later;
             if end.is_some_and(|end| end < token.start) {
                 self.text.push(' ');
             }

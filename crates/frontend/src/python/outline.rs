@@ -1,5 +1,7 @@
 //! Finds a Python file's items and imports from its tokens.
 
+use std::cell::LazyCell;
+
 use gpulint_ir::{Attribute, Copying, Field, FileId, Function, FunctionKind, Global, Name, Param, Record};
 use gpulint_ir::{Span, Storage, Type, last_segment};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -7,6 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::lex::{self, Class, Statement, Token};
 use super::types;
 use crate::module::{Import, Module, Start};
+
+/// The longest `a.b.c` that an assignment makes an alias of.
+const MAX_PATH: usize = 16;
 
 pub(crate) fn outline(file: FileId, text: &str) -> Result<Module, String> {
     let mut outline = Outline { file, text, ..Outline::default() };
@@ -255,6 +260,9 @@ impl<'a> Outline<'a> {
         let head = &tokens[..lex::find(tokens, "lambda").map_or(tokens.len(), |at| at + 1)];
         let mut runs = lex::split(head, "=");
         let value = if runs.len() > 1 { runs.pop().unwrap_or_default() } else { &[] };
+        let (path, after) = lex::dotted(value);
+        let is_path = self.open.is_empty() && after.is_empty() && path.len() <= MAX_PATH;
+        let assigned = LazyCell::new(|| types::of_value(value));
         for run in runs {
             let colon = lex::find(run, ":");
             if colon.is_none() && value.is_empty() {
@@ -262,21 +270,21 @@ impl<'a> Outline<'a> {
             }
             let (target, annotation) = colon.map_or((run, &[][..]), |at| (&run[..at], &run[at + 1..]));
             let ty = || Some(types::annotation(annotation)).filter(|ty| !ty.is_unknown());
-            match (target, lex::dotted(value)) {
-                ([name], (path, [])) if self.open.is_empty() && path == ["None"] => {
+            match target {
+                [name] if is_path && path == ["None"] => {
                     self.variable(None, name, Storage::Static, &|| ty().unwrap_or_default());
                     continue;
                 }
-                ([name], (path, [])) if self.open.is_empty() && !matches!(path[..], [] | ["True" | "False"]) => {
+                [name] if is_path && !matches!(path[..], [] | ["True" | "False"]) => {
                     self.bind(Some(name.text), Start::Value, &path);
                 }
                 _ => {}
             }
             let fields = self.class_here().map(|record| (record, self.module.items.records[record].fields.len()));
-            self.targets(target, &|| ty().unwrap_or_else(|| types::of_value(value)), 0);
+            self.targets(target, &|| ty().unwrap_or_else(|| assigned.clone()), 0);
             // `stream: Stream` and a dataclass's `x: T = field(…)` describe instances.
             let is_shared = annotation.iter().any(|token| token.text == "ClassVar");
-            let is_own = value.is_empty() || lex::dotted(value).0.last() == Some(&"field");
+            let is_own = value.is_empty() || path.last() == Some(&"field");
             if let Some((record, known)) = fields.filter(|_| is_own && !is_shared) {
                 let added = &mut self.module.items.records[record].fields[known..];
                 added.iter_mut().for_each(|field| field.storage = Storage::Automatic);

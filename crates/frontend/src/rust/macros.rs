@@ -38,6 +38,16 @@ fn value_and_pattern(input: ParseStream) -> syn::Result<(syn::Expr, Pat, Option<
 
 impl Translator {
     pub(super) fn macro_call(&mut self, written: &syn::Macro) -> Expr {
+        // Each macro's arguments are parsed anew, so deep nesting takes quadratic time.
+        const LEVELS_PER_MACRO: usize = 30;
+        let outer = self.depth.level();
+        self.depth.return_to(outer + LEVELS_PER_MACRO);
+        let expr = if self.depth.descend() { self.macro_meaning(written) } else { nothing(self.context.range) };
+        self.depth.return_to(outer);
+        expr
+    }
+
+    fn macro_meaning(&mut self, written: &syn::Macro) -> Expr {
         let (path, name_span) = (self.context.path(None, &written.path), self.context.path_span(&written.path));
         let span = join(name_span, self.span(written.delimiter.span().close()));
         let name = last_segment(path);

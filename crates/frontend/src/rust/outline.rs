@@ -12,15 +12,23 @@ use syn::{FnArg, Ident, Item, Meta, ReceiverKind, ReturnType, Token, UseTree};
 use super::syntax::{Context, join, name, with_tokens};
 use crate::module::{Import, Module, Start};
 
+const MAX_NESTED_MACROS: usize = 8;
+/// Looking a name up tries every enclosing module.
+const MAX_NESTED_MODULES: usize = 64;
+
 pub(crate) fn outline(file: FileId, text: &str) -> Result<Module, String> {
     let range = Span { file, start: 0, end: text.len() as u32 };
-    with_tokens(text, range, true, |tokens, damage| {
+    let module = with_tokens(text, range, true, |tokens, damage| {
         let mut outline = Outline { text, context: Context { range, ..Context::default() }, ..Outline::default() };
         let unread = outline.items(tokens)?;
         outline.module.damage = damage.or(unread);
         super::private::separate(&mut outline.module);
         Ok(outline.module)
-    })
+    })?;
+    if module.imports.iter().any(|import| import.scope.len() >= MAX_NESTED_MODULES) {
+        return Err(format!("modules are nested more than {MAX_NESTED_MODULES} deep"));
+    }
+    Ok(module)
 }
 
 #[derive(Default)]
@@ -31,6 +39,8 @@ struct Outline<'a> {
     /// The inline modules that are open. An item in a function belongs to the function's module.
     scope: Vec<Name>,
     implements: Option<Name>,
+    /// How many macro calls are open.
+    macros: usize,
 }
 
 /// One entry of `thread_local!` or `lazy_static!`.
@@ -326,6 +336,16 @@ impl<'ast> Visit<'ast> for Outline<'_> {
     }
 
     fn visit_macro(&mut self, call: &'ast syn::Macro) {
+        self.macros += 1;
+        if self.macros <= MAX_NESTED_MACROS {
+            self.macro_items(call);
+        }
+        self.macros -= 1;
+    }
+}
+
+impl Outline<'_> {
+    fn macro_items(&mut self, call: &syn::Macro) {
         let storage = match last_segment(self.context.path(None, &call.path)) {
             "thread_local" => Storage::ThreadLocal,
             "lazy_static" => Storage::Static,

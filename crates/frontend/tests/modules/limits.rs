@@ -46,7 +46,6 @@ fn deep_rust_is_skipped_with_a_reason() {
         ("|a, b| ", ""),
         ("a = ", ""),
         ("return ", ""),
-        ("m!(", ")"),
         ("", ".a()"),
         ("", " + a"),
         ("if a {} else ", ""),
@@ -68,10 +67,14 @@ fn deep_rust_is_skipped_with_a_reason() {
         check_skipped("a.rs", &format!("type T = {};", nest(open, "u8", close, 20_000)), "more than 4000");
     }
     check_skipped("a.rs", &nest("mod a { ", "", "}", 20_000), "more than 4000");
+    check_skipped("a.rs", &nest("mod a { ", "", "}", 65), "more than 64");
+    check_read("a.rs", &format!("fn f() {{ {} }}", nest("m!(", "a", ")", 30)));
+    check_skipped("a.rs", &format!("fn f() {{ {} }}", nest("m!(", "a", ")", 900)), "more than 1000");
 }
 
 #[test]
 fn long_flat_code_is_read() {
+    check_read("a.py", &format!("T = [{}-1, 2]", "1000,".repeat(500_000)));
     check_function("a.py", &format!("def f():\n{}    g()", "    # note\n".repeat(8000)), "f", &["g()"]);
     check_read("a.rs", &format!("fn f() {{ match a {{ {} _ => 0 }} }}", "1 => g(),".repeat(5000)));
     check_read("a.rs", &"#[cfg(a)] fn f() { if a < b {} }\n".repeat(5000));
@@ -82,7 +85,7 @@ fn long_flat_code_is_read() {
 fn a_huge_table_costs_only_its_own_initialiser() {
     let table = "1,".repeat(1_100_000);
     for (path, source) in [
-        ("a.py", format!("T = [{}]\ndef f(): g()", "1000,".repeat(500_000))),
+        ("a.py", format!("T = [{}]\ndef f(): g()", "name,".repeat(500_000))),
         ("a.rs", format!("static T: X = [{table}]; fn f() {{ g() }}")),
     ] {
         let project = project(&[(path, &source)]);

@@ -40,7 +40,7 @@ fn paths(body: &Body) -> Vec<String> {
         if let Some(code) = line.strip_prefix("    ") {
             lines[block].push(without_numbers(code));
         } else if let Some((number, _)) = line.strip_prefix("  b").and_then(|line| line.split_once(':')) {
-            block = number.parse().unwrap();
+            block = number.parse().expect("a block has a number");
         }
     }
     let mut pending: Vec<_> = body.units.iter().rev().map(|unit| (vec![unit.entry], Vec::new())).collect();
@@ -59,7 +59,7 @@ fn paths(body: &Body) -> Vec<String> {
         for (position, &block) in next.iter().enumerate().rev().filter(|(_, block)| !visited.contains(block)) {
             let mut steps = steps.clone();
             if let (End::Branch { .. }, Some(line)) = (&body.blocks[at].end, lines[at].last()) {
-                steps.push(format!("[{}{}]", ["", "!"][position], line[3..].split(" then b").next().unwrap()));
+                steps.push(format!("[{}{}]", ["", "!"][position], line[3..].split(" then b").next().unwrap_or(line)));
             }
             pending.push(([&visited[..], &[block]].concat(), steps));
         }

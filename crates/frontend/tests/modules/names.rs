@@ -4,7 +4,7 @@ use gpulint_ir::{Callee, Copying, FileId, InstrKind, ItemId, Language, Name, Pro
 use crate::{function, project};
 
 fn imported(project: &Project, file: &str, path: &str) -> Vec<&'static str> {
-    project.imported(project.file(file).unwrap(), path.into()).iter().map(Name::as_str).collect()
+    project.imported(project.file(file).expect("the file is listed"), path.into()).iter().map(Name::as_str).collect()
 }
 
 fn lookup(project: &Project, file: &str, scope: &[&str], path: &str) -> Vec<String> {
@@ -18,7 +18,11 @@ fn lookup(project: &Project, file: &str, scope: &[&str], path: &str) -> Vec<Stri
         };
         format!("{} {name}", project.path(file))
     };
-    project.lookup(project.file(file).unwrap(), &scope, path.into()).into_iter().map(describe).collect()
+    project
+        .lookup(project.file(file).expect("the file is listed"), &scope, path.into())
+        .into_iter()
+        .map(describe)
+        .collect()
 }
 
 fn naming(project: &Project, language: Language, word: &str) -> Vec<&'static str> {
