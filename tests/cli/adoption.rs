@@ -47,20 +47,26 @@ fn writing_from_a_partial_check_keeps_the_other_entries() {
     assert_eq!(project.found(&USE), NOTHING);
 }
 
-#[test]
-fn branches_that_fix_different_findings_merge() {
-    let names = ["a", "b", "c"].map(|name| (format!("{name}.cu"), leak_in(name)));
-    let project = Project::in_git(&names.each_ref().map(|(name, text)| (name.as_str(), text.as_str())));
+/// From a baseline of a, b and c, one branch fixes a and another fixes `other`.
+fn merged(other: &str, attributes: &str) -> Project {
+    let project = Project::in_git(&[(".gitattributes", attributes)]);
+    ["a", "b", "c"].iter().for_each(|name| project.write(&format!("{name}.cu"), leak_in(name)));
     project.run(&WRITE).exits(0);
     project.commit();
-    for (branch, file) in [("first", "a.cu"), ("second", "b.cu")] {
+    for (branch, file) in [("first", "a.cu"), ("second", other)] {
         project.git(&["checkout", "-b", branch, "main"]);
         project.write(file, "");
         project.run(&WRITE).exits(0);
         project.commit();
     }
     project.git(&["merge", "--no-edit", "first"]);
-    project.run(&["check", USE[0]]).exits(0).says("1 already known");
+    project
+}
+
+#[test]
+fn branches_that_fix_different_findings_merge() {
+    merged("c.cu", "").run(&["check", USE[0]]).exits(0).says("1 already known");
+    merged("b.cu", "old.jsonl merge=union\n").run(&["check", USE[0]]).exits(0).says("1 already known");
 }
 
 #[test]

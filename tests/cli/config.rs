@@ -71,6 +71,18 @@ fn include_folders_choose_between_headers() {
 }
 
 #[test]
+fn a_team_can_model_its_own_api() {
+    let project = Project::new(&[("a.c", "void f(void) {\n  slab_t s;\n  slab_open(&s);\n}\n")]);
+    assert_eq!(project.found(&[]), NOTHING);
+    let model = "[[resource]]\nname = 'slab'\nacquire.slab_open = 'arg0'\nrelease.slab_close = 'arg0'\n";
+    project.write("gpulint.toml", "models = ['tools/slab.toml']\n");
+    project.write("tools/slab.toml", model);
+    assert_eq!(project.found(&[]), ["a.c:3 unreleased-handle"]);
+    project.write("tools/slab.toml", model.replace("release.", "relase."));
+    project.run(&["check"]).exits(2).says("tools/slab.toml:4:1: unknown key `relase`; did you mean `release`?");
+}
+
+#[test]
 fn mistakes_have_a_place_and_the_nearest_name() {
     let project = Project::new(&[]);
     for (settings, complaint) in [

@@ -23,7 +23,7 @@ fn json_has_the_promised_keys() {
 /// Baselines and code-scanning services hold old fingerprints.
 #[test]
 fn fingerprints_do_not_change_between_releases() {
-    assert_eq!(Project::new(&[("a.cu", LEAK)]).report(&[])["findings"][0]["fingerprint"], "PINNED");
+    assert_eq!(Project::new(&[("a.cu", LEAK)]).report(&[])["findings"][0]["fingerprint"], "2dd6d3fce835ae57");
 }
 
 #[test]
