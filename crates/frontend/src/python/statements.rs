@@ -8,6 +8,9 @@ use super::types;
 use crate::module::build::{aggregate, assign, call, choice, compare, index, method, nothing, opaque, repeatable};
 use crate::tree::{Expr, Kind, Loop, LoopHead, Try};
 
+/// How many parts a trailing `*rest` is known to take.
+const STARRED_PARTS: usize = 3;
+
 impl Translator<'_> {
     pub(super) fn statements(&mut self, block: Node) -> Vec<Expr> {
         children(block).into_iter().map(|node| self.statement(node)).collect()
@@ -320,10 +323,15 @@ impl Translator<'_> {
             }
             _ => {
                 let whole = self.temporaries.hold(value, &mut code);
+                let at = |position: usize| index(whole.clone(), Kind::Int(position as i64).at(span));
                 let part = |position: usize| match star {
+                    // `status, *outputs = result`. Handles come first among the outputs.
+                    Some(star) if position == star && star + 1 == targets.len() => {
+                        aggregate("list", (star..star + STARRED_PARTS).map(at).collect(), span)
+                    }
                     Some(star) if position == star => Kind::Unknown(vec![whole.clone()]).at(span),
                     Some(star) if position > star => index(whole.clone(), opaque(span)),
-                    _ => index(whole.clone(), Kind::Int(position as i64).at(span)),
+                    _ => at(position),
                 };
                 (0..targets.len()).map(part).collect()
             }

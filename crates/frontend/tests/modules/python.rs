@@ -13,7 +13,8 @@ fn tuples_are_taken_apart() {
     check("err, s = rt.create()", &["$1 = rt.create(); err = $1[0]; s = $1[1]"]);
     check("(err,) = g()", &["$1 = g(); err = $1[0]"]);
     check("a, b = b, a", &["$1 = b; $2 = a; a = $1; b = $2"]);
-    check("err, *rest = g()", &["$1 = g(); err = $1[0]; unknown($1); rest = ?"]);
+    check("err, *rest = g()", &["$1 = g(); err = $1[0]; rest = list{$1[1], $1[2], $1[3]}"]);
+    check("*rest, last = g()", &["$1 = g(); unknown($1); rest = ?; last = $1[?]"]);
     check("x = a.y = g()", &["$1 = g(); x = $1; a.y = $1"]);
 }
 
