@@ -4,13 +4,10 @@ The model is small, so the step is bound by the CPU's calls to CUDA, where a tra
 """
 
 import importlib
-import os
 import sys
 import time
 
 torch = importlib.import_module("torch")
-# On one core, the cost of waking the backward thread no longer varies from run to run by more than we are measuring.
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 nn = torch.nn
 layers = [nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 30 * 30, 256), nn.ReLU(), nn.Linear(256, 10)]
 model = nn.Sequential(*layers).cuda()
