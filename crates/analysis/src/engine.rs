@@ -9,6 +9,8 @@ use rustc_hash::FxHashMap;
 
 use crate::fate::{Fate, Want};
 use crate::flow::Ending;
+use crate::holders::Owner;
+use crate::lasting::Instance;
 use crate::memo::Memo;
 use crate::models::{Api, Models, Trigger};
 use crate::path::{Path, Val};
@@ -28,6 +30,9 @@ pub(crate) struct Engine<'a> {
     pub(crate) getters: Memo<FunctionId, Option<(Val, bool)>>,
     pub(crate) endings: Memo<(FunctionId, u8), Option<Ending>>,
     pub(crate) fates: Memo<(FunctionId, UnitId, Path, Want, u8), Arc<Fate<'a>>>,
+    pub(crate) released_owners: Memo<(Owner, bool, FunctionId, Want, u8), bool>,
+    pub(crate) releasing_texts: Memo<FunctionId, bool>,
+    pub(crate) instances: Memo<RecordId, Vec<Instance>>,
     failures: Mutex<Vec<(FileId, String)>>,
 }
 
@@ -44,6 +49,9 @@ impl<'a> Engine<'a> {
             getters: Memo::default(),
             endings: Memo::default(),
             fates: Memo::default(),
+            released_owners: Memo::default(),
+            releasing_texts: Memo::default(),
+            instances: Memo::default(),
             failures: Mutex::default(),
         }
     }

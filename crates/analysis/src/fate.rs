@@ -119,9 +119,11 @@ impl<'a> Engine<'a> {
                 fate.doubtful |= key.is_some_and(|key| carried(holder, &key).is_some());
                 fate
             }
-            OpKind::Compute { to, kind: Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Other, from }
-                if want != Want::Handle =>
-            {
+            OpKind::Compute {
+                to,
+                kind: Arithmetic::Add | Arithmetic::Subtract | Arithmetic::BitOr | Arithmetic::Other,
+                from,
+            } => {
                 let offset = from.iter().any(|value| carried(holder, value).is_some_and(|rest| rest.is_empty()));
                 Fate::copied(offset.then_some(*to))
             }
@@ -133,7 +135,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// What these operations may do, in any order, with the handle and its copies.
+    /// What these operations (a sorted list) may do, in any order, with the handle and its copies.
     pub(crate) fn scan(&self, view: &View<'a>, ops: &[OpId], holder: &Path, want: Want, depth: u8) -> Fate<'a> {
         let mut fate = Fate::copied(Some(*holder));
         let mut next = 0;
@@ -142,7 +144,7 @@ impl<'a> Engine<'a> {
                 fate.escapes = true;
                 break;
             }
-            for &op in ops {
+            for op in view.ops_on(copy.base).into_iter().filter(|op| ops.binary_search(op).is_ok()) {
                 let mut effect = self.op_fate(view, op, &copy, want, depth);
                 effect.rewrites = next == 0
                     && (effect.rewrites || view.ops[op].dest().is_some_and(|dest| holder.is_replaced_by(&dest)));

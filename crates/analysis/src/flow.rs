@@ -1,6 +1,6 @@
 //! Calls that do not come back.
 
-use gpulint_ir::{End, FunctionId};
+use gpulint_ir::{End, FunctionId, FunctionKind, UnitId};
 
 use crate::engine::Engine;
 use crate::models::Role;
@@ -18,7 +18,7 @@ const DEPTH: u8 = 3;
 
 impl<'a> Engine<'a> {
     pub(crate) fn ending(&self, view: &View<'a>, op: OpId) -> Option<Ending> {
-        self.ending_within(view, op, DEPTH)
+        *view.ops[op].call()?.ending.get_or_init(|| self.ending_within(view, op, DEPTH))
     }
 
     fn ending_within(&self, view: &View<'a>, id: OpId, depth: u8) -> Option<Ending> {
@@ -30,7 +30,9 @@ impl<'a> Engine<'a> {
         }
         // `LOG(FATAL) << …` and its kin.
         let fatal = |argument: &Val| matches!(argument, Val::Constant(name) if *name == "FATAL");
-        if call.args.iter().any(fatal) {
+        let refuted = call.args.first() == Some(&Val::Int(0))
+            && naming::has_word(call.name, &["check", "assert", "enforce", "require"]);
+        if call.args.iter().any(fatal) || refuted && matches!(self.target(view, call), Target::Unknown) {
             return Some(Ending::Halts);
         }
         // Reading every callee would cost too much, and one that stops the program is the last of its block.
@@ -40,6 +42,7 @@ impl<'a> Engine<'a> {
         }
         match self.target(view, call) {
             Target::Unknown => naming::suggests_halting(call.name).then_some(Ending::Halts),
+            Target::Closure(unit) => self.unit_ending(view, *unit, depth.checked_sub(1)?),
             target => {
                 let mut endings = target
                     .certain_functions()
@@ -53,33 +56,35 @@ impl<'a> Engine<'a> {
 
     fn function_ending(&self, id: FunctionId, depth: u8) -> Option<Ending> {
         const LONGEST: u32 = 2500;
+        const SIGNS: &[&str] =
+            &["abort", "exit", "throw", "raise", "fatal", "panic", "terminate", "fail", "die", "error", "assert"];
         let function = self.program.function(id);
-        if function.never_returns
-            || naming::has_word(&function.name, &["abort", "fatal", "panic", "die"]) && function.record.is_none()
-        {
-            let throws = self.program.snippet(function.span).contains("throw ");
-            return Some(if throws { Ending::Throws } else { Ending::Halts });
+        // Even where it throws, nobody is meant to carry on after it.
+        let fatal = naming::has_word(&function.name, &["fatal", "panic", "die"])
+            || naming::words(&function.name).last().is_some_and(|word| word == "abort") && function.never_returns;
+        if fatal && function.kind == FunctionKind::Free && function.returns.base_name() != "bool" {
+            return Some(Ending::Halts);
         }
         self.endings.get((id, depth), || {
-            let text =
-                (function.span.end - function.span.start < LONGEST).then(|| self.program.snippet(function.span))?;
-            if !naming::has_stem(
-                text,
-                &["abort", "exit", "throw", "raise", "fatal", "panic", "terminate", "fail", "die"],
-            ) {
-                return None;
+            let text = self.program.snippet(function.span);
+            if function.never_returns {
+                return Some(if text.contains("throw ") { Ending::Throws } else { Ending::Halts });
             }
-            let view = self.view(id);
-            let stop = |block: usize| view.ranges[block].clone().find_map(|op| self.ending_within(&view, op, depth));
-            let reached = Graph::from(view.body, view.body.units[0].entry, |block| stop(block).is_some());
-            let ends =
-                || view.graph.order.iter().filter(|&&block| reached[block]).map(|&block| &view.body.blocks[block].end);
-            let throws = ends().any(|end| matches!(end, End::Throw(_)));
-            (!ends().any(|end| matches!(end, End::Return { .. }))).then_some(if throws {
-                Ending::Throws
-            } else {
-                Ending::Halts
-            })
+            let likely = function.span.end - function.span.start < LONGEST && naming::has_stem(text, SIGNS);
+            likely.then(|| self.unit_ending(&self.view(id), 0, depth)).flatten()
+        })
+    }
+
+    fn unit_ending(&self, view: &View<'a>, unit: UnitId, depth: u8) -> Option<Ending> {
+        let stops = |block: usize| view.ranges[block].clone().any(|op| self.ending_within(view, op, depth).is_some());
+        let reached = Graph::from(view.body, view.body.units[unit].entry, stops);
+        let ends =
+            || view.graph.order.iter().filter(|&&block| reached[block]).map(|&block| &view.body.blocks[block].end);
+        let throws = ends().any(|end| matches!(end, End::Throw(_)));
+        (!ends().any(|end| matches!(end, End::Return { .. }))).then_some(if throws {
+            Ending::Throws
+        } else {
+            Ending::Halts
         })
     }
 }

@@ -75,6 +75,7 @@ impl<'a> Engine<'a> {
         });
         let local = match path.base {
             Base::Global(name) if name.starts_with('$') => return Standing::Local,
+            Base::Global(name) if name.is_empty() => return Standing::Elsewhere,
             Base::This if path.last_field().is_none() => return Standing::Elsewhere,
             Base::This | Base::Global(_) | Base::Static(..) => return Standing::Owned,
             Base::Return => return if in_object { Standing::Owned } else { Standing::Out },
@@ -88,7 +89,10 @@ impl<'a> Engine<'a> {
             return if self.is_plain_local_object(view, local) { Standing::Local } else { Standing::Owned };
         }
         match view.parameter(local) {
-            Some(_) if about.ty.reference || !path.is_bare() => Standing::Out,
+            // A ctypes value is filled in place.
+            Some(_) if about.ty.reference || !path.is_bare() || view.language == Language::Python && !whole => {
+                Standing::Out
+            }
             _ if about.ty.reference && view.language == Language::C => Standing::Elsewhere,
             _ if path.is_bare() || whole || self.is_own_storage(view, local, 3) => Standing::Local,
             _ => Standing::Elsewhere,

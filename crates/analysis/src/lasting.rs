@@ -89,6 +89,10 @@ impl<'a> Engine<'a> {
     }
 
     pub(crate) fn instances(&self, record: RecordId) -> Vec<Instance> {
+        self.instances.get(record, || self.find_instances(record))
+    }
+
+    fn find_instances(&self, record: RecordId) -> Vec<Instance> {
         let (name, language) = (self.program.record(record).name, self.program.language(record.file));
         let mut found = Vec::new();
         let mut note = |typed: Option<Typed<'a>>, variable, local| {

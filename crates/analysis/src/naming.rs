@@ -49,6 +49,7 @@ const RELEASING: &[&str] = &[
     "recycle",
     "reclaim",
     "unref",
+    "dtor",
 ];
 
 /// Also asked of whole functions, to choose which to read first.
@@ -118,6 +119,8 @@ pub(crate) fn is_short_lived_code(path: &str) -> bool {
         "benchmarks",
         "tutorial",
         "tutorials",
+        "doc",
+        "docs",
     ];
     has_word(path, FOLDERS)
 }

@@ -16,7 +16,8 @@ use crate::view::{OpKind, View};
 /// With more users than this an owner's name is too common to judge.
 const MAX_USERS: usize = 400;
 /// How many times a handle is followed from one owner into another.
-const HOPS: u8 = 2;
+const HOPS: u8 = 1;
+const MAX_FLOWS: usize = 8;
 
 /// An owner, with the acquisitions that fill it.
 pub(crate) struct Holding<'s, 'a> {
@@ -37,6 +38,8 @@ pub(crate) struct Upkeep<'a> {
     /// It is also given values from elsewhere.
     pub(crate) adopts: bool,
     pub(crate) too_common: bool,
+    /// The other owners that functions copy it into.
+    flows: Vec<(FunctionId, Store)>,
 }
 
 #[derive(Clone, Copy)]
@@ -126,15 +129,17 @@ impl<'a> Engine<'a> {
                 _ if owner.name.starts_with(|first: char| first.is_ascii_digit()) => members.clone(),
                 _ => self.program.functions_naming(language, &words, &within),
             };
-            let releases =
-                |id: &FunctionId| naming::suggests_release(self.program.snippet(self.program.function(*id).span));
+            let releases = |&id: &FunctionId| {
+                self.releasing_texts
+                    .get(id, || naming::suggests_release(self.program.snippet(self.program.function(id).span)))
+            };
             users.retain(|id| !read.contains(id) && (near(id) || releases(id)));
             if users.len() > MAX_USERS {
                 upkeep.too_common = true;
                 break;
             }
             for &user in &users {
-                self.read_uses(&self.view(user), store, want, hops, &mut upkeep, &mut words);
+                self.read_uses(&self.view(user), store, want, &mut upkeep, &mut words);
             }
             read.extend(users);
             if upkeep.destroyed
@@ -143,8 +148,19 @@ impl<'a> Engine<'a> {
                     .iter()
                     .any(|release| release.function != store.function && self.is_clean_up(release.function))
             {
-                break;
+                return upkeep;
             }
+        }
+        let mut flows = std::mem::take(&mut upkeep.flows);
+        flows.sort_by_key(|(_, next)| next.owner);
+        flows.dedup_by_key(|(_, next)| next.owner);
+        for (function, next) in flows.into_iter().take(if hops == 0 { 0 } else { MAX_FLOWS }) {
+            let key = (next.owner, next.elements, next.function, want, hops);
+            let released = self.released_owners.get(key, || {
+                let moved = self.upkeep(&next, want, hops - 1);
+                moved.destroyed || moved.too_common || !moved.releases.is_empty()
+            });
+            upkeep.escapes.extend(released.then_some(function));
         }
         upkeep
     }
@@ -160,21 +176,14 @@ impl<'a> Engine<'a> {
         Some((path.prefix(length), found.scope == owner.scope && (found.scope != Scope::Unknown)))
     }
 
-    fn read_uses(
-        &self,
-        view: &View<'a>,
-        store: &Store,
-        want: Want,
-        hops: u8,
-        upkeep: &mut Upkeep<'a>,
-        getters: &mut Vec<Name>,
-    ) {
+    fn read_uses(&self, view: &View<'a>, store: &Store, want: Want, upkeep: &mut Upkeep<'a>, getters: &mut Vec<Name>) {
         let all: Vec<usize> = (0..view.ops.len()).collect();
         let is_owner = |path: &Path| self.owner_in(view, path, &store.owner);
-        let mut touched = view.tests.iter().flat_map(|test| test.paths()).any(|path| is_owner(&path).is_some());
+        let mut touched = self.is_clean_up(view.id)
+            && view.tests.iter().flat_map(|test| test.paths()).any(|path| is_owner(&path).is_some());
         let mut written = false;
         let mut returned = false;
-        for (id, op) in view.ops.iter().enumerate() {
+        for (id, op) in view.ops_naming(store.owner.name).into_iter().map(|id| (id, &view.ops[id])) {
             if op.dest().is_some_and(|dest| {
                 is_owner(&dest).is_some_and(|(whole, _)| whole.relate(&dest) == Relation::Same || store.elements)
             }) {
@@ -211,16 +220,10 @@ impl<'a> Engine<'a> {
                         Standing::Elsewhere => fate.escapes = true,
                     }
                 }
-                for next in fate
-                    .stores
-                    .iter()
-                    .filter(|next| next.owner != store.owner && hops > 0 && !upkeep.destroyed)
-                    .take(4)
-                    .collect::<Vec<_>>()
-                {
-                    let moved = self.upkeep(next, want, hops - 1);
+                for next in fate.stores.into_iter().filter(|next| next.owner != store.owner) {
                     // A pool that takes handles back at clean-up has become their owner.
-                    fate.escapes |= moved.destroyed || !moved.releases.is_empty() || self.is_clean_up(view.id);
+                    fate.escapes |= self.is_clean_up(view.id);
+                    upkeep.flows.push((view.id, next));
                 }
                 if fate.escapes && !upkeep.escapes.contains(&view.id) {
                     upkeep.escapes.push(view.id);

@@ -4,6 +4,7 @@
 mod build;
 mod calls;
 mod graph;
+mod index;
 mod names;
 
 use std::ops::Range;
@@ -15,7 +16,10 @@ use gpulint_ir::{RecordId, Region, Span, UnitId};
 pub(crate) use calls::Target;
 pub(crate) use graph::Graph;
 
+use index::Index;
+
 use crate::facts::Terms;
+use crate::flow::Ending;
 use crate::models::{Api, Returns, Role};
 use crate::path::{Path, Val};
 use crate::types::Typed;
@@ -38,6 +42,7 @@ pub(crate) struct View<'a> {
     pub(crate) definitions: Vec<Vec<&'a Instr>>,
     aliases: Vec<Option<Alias>>,
     terms: OnceLock<Terms>,
+    index: OnceLock<Index>,
 }
 
 pub(crate) struct Op<'a> {
@@ -95,6 +100,7 @@ pub(crate) struct Call<'a> {
     /// How a Python binding returns.
     pub(crate) returns: Option<Returns>,
     pub(crate) written: &'a gpulint_ir::Call,
+    pub(crate) ending: OnceLock<Option<Ending>>,
     target: OnceLock<Target<'a>>,
 }
 

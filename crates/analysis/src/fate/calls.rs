@@ -102,9 +102,16 @@ impl<'a> Engine<'a> {
             return match self.releases(api, site.want, at) {
                 true => site.released(Some(api), true, false),
                 false
-                    if [Role::Takes, Role::Forgets, Role::SmartPointer, Role::Spawns, Role::AtExit]
-                        .iter()
-                        .any(|&role| api.is(role)) =>
+                    if [
+                        Role::Takes,
+                        Role::Forgets,
+                        Role::SmartPointer,
+                        Role::Spawns,
+                        Role::AtExit,
+                        Role::GpuObject,
+                    ]
+                    .iter()
+                    .any(|&role| api.is(role)) =>
                 {
                     Fate::escaped()
                 }
@@ -201,12 +208,26 @@ impl<'a> Engine<'a> {
         if naming::suggests_release(call.name) && !(vendor && self.takes_beside(site, given)) {
             return if given.is_handle() { site.released(None, false, false) } else { Fate::escaped() };
         }
+        if naming::has_word(call.name, &["cast"]) {
+            return Fate::copied(call.dest.map(|dest| dest.join(&given.steps)));
+        }
         if vendor {
             return if naming::has_word(call.name, &["callback", "user"]) { Fate::escaped() } else { Fate::default() };
         }
         let constructs =
             view.language != Language::C && call.name.starts_with(char::is_uppercase) || call.name == "$yield";
-        let indirect = matches!(call.written.callee, Callee::Value(_));
+        let member = view.record.is_some_and(|record| self.field(record, call.path).is_some());
+        let returned = call.dest.is_some_and(|dest| {
+            view.ops.get(site.op + 1).is_some_and(|next| {
+                next.dest().is_some_and(|to| to.base == Base::Return) && next.inputs().contains(&dest)
+            })
+        });
+        let returns = &view.function.returns;
+        let wrapped = returned
+            && (returns.pointers > 0
+                || !naming::suggests_status(&returns.name)
+                    && !matches!(returns.base_name(), "int" | "bool" | "void" | "float" | "double"));
+        let indirect = matches!(call.written.callee, Callee::Value(_)) || member || wrapped;
         let inside_object = given.steps.iter().any(|step| matches!(step, Step::Field(_)));
         let out_parameter = given.address && given.steps == [Step::Element];
         if constructs || indirect || inside_object || out_parameter || naming::suggests_keeping(call.name) {

@@ -153,7 +153,7 @@ impl<'a> Engine<'a> {
             Test::Compare(_, Val::Path(tested), Val::Int(_) | Val::Constant(_))
             | Test::Compare(_, Val::Int(_) | Val::Constant(_), Val::Path(tested)) => {
                 let from_call = |local: usize| {
-                    view.definitions[local].iter().any(|instr| matches!(instr.kind, gpulint_ir::InstrKind::Call(_)))
+                    view.definitions[local].iter().any(|instr| matches!(&instr.kind, gpulint_ir::InstrKind::Call(call) if matches!(call.callee, gpulint_ir::Callee::Named(name) if self.models.is_vendor_call(&name))))
                 };
                 tested.as_local().is_some_and(from_call) || crate::naming::suggests_status(&self.symbol(view, &tested))
             }

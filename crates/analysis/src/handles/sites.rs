@@ -1,6 +1,6 @@
 //! The calls in a function that acquire, and what holds when they succeed.
 
-use gpulint_ir::{Callee, InstrKind, Language, Operand, UnitId, Value};
+use gpulint_ir::{Callee, Comparison, InstrKind, Language, Operand, UnitId, Value};
 
 use super::{Made, Wrappers};
 use crate::engine::Engine;
@@ -8,7 +8,7 @@ use crate::facts::Facts;
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 use crate::naming;
 use crate::path::{Base, Path, Relation, Step, Val};
-use crate::view::{Call, OpId, Target, Test, View};
+use crate::view::{Call, OpId, OpKind, Target, Test, View};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Site<'a> {
@@ -58,9 +58,10 @@ impl<'a> Engine<'a> {
                 None => {}
             }
             if call.api.is_none() && sites.len() == before {
-                sites.extend(self.library_site(view, op, call));
+                sites.extend(self.library_site(view, op, call).or_else(|| filled_site(view, op, call, closures)));
             }
         }
+        sites.retain(|site| !is_meant_to_fail(view, site));
         sites
     }
 
@@ -255,4 +256,38 @@ impl<'a> Engine<'a> {
             status,
         })
     }
+}
+
+/// `new_value(Type, lambda out: create(byref(out)))`: a helper makes a ctypes value, has it filled, and returns it.
+fn filled_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closures: &Wrappers<'a>) -> Option<Site<'a>> {
+    let fills = |argument: &Val| match argument {
+        Val::Closure(unit) => closures.made.get(&(view.id, *unit))?.iter().find(|made| made.at.as_local().is_some()),
+        _ => None,
+    };
+    let made = call.args.iter().find_map(fills).filter(|_| view.language == Language::Python)?;
+    let holder = Some(call.dest?);
+    Some(Site {
+        op,
+        resource: made.resource,
+        holder,
+        origin: made.origin,
+        ambiguous: false,
+        replaces: false,
+        status: Vec::new(),
+    })
+}
+
+/// A test that asserts that the call failed, or gave nothing.
+fn is_meant_to_fail(view: &View, site: &Site) -> bool {
+    const NEARBY: usize = 5;
+    let outcomes: Vec<Path> = site.status.iter().map(|&(place, _)| place).chain(site.holder).collect();
+    let mut null = false;
+    view.ops.iter().skip(site.op + 1).take(NEARBY).any(|op| {
+        null |= matches!(op.kind, OpKind::Test { test: Test::Compare(Comparison::Equal, Val::Path(tested), Val::Int(0)), .. } if Some(tested) == site.holder);
+        let Some(call) = op.call().filter(|call| naming::has_word(call.name, &["expect", "assert", "require", "check", "test"])) else { return false };
+        let failure = |value: &Val| matches!(value, Val::Constant(name) if naming::is_failure(name) && !name.contains(' ') && !name.contains("PROGRESS"));
+        let on_outcome = op.inputs().iter().any(|input| outcomes.contains(input) || view.is_temporary(input));
+        let negated = naming::has_word(call.name, &["ne", "false", "not"]);
+        on_outcome && !negated && (call.args.iter().take(2).any(failure) || null && naming::has_word(call.name, &["true"]))
+    })
 }

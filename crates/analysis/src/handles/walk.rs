@@ -83,6 +83,9 @@ impl<'a> Engine<'a> {
         if !walker.hold(&mut held, holder, site.op) || !walker.look_back(&mut held, &holder) {
             return Some(walker.life);
         }
+        if held.stored && walker.is_left_alone(&holder) {
+            return Some(walker.life);
+        }
         let trails = self.explore(view, (block, site.op + 1), held, site.facts(view), &mut walker);
         let Walker { mut life, lost, settled, left_stored, .. } = walker;
         life.bounded = trails.bounded;
@@ -107,6 +110,20 @@ impl<'a> Walker<'_, 'a> {
             self.view.ops.iter().any(|op| allocates(op) && op.dest().is_some_and(|dest| dest.as_local() == Some(local)))
         };
         holder.as_local().map_or(holder.last_field().is_some() && holder.base == Base::This, allocated)
+    }
+
+    /// Whether a field or global that was just filled is neither released nor filled again by this function.
+    fn is_left_alone(&self, holder: &Path) -> bool {
+        let view = self.view;
+        let again = self.sites.iter().any(|other| other.op != self.site.op && other.holder == Some(*holder));
+        let acts = |op: OpId| {
+            let fate = self.engine.op_fate(view, op, holder, self.want, DEPTH);
+            !fate.releases.is_empty() || !fate.copies.is_empty() || !fate.stores.is_empty()
+        };
+        let named = view.ops_naming(self.engine.symbol(view, holder));
+        !again
+            && view.body.blocks[view.ops[self.site.op].block].in_loop.is_none()
+            && !named.into_iter().any(|op| op != self.site.op && acts(op))
     }
 
     fn settle(&mut self, op: OpId) -> bool {
@@ -156,7 +173,8 @@ impl<'a> Walker<'_, 'a> {
         if held.stored || holder.base_local().is_none() {
             return true;
         }
-        for op in (0..self.site.op).filter(|&op| view.unit_of(op) == unit) {
+        let first = self.site.op;
+        for op in view.ops_on(holder.base).into_iter().filter(|&op| op < first && view.unit_of(op) == unit) {
             let watches = |value: &Val| matches!(value, Val::Address(_) | Val::Closure(_));
             let lasting = match &view.ops[op].kind {
                 _ if sites.iter().any(|site| site.op == op) => false,
@@ -286,6 +304,9 @@ impl<'a> Tracker for Walker<'_, 'a> {
                 self.left_stored |= walk.state.stored;
                 return self.hand_on(id);
             }
+        }
+        if !walk.state.holders.iter().any(|(path, _)| view.may_touch(id, path.base)) {
+            return true;
         }
         let acquired = self.sites.iter().filter(|site| site.op == id).find_map(|site| {
             let holder =

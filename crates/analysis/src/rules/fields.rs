@@ -8,12 +8,36 @@ use crate::handles::Life;
 use crate::holders::{Scope, Variable};
 use crate::owners::Holding;
 
+/// With more fields of one kind missed than this, it is one decision and gets one finding.
+const MAX_ALIKE: usize = 6;
+
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    found.engine.each(
+    let mut judged = found.engine.each(
         &found.holdings,
         |holding| holding.store.function.file,
-        |holding| judge(found, holding).into_iter().collect(),
-    )
+        |holding| {
+            let alike = (holding.store.owner.scope, holding.store.function.file, holding.lives[0].site.resource);
+            judge(found, holding).map(|finding| (alike, finding)).into_iter().collect()
+        },
+    );
+    judged.sort_by_key(|(alike, finding)| (*alike, finding.pedantic, finding.span));
+    let mut findings = Vec::new();
+    for group in judged.chunk_by(|left, right| {
+        left.0 == right.0 && left.1.pedantic == right.1.pedantic && left.1.rule.name == right.1.rule.name
+    }) {
+        let mut all = group.iter().map(|(_, finding)| finding.clone());
+        if group.len() > MAX_ALIKE && matches!(group[0].0.0, Scope::Record(_)) {
+            findings.extend(all.next().map(|first| {
+                let message = format!("{}, and neither are {} more like it", first.message, group.len() - 1);
+                all.by_ref().take(MAX_ALIKE).fold(Finding { message, ..first }, |finding, other| {
+                    finding.with(other.span, format!("nor is `{}`", other.symbol))
+                })
+            }));
+        } else {
+            findings.extend(all);
+        }
+    }
+    findings
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Option<Finding> {

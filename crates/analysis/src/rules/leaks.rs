@@ -90,7 +90,11 @@ fn lost<'a>(found: &Found<'_, 'a>, life: &Life<'a>, loss: Loss) -> Finding {
         Cause::Guarded | Cause::MaybeOverwritten(_) | Cause::UnseenException => true,
     };
     let grows = matches!(loss.cause, Cause::Overwritten(_));
-    let once = view.is_main() && view.unit_of(life.site.op) == 0 && !grows;
+    let signature = gpulint_ir::Span { end: view.function.name_span.start, ..view.function.span };
+    // What a kernel makes goes when its grid does, and tests drop requests to see what the library does.
+    let once = view.is_main() && view.unit_of(life.site.op) == 0 && !grows
+        || found.engine.program.snippet(signature).contains("__global__")
+        || matches!(resource.kind, Kind::Request | Kind::Message) && view.function.is_test;
     finding
         .within(found.engine, view.id)
         .costing(resource)

@@ -24,7 +24,6 @@ const REPEATING: &[&str] = &[
     "recreate",
     "rebuild",
     "reload",
-    "update",
 ];
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
@@ -82,7 +81,8 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
                 .all(|other| view.ops[other.site.op].span.start > release.span.start))
         .then_some(release.span)
     });
-    let named = naming::has_word(&view.function.name, REPEATING);
+    let named = naming::has_word(&view.function.name, REPEATING)
+        || field.base_local().is_none() && naming::has_word(&view.function.name, &["update"]);
     let (evidence, why) = match neighbour {
         Some(span) if !first_time || grows => (span, "its neighbour is released first here"),
         _ if first_time => return None,

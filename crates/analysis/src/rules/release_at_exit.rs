@@ -5,6 +5,8 @@ use gpulint_ir::{End, FunctionKind, Language, Storage};
 use super::{Found, RELEASE_AT_EXIT};
 use crate::finding::Finding;
 use crate::lasting::{Instance, Releaser};
+use crate::path::Base;
+use crate::view::Op;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
@@ -51,7 +53,14 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, instance: &Instance
     let serious = match (variable.storage, instance.local) {
         // These run before the runtime's own teardown, unless the device was reset.
         (Storage::ThreadLocal, _) => fails_loudly && !instance.single,
-        (_, Some(_)) => fails_loudly && !starts_runtime,
+        // A function's static is built early only when the function is its accessor.
+        (_, Some((function, local))) => {
+            let returns_it = |op: &Op| {
+                op.dest().is_some_and(|dest| dest.base == Base::Return)
+                    && op.inputs().iter().any(|input| input.base == Base::Static(function, local))
+            };
+            fails_loudly && !starts_runtime && engine.view(function).ops.iter().any(returns_it)
+        }
         (_, None) => {
             fails_loudly
                 || !starts_runtime && !releaser.api.name.starts_with("cuda") && !releaser.api.name.starts_with("hip")

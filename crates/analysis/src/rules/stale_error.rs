@@ -104,7 +104,14 @@ fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) 
         if let End::Branch { span, .. } = view.body.blocks[block].end { Some(span) } else { None }
     });
     let written_out = branch.is_some_and(|span| !is_macro_use(engine.program.snippet(span)));
+    let fails_in_practice = !call.name.contains("Get") || call.name.contains("PointerGet");
+    let cared_for = || fails_in_practice && clears_elsewhere(engine, view);
+    // Once the runtime is gone, or never came up, there is nothing to clear.
+    let hopeless = branch.is_some_and(|span| {
+        naming::has_stem(engine.program.snippet(span), &["unloading", "nodevice", "insufficientdriver", "notready"])
+    });
     let serious = match sequel {
+        _ if hopeless => false,
         Sequel::FallsBack => true,
         Sequel::Tolerates => written_out,
         // In Python a `try` round it shows that the writer expected a failure, and expected it to raise.
@@ -112,10 +119,8 @@ fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) 
             call.name.contains("Peer")
                 || view.language == Language::Python && view.body.blocks[view.ops[op].block].handler.is_some()
         }
-        Sequel::CarriesOn => written_out && (routine || allocates || clears_elsewhere(engine, view)),
-        Sequel::Answers => {
-            written_out && (routine || call.name.contains("PointerGet") || clears_elsewhere(engine, view))
-        }
+        Sequel::CarriesOn => written_out && (routine || allocates || cared_for()),
+        Sequel::Answers => written_out && (routine || call.name.contains("PointerGet") || cared_for()),
         Sequel::PassesOn => false,
     };
     if !serious && (!written_out && !routine || sequel == Sequel::Ignores && !routine) {
@@ -216,7 +221,7 @@ impl<'a> Follower<'_, 'a> {
             };
         match failure.noticed {
             _ if failure.fallback.is_some() => Sequel::FallsBack,
-            Some(noticed) if particular(&noticed) && failure.rejoined => Sequel::Tolerates,
+            Some(noticed) if particular(&noticed) => Sequel::Tolerates,
             Some(_) if failure.rejoined => Sequel::CarriesOn,
             Some(_) => Sequel::Answers,
             None => Sequel::Ignores,

@@ -40,6 +40,7 @@ impl<'a> Engine<'a> {
             definitions,
             aliases: vec![None; body.locals.len()],
             terms: OnceLock::new(),
+            index: OnceLock::new(),
         }
     }
 
@@ -109,7 +110,7 @@ impl<'a> Builder<'_, 'a> {
             InstrKind::Assign(dest, Value::Use(from @ Operand::Place(_)))
                 if dest.as_local().is_some_and(|local| self.view.body.locals[local].name.is_empty()) =>
             {
-                self.emit(OpKind::Copy { to: self.path(dest), from: self.value(from) });
+                self.emit(OpKind::Copy { to: self.dest(dest), from: self.value(from) });
             }
             InstrKind::Assign(dest, Value::Use(from)) => self.assign(dest, self.value(from)),
             InstrKind::Assign(dest, Value::Test(test)) => {
@@ -213,6 +214,12 @@ impl<'a> Builder<'_, 'a> {
             }
             _ => ("delete".into(), None),
         };
+        if self.is_repeated(path, &args) {
+            return written
+                .dest
+                .iter()
+                .for_each(|dest| self.emit(OpKind::Copy { to: self.path(dest), from: Val::Unknown }));
+        }
         if api.is_some_and(|api| self.library_call(api, written, receiver, &args)) {
             return;
         }
@@ -234,9 +241,41 @@ impl<'a> Builder<'_, 'a> {
         let bound = imported.iter().find_map(|full| engine.models.bound(full));
         let returns = bound.as_ref().map(|(_, returns)| *returns);
         let name = bound.map_or(last_segment(path), |(name, _)| Name::from(&name).as_str());
-        let dest = written.dest.as_ref().map(|dest| self.path(dest));
-        let call = Call { dest, path, name, receiver, args, api, returns, written, target: OnceLock::new() };
+        let dest = written.dest.as_ref().map(|dest| self.dest(dest));
+        let call = Call {
+            dest,
+            path,
+            name,
+            receiver,
+            args,
+            api,
+            returns,
+            written,
+            ending: OnceLock::new(),
+            target: OnceLock::new(),
+        };
         self.emit(OpKind::Call(Box::new(call)));
+    }
+
+    /// A check macro that names its argument again while reporting a failure is not taken to acquire or release twice.
+    fn is_repeated(&self, path: Name, args: &[Val]) -> bool {
+        const NEARBY: usize = 24;
+        let same = |op: &Op| {
+            op.span == self.span && op.call().is_some_and(|call| call.path == path && call.args.len() == args.len())
+        };
+        self.view.language == Language::C
+            && self.view.ops.iter().rev().take(NEARBY).any(same)
+            && self.engine.program.snippet(self.span).starts_with(path.as_str())
+    }
+
+    /// Where an assignment goes. In `f(i) = x` that is a place that only `f` knows.
+    fn dest(&self, place: &Place) -> Path {
+        let path = self.path(place);
+        let mut in_block = self.view.ops.iter().rev().take_while(|op| op.block == self.block);
+        let called = path.is_bare()
+            && self.view.is_temporary(&path)
+            && in_block.any(|op| op.call().is_some_and(|call| call.dest == Some(path)));
+        if called { Path::new(Base::Global(Name::default())) } else { path }
     }
 
     /// A conversion, or a record or array that has no constructor to run.

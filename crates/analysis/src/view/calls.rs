@@ -80,6 +80,11 @@ impl<'a> Engine<'a> {
                 || self.lookup(view.file(), &view.function.scope, path).iter().any(|i| i.as_function().is_some());
             return match self.model(view.file(), path) {
                 Some(_) if view.language == Language::C && own(view.record, path) => None,
+                Some(api)
+                    if api.is(Role::GpuObject) && !self.lookup(view.file(), &view.function.scope, path).is_empty() =>
+                {
+                    None
+                }
                 // A Python function named after the C call that it wraps has a convention of its own.
                 Some(_) if view.language == Language::Python && defined() && !self.is_bound(view, path) => {
                     self.stub(view, path)
