@@ -5,6 +5,7 @@ use memchr::memmem;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+#[inline]
 pub(crate) const fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() | (byte == b'_') | (byte >= 0x80)
 }

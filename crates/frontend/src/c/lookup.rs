@@ -6,14 +6,18 @@ use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, RecordId, last_segm
 use rustc_hash::FxHashMap;
 
 use super::Family;
+use super::sieve::may_declare;
 
 /// For each name asked for so far, where it could be declared.
 #[derive(Default)]
 pub(super) struct Definitions(RwLock<FxHashMap<Name, Arc<Namesakes>>>);
 
 struct Namesakes {
-    /// The files that hold the name, in order.
-    files: Vec<FileId>,
+    name: Name,
+    /// How it may be written. Empty if that is no plain word.
+    spellings: Vec<Name>,
+    /// The files that hold it, in order, each with whether it passes the sieve.
+    files: Vec<(FileId, OnceLock<bool>)>,
     /// What all of them declare by it, sorted. Most names are settled without this.
     items: OnceLock<Vec<ItemId>>,
 }
@@ -71,8 +75,9 @@ impl Family {
             return self.without_declarations(own);
         }
         let namesakes = self.namesakes(name);
-        let naming = self.includes.in_sight(file, &namesakes.files, |&file| file).into_iter();
-        let in_sight = naming.flat_map(|other| self.outline(other[0]).named(name)).filter_map(fitting);
+        let naming = self.includes.in_sight(file, &namesakes.files, |entry| entry.0).into_iter();
+        let in_sight = naming.filter(|other| other[0].0 != file).flat_map(|other| self.declared(&namesakes, &other[0]));
+        let in_sight = in_sight.chain(self.outline(file).named(name)).filter_map(fitting);
         let (fit, mut near) = best(in_sight);
         near.sort_unstable();
         let is_settled = fit > Some(Fit::Loose) && !near.iter().all(|&item| self.is_declaration(item));
@@ -80,7 +85,7 @@ impl Family {
             return self.without_declarations(near);
         }
         let visible = self
-            .definitions(name, &namesakes)
+            .definitions(&namesakes)
             .iter()
             .copied()
             .filter(|&item| self.is_visible_from(file, item) && !self.is_declaration(item));
@@ -101,7 +106,7 @@ impl Family {
         let others = namesakes
             .files
             .iter()
-            .copied()
+            .map(|entry| entry.0)
             .filter(|&file| file != id.file && may_see(file) && self.may_define_member(file, name));
         let mut members = Vec::new();
         for file in others.chain([id.file]) {
@@ -125,7 +130,7 @@ impl Family {
     pub(crate) fn methods_named(&self, name: Name) -> Vec<FunctionId> {
         let is_method = |id: &FunctionId| self.items(id.file).functions[id.index as usize].record.is_some();
         let namesakes = self.namesakes(name);
-        self.definitions(name, &namesakes)
+        self.definitions(&namesakes)
             .iter()
             .filter_map(|&item| if let ItemId::Function(id) = item { Some(id) } else { None })
             .filter(is_method)
@@ -138,22 +143,22 @@ impl Family {
         let declared = |id: &RecordId| &self.items(id.file).records[id.index as usize].scope;
         let is_related = |id: &RecordId| declared(id).ends_with(outer) || outer.ends_with(declared(id));
         let key = |id: RecordId| ((is_related(&id), declared(&id) == outer, self.includes.nearness(file, id.file)), id);
-        let in_sight = self.includes.in_sight(file, &namesakes.files, |&file| file).into_iter();
+        let in_sight = self.includes.in_sight(file, &namesakes.files, |entry| entry.0).into_iter();
         let included =
-            best(in_sight.flat_map(|other| self.outline(other[0]).named(name)).filter_map(as_record).map(key)).1;
+            best(in_sight.flat_map(|other| self.declared(&namesakes, &other[0])).filter_map(as_record).map(key)).1;
         if !included.is_empty() {
             return included;
         }
         let may_see = |id: &RecordId| self.is_header(id.file) || self.includes.reaches(id.file, file);
-        let all = self.definitions(name, &namesakes).iter().copied().filter_map(as_record);
+        let all = self.definitions(&namesakes).iter().copied().filter_map(as_record);
         best(all.filter(may_see).filter(is_related).map(key)).1
     }
 
     /// Whether a namespace of this name is opened in sight of the file. It reads no outline, so an outline may ask.
     pub(super) fn is_namespace(&self, file: FileId, name: Name) -> bool {
         let namesakes = self.namesakes(name);
-        self.includes.in_sight(file, &namesakes.files, |&file| file).into_iter().any(|other| {
-            let text = &self.sources.get(other[0]).text;
+        self.includes.in_sight(file, &namesakes.files, |entry| entry.0).into_iter().any(|other| {
+            let text = &self.sources.get(other[0].0).text;
             crate::words::occurrences(text, &name).any(|at| {
                 let (before, after) = (text[..at].trim_ascii_end(), text[at + name.len()..].trim_ascii_start());
                 let line = before.rsplit(['\n', ';', '{', '}']).next().unwrap_or_default().trim_ascii_start();
@@ -162,12 +167,16 @@ impl Family {
         })
     }
 
-    /// Whether the file has `Name::`, `Name<` or `(Name,`, as out-of-line methods and tests with fixtures do.
+    /// Whether the file has `Name::`, `Name<…>::` or `(Name,`, as out-of-line methods and tests with fixtures do.
     fn may_define_member(&self, file: FileId, name: Name) -> bool {
         let text = &self.sources.get(file).text;
         crate::words::occurrences(text, &name).any(|at| {
             let after = text[at + name.len()..].trim_ascii_start();
-            after.starts_with([':', '<']) || (after.starts_with(',') && text[..at].trim_ascii_end().ends_with('('))
+            let closes_qualifier =
+                || after.bytes().take(500).take_while(|byte| !b"(;{=".contains(byte)).any(|byte| byte == b':');
+            after.starts_with(':')
+                || (after.starts_with('<') && closes_qualifier())
+                || (after.starts_with(',') && text[..at].trim_ascii_end().ends_with('('))
         })
     }
 
@@ -182,19 +191,37 @@ impl Family {
         };
         // An unnamed record has its keyword before the `$`.
         let word = word.split('$').next().unwrap_or(word);
-        let spellings = self.macros_renaming(word).chain([word]);
-        let mut files: Vec<FileId> = spellings.flat_map(|word| self.sources.words.files(word)).collect();
+        let mut spellings: Vec<Name> = self.macros_renaming(word).chain([word]).map(Name::from).collect();
+        spellings.sort_unstable();
+        spellings.dedup();
+        let mut files: Vec<FileId> = spellings.iter().flat_map(|word| self.sources.words.files(word)).collect();
         files.sort_unstable();
         files.dedup();
-        files.retain(|&file| self.sources.get(file).language == Language::C);
+        let files = files.into_iter().filter(|&file| self.sources.get(file).language == Language::C);
+        let files = files.map(|file| (file, OnceLock::new())).collect();
+        spellings.retain(|_| word != "operator" && !name.contains('$'));
         let mut known = self.definitions.0.write().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(known.entry(name).or_insert_with(|| Arc::new(Namesakes { files, items: OnceLock::new() })))
+        Arc::clone(
+            known.entry(name).or_insert_with(|| Arc::new(Namesakes { name, spellings, files, items: OnceLock::new() })),
+        )
     }
 
-    fn definitions<'n>(&self, name: Name, namesakes: &'n Namesakes) -> &'n [ItemId] {
+    /// What one of its files declares by a name. The answer is the same whether or not the file has been outlined.
+    fn declared(
+        &self,
+        namesakes: &Namesakes,
+        (file, passes): &(FileId, OnceLock<bool>),
+    ) -> impl Iterator<Item = ItemId> + use<'_> {
+        let (name, text) = (namesakes.name, &self.sources.get(*file).text);
+        let has_none = self.outlines[file.0 as usize].get().is_some_and(|outline| outline.named(name).next().is_none());
+        let sift = || namesakes.spellings.is_empty() || namesakes.spellings.iter().any(|word| may_declare(text, word));
+        (!has_none && *passes.get_or_init(sift)).then(|| self.outline(*file).named(name)).into_iter().flatten()
+    }
+
+    fn definitions<'n>(&self, namesakes: &'n Namesakes) -> &'n [ItemId] {
         namesakes.items.get_or_init(|| {
             let mut items: Vec<ItemId> =
-                namesakes.files.iter().flat_map(|&file| self.outline(file).named(name)).collect();
+                namesakes.files.iter().flat_map(|entry| self.declared(namesakes, entry)).collect();
             items.sort_unstable();
             items
         })
@@ -231,7 +258,7 @@ impl Family {
     fn is_record(&self, file: FileId, name: Name) -> bool {
         let is_record = |item: ItemId| matches!(item, ItemId::Record(_));
         self.outline(file).named(name).any(is_record)
-            || self.definitions(name, &self.namesakes(name)).iter().copied().any(is_record)
+            || self.definitions(&self.namesakes(name)).iter().copied().any(is_record)
     }
 
     fn is_visible_from(&self, file: FileId, item: ItemId) -> bool {

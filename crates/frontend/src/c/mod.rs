@@ -18,6 +18,7 @@ mod lexer;
 mod lookup;
 mod macros;
 mod outline;
+mod sieve;
 mod syntax;
 mod vocabulary;
 

@@ -74,7 +74,7 @@ fn records_have_fields_and_members() {
     check_items(
         "class LIB_API A final : public B<int>, C { S s{}, *t[2]; decltype(g) *u{}; union { int i; }; struct In { int x : 3; } in;
            static thread_local P p; M m GUARDED_BY(lock); friend void swap(A &) {} public: ~A(); static A make() {} enum { K } k; };
-         typedef struct { int x; } T, *PT; typedef struct tag { int y; } U; using V = std::unique_ptr<X, decltype(&destroy)>;",
+         typedef struct { int x; } __attribute__((packed)) T, *PT; typedef struct tag { int y; } U; using V = std::unique_ptr<X, decltype(&destroy)>;",
         &[
             "record A : B<int> : C {s: S, t: S*[], u: ?*, i: int, in: In, p: P, m: M, k: int} destructor",
             "record A::In {x: int}",
@@ -94,6 +94,11 @@ fn records_have_fields_and_members() {
         "void f() { struct Guard { S s; ~Guard() {} } g; }",
         &["record Guard {s: S} destructor", "Free f() void", "Destructor Guard::~Guard() ? internal"],
     );
+}
+
+#[test]
+fn a_macro_after_the_braces_is_no_name() {
+    check_items("typedef struct { int x; } PACKED header_t;", &["record header_t {x: int}"]);
 }
 
 #[test]

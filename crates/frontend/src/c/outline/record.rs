@@ -8,17 +8,13 @@ use super::head::RecordHead;
 use super::{Head, Outliner, Scope};
 use crate::c::declarator::{undecorate, unnamed_record};
 use crate::c::lexer::{Class, Token};
+use crate::c::vocabulary::looks_like_macro;
 use crate::words::occurrences;
 
-impl Outliner<'_> {
+impl<'a> Outliner<'a> {
     /// Reads a record's members, and returns its name.
     pub(super) fn record(&mut self, head: &RecordHead, scope: &Scope) -> Result<Name, String> {
-        let mut after = self.reader.clone();
-        let declared = head
-            .path
-            .is_none()
-            .then(|| after.skip_braces().and_then(|_| after.find(|token| token.class != Class::Directive)))
-            .flatten();
+        let declared = if head.path.is_none() { self.first_declarator() } else { None };
         if let Some(record) = scope.record.filter(|_| declared.is_some_and(|next| next.text == ";")) {
             // The members of an anonymous struct or union are those of the record around it.
             self.inner_scope(scope.clone())?;
@@ -27,9 +23,7 @@ impl Outliner<'_> {
         let is_typedef = head.before.iter().any(|token| token.text == "typedef");
         let (name, written) = match (head.path, declared) {
             (Some(path), _) => (path.name(), path.last[0]),
-            (None, Some(next)) if is_typedef && next.is_word() && !next.text.starts_with("__") => {
-                (next.text.into(), next)
-            }
+            (None, Some(next)) if is_typedef && next.is_word() => (next.text.into(), next),
             _ => (unnamed_record(head.keyword), *head.keyword),
         };
         let mut path = scope.path.clone();
@@ -48,6 +42,23 @@ impl Outliner<'_> {
             self.inner_scope(Scope { path, record: Some(index), is_private, is_internal: scope.is_internal })?;
         self.outline.items.records[index].span = self.span(head.keyword.start, close.end);
         Ok(name)
+    }
+
+    /// The name that follows the braces about to be read, as in `} PACKED name;`, or else what comes in its place.
+    fn first_declarator(&self) -> Option<Token<'a>> {
+        const MAX_TOKENS: usize = 64;
+        let mut after = self.reader.clone();
+        after.skip_braces()?;
+        let mut tokens: Vec<Token> = Vec::new();
+        for token in after.filter(|token| token.class != Class::Directive && !token.is_conditional()).take(MAX_TOKENS) {
+            tokens.push(token);
+            if token.text == ";" {
+                break;
+            }
+        }
+        undecorate(&mut tokens);
+        let words = &tokens[..tokens.iter().take_while(|token| token.is_word()).count()];
+        words.iter().find(|word| !looks_like_macro(word)).or(words.last()).or(tokens.first()).copied()
     }
 
     /// Scope guards are often classes written inside a function.
