@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Family;
 use super::sieve::may_declare;
+use super::vocabulary::is_standard_name;
 
 /// For each name asked for so far, where it could be declared.
 #[derive(Default)]
@@ -64,7 +65,7 @@ impl Family {
         let name = Name::from(last_segment(path));
         let qualifier: Vec<Name> =
             path.rsplit_once("::").iter().flat_map(|(outer, _)| outer.split("::")).map(Name::from).collect();
-        if qualifier.first().is_some_and(|first| first == "std") {
+        if qualifier.first().is_some_and(|first| first == "std") || is_standard_name(&name) {
             return Vec::new();
         }
         let fitting = |item: ItemId| Some((self.fit(item, scope, &qualifier)?, item));
@@ -250,6 +251,7 @@ impl Family {
             Some(_) => Some(Fit::Loose),
             // A namespace that a macro opens is missing from the item's scope.
             None => (qualifier.ends_with(declared)
+                && self.macros_mentioning(&qualifier[0]).next().is_some()
                 && (!declared.is_empty() || !self.is_record(file_of(item), qualifier[qualifier.len() - 1])))
             .then_some(Fit::Loose),
         }

@@ -15,6 +15,9 @@ pub(super) fn may_declare(text: &str, word: &str) -> bool {
 fn is_declarator(before: &[u8], after: &[u8]) -> bool {
     let reach = &before[before.len().saturating_sub(REACH)..];
     let line = &reach[memchr::memrchr2(b'\n', b'\r', reach).map_or(0, |at| at + 1)..];
+    if line.trim_ascii_start().starts_with(b"//") {
+        return false;
+    }
     let mut lead = line.trim_ascii_end();
     while let Some(rest) = lead.strip_suffix(b"::") {
         lead = rest[..rest.len() - last_word(rest).len()].trim_ascii_end();
@@ -24,24 +27,27 @@ fn is_declarator(before: &[u8], after: &[u8]) -> bool {
     let follows_type = match lead {
         [.., b'-', b'>'] => false,
         [.., b'*' | b'&' | b'>' | b'}' | b')' | b']' | b'/' | b'~'] => true,
-        _ => !matches!(last_word(lead), b"" | b"return" | b"else" | b"new" | b"case" | b"throw" | b"typename"),
+        _ => !matches!(
+            last_word(lead),
+            b"" | b"return" | b"else" | b"new" | b"case" | b"throw" | b"typename" | b"namespace"
+        ),
     };
     let is_in_list = matches!(lead.last(), Some(b',' | b'('));
     match after {
         [b':', b':', ..] | [b'=', b'=', ..] => false,
         [b'(', ..] => match after_parentheses(after) {
-            [b';' | b',', ..] => follows_type,
+            [b';' | b',', ..] => follows_type && may_be_item(before, line),
             [b')' | b'.' | b'=' | b'!' | b'+' | b'*' | b'<' | b'>' | b'|' | b'?' | b']' | b'}', ..] => false,
             _ => starts_line || follows_type || matches!(lead.last(), Some(b';' | b'{' | b':')),
         },
-        [b'<', ..] if line.is_empty() => true,
+        [b'<', ..] if starts_line && !line.starts_with(b" ") => true,
         [b'<', ..] => follows_type && !matches!(last_word(lead), b"const" | b"constexpr" | b"static" | b"public"),
-        [b';' | b'=' | b'[' | b'{' | b':' | b'/' | b'#', ..] => starts_line || follows_type || lead.ends_with(b","),
-        // An argument of a macro that heads a function, or one of several declarators.
-        [b',' | b')', ..] if is_in_list => {
-            line.first().is_some_and(|&first| is_word_byte(first)) || !line.contains(&b'(')
+        [b';' | b'=' | b'[' | b'{' | b':' | b'#', ..] | [b'/', b'/' | b'*', ..] => {
+            (starts_line || follows_type || lead.ends_with(b",")) && may_be_item(before, line)
         }
-        [b',', ..] => starts_line || (follows_type && !line.contains(&b'(')),
+        // An argument of a macro that heads a function, or one of several declarators.
+        [b',' | b')', ..] if is_in_list && line.first().is_some_and(|&first| is_word_byte(first)) => true,
+        [b',', ..] => (starts_line || follows_type || is_in_list) && !line.contains(&b'(') && may_be_item(before, line),
         [b')', rest @ ..] => matches!(rest.trim_ascii_start().first(), Some(b'(' | b'[')),
         [first, second, ..] => {
             let is_attribute = *first == b'_' || (first.is_ascii_uppercase() && !second.is_ascii_lowercase());
@@ -49,6 +55,25 @@ fn is_declarator(before: &[u8], after: &[u8]) -> bool {
         }
         _ => false,
     }
+}
+
+/// False for what is indented under the head of a function, class or statement, as locals and fields are.
+fn may_be_item(before: &[u8], line: &[u8]) -> bool {
+    let holds =
+        |text: &[u8], words: &[&str]| words.iter().any(|word| memchr::memmem::find(text, word.as_bytes()).is_some());
+    let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
+    if indent(line) == 0 || holds(line, &["static", "using", "typedef", "struct", "class", "union", "}"]) {
+        return true;
+    }
+    let above = before[before.len().saturating_sub(10 * REACH)..].rsplit(|byte| matches!(byte, b'\n' | b'\r')).skip(1);
+    let code = above.filter(|above| !matches!(above.trim_ascii_start(), [] | [b'#' | b'/' | b'*', ..]));
+    let mut outer = code.skip_while(|above| indent(above) >= indent(line)).map(<[u8]>::trim_ascii);
+    let head = match outer.next() {
+        Some(b"{") => outer.next(),
+        Some(b"public:" | b"protected:" | b"private:") => return false,
+        other => other.filter(|head| head.ends_with(b"{")),
+    };
+    head.is_none_or(|head| holds(head, &["namespace", "NAMESPACE", "extern", "EXTERN"]))
 }
 
 fn last_word(text: &[u8]) -> &[u8] {
@@ -72,11 +97,11 @@ mod tests {
     #[test]
     fn declarations_pass_and_uses_do_not() {
         let declarations = "void x(int) {|int\nx() const|A<T>::x() {|static T x(4);|T *x;|int a, x = 1;|} x;|struct x final|struct x<int> {\
-            |using x = T;|typedef void (*x)(int);|TIMED(int, x, S s) {|T x ALIGNED(4);|x::~x() {";
+            |using x = T;|typedef void (*x)(int);|TIMED(int, x, S s) {|T x ALIGNED(4);|x::~x() {|namespace n\n{\n  T x;|class A {\n  static T x;";
         for text in declarations.split('|') {
             assert!(may_declare(text, "x"), "{text}");
         }
-        for text in "  x(1);|  a = n::x(1);|  p->x(1);|if (x(1)) {|  f(a, x, b);|x y;|return x;|a == x;|const x<T> &y"
+        for text in "  x(1);|  a = n::x(1);|  p->x(1);|if (x(1)) {|  f(a, x, b);|x y;|return x;|a == x;|const x<T> &y|namespace x {|void f() {\n  g();\n  T x;|// T x;"
             .split('|')
         {
             assert!(!may_declare(text, "x"), "{text}");

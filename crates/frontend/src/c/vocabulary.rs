@@ -28,6 +28,14 @@ pub(super) fn is_builtin_type(word: &str) -> bool {
     )
 }
 
+/// Names that the language or its library gives one meaning, so that no project need be searched for them.
+pub(super) fn is_standard_name(word: &str) -> bool {
+    let width = word.trim_start_matches('u').strip_prefix("int").and_then(|rest| rest.strip_suffix("_t"));
+    is_builtin_type(word)
+        || matches!(width, Some("8" | "16" | "32" | "64" | "ptr"))
+        || matches!(word, "size_t" | "stderr" | "stdout" | "__func__" | "__FUNCTION__" | "__FILE__" | "__LINE__")
+}
+
 /// Keywords that can name neither a type nor a variable. Those that C allows as names are left out.
 pub(super) fn is_statement_keyword(word: &str) -> bool {
     matches!(

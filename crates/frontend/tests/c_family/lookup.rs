@@ -57,12 +57,16 @@ fn internal_items_are_for_their_file_and_its_includers() {
 fn namespaces_out_of_sight_match_loosely() {
     let project = project(&[
         ("a.cpp", ""),
-        ("b.cpp", "namespace lib { namespace io { void open() {} } }\nBEGIN_LIB\nvoid close() {}"),
+        (
+            "b.cpp",
+            "namespace lib { namespace io { void open() {} } }\n#define BEGIN_LIB namespace lib {\nBEGIN_LIB\nvoid close() {}",
+        ),
     ]);
     assert_eq!(lookup(&project, "a.cpp", &[], "open"), ["b.cpp lib::io::open"]);
     assert_eq!(lookup(&project, "a.cpp", &[], "io::open"), ["b.cpp lib::io::open"]);
     assert_eq!(lookup(&project, "a.cpp", &[], "lib::close"), ["b.cpp close"]);
     assert_eq!(lookup(&project, "a.cpp", &[], "other::open"), [""; 0]);
+    assert_eq!(lookup(&project, "a.cpp", &[], "other::close"), [""; 0]);
 }
 
 #[test]

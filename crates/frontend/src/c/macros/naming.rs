@@ -45,7 +45,7 @@ impl Family {
         found
     }
 
-    fn macros_mentioning<'a>(&'a self, word: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub(in crate::c) fn macros_mentioning<'a>(&'a self, word: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         let wanted = hash(word.as_bytes());
         let files = self.sources.words.files(word).filter(|&file| self.sources.get(file).language == Language::C);
         files.flat_map(move |file| {
