@@ -12,7 +12,12 @@ use crate::tree::{Callable, Expr};
 pub(crate) fn lower(callable: &Callable) -> Body {
     let mut builder = Builder::default();
     builder.unit(callable, None);
-    builder.body
+    // Bodies are kept for the whole run, and most blocks hold one instruction or none.
+    let mut body = builder.body;
+    body.blocks.iter_mut().for_each(|block| block.instrs.shrink_to_fit());
+    body.blocks.shrink_to_fit();
+    body.locals.shrink_to_fit();
+    body
 }
 
 /// Runs a recursive step with room on the stack, however deep the tree is.

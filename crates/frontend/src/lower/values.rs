@@ -87,14 +87,14 @@ impl<'t> Builder<'t> {
         match &expr.kind {
             Kind::Name(name) => rooted(self.find(*name).map_or(Root::Named(*name), Root::Local)),
             Kind::This => rooted(Root::This),
-            Kind::Field(base, name) => self.place(base).project(Projection::Field(*name)),
+            Kind::Field(base, name) => project(self.place(base), Projection::Field(*name)),
             Kind::Deref(base) => match &base.kind {
                 Kind::Address(inner) => self.place(inner),
-                _ => self.place(base).project(Projection::Deref),
+                _ => project(self.place(base), Projection::Deref),
             },
             Kind::Index(base, index) => {
                 let base = self.place(base);
-                base.project(Projection::Index(self.operand(index)))
+                project(base, Projection::Index(self.operand(index)))
             }
             Kind::Assign(target, value) => {
                 let target = self.place(target);
@@ -157,4 +157,10 @@ impl<'t> Builder<'t> {
         let args = self.arguments(args);
         self.emit(InstrKind::Call(Call { dest: dest.cloned(), callee, args, type_args }), span);
     }
+}
+
+/// Leaves no spare room, which a plain push would for three more projections.
+fn project(mut place: Place, projection: Projection) -> Place {
+    place.projections.reserve_exact(1);
+    place.project(projection)
 }
