@@ -40,12 +40,12 @@ pub(crate) struct Life<'a> {
     /// It was lent to code that is out of sight.
     pub(crate) doubtful: bool,
     pub(crate) bounded: bool,
-    made: Vec<Made<'a>>,
+    pub(crate) made: Vec<Made<'a>>,
 }
 
 /// A handle that a function acquires for its caller.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Made<'a> {
+pub(crate) struct Made<'a> {
     /// In the result or behind a parameter.
     at: Path,
     resource: ResourceId,

@@ -15,6 +15,8 @@ use crate::types::Typed;
 pub(crate) struct Releaser<'a> {
     pub(crate) record: RecordId,
     pub(crate) field: Name,
+    /// The field is an array or container of handles.
+    pub(crate) elements: bool,
     pub(crate) destructor: FunctionId,
     pub(crate) api: &'a Api,
     pub(crate) release: Release<'a>,
@@ -64,7 +66,7 @@ impl<'a> Engine<'a> {
                     .releases
                     .iter()
                     .find_map(|release| Some((release.api.filter(|api| self.is_gpu_release(api))?, *release)))?;
-                Some(Releaser { record, field: field.name, destructor, api, release })
+                Some(Releaser { record, field: field.name, elements: holder.many, destructor, api, release })
             })
         });
         found.min_by_key(|releaser| !releaser.release.certain)

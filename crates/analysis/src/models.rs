@@ -144,6 +144,12 @@ impl Models {
         parts.find_map(|part| self.apis.get(part)?.iter().find(|api| api.is_distinctive()))
     }
 
+    /// The driver's function that a table offers without its prefix, such as `api.StreamCreate`.
+    pub(crate) fn in_table(&self, name: &str) -> Option<&Api> {
+        let api = self.apis.get(&format!("{TABLE_PREFIX}{name}"))?.iter().find(|api| api.is_distinctive());
+        api.filter(|_| name.starts_with(char::is_uppercase))
+    }
+
     /// The C name of a function in a Python binding, and how the binding returns.
     pub(crate) fn bound(&self, path: &str) -> Option<(String, Returns)> {
         let (module, name) = path.rsplit_once("::")?;
@@ -200,6 +206,9 @@ impl Models {
             }
             let variants = VERSIONS.iter().map(|suffix| format!("{}{suffix}", api.name));
             triggers.extend(variants.chain([format!("pfn_{}", api.name)]).map(|name| (Name::from(&name), None)));
+            if language == Language::C && has_prefix(&api.name, TABLE_PREFIX) {
+                triggers.push((Name::from(&api.name[TABLE_PREFIX.len()..]), None));
+            }
             for binding in
                 self.bindings.iter().filter(|binding| language == Language::Python && !binding.prefix.is_empty())
             {
@@ -216,6 +225,9 @@ impl Models {
         triggers
     }
 }
+
+/// Programs that load the CUDA driver at run time keep its functions in a table.
+const TABLE_PREFIX: &str = "cu";
 
 /// Vendors' headers rename calls with these.
 const VERSIONS: [&str; 5] = ["_ptsz", "_spt", "_v2", "_v3", "_v4"];

@@ -74,6 +74,10 @@ pub(crate) fn suggests_keeping(function: &str) -> bool {
     has_word(function, KEEPING)
 }
 
+pub(crate) fn suggests_view(name: &str) -> bool {
+    words(name).last().is_some_and(|word| matches!(word.as_str(), "view" | "span" | "mdspan")) || name == "device_ptr"
+}
+
 pub(crate) fn suggests_halting(function: &str) -> bool {
     has_word(function, &["abort", "fatal", "panic", "die", "exit", "unreachable", "throw", "raise", "terminate"])
 }

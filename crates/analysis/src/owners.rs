@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpulint_ir::{FunctionId, FunctionKind, Name, Span};
+use gpulint_ir::{Comparison, End, FunctionId, FunctionKind, Name, Span};
 
 use crate::engine::Engine;
 use crate::fate::{DEPTH, Fate, Want};
@@ -11,7 +11,7 @@ use crate::holders::{Owner, Scope, Standing, Store};
 use crate::models::Api;
 use crate::naming;
 use crate::path::{Base, Path, Relation, Step, Val};
-use crate::view::{OpKind, View};
+use crate::view::{OpId, OpKind, Test, View};
 
 /// With more users than this an owner's name is too common to judge.
 const MAX_USERS: usize = 400;
@@ -35,8 +35,10 @@ pub(crate) struct Upkeep<'a> {
     pub(crate) escapes: Vec<FunctionId>,
     /// Functions named like clean-up that test or reset it.
     pub(crate) touched_by: Vec<FunctionId>,
-    /// It is also given values from elsewhere.
-    pub(crate) adopts: bool,
+    /// The operations that give it a value other than null.
+    writes: Vec<(FunctionId, OpId)>,
+    /// Where it is set to null or cleared with no release in the same function.
+    pub(crate) drops: Vec<(FunctionId, OpId)>,
     pub(crate) too_common: bool,
     /// The other owners that functions copy it into.
     flows: Vec<(FunctionId, Store)>,
@@ -49,6 +51,13 @@ pub(crate) struct OwnerRelease<'a> {
     pub(crate) api: Option<&'a Api>,
     /// It is certainly this owner, and not a namesake or a copy.
     pub(crate) direct: bool,
+    in_clean_up: bool,
+}
+
+impl Upkeep<'_> {
+    pub(crate) fn is_written_by(&self, function: FunctionId) -> bool {
+        self.writes.iter().any(|&(writer, _)| writer == function)
+    }
 }
 
 impl<'a> Holding<'_, 'a> {
@@ -57,8 +66,36 @@ impl<'a> Holding<'_, 'a> {
         self.upkeep.releases.iter().filter(|release| self.lives.iter().all(|life| life.view.id != release.function))
     }
 
+    /// Whether it is also given values that these acquisitions did not make.
+    pub(crate) fn adopts(&self) -> bool {
+        self.adoptions().next().is_some()
+    }
+
+    /// Whether no function of this record gives it such a value.
+    pub(crate) fn adopted_only_outside(&self, engine: &Engine, record: Option<Name>) -> bool {
+        self.adoptions()
+            .all(|function| engine.program.function(function).record.is_some_and(|other| Some(other) != record))
+    }
+
+    fn adoptions(&self) -> impl Iterator<Item = FunctionId> {
+        let own = |&(function, op): &(FunctionId, OpId)| {
+            self.lives.iter().any(|life| {
+                life.view.id == function && (life.site.op == op || life.kept_at.is_some_and(|(kept, _)| kept == op))
+            })
+        };
+        self.upkeep.writes.iter().filter(move |write| !own(write)).map(|&(function, _)| function)
+    }
+
     pub(crate) fn is_released(&self) -> bool {
-        self.upkeep.destroyed || self.final_releases().next().is_some()
+        // What a constructor keeps is kept for the object's life, so a release in an error handler does not end it.
+        let lifelong = self.lives.iter().all(|life| {
+            life.kept_at.is_some_and(|(op, _)| {
+                life.view.ops[op]
+                    .call()
+                    .is_some_and(|call| matches!(call.written.callee, gpulint_ir::Callee::Construct { .. }))
+            })
+        });
+        self.upkeep.destroyed || self.final_releases().any(|release| !lifelong || release.in_clean_up)
     }
 }
 
@@ -102,7 +139,7 @@ impl<'a> Engine<'a> {
             .unwrap_or_default()
     }
 
-    fn upkeep(&self, store: &Store, want: Want, hops: u8) -> Upkeep<'a> {
+    pub(crate) fn upkeep(&self, store: &Store, want: Want, hops: u8) -> Upkeep<'a> {
         let mut upkeep = Upkeep::default();
         let owner = store.owner;
         let mut members = Vec::new();
@@ -181,6 +218,7 @@ impl<'a> Engine<'a> {
         let is_owner = |path: &Path| self.owner_in(view, path, &store.owner);
         let mut touched = self.is_clean_up(view.id)
             && view.tests.iter().flat_map(|test| test.paths()).any(|path| is_owner(&path).is_some());
+        let (mut drops, mut saved) = (Vec::new(), false);
         let mut written = false;
         let mut returned = false;
         for (id, op) in view.ops_naming(store.owner.name).into_iter().map(|id| (id, &view.ops[id])) {
@@ -188,10 +226,30 @@ impl<'a> Engine<'a> {
                 is_owner(&dest).is_some_and(|(whole, _)| whole.relate(&dest) == Relation::Same || store.elements)
             }) {
                 (touched, written) = (true, true);
-                upkeep.adopts |= !matches!(op.kind, OpKind::Copy { from: Val::Int(_) | Val::Unknown, .. })
-                    && view.id != store.function;
+                match op.kind {
+                    OpKind::Copy { from: Val::Int(0), to }
+                    | OpKind::Insert { value: Val::Int(0), container: to, .. }
+                        if was_tested(view, id, &to) =>
+                    {
+                        drops.push(id)
+                    }
+                    OpKind::Copy { from: Val::Int(_) | Val::Unknown, .. }
+                    | OpKind::Insert { value: Val::Int(_), .. } => {}
+                    // The array itself, and not a handle in it.
+                    _ if store.elements && op.dest().is_some_and(|dest| !dest.is_element()) => {}
+                    _ => upkeep.writes.push((view.id, id)),
+                }
             }
-            touched |= matches!(&op.kind, OpKind::Evict(container) if is_owner(container).is_some());
+            let fills = |value: &Val| matches!(value, Val::Address(path) if is_owner(path).is_some());
+            if op.call().is_some_and(|call| {
+                call.args.iter().any(fills) && naming::has_stem(call.name, &["alloc", "align", "map"])
+            }) {
+                upkeep.writes.push((view.id, id));
+            }
+            if matches!(&op.kind, OpKind::Evict(container) if is_owner(container).is_some()) {
+                touched = true;
+                drops.extend((store.elements && self.program.snippet(op.span).ends_with("clear()")).then_some(id));
+            }
             for (whole, certain) in op.inputs().iter().filter_map(is_owner) {
                 let holder = if store.elements { whole.any_element() } else { whole };
                 let mut fate = self.op_fate(view, id, &holder, want, DEPTH);
@@ -204,12 +262,15 @@ impl<'a> Engine<'a> {
                     fate.stores.extend(further.stores);
                     fate.escapes |= further.escapes;
                 }
+                saved |= fate.settles()
+                    || fate.copies.iter().any(|copy| self.standing(view, 0, copy, true) != Standing::Local);
                 let direct = certain || view.file() == store.function.file;
                 let releases = fate.releases.iter().map(|release| OwnerRelease {
                     function: view.id,
                     span: release.span,
                     api: release.api,
                     direct,
+                    in_clean_up: self.is_clean_up(view.id),
                 });
                 upkeep.releases.extend(releases);
                 for copy in &fate.copies {
@@ -230,6 +291,7 @@ impl<'a> Engine<'a> {
                 }
             }
         }
+        upkeep.drops.extend(drops.into_iter().filter(|_| !saved).map(|op| (view.id, op)));
         if returned && written && view.id != store.function {
             upkeep.escapes.push(view.id);
         } else if returned && !getters.contains(&view.function.name) {
@@ -238,5 +300,18 @@ impl<'a> Engine<'a> {
         if touched && self.is_clean_up(view.id) {
             upkeep.touched_by.push(view.id);
         }
+    }
+}
+
+/// Whether an operation runs only when the place was found not to be null.
+fn was_tested(view: &View, op: OpId, place: &Path) -> bool {
+    let block = view.ops[op].block;
+    let [before] = view.graph.predecessors[block][..] else { return false };
+    match (view.tests[before], &view.body.blocks[before].end) {
+        (Test::Compare(comparison, Val::Path(tested), Val::Int(0)), End::Branch { then, .. }) => {
+            matches!(place.relate(&tested), Relation::Same | Relation::Inside(Step::Element))
+                && (comparison == Comparison::NotEqual) == (*then == block)
+        }
+        _ => false,
     }
 }

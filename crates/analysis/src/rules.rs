@@ -2,6 +2,7 @@
 
 mod cache;
 mod copyable;
+mod dropped;
 mod enumeration;
 mod fields;
 mod host_pool;
@@ -73,8 +74,9 @@ pub(crate) fn run(found: &Found) -> Vec<Finding> {
         reuse::check,
         moves::check,
         cache::check,
-        leaks::check,
         fields::check,
+        leaks::check,
+        dropped::check,
         refill::check,
         outlives::check,
         release_at_exit::check,

@@ -122,8 +122,12 @@ impl<'a> Engine<'a> {
                 false => Fate::default(),
             };
         }
+        if given.is_handle() && naming::suggests_view(call.name) && !naming::suggests_release(call.name) {
+            return self.viewed_fate(site);
+        }
         match self.target(view, call) {
             Target::Unknown => self.unseen_fate(site, given),
+            Target::Functions(_) if site.depth == 0 => self.unseen_fate(site, given),
             Target::Cast => Fate::copied(call.dest.map(|dest| dest.join(&given.steps))),
             Target::Delete => self.deleted_fate(site, given),
             Target::Closure(unit) => self.callee_fate(site, given, view.id, *unit),
@@ -145,6 +149,24 @@ impl<'a> Engine<'a> {
                 }
                 fate
             }
+        }
+    }
+
+    /// A view owns nothing, but one that leaves the function takes the handle along.
+    fn viewed_fate(&self, site: &Site<'_, 'a>) -> Fate<'a> {
+        let Some(dest) = site.call.dest else { return Fate::default() };
+        let leaves = |to: &Path| to.as_local().is_none_or(|local| site.view.parameter(local).is_some());
+        let copied_out = |op: OpId| {
+            let op = &site.view.ops[op];
+            let keeps = op.call().is_none_or(|call| matches!(call.written.callee, Callee::Construct { .. }));
+            keeps
+                && op.inputs().iter().any(|input| input.base == dest.base)
+                && op.dest().is_some_and(|to| leaves(&to) || site.view.is_temporary(&to))
+        };
+        if leaves(&dest) || site.view.ops_on(dest.base).into_iter().any(copied_out) {
+            Fate::escaped()
+        } else {
+            Fate::default()
         }
     }
 
@@ -171,7 +193,7 @@ impl<'a> Engine<'a> {
 
     /// A release that is passed along with the handle: a deleter, a finaliser or a completion callback.
     fn deleter(&self, site: &Site<'_, 'a>, given: &Given) -> Option<Fate<'a>> {
-        if site.call.api.is_some_and(|api| !api.releases.is_empty()) {
+        if site.call.api.is_some_and(|api| !api.releases.is_empty() || !api.acquires.is_empty()) {
             return None;
         }
         let through_parameters = |function: FunctionId, unit: UnitId| {
@@ -194,8 +216,10 @@ impl<'a> Engine<'a> {
                 let items = self.lookup(site.view.file(), &site.view.function.scope, name);
                 match items.iter().find_map(crate::types::AsItem::as_function) {
                     Some(function) => through_parameters(function, 0),
-                    None => (items.is_empty() && naming::suggests_release(last_segment(name)))
-                        .then(|| site.released(None, false, true)),
+                    None => (items.is_empty()
+                        && naming::suggests_release(last_segment(name))
+                        && !self.models.is_vendor_call(site.call.name))
+                    .then(|| site.released(None, false, true)),
                 }
             }
             _ => None,
@@ -227,14 +251,18 @@ impl<'a> Engine<'a> {
             && (returns.pointers > 0
                 || !naming::suggests_status(&returns.name)
                     && !matches!(returns.base_name(), "int" | "bool" | "void" | "float" | "double"));
-        let indirect = matches!(call.written.callee, Callee::Value(_)) || member || wrapped;
+        // A deleter takes the handle and little else.
+        let deletes = call.args.len() <= 2 && !naming::has_word(call.name, &["get", "check", "query", "size"]);
+        let indirect = (matches!(call.written.callee, Callee::Value(_)) || member) && deletes || wrapped;
         let inside_object = given.steps.iter().any(|step| matches!(step, Step::Field(_)));
         let out_parameter = given.address && given.steps == [Step::Element];
         if constructs || indirect || inside_object || out_parameter || naming::suggests_keeping(call.name) {
             return Fate::escaped();
         }
         // Scripts check and convert results through helpers, so what comes back may still be the handle.
-        let passed_through = call.dest.filter(|_| view.language != Language::C);
+        let unnamed =
+            given.argument.and_then(|position| call.args[position].path()).is_some_and(|path| view.is_temporary(path));
+        let passed_through = call.dest.filter(|_| view.language != Language::C && (call.args.len() <= 1 || unnamed));
         Fate { doubtful: true, ..Fate::copied(passed_through) }
     }
 

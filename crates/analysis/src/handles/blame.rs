@@ -67,7 +67,14 @@ impl<'a> Engine<'a> {
         settled: Vec<BlockId>,
     ) -> Option<Loss> {
         if lost.is_empty() {
-            return None;
+            // `main` may end by calling `exit`.
+            let at = view.function.span.last_byte();
+            return (settled.is_empty() && view.is_main()).then_some(Loss {
+                cause: Cause::Never,
+                branch: None,
+                at,
+                how: "the program ends",
+            });
         }
         let start = view.ops[site.op].block;
         let never = settled.is_empty();
@@ -109,7 +116,16 @@ impl<'a> Engine<'a> {
             if edges.iter().any(|edge| view.is_unseen_raise(edge)) {
                 return loss(Cause::UnseenException, Some(span));
             }
-            loss(self.parting(view, &edges[position..], other, lost.end), Some(span))
+            let cause = self.parting(view, &edges[position..], other, lost.end);
+            // A retry loop that releases only the failed attempts.
+            let retries = view.body.blocks[start].in_loop.is_some_and(|id| {
+                let inside = |block| Graph::loops(view.body, block).any(|around| around == id);
+                let decided_exit = edges[position..]
+                    .iter()
+                    .any(|edge| edge.from == view.body.loops[id].header && !edge.free && !inside(edge.to));
+                decided_exit && settled.iter().all(|&block| inside(block))
+            });
+            loss(if retries { Cause::MainPath } else { cause }, Some(span))
         };
         let losses = lost.iter().filter_map(judge);
         // The ordinary end tells a plain leak best, and the shortest path tells the others.
@@ -155,7 +171,9 @@ impl<'a> Engine<'a> {
                 let from_call = |local: usize| {
                     view.definitions[local].iter().any(|instr| matches!(&instr.kind, gpulint_ir::InstrKind::Call(call) if matches!(call.callee, gpulint_ir::Callee::Named(name) if self.models.is_vendor_call(&name))))
                 };
-                tested.as_local().is_some_and(from_call) || crate::naming::suggests_status(&self.symbol(view, &tested))
+                let pointer = |local: usize| view.body.locals[local].ty.pointers > 0 && view.parameter(local).is_none();
+                tested.as_local().is_some_and(|local| from_call(local) || pointer(local))
+                    || crate::naming::suggests_status(&self.symbol(view, &tested))
             }
             _ => false,
         }

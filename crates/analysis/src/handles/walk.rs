@@ -248,7 +248,7 @@ impl<'a> Walker<'_, 'a> {
         }
         if fate.escapes {
             // What others do with an owner's field is judged with the owner.
-            if standing == Standing::Owned {
+            if standing == Standing::Owned || held.stored && self.life.stores.iter().all(|store| store.root.is_some()) {
                 self.left_stored = true;
             } else {
                 self.life.stores.clear();
@@ -330,7 +330,13 @@ impl<'a> Tracker for Walker<'_, 'a> {
                 return false;
             }
         }
-        let end = if acquired.is_some() { Ending::Acquired(id) } else { Ending::Assigned(op.span) };
+        // Setting it to null just ahead of the next round's acquisition is part of that acquisition.
+        let resets = id < self.site.op && op.block == view.ops[self.site.op].block && written == self.site.holder;
+        let end = match acquired {
+            Some(_) => Ending::Acquired(id),
+            None if resets => Ending::Acquired(self.site.op),
+            None => Ending::Assigned(op.span),
+        };
         // A cell that stands for many is never replaced, and neither is an element when its array is.
         self.let_go(
             walk,

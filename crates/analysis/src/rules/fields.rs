@@ -2,7 +2,7 @@
 
 use gpulint_ir::{FunctionId, FunctionKind, Language, Storage};
 
-use super::{Found, THREAD_LOCAL_HANDLE, UNRELEASED_FIELD, described};
+use super::{Found, THREAD_LOCAL_HANDLE, UNRELEASED_FIELD, UNRELEASED_HANDLE, described};
 use crate::finding::Finding;
 use crate::handles::Life;
 use crate::holders::{Scope, Variable};
@@ -17,7 +17,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         |holding| holding.store.function.file,
         |holding| {
             let alike = (holding.store.owner.scope, holding.store.function.file, holding.lives[0].site.resource);
-            judge(found, holding).map(|finding| (alike, finding)).into_iter().collect()
+            judge(found, holding).into_iter().map(|finding| (alike, finding)).collect()
         },
     );
     judged.sort_by_key(|(alike, finding)| (*alike, finding.pedantic, finding.span));
@@ -26,7 +26,10 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         left.0 == right.0 && left.1.pedantic == right.1.pedantic && left.1.rule.name == right.1.rule.name
     }) {
         let mut all = group.iter().map(|(_, finding)| finding.clone());
-        if group.len() > MAX_ALIKE && matches!(group[0].0.0, Scope::Record(_)) {
+        if group.len() > MAX_ALIKE
+            && matches!(group[0].0.0, Scope::Record(_))
+            && group[0].1.rule.name == UNRELEASED_FIELD.name
+        {
             findings.extend(all.next().map(|first| {
                 let message = format!("{}, and neither are {} more like it", first.message, group.len() - 1);
                 all.by_ref().take(MAX_ALIKE).fold(Finding { message, ..first }, |finding, other| {
@@ -40,10 +43,10 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     findings
 }
 
-fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Option<Finding> {
+fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
     let (engine, store) = (found.engine, holding.store);
     if holding.is_released() || holding.upkeep.too_common {
-        return None;
+        return Vec::new();
     }
     // A handle left with several owners needs only one of them to release it, and is told under the first.
     let answers_for = |life: &&&Life<'a>| {
@@ -53,14 +56,55 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Option<Finding
                 .filter(|other| other.store.owner != store.owner)
                 .all(|other| !other.is_released() && other.upkeep.escapes.is_empty())
     };
-    let life = *holding.lives.iter().filter(answers_for).min_by_key(|life| life.view.is_main())?;
+
     let siblings = sibling_clean_ups(found, holding);
     // Where its neighbours are released by hand, only that place or the acquirer could have passed it to an owner.
     let matters =
         |function: &FunctionId| siblings.is_empty() || siblings.contains(function) || engine.is_clean_up(*function);
     if holding.upkeep.escapes.iter().any(matters) {
-        return None;
+        return Vec::new();
     }
+    let (lent, kept): (Vec<&Life>, Vec<&Life>) =
+        holding.lives.iter().filter(answers_for).partition(|life| is_lent(life));
+    let first = kept.into_iter().min_by_key(|life| life.view.is_main());
+    lent.into_iter()
+        .map(|life| borrowed(found, holding, life))
+        .chain(first.map(|life| unreleased(found, holding, life, &siblings)))
+        .collect()
+}
+
+/// A local handle that a callee put into a field.
+fn is_lent(life: &Life) -> bool {
+    let by_callee = life.kept_at.is_none_or(|(op, _)| op != life.site.op && life.view.ops[op].call().is_some());
+    by_callee && life.site.holder.is_some_and(|holder| holder.as_local().is_some() && !life.view.is_temporary(&holder))
+}
+
+fn borrowed<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) -> Finding {
+    let (resource, symbol, store) = (found.resource(life), super::leaks::symbol(found, life), life.stores[0]);
+    let finding = Finding::new(
+        &UNRELEASED_HANDLE,
+        life.view.ops[life.site.op].span,
+        &symbol,
+        format!("{} is never released", described(resource, &symbol)),
+    )
+    .label("made here")
+    .with(store.span, format!("`{}` takes it here, and only borrows it", store.owner.name))
+    .help(format!("call `{}` once `{}` is done with it", found.release_for(life), store.owner.name));
+    let uncertain = holding.store.root.is_some() || holding.store.owner.scope == Scope::Unknown;
+    finding
+        .within(found.engine, life.view.id)
+        .costing(resource)
+        .doubtful_if(true)
+        .pedantic_if(life.view.is_main() || uncertain)
+}
+
+fn unreleased<'a>(
+    found: &Found<'_, 'a>,
+    holding: &Holding<'_, 'a>,
+    life: &Life<'a>,
+    siblings: &[FunctionId],
+) -> Finding {
+    let (engine, store) = (found.engine, holding.store);
     let instances = match store.owner.scope {
         Scope::Record(record) => engine.instances(record),
         _ => Vec::new(),
@@ -72,7 +116,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Option<Finding
         .find(|root| root.storage == Storage::ThreadLocal);
     if let Some(variable) = per_thread.filter(|_| siblings.is_empty() || !matches!(store.owner.scope, Scope::Record(_)))
     {
-        return Some(thread_local(found, holding, life, variable));
+        return thread_local(found, holding, life, variable);
     }
     let own_clean_ups: Vec<FunctionId> = match store.owner.scope {
         Scope::Record(record) => {
@@ -126,7 +170,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Option<Finding
         finding = finding.with(other.view.ops[other.site.op].span, "also made here");
     }
     let harmless = life.view.is_main() || !evidence && (bounded || !known);
-    Some(finding.within(engine, life.view.id).costing(resource).pedantic_if(harmless).doubtful_if(!evidence))
+    finding.within(engine, life.view.id).costing(resource).pedantic_if(harmless).doubtful_if(!evidence)
 }
 
 /// The functions that release other handles of the same record, or ones made by the same function.
@@ -137,16 +181,30 @@ fn sibling_clean_ups<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Ve
         Scope::Function(..) => false,
         Scope::Unknown => other.store.function == store.function && other.store.root.is_some() == store.root.is_some(),
     };
-    let releases =
-        found.holdings.iter().filter(related).flat_map(Holding::final_releases).filter(|release| release.direct);
-    let mut functions: Vec<FunctionId> = releases.map(|release| release.function).collect();
-    functions.sort_by_key(|&function| (!found.engine.is_clean_up(function), function));
-    functions.dedup();
-    // A function that frees one buffer after use says nothing about the others.
-    let counted =
-        |function: &FunctionId| found.engine.is_clean_up(*function) || matches!(store.owner.scope, Scope::Record(_));
-    functions.retain(counted);
-    functions
+    let mut releases: Vec<(FunctionId, bool)> = Vec::new();
+    for other in found.holdings.iter().filter(related) {
+        let mut functions: Vec<_> =
+            other.final_releases().filter(|release| release.direct).map(|release| release.function).collect();
+        functions.dedup();
+        releases.extend(functions.into_iter().map(|function| (function, other.store.function == store.function)));
+    }
+    releases.sort_by_key(|&(function, _)| (!found.engine.is_clean_up(function), function));
+    let counts = |group: &&[(FunctionId, bool)]| {
+        let function = group[0].0;
+        // A file's globals may have nothing to do with each other, unless they are made together or the clean-up is for all.
+        let general = group.len() > 2 || is_general_clean_up(&found.engine.program.function(function).name);
+        matches!(store.owner.scope, Scope::Record(_))
+            || found.engine.is_clean_up(function) && (general || group.iter().any(|&(_, together)| together))
+    };
+    releases.chunk_by(|left, right| left.0 == right.0).filter(counts).map(|group| group[0].0).collect()
+}
+
+fn is_general_clean_up(name: &str) -> bool {
+    const GENERAL: &[&str] =
+        &["up", "all", "resource", "resources", "buffers", "cuda", "hip", "gpu", "cl", "opencl", "device"];
+    crate::naming::words(name)
+        .iter()
+        .all(|word| crate::naming::suggests_clean_up(word) || GENERAL.contains(&word.as_str()))
 }
 
 fn thread_local<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>, variable: Variable) -> Finding {

@@ -124,7 +124,7 @@ impl<'a> Sizes<'_, 'a> {
                     OpKind::Compute { to, from, .. } => {
                         to == path
                             && computed(&limit)
-                            && from.iter().all(|value| self.of(view, value, op.span).is_none())
+                            && from.iter().all(|value| matches!(value, Val::Int(_) | Val::Constant(_)))
                     }
                     _ => false,
                 })

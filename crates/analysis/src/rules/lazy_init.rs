@@ -49,6 +49,12 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
     }
     let racers = engine.racers(&Point { view: Arc::clone(view), op });
     let by_thread = view.calls().find(|(_, call)| call.is(Role::ThreadId)).map(|(op, _)| view.ops[op].span);
+    let by_thread = by_thread.or(view
+        .function
+        .params
+        .iter()
+        .any(|param| param.ty.name.ends_with("thread::id"))
+        .then_some(view.function.name_span));
     let threads = racers.spawns.first().map(Point::span).or(by_thread);
     let (resource, symbol) = (found.resource(life), holding.store.owner.name);
     let message = format!("{} is made on first use with no lock", described(resource, &symbol));

@@ -85,6 +85,8 @@ fn lost<'a>(found: &Found<'_, 'a>, life: &Life<'a>, loss: Loss) -> Finding {
     };
     let harmless = match loss.cause {
         Cause::Never | Cause::Overwritten(_) | Cause::MainPath => false,
+        // An error that stops the exchange leaves one message, not a backlog.
+        Cause::FailureExit if resource.kind == Kind::Message => true,
         // A test or sample that gives up is about to exit.
         Cause::EarlyExit | Cause::FailureExit => found.is_short_lived(view.id),
         Cause::Guarded | Cause::MaybeOverwritten(_) | Cause::UnseenException => true,

@@ -33,12 +33,19 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     for holding in found.holdings.iter().filter(|holding| !holding.upkeep.too_common) {
         let wrong_for_all = |api| holding.lives.iter().all(|life| wrong(life, api));
         let releases = || holding.upkeep.releases.iter().filter(|release| release.direct);
-        if releases().all(|release| wrong_for_all(release.api)) {
-            let named = |release: &crate::owners::OwnerRelease| {
-                let finding = mismatch(found, holding.lives[0], &holding.store.owner.name, release.span, release.api?);
-                Some(finding.within(found.engine, release.function).pedantic_if(holding.upkeep.adopts))
-            };
-            findings.extend(releases().filter_map(named));
+        let (adopts, never_right) = (holding.adopts(), releases().all(|release| wrong_for_all(release.api)));
+        for release in releases() {
+            let wrong_here =
+                releases().filter(|other| other.function == release.function).all(|other| wrong_for_all(other.api));
+            if let Some(api) = release.api.filter(|_| never_right || wrong_here && !adopts) {
+                let finding = mismatch(found, holding.lives[0], &holding.store.owner.name, release.span, api);
+                // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.
+                let own = found.engine.program.function(release.function).record;
+                let same_class = own.is_some()
+                    && own == holding.lives[0].view.function.record
+                    && holding.adopted_only_outside(found.engine, own);
+                findings.push(finding.within(found.engine, release.function).pedantic_if(adopts && !same_class));
+            }
         }
     }
     let releasing = found.engine.using(Language::C, |api| frees_gpu_memory(found, api));

@@ -91,7 +91,10 @@ fn forgotten<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, view: &View<'a>
 fn second_owner<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, view: &View<'a>) -> Option<Finding> {
     let (engine, holder) = (found.engine, field(releaser.field));
     let whole = |path: &Path| *path == Path::new(Base::This);
-    let disarmed = view.ops.iter().any(|op| {
+    let copy = view.ops.iter().rfind(|op| op.inputs().contains(&holder) && op.call().is_none())?;
+    let (before, after) =
+        (view.graph.towards(vec![copy.block], |_| false), crate::view::Graph::from(view.body, copy.block, |_| false));
+    let disarmed = view.ops.iter().filter(|op| before[op.block] || after[op.block]).any(|op| {
         op.dest().is_some_and(|dest| dest.base == Base::This)
             || op.inputs().iter().any(whole) && op.call().is_none_or(|call| call.receiver.is_none())
     });
@@ -105,7 +108,7 @@ fn second_owner<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, view: &View<
     });
     let (record, _) = owners
         .find(|&(record, name)| found.releasers.iter().any(|other| other.record == record && other.field == name))?;
-    let copy = view.ops.iter().find(|op| op.inputs().contains(&holder))?;
+
     let message = format!(
         "`{}` goes into a new `{}` while `self` is still dropped, so it is released twice",
         releaser.field,

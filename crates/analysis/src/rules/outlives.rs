@@ -40,6 +40,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
                     .collect();
                 let (store, serious) = stores
                     .iter()
+                    .filter(|store| store.owner.scope != Scope::Record(releaser.record))
                     .map(|store| (store, is_used_at_end(found, store)))
                     .max_by_key(|&(_, serious)| serious)?;
                 Some(finding(releaser, variable, store).pedantic_if(!serious))

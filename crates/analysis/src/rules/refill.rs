@@ -189,11 +189,29 @@ fn repeating_caller<'a>(
         });
         !flagged && !is_seen_before(found, holding, &caller.view, caller.op, caller.op)
     };
+    // A setter that the project offers, and does not only use while it builds the object.
+    let is_entry = |caller: &Point<'a>| {
+        let outside = |user: &Point<'a>| {
+            found.is_short_lived(user.view.id) || user.view.is_main() || is_setter(&user.view.function.name)
+        };
+        holding.is_released()
+            && !found.is_short_lived(caller.view.id)
+            && found.engine.callers(caller.view.id).is_some_and(|users| users.iter().all(outside))
+    };
     callers.iter().filter(unguarded).find_map(|caller| {
-        if naming::has_word(&caller.view.function.name, REPEATING) {
+        if naming::has_word(&caller.view.function.name, REPEATING)
+            || is_setter(&caller.view.function.name) && is_entry(caller)
+        {
             return Some(caller.clone());
         }
-        let forwards = caller.view.function.kind != FunctionKind::Constructor && depth > 1 && callers.len() == 1;
+        let forwards = caller.view.function.kind != FunctionKind::Constructor
+            && depth > 1
+            && callers.iter().filter(|other| !found.is_short_lived(other.view.id)).count() == 1;
         forwards.then(|| repeating_caller(found, holding, caller.view.id, depth - 1)).flatten()
     })
+}
+
+fn is_setter(name: &str) -> bool {
+    !naming::has_stem(name, &["setup", "set_up", "setting"])
+        && naming::words(name).iter().any(|word| word.starts_with("set"))
 }

@@ -1,12 +1,11 @@
 //! `release-at-exit`: a destructor that calls the GPU runtime after it may have shut down.
 
-use gpulint_ir::{End, FunctionKind, Language, Storage};
+use gpulint_ir::{End, FunctionKind, Language, Region, Storage};
 
 use super::{Found, RELEASE_AT_EXIT};
 use crate::finding::Finding;
 use crate::lasting::{Instance, Releaser};
-use crate::path::Base;
-use crate::view::Op;
+use crate::models::Role;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
@@ -43,6 +42,7 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, instance: &Instance
                     && !engine.models.is_vendor_call(call.name)
             })
         });
+    let fails_loudly = fails_loudly || destructor.calls().any(|(_, call)| call.is(Role::Asserts));
     let tolerates =
         crate::naming::has_stem(engine.program.snippet(destructor.function.span), &["unloading", "deinitiali"]);
     // Statics die in the reverse order of their making, so one whose constructor started the runtime dies before it.
@@ -53,13 +53,15 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, instance: &Instance
     let serious = match (variable.storage, instance.local) {
         // These run before the runtime's own teardown, unless the device was reset.
         (Storage::ThreadLocal, _) => fails_loudly && !instance.single,
-        // A function's static is built early only when the function is its accessor.
-        (_, Some((function, local))) => {
-            let returns_it = |op: &Op| {
-                op.dest().is_some_and(|dest| dest.base == Base::Return)
-                    && op.inputs().iter().any(|input| input.base == Base::Static(function, local))
-            };
-            fails_loudly && !starts_runtime && engine.view(function).ops.iter().any(returns_it)
+        // A function's static is built before the runtime starts only if nothing had to start it first.
+        (_, Some((function, _))) => {
+            let view = engine.view(function);
+            let first = view.calls().all(|(op, call)| {
+                view.ops[op].span.start > variable.declaration.start
+                    || view.ops[op].region == Region::Once && call.args.is_empty()
+            });
+            let singleton = view.record == Some(releaser.record);
+            fails_loudly && !starts_runtime && (singleton || first && view.function.params.is_empty())
         }
         (_, None) => {
             fails_loudly

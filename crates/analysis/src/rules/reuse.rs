@@ -53,7 +53,10 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
 /// A release of what a wrapper object still owns.
 fn by_hand<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, holder: &Path, api: &Api) -> Option<Finding> {
     let engine = found.engine;
-    let local = holder.base_local().filter(|&local| view.language == Language::C && view.parameter(local).is_none())?;
+    let local = holder.base_local().filter(|&local| {
+        view.language == Language::C
+            && (view.parameter(local).is_none() || view.ops[op..].iter().any(|later| later.dest() == Some(*holder)))
+    })?;
     let typed = engine
         .type_of(view, holder)
         .map(|typed| engine.unalias(typed))

@@ -272,7 +272,8 @@ impl Tracker for Follower<'_, '_> {
                 self.note(self.recovery(walk), &walk.state, Some(op.span));
                 return false;
             }
-            let helper = call.api.is_none() && !call.name.contains("GetError");
+            let throws = handling && matches!(self.view.body.blocks[op.block].end, End::Throw(_));
+            let helper = call.api.is_none() && !call.name.contains("GetError") && !throws;
             // A function that is given the status before anyone has looked is the check, and it decides what follows.
             if (call.api.is_some() || !walk.state.launched) && self.clears(self.view, call, 2)
                 || reads && helper && (!handling || !naming::has_stem(call.name, &["log", "print", "warn"]))
@@ -284,7 +285,9 @@ impl Tracker for Follower<'_, '_> {
                 || call.api.is_none()
                     && naming::has_stem(call.name, &["alloc"])
                     && !naming::has_stem(call.name, &["bad_alloc", "dealloc", "fail", "error"]);
-            if handling && acquires || id == self.first && walk.state.noticed.is_some() && !walk.state.rejoined {
+            if handling && acquires && !throws
+                || id == self.first && walk.state.noticed.is_some() && !walk.state.rejoined
+            {
                 walk.state.fallback.get_or_insert(id);
             }
             walk.state.launched |= call.name == "$launch" && walk.state.noticed.is_some();
@@ -338,6 +341,7 @@ impl Tracker for Follower<'_, '_> {
         let returns = &view.function.returns;
         let coded = returns.pointers == 0 && !matches!(returns.base_name(), "bool" | "void");
         let failure_code = coded
+            && walk.state.noticed.is_some()
             && match walk.facts.known(view.terms(), &Val::Path(result)) {
                 Some(Val::Int(code)) => code != 0,
                 known => known.is_some() || !walk.state.rejoined && !returns.is_unknown(),

@@ -97,7 +97,9 @@ impl<'a> Engine<'a> {
         match &call.callee {
             Callee::Method(receiver, name) => {
                 let api =
-                    self.models.method(view.language, name, mentions).or_else(|| self.models.behind_pointer(name))?;
+                    self.models.method(view.language, name, mentions).or_else(|| self.models.behind_pointer(name));
+                let api =
+                    api.or_else(|| self.models.in_table(name).filter(|_| self.is_table_entry(view, receiver, *name)))?;
                 let typed = self.type_of(view, &self.path(view, receiver));
                 let record = typed.and_then(|typed| self.record_of(typed));
                 (!own(record, *name)).then_some(api)
@@ -108,6 +110,11 @@ impl<'a> Engine<'a> {
             }
             _ => None,
         }
+    }
+
+    fn is_table_entry(&self, view: &View<'a>, receiver: &gpulint_ir::Place, name: Name) -> bool {
+        let record = self.type_of(view, &self.path(view, receiver)).and_then(|typed| self.inner_record(typed));
+        view.language == Language::C && record.is_some_and(|record| self.field(record, name).is_some())
     }
 
     fn is_bound(&self, view: &View<'a>, path: Name) -> bool {
