@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """The language server's time from an edit to its diagnostics, debounce aside, and its memory. Linux only.
 
-It types in the function that holds a file's first release, deleting and restoring that release by turns.
+It deletes and restores a file's first release by turns, with no pause, and so times previews. Ten times it stops to
+wait for the full check, and compares that with the last preview.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from mutants import sites
 FILES = [
     "vendor/llama.cpp/ggml/src/ggml-cuda/ggml-cuda.cu",
     "vendor/llama.cpp/ggml/src/ggml-cuda/common.cuh",
-    "vendor/llama.cpp/ggml/src/ggml-opencl/ggml-opencl.cpp",
+    "vendor/llama.cpp/ggml/src/ggml-sycl/ggml-sycl.cpp",
 ]
 
 
@@ -53,32 +54,37 @@ def measure(path: Path, line: int, edits: int) -> None:
     release, server, started = lines[line], Server(), time.perf_counter()
     document = {"uri": path.as_uri(), "languageId": "cpp", "version": 0, "text": "\n".join(lines)}
     server.send("textDocument/didOpen", {"textDocument": document})
-    counts = {len(server.diagnostics(0))}
-    opening, milliseconds, memory = time.perf_counter() - started, [], []
+    server.diagnostics(0)
+    opening, previews, settling, agreed, memory = time.perf_counter() - started, [], [], 0, []
+    # An odd period stops as often on a deleted release as on a restored one.
+    period = (edits // 10 - 1) | 1
     for version in range(1, edits + 1):
         lines[line] = f"{'' if version % 2 else release} int typed{version};"
         change = {"contentChanges": [{"text": "\n".join(lines)}]}
         started = time.perf_counter()
         server.send("textDocument/didChange", {"textDocument": {"uri": path.as_uri(), "version": version}, **change})
-        counts.add(len(server.diagnostics(version)))
-        milliseconds.append(1000 * (time.perf_counter() - started))
-        memory.append(server.mebibytes())
+        preview = server.diagnostics(version)
+        previews.append(1000 * (time.perf_counter() - started))
+        if version % period == 0:
+            agreed += server.diagnostics(version) == preview
+            settling.append(time.perf_counter() - started)
+            memory.append(server.mebibytes())
     server.process.communicate()
+    median, p95 = statistics.median(previews), statistics.quantiles(previews, n=20)[-1]
     print(
-        f"{path.name}, {len(lines)} lines, {min(counts)} to {max(counts)} findings: open {opening * 1000:.0f} ms, "
-        f"median {statistics.median(milliseconds):.0f} ms, p95 {statistics.quantiles(milliseconds, n=20)[-1]:.0f} ms; "
-        f"{memory[edits // 10]} MiB after {edits // 10} edits, {memory[-1]} MiB after {edits}",
+        f"{path.name}, {len(lines)} lines: first findings in {opening:.1f} s; edit to preview {median:.0f} ms median, "
+        f"{p95:.0f} ms p95; to full check {statistics.median(settling):.1f} s, agreeing {agreed} of {len(settling)} "
+        f"times; MiB after each: {memory}",
         flush=True,
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", default=FILES, help="relative to the package")
-    parser.add_argument("--package", default="llama-cpp-python")
+    parser.add_argument("files", nargs="*", default=FILES, help="relative to the package llama-cpp-python")
     parser.add_argument("--edits", type=int, default=1000)
     args = parser.parse_args()
-    (root,) = (root for root in packages() if root.name == args.package)
+    (root,) = (root for root in packages() if root.name == "llama-cpp-python")
     first_release = dict(reversed(sites(root)))
     for name in args.files:
         measure(root / name, first_release.get(Path(name), -1), args.edits)

@@ -2,13 +2,15 @@
 
 mod actions;
 mod convert;
+mod preview;
 mod projects;
+mod session;
 mod transport;
 mod uri;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::RecvTimeoutError;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -19,11 +21,21 @@ use serde_json::{Value, json};
 
 use crate::{Status, terminal};
 use projects::Projects;
-use transport::Incoming;
+use session::Settled;
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
 
+/// How long after an edit a large project's full check starts.
+const IDLE: Duration = Duration::from_millis(500);
+
 const WATCHED: &str = "**/*.{c,cc,cpp,cxx,h,hh,hpp,hxx,inl,ipp,tpp,cu,cuh,hip,py,rs,toml,json,jsonl,gitignore}";
+
+enum Event {
+    Message(Message),
+    Malformed(ErrorCode, String),
+    EndOfInput,
+    Checked(Result<Box<Settled>>),
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -39,6 +51,12 @@ struct Server {
     debounce: Duration,
     /// When the next check is due.
     due: Option<Instant>,
+    /// When to look for a large project that needs a full check.
+    full_check_due: Option<Instant>,
+    is_checking_in_full: bool,
+    /// Full checks have threads of their own, so that a preview never waits for one.
+    background: rayon::ThreadPool,
+    events: Sender<Event>,
     /// Whether a check has finished since diagnostics were last sent.
     unpublished: bool,
     /// The files that the editor holds diagnostics for.
@@ -47,31 +65,39 @@ struct Server {
 
 pub(crate) fn serve() -> Result<Status> {
     crate::start_threads()?;
-    let incoming = transport::listen();
+    let (events, incoming) = mpsc::channel();
+    transport::listen(events.clone());
+    let spare_threads = (rayon::current_num_threads() / 2).max(1);
     let mut server = Server {
         phase: Phase::Starting,
         projects: Projects::default(),
         client_watches_files: false,
         debounce: DEBOUNCE,
         due: None,
+        full_check_due: None,
+        is_checking_in_full: false,
+        background: rayon::ThreadPoolBuilder::new().num_threads(spare_threads).stack_size(crate::STACK).build()?,
+        events,
         unpublished: false,
         marked: BTreeSet::new(),
     };
     loop {
         // Results wait until the messages that came during their check are read, since an edit makes them stale.
-        let next = match server.due.or(server.unpublished.then(Instant::now)) {
+        let next = match server.due.or(server.unpublished.then(Instant::now)).or(server.full_check_due) {
             Some(due) => incoming.recv_timeout(due.saturating_duration_since(Instant::now())),
             None => incoming.recv().map_err(RecvTimeoutError::from),
         };
         match next {
-            Ok(Incoming::Message(Message::Request(request))) => server.answer(request)?,
-            Ok(Incoming::Message(Message::Notification(note))) if note.method == "exit" => break,
-            Ok(Incoming::Message(Message::Notification(note))) => server.hear(note),
-            Ok(Incoming::Message(Message::Response(_))) => {}
-            Ok(Incoming::Malformed(code, reason)) => transport::reject(code, &reason)?,
+            Ok(Event::Message(Message::Request(request))) => server.answer(request)?,
+            Ok(Event::Message(Message::Notification(note))) if note.method == "exit" => break,
+            Ok(Event::Message(Message::Notification(note))) => server.hear(note),
+            Ok(Event::Message(Message::Response(_))) => {}
+            Ok(Event::Malformed(code, reason)) => transport::reject(code, &reason)?,
             Err(RecvTimeoutError::Timeout) if server.due.is_some() => server.check()?,
-            Err(RecvTimeoutError::Timeout) => server.publish()?,
-            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) if server.unpublished => server.publish()?,
+            Err(RecvTimeoutError::Timeout) => server.start_full_check(),
+            Ok(Event::Checked(settled)) => server.accept(settled)?,
+            Ok(Event::EndOfInput) | Err(RecvTimeoutError::Disconnected) => break,
         }
     }
     // The protocol asks for 1 when the client did not shut the server down.
@@ -88,7 +114,7 @@ impl Server {
             (Phase::ShutDown, _) => refuse(ErrorCode::InvalidRequest, "the server is shut down"),
             (_, "initialize") => refuse(ErrorCode::InvalidRequest, "the server is already initialized"),
             (_, "shutdown") => {
-                (self.phase, self.due, self.unpublished) = (Phase::ShutDown, None, false);
+                (self.phase, self.due, self.full_check_due, self.unpublished) = (Phase::ShutDown, None, None, false);
                 Ok(Value::Null)
             }
             (_, "textDocument/codeAction") => {
@@ -189,13 +215,33 @@ impl Server {
             return Ok(());
         }
         self.unpublished = true;
-        let complaints = catch_unwind(AssertUnwindSafe(|| self.projects.check()));
-        for message in complaints.unwrap_or_else(|panic| vec![crate::panic_error(&*panic).to_string()]) {
-            let params =
-                lsp::ShowMessageParams { kind: lsp::MessageType::Error, message: format!("gpulint: {message}") };
-            transport::send(Notification::new("window/showMessage".into(), params))?;
+        let complaints = catching(|| self.projects.refresh()).unwrap_or_else(|error| vec![error.to_string()]);
+        let wait = if self.projects.awaits_first_check() { Duration::ZERO } else { IDLE };
+        self.full_check_due = Some(Instant::now() + wait);
+        complaints.iter().try_for_each(|message| complain(message))
+    }
+
+    /// One runs at a time. Its end brings a check, and that looks for the next.
+    fn start_full_check(&mut self) {
+        self.full_check_due = None;
+        if !self.is_checking_in_full
+            && let Some(check) = self.projects.next_full_check()
+        {
+            self.is_checking_in_full = true;
+            let events = self.events.clone();
+            self.background.spawn(move || drop(events.send(Event::Checked(catching(|| Box::new(check.run()))))));
         }
-        Ok(())
+    }
+
+    fn accept(&mut self, settled: Result<Box<Settled>>) -> Result<()> {
+        self.is_checking_in_full = false;
+        if self.phase != Phase::Running {
+            return Ok(());
+        }
+        self.due.get_or_insert_with(Instant::now);
+        settled
+            .and_then(|settled| catching(|| self.projects.accept(*settled)))
+            .or_else(|error| complain(&error.to_string()))
     }
 
     fn publish(&mut self) -> Result<()> {
@@ -211,6 +257,15 @@ impl Server {
             transport::send(Notification::new("textDocument/publishDiagnostics".into(), params))
         })
     }
+}
+
+fn catching<T>(work: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| crate::panic_error(&*panic))
+}
+
+fn complain(message: &str) -> Result<()> {
+    let params = lsp::ShowMessageParams { kind: lsp::MessageType::Error, message: format!("gpulint: {message}") };
+    transport::send(Notification::new("window/showMessage".into(), params))
 }
 
 fn watch_files() -> Result<()> {

@@ -72,8 +72,12 @@ impl Run {
 
     /// A copy of the files that were read, to change and check again.
     pub(crate) fn files(&self) -> Files {
+        self.copy_of(self.file_ids())
+    }
+
+    pub(crate) fn copy_of(&self, wanted: impl Iterator<Item = FileId>) -> Files {
         let mut files = Files::default();
-        for file in self.file_ids() {
+        for file in wanted {
             let (path, text) = (self.project.path(file).into(), self.project.text(file).into());
             files.insert(SourceFile { path, language: self.project.language(file), text });
         }

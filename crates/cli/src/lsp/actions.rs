@@ -26,10 +26,10 @@ pub(super) fn hover(projects: &Projects, params: &lsp::HoverParams) -> Option<ls
 pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) -> Vec<lsp::CodeAction> {
     let uri = &params.text_document.uri;
     let wanted = params.context.only.as_ref().is_none_or(|kinds| kinds.contains(&lsp::CodeActionKind::QuickFix));
-    let Some(document) = projects.document(&uri.0).filter(|document| wanted && !document.is_behind) else {
+    let Some(document) = projects.document(&uri.0).filter(|_| wanted) else {
         return Vec::new();
     };
-    let line_end = if document.text.contains("\r\n") { "\r\n" } else { "\n" };
+    let line_end = document.line_end;
     let action = |found: &Diagnostic, fix: &Fix, is_preferred: bool| {
         let mut changes: HashMap<lsp::Uri, Vec<lsp::TextEdit>> = HashMap::new();
         for edit in &fix.edits {
@@ -46,7 +46,8 @@ pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) 
         }
     };
     let mut actions = Vec::new();
-    for (found, range) in findings_in(projects, uri) {
+    // An edit worked out for older text could land in the wrong place.
+    for (found, range) in findings_in(projects, uri).filter(|(found, _)| found.location.source.text == document.text) {
         if range.start.line <= params.range.end.line && params.range.start.line <= range.end.line {
             actions.extend(found.fix.iter().map(|fix| action(found, fix, true)));
             actions.extend(suppression(found).map(|fix| action(found, &fix, false)));

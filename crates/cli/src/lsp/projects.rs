@@ -1,32 +1,32 @@
-//! The open documents, the projects that they belong to, and what the last check found.
+//! The open documents, and the projects that they belong to.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use gen_lsp_types::{TextDocumentContentChangeEvent as Change, TextDocumentItem};
-use gpulint_frontend::SourceFile;
 use gpulint_ir::Language;
 
+use super::session::{FullCheck, Session, Settled};
 use super::{convert, uri};
-use crate::args::Selection;
-use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
-use crate::files::{self, Files};
-use crate::paths;
-use crate::run::Run;
-use crate::workspace::{self, Workspace};
+use crate::{files, workspace};
 
 pub(super) struct Document {
     pub(super) disk: PathBuf,
+    pub(super) language: Language,
     pub(super) version: i32,
-    /// As the editor has it.
+    /// As the analysis reads it: empty if the command line would skip it.
     pub(super) text: String,
-    language: Language,
-    /// The last text that could be parsed.
-    parsed: Option<String>,
-    /// Whether findings come from `parsed`, because the text is half typed.
-    pub(super) is_behind: bool,
+    pub(super) line_end: &'static str,
+    root: PathBuf,
+}
+
+impl Document {
+    fn set_text(&mut self, text: String) {
+        self.line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        self.text = files::source_text(text.into_bytes()).unwrap_or_default();
+    }
 }
 
 #[derive(Default)]
@@ -35,18 +35,10 @@ pub(super) struct Projects {
     documents: BTreeMap<String, Document>,
     folders: BTreeSet<PathBuf>,
     pedantic: bool,
-    /// By root. They are read again after `forget_disk`.
-    loaded: BTreeMap<PathBuf, Loaded>,
-    found: BTreeMap<PathBuf, Vec<Diagnostic>>,
-    edited: BTreeSet<PathBuf>,
+    /// By root.
+    sessions: BTreeMap<PathBuf, Session>,
     /// Each is shown once, until it is mended.
     complaints: BTreeSet<String>,
-}
-
-struct Loaded {
-    workspace: Workspace,
-    files: Files,
-    baseline: Baseline,
 }
 
 impl Projects {
@@ -67,7 +59,10 @@ impl Projects {
         if let Some(disk) = uri::to_path(&uri.0)
             && let Some(language) = files::language_of(&disk)
         {
-            self.documents.insert(uri.0, Document { disk, version, text, language, parsed: None, is_behind: false });
+            let root = root_of(&disk, &self.folders).into();
+            let mut document = Document { disk, language, version, text: String::new(), line_end: "\n", root };
+            document.set_text(text);
+            self.documents.insert(uri.0, document);
         }
     }
 
@@ -75,16 +70,17 @@ impl Projects {
         let document = self.documents.get_mut(uri).context("it is not an open source file")?;
         for change in changes {
             match change {
-                Change::TextDocumentContentChangeWholeDocument(change) => document.text = change.text,
+                Change::TextDocumentContentChangeWholeDocument(change) => document.set_text(change.text),
                 Change::TextDocumentContentChangePartial(change) => {
-                    let [start, end] =
-                        [change.range.start, change.range.end].map(|at| convert::offset(&document.text, at));
-                    document.text.replace_range(start..end.max(start), &change.text);
+                    let mut text = document.text.replace('\n', document.line_end);
+                    let [start, end] = [change.range.start, change.range.end].map(|at| convert::offset(&text, at));
+                    text.replace_range(start..end.max(start), &change.text);
+                    document.set_text(text);
                 }
             }
         }
         document.version = version;
-        self.edited.insert(document.disk.clone());
+        self.sessions.get_mut(&document.root).into_iter().for_each(Session::touch);
         Ok(())
     }
 
@@ -93,52 +89,61 @@ impl Projects {
     }
 
     pub(super) fn forget_disk(&mut self) {
-        self.loaded.clear();
+        self.sessions.values_mut().for_each(Session::forget_disk);
+        for document in self.documents.values_mut() {
+            document.root = root_of(&document.disk, &self.folders).into();
+        }
     }
 
     pub(super) fn document(&self, uri: &str) -> Option<&Document> {
         self.documents.get(uri)
     }
 
-    pub(super) fn documents(&self) -> impl Iterator<Item = (&String, &Document)> {
-        self.documents.iter()
+    /// Leaves out those whose project is still having its first check.
+    pub(super) fn checked_documents(&self) -> impl Iterator<Item = (&String, &Document)> {
+        self.documents.iter().filter(|(_, document)| self.sessions.get(&document.root).is_some_and(Session::has_answer))
     }
 
     pub(super) fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.found.values().flatten()
+        self.sessions.values().flat_map(Session::shown)
     }
 
-    /// Checks what has changed, as `gpulint check` would check the open files. Returns what the user must be told.
-    pub(super) fn check(&mut self) -> Vec<String> {
-        let mut by_root: BTreeMap<PathBuf, Vec<&mut Document>> = BTreeMap::new();
-        for document in self.documents.values_mut() {
-            by_root.entry(root_of(&document.disk, &self.folders).into()).or_default().push(document);
+    /// Brings the findings up to date with the documents. Returns what the user must be told.
+    pub(super) fn refresh(&mut self) -> Vec<String> {
+        let by_root = by_root(&self.documents);
+        self.sessions.retain(|root, _| by_root.contains_key(root.as_path()));
+        for (root, documents) in by_root {
+            self.sessions.entry(root.into()).or_default().refresh(root, &documents, self.pedantic);
         }
-        self.found.retain(|root, _| by_root.contains_key(root));
-        let edited = std::mem::take(&mut self.edited);
-        let mut complaints = BTreeSet::new();
-        for (root, mut documents) in by_root {
-            let loaded = match self.loaded.remove(&root) {
-                Some(loaded) if documents.iter().all(|document| !edited.contains(&document.disk)) => {
-                    self.loaded.insert(root, loaded);
-                    continue;
-                }
-                Some(loaded) => Ok(loaded),
-                None => Loaded::new(&root, &documents, self.pedantic),
-            };
-            self.found.remove(&root);
-            match loaded {
-                Ok(loaded) => {
-                    self.found.insert(root.clone(), loaded.check(&mut documents, &mut complaints));
-                    self.loaded.insert(root, loaded);
-                }
-                Err(error) => drop(complaints.insert(format!("{error:#}"))),
-            }
-        }
+        let complaints: BTreeSet<String> = self.sessions.values().flat_map(Session::complaints).collect();
         let new = complaints.difference(&self.complaints).cloned().collect();
         self.complaints = complaints;
         new
     }
+
+    /// Whether some project has no findings to show until a full check is run.
+    pub(super) fn awaits_first_check(&self) -> bool {
+        !self.sessions.values().all(Session::has_answer)
+    }
+
+    /// The next full check that a large project is waiting for.
+    pub(super) fn next_full_check(&mut self) -> Option<FullCheck> {
+        by_root(&self.documents).into_iter().find_map(|(root, open)| self.sessions.get_mut(root)?.full_check(&open))
+    }
+
+    pub(super) fn accept(&mut self, settled: Settled) {
+        if let Some(session) = self.sessions.get_mut(settled.root()) {
+            session.accept(settled);
+        }
+    }
+}
+
+fn by_root(documents: &BTreeMap<String, Document>) -> BTreeMap<&Path, Vec<&Document>> {
+    let mut by_root: BTreeMap<&Path, Vec<&Document>> = BTreeMap::new();
+    for document in documents.values() {
+        by_root.entry(&document.root).or_default().push(document);
+    }
+    by_root
 }
 
 /// The editor's folder stands in for the folder that a user would give on the command line.
@@ -146,48 +151,4 @@ fn root_of<'a>(file: &'a Path, folders: &BTreeSet<PathBuf>) -> &'a Path {
     let folder = file.parent().unwrap_or(file);
     let opened = || folder.ancestors().find(|folder| folders.contains(*folder));
     workspace::marked_root(folder).or_else(opened).unwrap_or(folder)
-}
-
-impl Loaded {
-    fn new(root: &Path, documents: &[&mut Document], pedantic: bool) -> Result<Loaded> {
-        let targets = documents.iter().map(|document| document.disk.clone());
-        let workspace = Workspace::new(root.into(), targets, &Selection { pedantic, ..Selection::default() })?;
-        let baseline = workspace.config.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
-        Ok(Loaded { files: Files::read(&workspace), workspace, baseline })
-    }
-
-    fn check(&self, documents: &mut [&mut Document], complaints: &mut BTreeSet<String>) -> Vec<Diagnostic> {
-        documents.iter_mut().for_each(|document| document.is_behind = false);
-        let mut run = self.run(documents);
-        // One syntax error loses a whole Rust file. Its findings, and others that rest on it, should not flicker.
-        for document in documents.iter_mut().filter(|document| document.language == Language::Rust) {
-            let shown = paths::shown(&document.disk);
-            if run.skipped.iter().any(|file| file.path == shown) {
-                document.is_behind = document.parsed.is_some();
-            } else {
-                document.parsed = Some(document.text.clone());
-            }
-        }
-        if documents.iter().any(|document| document.is_behind) {
-            run = self.run(documents);
-        }
-        complaints.extend(run.failures.iter().map(|file| format!("{}: {}", file.path, file.reason)));
-        self.baseline.subtract_from(&mut run.diagnostics);
-        run.diagnostics
-    }
-
-    fn run(&self, documents: &[&mut Document]) -> Run {
-        let mut files = self.files.clone();
-        for document in documents {
-            let path = paths::relative(&document.disk, &self.workspace.root);
-            let text = document.parsed.as_ref().filter(|_| document.is_behind).unwrap_or(&document.text);
-            files.sources.remove(&path);
-            if !self.workspace.config.exclude.cover(&path)
-                && let Ok(text) = files::source_text(text.clone().into_bytes())
-            {
-                files.insert(SourceFile { path, language: document.language, text });
-            }
-        }
-        Run::of(&self.workspace, files)
-    }
 }

@@ -1,30 +1,22 @@
 //! Messages on standard input and output. lsp-server's own reader stops at the first malformed one.
 
 use std::io::{self, BufRead, Read, Write};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::Sender;
 use std::thread;
 
 use anyhow::{Context, Result};
 use lsp_server::{ErrorCode, Message};
 use serde_json::{Value, json};
 
-pub(super) enum Incoming {
-    Message(Message),
-    Malformed(ErrorCode, String),
-}
+use super::Event;
 
-/// The channel closes when standard input does.
-pub(super) fn listen() -> Receiver<Incoming> {
-    let (sender, receiver) = mpsc::channel();
+pub(super) fn listen(events: Sender<Event>) {
     thread::spawn(move || {
         let mut input = io::stdin().lock();
-        while let Some(body) = next_body(&mut input) {
-            if sender.send(decode(&body)).is_err() {
-                break;
-            }
-        }
+        let messages = std::iter::from_fn(|| next_body(&mut input)).map(|body| decode(&body));
+        // Sending fails only once the server has stopped.
+        let _ = messages.chain([Event::EndOfInput]).try_for_each(|event| events.send(event).ok());
     });
-    receiver
 }
 
 /// Passes over anything before the next length header, which is how it recovers from a message that had none.
@@ -43,11 +35,11 @@ fn next_body(input: &mut impl BufRead) -> Option<Vec<u8>> {
     }
 }
 
-fn decode(body: &[u8]) -> Incoming {
+fn decode(body: &[u8]) -> Event {
     match serde_json::from_slice::<Value>(body).map(serde_json::from_value) {
-        Ok(Ok(message)) => Incoming::Message(message),
-        Ok(Err(_)) => Incoming::Malformed(ErrorCode::InvalidRequest, "not a JSON-RPC message".into()),
-        Err(error) => Incoming::Malformed(ErrorCode::ParseError, error.to_string()),
+        Ok(Ok(message)) => Event::Message(message),
+        Ok(Err(_)) => Event::Malformed(ErrorCode::InvalidRequest, "not a JSON-RPC message".into()),
+        Err(error) => Event::Malformed(ErrorCode::ParseError, error.to_string()),
     }
 }
 
