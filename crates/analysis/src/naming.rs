@@ -126,7 +126,8 @@ pub(crate) fn is_short_lived_code(path: &str) -> bool {
         "doc",
         "docs",
     ];
-    has_word(path, FOLDERS)
+    let (folders, file) = path.rsplit_once('/').unwrap_or(("", path));
+    has_word(folders, FOLDERS) || has_word(file, &["test", "tests", "unittest", "bench", "benchmark"])
 }
 
 #[cfg(test)]

@@ -177,3 +177,19 @@ impl<'a> Found<'_, 'a> {
 fn described(resource: &Resource, symbol: &str) -> String {
     if symbol.is_empty() { format!("this {}", resource.name) } else { format!("{} `{symbol}`", resource.name) }
 }
+
+/// Makes one finding of a group that is larger than `limit`.
+fn folded(mut group: Vec<Finding>, limit: usize) -> Vec<Finding> {
+    const NAMED: usize = 12;
+    if group.len() <= limit {
+        return group;
+    }
+    let first = group.remove(0);
+    let first = Finding { message: format!("{}, and the same goes for {} more", first.message, group.len()), ..first };
+    vec![
+        group
+            .iter()
+            .take(NAMED)
+            .fold(first, |finding, other| finding.with(other.span, format!("likewise `{}`", other.symbol))),
+    ]
+}

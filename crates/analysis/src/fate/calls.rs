@@ -32,6 +32,19 @@ struct Site<'s, 'a> {
 }
 
 impl<'a> Site<'_, 'a> {
+    /// Whether the function returns the call's result, and that is no status or number.
+    fn is_wrapped_and_returned(&self) -> bool {
+        let returns_it = |dest: Path| {
+            self.view.ops.get(self.op + 1).is_some_and(|next| {
+                next.dest().is_some_and(|to| to.base == Base::Return) && next.inputs().contains(&dest)
+            })
+        };
+        let returns = &self.view.function.returns;
+        let plain = naming::suggests_status(&returns.name)
+            || matches!(returns.base_name(), "int" | "bool" | "void" | "float" | "double" | "bytes" | "str");
+        self.call.dest.is_some_and(returns_it) && (returns.pointers > 0 || !plain)
+    }
+
     fn released(&self, api: Option<&'a Api>, certain: bool, deferred: bool) -> Fate<'a> {
         let release = Release { api, op: self.op, span: self.view.ops[self.op].span, certain, deferred };
         Fate { releases: vec![release], ..Fate::default() }
@@ -90,6 +103,12 @@ impl<'a> Engine<'a> {
 
     fn given_fate(&self, site: &Site<'_, 'a>, given: &Given) -> Fate<'a> {
         let (view, call) = (site.view, site.call);
+        if given.argument == Some(1) && !given.is_handle() && naming::has_stem(call.name, &["memcpy"]) {
+            // The bytes that are copied include the handle.
+            let to =
+                call.args[0].path().filter(|to| to.as_local().is_some_and(|local| view.parameter(local).is_none()));
+            return if to.is_some() { Fate::copied(call.args[0].at(&given.steps)) } else { Fate::escaped() };
+        }
         if let Some(api) = call.api.filter(|api| !api.is(Role::Constructs)) {
             let at = |position| match position {
                 Position::Receiver => given.argument.is_none() && given.is_handle(),
@@ -147,6 +166,9 @@ impl<'a> Engine<'a> {
                 {
                     fate.escapes = true;
                 }
+                // Generic code moves the elements of a container in more ways than are followed.
+                fate.escapes |=
+                    matches!(given.steps[..], [Step::Element | Step::Index(_)]) && site.is_wrapped_and_returned();
                 fate
             }
         }
@@ -241,19 +263,10 @@ impl<'a> Engine<'a> {
         let constructs =
             view.language != Language::C && call.name.starts_with(char::is_uppercase) || call.name == "$yield";
         let member = view.record.is_some_and(|record| self.field(record, call.path).is_some());
-        let returned = call.dest.is_some_and(|dest| {
-            view.ops.get(site.op + 1).is_some_and(|next| {
-                next.dest().is_some_and(|to| to.base == Base::Return) && next.inputs().contains(&dest)
-            })
-        });
-        let returns = &view.function.returns;
-        let wrapped = returned
-            && (returns.pointers > 0
-                || !naming::suggests_status(&returns.name)
-                    && !matches!(returns.base_name(), "int" | "bool" | "void" | "float" | "double"));
         // A deleter takes the handle and little else.
         let deletes = call.args.len() <= 2 && !naming::has_word(call.name, &["get", "check", "query", "size"]);
-        let indirect = (matches!(call.written.callee, Callee::Value(_)) || member) && deletes || wrapped;
+        let indirect =
+            (matches!(call.written.callee, Callee::Value(_)) || member) && deletes || site.is_wrapped_and_returned();
         let inside_object = given.steps.iter().any(|step| matches!(step, Step::Field(_)));
         let out_parameter = given.address && given.steps == [Step::Element];
         if constructs || indirect || inside_object || out_parameter || naming::suggests_keeping(call.name) {

@@ -1,11 +1,12 @@
 //! Works out why a path lost a handle, and which of the losses to tell.
 
-use gpulint_ir::{BlockId, End as BlockEnd, Span};
+use gpulint_ir::{BlockId, End as BlockEnd, Language, Span};
 
 use super::Site;
 use crate::engine::Engine;
 use crate::explore::{Edge, Exit, Trail, Trails};
 use crate::models::Role;
+use crate::naming;
 use crate::path::{Base, Path, Relation, Val};
 use crate::view::{Graph, OpId, OpKind, Test, View};
 
@@ -173,7 +174,7 @@ impl<'a> Engine<'a> {
                 };
                 let pointer = |local: usize| view.body.locals[local].ty.pointers > 0 && view.parameter(local).is_none();
                 tested.as_local().is_some_and(|local| from_call(local) || pointer(local))
-                    || crate::naming::suggests_status(&self.symbol(view, &tested))
+                    || naming::suggests_status(&self.symbol(view, &tested))
             }
             _ => false,
         }
@@ -205,14 +206,14 @@ fn verdicts(view: &View, site: &Site) -> Vec<Path> {
         let asks_runtime =
             first_call && op.call().is_some_and(|call| call.is(Role::ClearsError) || call.is(Role::ReadsError));
         // Work done with the handle has a status of its own.
-        let works = op.call().is_some_and(|call| {
-            call.args.len() > 1
-                && op.inputs().iter().any(|input| site.holder.is_some_and(|h| h.relate(input) != Relation::Apart))
-                || call.api.is_some()
-                || view.language == gpulint_ir::Language::C
-                    && call.name.starts_with("cu")
-                    && call.args.iter().all(|a| a.path() == site.holder.as_ref())
-        });
+        let on_handle =
+            op.inputs().iter().any(|input| site.holder.is_some_and(|holder| holder.relate(input) != Relation::Apart));
+        let asks = |name| {
+            view.language != Language::C
+                || naming::has_stem(name, &["err", "valid", "ok", "null", "fail", "succe", "check"])
+        };
+        let works =
+            op.call().is_some_and(|call| call.api.is_some() || on_handle && (call.args.len() > 1 || !asks(call.name)));
         first_call &= op.call().is_none();
         match op.dest().filter(|dest| dest.base != Base::Return) {
             Some(dest) if asks_runtime || reads && !works => {

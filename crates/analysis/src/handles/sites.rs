@@ -49,6 +49,7 @@ impl<'a> Engine<'a> {
         for (op, call) in view.calls().filter(|&(op, _)| view.unit_of(op) == unit) {
             let before = sites.len();
             match call.api {
+                Some(api) if api.is(Role::Fills) => sites.extend(lazy_site(view, op, call, closures)),
                 Some(api) => sites.extend(
                     api.acquires.iter().filter_map(|&(resource, at)| self.api_site(view, op, call, api, resource, at)),
                 ),
@@ -289,5 +290,21 @@ fn is_meant_to_fail(view: &View, site: &Site) -> bool {
         let on_outcome = op.inputs().iter().any(|input| outcomes.contains(input) || view.is_temporary(input));
         let negated = naming::has_word(call.name, &["ne", "false", "not"]);
         on_outcome && !negated && (call.args.iter().take(2).any(failure) || null && naming::has_word(call.name, &["true"]))
+    })
+}
+
+/// `entry.or_insert_with(|| create())`: the closure's result goes into the receiver.
+fn lazy_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closures: &Wrappers<'a>) -> Option<Site<'a>> {
+    let Val::Closure(unit) = call.args.first()? else { return None };
+    let made = closures.made.get(&(view.id, *unit))?.iter().find(|made| made.at.base == Base::Return)?;
+    let holder = Some(call.receiver?.any_element());
+    Some(Site {
+        op,
+        resource: made.resource,
+        holder,
+        origin: made.origin,
+        ambiguous: false,
+        replaces: true,
+        status: Vec::new(),
     })
 }

@@ -43,7 +43,9 @@ fn emptied(found: &Found, owner: Owner, upkeep: &Upkeep) -> Vec<Finding> {
             helps((id, call))
                 || id < op && engine.target(&view, call).functions().iter().any(|callee| releasers.contains(callee))
         });
-        let fills = upkeep.is_written_by(function) && !engine.is_clean_up(function);
+        // Emptying it after a failed acquisition loses nothing.
+        let acquires = view.calls().any(|(id, call)| id < op && call.api.is_some_and(|api| !api.acquires.is_empty()));
+        let fills = acquires || upkeep.is_written_by(function) && !engine.is_clean_up(function);
         if delegates || fills || view.function.kind == FunctionKind::Constructor || view.function.name == "operator=" {
             return None;
         }

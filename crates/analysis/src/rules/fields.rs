@@ -25,20 +25,11 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     for group in judged.chunk_by(|left, right| {
         left.0 == right.0 && left.1.pedantic == right.1.pedantic && left.1.rule.name == right.1.rule.name
     }) {
-        let mut all = group.iter().map(|(_, finding)| finding.clone());
-        if group.len() > MAX_ALIKE
-            && matches!(group[0].0.0, Scope::Record(_))
-            && group[0].1.rule.name == UNRELEASED_FIELD.name
-        {
-            findings.extend(all.next().map(|first| {
-                let message = format!("{}, and neither are {} more like it", first.message, group.len() - 1);
-                all.by_ref().take(MAX_ALIKE).fold(Finding { message, ..first }, |finding, other| {
-                    finding.with(other.span, format!("nor is `{}`", other.symbol))
-                })
-            }));
-        } else {
-            findings.extend(all);
-        }
+        let foldable = matches!(group[0].0.0, Scope::Record(_)) && group[0].1.rule.name == UNRELEASED_FIELD.name;
+        findings.extend(super::folded(
+            group.iter().map(|(_, finding)| finding.clone()).collect(),
+            if foldable { MAX_ALIKE } else { usize::MAX },
+        ));
     }
     findings
 }
@@ -132,7 +123,7 @@ fn unreleased<'a>(
     let evidence = !siblings.is_empty() || !holding.upkeep.touched_by.is_empty();
     let resource = found.resource(life);
     let bounded =
-        store.root.is_some() || instances.iter().any(|instance| instance.single) || resource.name.ends_with("context");
+        store.root.is_some() || instances.iter().any(|instance| instance.single) || is_per_device(found, holding);
     let known = matches!(store.owner.scope, Scope::Record(_));
     let symbol = if store.owner.name.starts_with(|first: char| first.is_ascii_digit()) {
         super::leaks::symbol(found, life)
@@ -217,4 +208,15 @@ fn thread_local<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Lif
         .help("lend handles from a shared pool and take them back at thread exit; destroy them there only if nothing can use them later")
         .within(found.engine, life.view.id)
         .costing(resource)
+}
+
+/// An object that makes a context, or is named for a device, usually lasts as long as the process.
+fn is_per_device(found: &Found, holding: &Holding) -> bool {
+    let Scope::Record(record) = holding.store.owner.scope else { return false };
+    let has_context = |other: &Holding| {
+        other.store.owner.scope == holding.store.owner.scope
+            && found.engine.models.resource(other.lives[0].site.resource).name.ends_with("context")
+    };
+    found.holdings.iter().any(has_context)
+        || crate::naming::words(&found.engine.program.record(record).name).last().is_some_and(|word| word == "device")
 }

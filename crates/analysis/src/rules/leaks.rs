@@ -96,7 +96,7 @@ fn lost<'a>(found: &Found<'_, 'a>, life: &Life<'a>, loss: Loss) -> Finding {
     // What a kernel makes goes when its grid does, and tests drop requests to see what the library does.
     let once = view.is_main() && view.unit_of(life.site.op) == 0 && !grows
         || found.engine.program.snippet(signature).contains("__global__")
-        || matches!(resource.kind, Kind::Request | Kind::Message) && view.function.is_test;
+        || matches!(resource.kind, Kind::Request | Kind::Message) && found.is_short_lived(view.id);
     finding
         .within(found.engine, view.id)
         .costing(resource)

@@ -72,9 +72,10 @@ fn forgotten<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, view: &View<'a>
         about.storage == Storage::Automatic && layers.into_iter().any(drops)
     };
     let moved_out = |name| {
+        let within = |value: &Val| value.path().is_some_and(|path| path.prefix(1) == field(name));
         let reads = |call: &crate::view::Call<'a>| {
-            matches!(call.name, "read" | "drop_in_place")
-                && call.args.iter().any(|value| value.path() == Some(&field(name)))
+            (matches!(call.name, "read" | "drop_in_place" | "as_ptr") || crate::naming::suggests_release(call.name))
+                && call.args.iter().any(within)
         };
         view.ops.iter().any(|op| op.dest() == Some(field(name)) || op.call().is_some_and(reads))
     };

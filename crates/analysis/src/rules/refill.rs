@@ -11,6 +11,7 @@ use crate::owners::Holding;
 use crate::path::{Base, Path};
 use crate::view::{Graph, OpId, Test, View};
 
+const MAX_ALIKE: usize = 2;
 const REPEATING: &[&str] = &[
     "resize",
     "realloc",
@@ -27,11 +28,15 @@ const REPEATING: &[&str] = &[
 ];
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    found.engine.each(
+    let mut findings = found.engine.each(
         &found.holdings,
         |holding| holding.store.function.file,
         |holding| holding.lives.iter().filter_map(|life| judge(found, holding, life)).collect(),
-    )
+    );
+    findings.sort_by_key(|finding| finding.span);
+    // A function that refills many fields has one mistake: it does not expect to run twice.
+    let alike = findings.chunk_by(|left, right| left.span.file == right.span.file && left.container == right.container);
+    alike.flat_map(|group| super::folded(group.to_vec(), MAX_ALIKE)).collect()
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) -> Option<Finding> {

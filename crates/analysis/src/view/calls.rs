@@ -199,7 +199,10 @@ impl<'a> Engine<'a> {
             return Target::Unknown;
         }
         // A pure virtual method, or a receiver whose type is a template parameter.
-        let mut namesakes = self.program.methods_named(name);
+        let mut namesakes = self.namesakes.get(name, || self.program.methods_named(name).into()).to_vec();
+        if record.is_none() && namesakes.len() > 8 * MAX_CANDIDATES {
+            return Target::Unknown;
+        }
         if let Some(base) = record {
             namesakes.retain(|&id| self.record_of_function(id).is_some_and(|own| self.lineage(own).contains(&base)));
         }
