@@ -9,11 +9,12 @@ use rustc_hash::FxHashMap;
 
 use crate::fate::{Fate, Want};
 use crate::flow::Ending;
+use crate::guards::Point;
 use crate::holders::Owner;
 use crate::lasting::Instance;
 use crate::memo::Memo;
 use crate::models::{Api, Models, Trigger};
-use crate::path::{Path, Val};
+use crate::path::{Path, Step, Val};
 use crate::view::View;
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Language::Rust];
@@ -27,11 +28,12 @@ pub(crate) struct Engine<'a> {
     pub(crate) lineages: Memo<RecordId, Arc<[RecordId]>>,
     pub(crate) members: Memo<RecordId, Arc<[FunctionId]>>,
     pub(crate) namesakes: Memo<Name, Arc<[FunctionId]>>,
+    pub(crate) callers: Memo<FunctionId, Option<Vec<Point<'a>>>>,
     pub(crate) inner_scopes: Memo<RecordId, &'a [Name]>,
     pub(crate) getters: Memo<FunctionId, Option<(Val, bool)>>,
     pub(crate) endings: Memo<(FunctionId, u8), Option<Ending>>,
     pub(crate) fates: Memo<(FunctionId, UnitId, Path, Want, u8), Arc<Fate<'a>>>,
-    pub(crate) released_owners: Memo<(Owner, bool, FunctionId, Want, u8), bool>,
+    pub(crate) released_owners: Memo<(Owner, Option<Step>, FunctionId, Want, u8), bool>,
     pub(crate) releasing_texts: Memo<FunctionId, bool>,
     pub(crate) instances: Memo<RecordId, Vec<Instance>>,
     failures: Mutex<Vec<(FileId, String)>>,
@@ -47,6 +49,7 @@ impl<'a> Engine<'a> {
             lineages: Memo::default(),
             members: Memo::default(),
             namesakes: Memo::default(),
+            callers: Memo::default(),
             inner_scopes: Memo::default(),
             getters: Memo::default(),
             endings: Memo::default(),

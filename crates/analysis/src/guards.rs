@@ -40,6 +40,10 @@ pub(crate) struct Racers<'a> {
 impl<'a> Engine<'a> {
     /// The calls of a function, and the calls that are given it as a value. `None` if its name is too common.
     pub(crate) fn callers(&self, id: FunctionId) -> Option<Vec<Point<'a>>> {
+        self.callers.get(id, || self.find_callers(id))
+    }
+
+    fn find_callers(&self, id: FunctionId) -> Option<Vec<Point<'a>>> {
         let function = self.program.function(id);
         let name = function.record.filter(|_| function.kind == FunctionKind::Constructor).unwrap_or(function.name);
         let language = self.program.language(id.file);

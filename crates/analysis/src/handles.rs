@@ -16,7 +16,7 @@ pub(crate) use sites::Site;
 use crate::engine::{Engine, LANGUAGES};
 use crate::fate::Release;
 use crate::holders::Store;
-use crate::models::{Kind, ResourceId, Role};
+use crate::models::{Kind, ResourceId};
 use crate::path::{Path, Val};
 use crate::view::View;
 
@@ -70,8 +70,10 @@ impl<'a> Engine<'a> {
             let tracked = |&(resource, _): &(ResourceId, _)| {
                 !matches!(self.models.resource(resource).kind, Kind::HostMemory | Kind::Untracked)
             };
-            // Code that waits for an event may have got it from a library with no model.
-            let mut functions = self.using(language, |api| api.acquires.iter().any(tracked) || api.is(Role::Waits));
+            let mut functions = self.using(language, |api| api.acquires.iter().any(tracked));
+            functions.extend(self.naming(language, &self.models.types_filled_by_libraries()));
+            functions.sort_unstable();
+            functions.dedup();
             for _ in 0..ROUNDS {
                 let found = self.each_function(&functions, |view| vec![(view.id, self.lives(view, &wrappers))]);
                 let mut changed: Vec<Name> = Vec::new();

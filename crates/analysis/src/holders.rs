@@ -48,12 +48,19 @@ impl Owner {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Store {
     pub(crate) owner: Owner,
-    /// The owner is an array or container of handles.
-    pub(crate) elements: bool,
+    /// Which element it is, when the owner is an array or container.
+    pub(crate) element: Option<Step>,
     /// The variable that it all hangs from, if that lives as long as a thread or the process.
     pub(crate) root: Option<Variable>,
     pub(crate) function: FunctionId,
     pub(crate) span: Span,
+}
+
+impl Store {
+    /// Where the handle is, given the path of the owner.
+    pub(crate) fn holder(&self, owner: Path) -> Path {
+        self.element.map_or(owner, |step| owner.then(step).many_if(step == Step::Element))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,7 +129,8 @@ impl<'a> Engine<'a> {
             && (!typed.indirect || typed.ty.array)
             && !self.type_is(typed, Role::SmartPointer);
         let plain = |record| self.lineage(record).iter().all(|&id| !self.program.record(id).has_destructor);
-        let vendor = self.models.is_vendor_call(&typed.ty.name) || typed.ty.name.starts_with("CU");
+        // A C library's parameter struct, whose definition is out of sight.
+        let vendor = self.models.is_vendor_call(&typed.ty.name) || typed.ty.name.len() > 1 && self.is_raw(typed);
         view.language != Language::Python
             && view.parameter(local).is_none()
             && !view.body.locals[local].ty.reference
@@ -204,8 +212,8 @@ impl<'a> Engine<'a> {
 
     pub(crate) fn store(&self, view: &View<'a>, path: &Path, span: Span) -> Option<Store> {
         let (owner, length) = self.owners(view, path).pop()?;
-        let elements = matches!(path.steps().get(length), Some(Step::Element | Step::Index(_)));
-        Some(Store { owner, elements, root: self.lasting_variable(view, path), function: view.id, span })
+        let element = path.steps().get(length).copied();
+        Some(Store { owner, element, root: self.lasting_variable(view, path), function: view.id, span })
     }
 
     /// The variable along a path that lives as long as a thread or the process.

@@ -115,6 +115,14 @@ impl Models {
         self.handle_types.get(name).copied()
     }
 
+    pub(crate) fn types_filled_by_libraries(&self) -> Vec<Name> {
+        self.handle_types
+            .iter()
+            .filter(|&(_, &id)| self.resource(id).filled_by_libraries)
+            .map(|(name, _)| Name::from(name))
+            .collect()
+    }
+
     /// The model of a function or type, by its `::`-joined path.
     pub(crate) fn find(&self, language: Language, path: &str) -> Option<&Api> {
         let (written, name) = path.rsplit_once("::").unwrap_or(("", path));
@@ -166,7 +174,14 @@ impl Models {
     }
 
     pub(crate) fn is_vendor_call(&self, path: &str) -> bool {
-        self.prefixes.iter().any(|prefix| has_prefix(path, prefix))
+        let name = path.rfind(':').map_or(path, |colon| &path[colon + 1..]);
+        self.prefixes.iter().any(|prefix| {
+            if prefix.ends_with(':') {
+                name.len() < path.len() && is_inside(path, prefix)
+            } else {
+                has_prefix(name, prefix)
+            }
+        })
     }
 
     pub(crate) fn error_slots(&self) -> impl Iterator<Item = &str> {
@@ -236,16 +251,18 @@ fn without_version(name: &str) -> &str {
     VERSIONS.iter().fold(name, |name, suffix| name.strip_suffix(suffix).unwrap_or(name))
 }
 
-/// `cu` starts `cuInit` and `sycl::` starts `cl::sycl::free`, but `cu` does not start `cut`.
-fn has_prefix(path: &str, prefix: &str) -> bool {
-    if prefix.ends_with("::") {
-        return path.match_indices(prefix).any(|(at, _)| at == 0 || path[..at].ends_with(':'));
-    }
-    let name = path.rsplit("::").next().unwrap_or(path);
-    let breaks = |next: char| {
-        next.is_ascii_uppercase() || next == '_' && prefix.len() > 2 && prefix != "cuda" && prefix != "hip"
-    };
-    name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(breaks))
+/// `cu` starts `cuInit`, but not `cut`. Projects name their own helpers `cuda_…` and `cl_…`, so those do not count.
+fn has_prefix(name: &str, prefix: &str) -> bool {
+    let snake = || prefix.len() > 2 && prefix != "cuda" && prefix != "hip";
+    name.strip_prefix(prefix)
+        .is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_uppercase() || next == '_' && snake()))
+}
+
+/// `cl::sycl::free` is inside `sycl::`.
+fn is_inside(path: &str, namespace: &str) -> bool {
+    let starts =
+        std::iter::once(0).chain(path.bytes().enumerate().filter(|&(_, byte)| byte == b':').map(|(at, _)| at + 1));
+    starts.into_iter().any(|start| path[start..].starts_with(namespace))
 }
 
 fn capitalised(name: &str) -> String {

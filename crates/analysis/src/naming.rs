@@ -24,7 +24,7 @@ pub(crate) fn has_word(name: &str, wanted: &[&str]) -> bool {
 
 pub(crate) fn has_stem(text: &str, stems: &[&str]) -> bool {
     let text = text.to_ascii_lowercase();
-    stems.iter().any(|stem| text.contains(stem))
+    stems.iter().any(|stem| text.len() >= stem.len() && text.contains(stem))
 }
 
 const RELEASING: &[&str] = &[

@@ -51,6 +51,8 @@ pub(crate) struct OwnerRelease<'a> {
     pub(crate) api: Option<&'a Api>,
     /// It is certainly this owner, and not a namesake or a copy.
     pub(crate) direct: bool,
+    /// It is a copy of the handle that is released, which may have been taken before the owner changed.
+    pub(crate) through_copy: bool,
     in_clean_up: bool,
 }
 
@@ -108,7 +110,12 @@ impl<'a> Engine<'a> {
                 let file = (store.owner.scope == Scope::Unknown).then_some(life.view.file());
                 let want = Want::from(self.models.resource(life.site.resource).kind);
                 groups
-                    .entry((store.owner, file, want == Want::Registration))
+                    .entry((
+                        store.owner,
+                        file,
+                        want == Want::Registration,
+                        store.element.filter(|&step| step != Step::Element),
+                    ))
                     .or_insert((*store, Vec::new()))
                     .1
                     .push(life);
@@ -145,7 +152,7 @@ impl<'a> Engine<'a> {
         let mut members = Vec::new();
         if let Scope::Record(record) = owner.scope {
             let field = Path::new(Base::This).then(Step::Field(owner.name));
-            let holder = if store.elements { field.any_element() } else { field };
+            let holder = store.holder(field);
             upkeep.destroyed = !self.destruction(record, holder, want).releases.is_empty();
             members.extend(self.members(record).iter());
         }
@@ -192,7 +199,7 @@ impl<'a> Engine<'a> {
         flows.sort_by_key(|(_, next)| next.owner);
         flows.dedup_by_key(|(_, next)| next.owner);
         for (function, next) in flows.into_iter().take(if hops == 0 { 0 } else { MAX_FLOWS }) {
-            let key = (next.owner, next.elements, next.function, want, hops);
+            let key = (next.owner, next.element, next.function, want, hops);
             let released = self.released_owners.get(key, || {
                 let moved = self.upkeep(&next, want, hops - 1);
                 moved.destroyed || moved.too_common || !moved.releases.is_empty()
@@ -214,16 +221,18 @@ impl<'a> Engine<'a> {
     }
 
     fn read_uses(&self, view: &View<'a>, store: &Store, want: Want, upkeep: &mut Upkeep<'a>, getters: &mut Vec<Name>) {
-        let all: Vec<usize> = (0..view.ops.len()).collect();
+        let all = std::cell::LazyCell::new(|| (0..view.ops.len()).collect::<Vec<_>>());
         let is_owner = |path: &Path| self.owner_in(view, path, &store.owner);
-        let mut touched = self.is_clean_up(view.id)
-            && view.tests.iter().flat_map(|test| test.paths()).any(|path| is_owner(&path).is_some());
+        let in_clean_up = self.is_clean_up(view.id);
+        let mut touched =
+            in_clean_up && view.tests.iter().flat_map(|test| test.paths()).any(|path| is_owner(&path).is_some());
         let (mut drops, mut saved) = (Vec::new(), false);
         let mut written = false;
         let mut returned = false;
         for (id, op) in view.ops_naming(store.owner.name).into_iter().map(|id| (id, &view.ops[id])) {
             if op.dest().is_some_and(|dest| {
-                is_owner(&dest).is_some_and(|(whole, _)| whole.relate(&dest) == Relation::Same || store.elements)
+                is_owner(&dest)
+                    .is_some_and(|(whole, _)| whole.relate(&dest) == Relation::Same || store.element.is_some())
             }) {
                 (touched, written) = (true, true);
                 match op.kind {
@@ -236,7 +245,7 @@ impl<'a> Engine<'a> {
                     OpKind::Copy { from: Val::Int(_) | Val::Unknown, .. }
                     | OpKind::Insert { value: Val::Int(_), .. } => {}
                     // The array itself, and not a handle in it.
-                    _ if store.elements && op.dest().is_some_and(|dest| !dest.is_element()) => {}
+                    _ if store.element.is_some() && op.dest().is_some_and(|dest| !dest.is_element()) => {}
                     _ => upkeep.writes.push((view.id, id)),
                 }
             }
@@ -248,10 +257,12 @@ impl<'a> Engine<'a> {
             }
             if matches!(&op.kind, OpKind::Evict(container) if is_owner(container).is_some()) {
                 touched = true;
-                drops.extend((store.elements && self.program.snippet(op.span).ends_with("clear()")).then_some(id));
+                drops.extend(
+                    (store.element.is_some() && self.program.snippet(op.span).ends_with("clear()")).then_some(id),
+                );
             }
             for (whole, certain) in op.inputs().iter().filter_map(is_owner) {
-                let holder = if store.elements { whole.any_element() } else { whole };
+                let holder = store.holder(whole);
                 let mut fate = self.op_fate(view, id, &holder, want, DEPTH);
                 for copy in
                     fate.copies.clone().into_iter().filter(|copy| self.standing(view, 0, copy, true) == Standing::Local)
@@ -270,7 +281,8 @@ impl<'a> Engine<'a> {
                     span: release.span,
                     api: release.api,
                     direct,
-                    in_clean_up: self.is_clean_up(view.id),
+                    through_copy: release.op != id,
+                    in_clean_up,
                 });
                 upkeep.releases.extend(releases);
                 for copy in &fate.copies {
@@ -283,7 +295,7 @@ impl<'a> Engine<'a> {
                 }
                 for next in fate.stores.into_iter().filter(|next| next.owner != store.owner) {
                     // A pool that takes handles back at clean-up has become their owner.
-                    fate.escapes |= self.is_clean_up(view.id);
+                    fate.escapes |= in_clean_up && next.element.is_some();
                     upkeep.flows.push((view.id, next));
                 }
                 if fate.escapes && !upkeep.escapes.contains(&view.id) {
@@ -297,7 +309,7 @@ impl<'a> Engine<'a> {
         } else if returned && !getters.contains(&view.function.name) {
             getters.push(view.function.name);
         }
-        if touched && self.is_clean_up(view.id) {
+        if touched && in_clean_up {
             upkeep.touched_by.push(view.id);
         }
     }

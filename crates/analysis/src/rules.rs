@@ -1,5 +1,6 @@
 //! The rules. Each words what the analyses found, and decides what is worth showing unasked.
 
+mod assigned;
 mod cache;
 mod copyable;
 mod dropped;
@@ -78,6 +79,7 @@ pub(crate) fn run(found: &Found) -> Vec<Finding> {
         leaks::check,
         dropped::check,
         refill::check,
+        assigned::check,
         outlives::check,
         release_at_exit::check,
         copyable::check,

@@ -268,7 +268,9 @@ impl<'a> Engine<'a> {
         let indirect =
             (matches!(call.written.callee, Callee::Value(_)) || member) && deletes || site.is_wrapped_and_returned();
         let inside_object = given.steps.iter().any(|step| matches!(step, Step::Field(_)));
-        let out_parameter = given.address && given.steps == [Step::Element];
+        // `1, &event` is a list of one.
+        let listed = given.argument.is_some_and(|position| position > 0 && call.args[position - 1] == Val::Int(1));
+        let out_parameter = given.address && given.steps == [Step::Element] && !listed;
         if constructs || indirect || inside_object || out_parameter || naming::suggests_keeping(call.name) {
             return Fate::escaped();
         }
@@ -299,7 +301,7 @@ impl<'a> Engine<'a> {
             // Nothing frees through a pointer to const, and asking would mean reading every kernel launcher.
             if param.ty.constant
                 && param.ty.pointers == 1
-                && given.is_handle()
+                && (given.is_handle() || self.models.handle_type(param.ty.base_name()).is_some())
                 && !constructs
                 && !naming::suggests_release(call.name)
             {

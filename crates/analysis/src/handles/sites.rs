@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::facts::Facts;
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 use crate::naming;
-use crate::path::{Base, Path, Relation, Step, Val};
+use crate::path::{Base, Path, Step, Val};
 use crate::view::{Call, OpId, OpKind, Target, Test, View};
 
 #[derive(Clone, Debug)]
@@ -232,30 +232,32 @@ impl<'a> Engine<'a> {
         call.dest.map(|dest| (dest, made.success.unwrap_or(usual))).into_iter().collect()
     }
 
-    /// A library built on a modelled one hands out a handle through its last argument.
+    /// A library built on a modelled one hands out a handle through a pointer to an empty variable, which the
+    /// function goes on to wait for.
     fn library_site(&self, view: &View<'a>, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
-        let Some(Val::Address(holder)) = call.args.last() else { return None };
-        let local = holder.as_local().filter(|&local| view.parameter(local).is_none())?;
-        let ty = &view.body.locals[local].ty;
-        let resource =
-            self.models.handle_type(ty.base_name()).filter(|&id| self.models.resource(id).filled_by_libraries)?;
-        let null = |instr: &&gpulint_ir::Instr| matches!(instr.kind, InstrKind::Assign(_, Value::Use(Operand::Int(0))));
-        let mentions =
-            |other: &crate::view::Op| other.inputs().iter().any(|input| holder.relate(input) != Relation::Apart);
-        let first = !view.ops[..op].iter().any(mentions) && view.definitions[local].iter().all(null);
-        let awaited = view.ops[op + 1..]
-            .iter()
-            .any(|other| other.call().is_some_and(|call| call.is(Role::Waits)) && mentions(other));
+        let filled = |argument: &Val| {
+            let Val::Address(holder) = argument else { return None };
+            let local = holder.as_local().filter(|&local| view.parameter(local).is_none())?;
+            let ty = &view.body.locals[local].ty;
+            let resource =
+                self.models.handle_type(ty.base_name()).filter(|&id| self.models.resource(id).filled_by_libraries)?;
+            let null =
+                |instr: &&gpulint_ir::Instr| matches!(instr.kind, InstrKind::Assign(_, Value::Use(Operand::Int(0))));
+            let users: Vec<OpId> = view
+                .ops_on(holder.base)
+                .into_iter()
+                .filter(|&other| view.ops[other].inputs().contains(holder))
+                .collect();
+            let waits = |&other: &OpId| {
+                let listed = |call: &Call| call.args.windows(2).any(|pair| pair == [Val::Int(1), *argument]);
+                view.ops[other].call().is_some_and(listed)
+            };
+            let first = users.first() == Some(&op) && !waits(&op) && view.definitions[local].iter().all(null);
+            (first && ty.pointers == 0 && users.iter().any(waits)).then_some((resource, *holder))
+        };
+        let (resource, holder) = call.args.iter().find_map(filled)?;
         let status = call.dest.map(|dest| (dest, Val::Int(0))).into_iter().collect();
-        (first && awaited && ty.pointers == 0).then(|| Site {
-            op,
-            resource,
-            holder: Some(*holder),
-            origin: call.name,
-            ambiguous: false,
-            replaces: false,
-            status,
-        })
+        Some(Site { op, resource, holder: Some(holder), origin: call.name, ambiguous: false, replaces: false, status })
     }
 }
 

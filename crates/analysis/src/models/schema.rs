@@ -137,7 +137,7 @@ pub(crate) enum Role {
     Borrows,
     Takes,
     Retains,
-    Waits,
+
     ReleasesAll,
     TrueForHandle,
     FalseForHandle,

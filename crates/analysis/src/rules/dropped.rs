@@ -20,8 +20,13 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         |releaser| releaser.record.file,
         |releaser| {
             let owner = Owner { scope: Scope::Record(releaser.record), name: releaser.field };
-            let store =
-                Store { owner, elements: true, root: None, function: releaser.destructor, span: releaser.release.span };
+            let store = Store {
+                owner,
+                element: Some(crate::path::Step::Element),
+                root: None,
+                function: releaser.destructor,
+                span: releaser.release.span,
+            };
             if releaser.elements { emptied(found, owner, &engine.upkeep(&store, Want::Memory, 0)) } else { Vec::new() }
         },
     ));

@@ -6,7 +6,7 @@ use super::{Found, THREAD_LOCAL_HANDLE, UNRELEASED_FIELD, UNRELEASED_HANDLE, des
 use crate::finding::Finding;
 use crate::handles::Life;
 use crate::holders::{Scope, Variable};
-use crate::owners::Holding;
+use crate::owners::{Holding, OwnerRelease};
 
 /// With more fields of one kind missed than this, it is one decision and gets one finding.
 const MAX_ALIKE: usize = 6;
@@ -36,7 +36,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
 
 fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
     let (engine, store) = (found.engine, holding.store);
-    if holding.is_released() || holding.upkeep.too_common {
+    if holding.is_released() && !is_left_to_chance(found, holding) || holding.upkeep.too_common {
         return Vec::new();
     }
     // A handle left with several owners needs only one of them to release it, and is told under the first.
@@ -179,6 +179,8 @@ fn sibling_clean_ups<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Ve
         functions.dedup();
         releases.extend(functions.into_iter().map(|function| (function, other.store.function == store.function)));
     }
+    let own = found.releasers.iter().filter(|releaser| store.owner.scope == Scope::Record(releaser.record));
+    releases.extend(own.map(|releaser| (releaser.destructor, false)));
     releases.sort_by_key(|&(function, _)| (!found.engine.is_clean_up(function), function));
     let counts = |group: &&[(FunctionId, bool)]| {
         let function = group[0].0;
@@ -219,4 +221,28 @@ fn is_per_device(found: &Found, holding: &Holding) -> bool {
     };
     found.holdings.iter().any(has_context)
         || crate::naming::words(&found.engine.program.record(record).name).last().is_some_and(|word| word == "device")
+}
+
+/// The destructor releases the record's other handles, and this one is released only by methods that nobody need call.
+fn is_left_to_chance(found: &Found, holding: &Holding) -> bool {
+    let (engine, store) = (found.engine, holding.store);
+    let Some(releaser) = found.releasers.iter().find(|releaser| store.owner.scope == Scope::Record(releaser.record))
+    else {
+        return false;
+    };
+    let members = engine.members(releaser.record);
+    let destructor = engine.view(releaser.destructor);
+    let optional = |release: &OwnerRelease| {
+        let name = engine.program.function(release.function).name;
+        let refills = |other: &Holding| {
+            other.store.owner.scope == store.owner.scope
+                && other.lives.iter().any(|life| life.view.id == release.function)
+        };
+        members.contains(&release.function)
+            && release.function != releaser.destructor
+            && !destructor.calls().any(|(_, call)| name == call.name)
+            && (found.holdings.iter().any(refills)
+                || engine.is_clean_up(release.function) && !is_general_clean_up(&name))
+    };
+    !holding.upkeep.destroyed && releaser.field != store.owner.name && holding.final_releases().all(optional)
 }

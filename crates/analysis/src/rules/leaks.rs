@@ -9,12 +9,25 @@ use crate::finding::Finding;
 use crate::handles::{Cause, Life, Loss};
 use crate::models::Kind;
 
+/// With more handles than this lost to failures, a function needs one new way to clean up and gets one finding.
+const MAX_ALIKE: usize = 4;
+
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    found.engine.each(
+    let mut findings = found.engine.each(
         found.lives,
         |life| life.view.file(),
-        |life| life.loss.map(|loss| lost(found, life, loss)).or_else(|| unprotected(found, life)).into_iter().collect(),
-    )
+        |life| {
+            let finding = life.loss.map(|loss| lost(found, life, loss)).or_else(|| unprotected(found, life));
+            let on_failure = life.loss.is_some_and(|loss| loss.cause == Cause::FailureExit);
+            finding.map(|finding| (on_failure.then_some(life.view.id), finding)).into_iter().collect()
+        },
+    );
+    findings.sort_by_key(|(failing, finding)| (*failing, finding.span));
+    let fold = |group: &[(Option<_>, Finding)]| {
+        let limit = if group[0].0.is_some() && !group[0].1.pedantic { MAX_ALIKE } else { usize::MAX };
+        super::folded(group.iter().map(|(_, finding)| finding.clone()).collect(), limit)
+    };
+    findings.chunk_by(|left, right| left.0 == right.0).flat_map(fold).collect()
 }
 
 /// The variable that the handle goes into, past any temporaries.

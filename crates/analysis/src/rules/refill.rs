@@ -1,6 +1,6 @@
 //! `overwritten-handle` across calls: a function that can run again fills a field without releasing it first.
 
-use gpulint_ir::{Comparison, End, FunctionId, FunctionKind, InstrKind};
+use gpulint_ir::{BlockId, Comparison, End, FunctionId, FunctionKind, InstrKind, Span};
 
 use super::{Found, OVERWRITTEN_HANDLE, described};
 use crate::finding::Finding;
@@ -8,8 +8,8 @@ use crate::guards::Point;
 use crate::handles::Life;
 use crate::naming;
 use crate::owners::Holding;
-use crate::path::{Base, Path};
-use crate::view::{Graph, OpId, Test, View};
+use crate::path::{Base, Path, Val};
+use crate::view::{Graph, Op, OpId, Test, View};
 
 const MAX_ALIKE: usize = 2;
 const REPEATING: &[&str] = &[
@@ -46,27 +46,26 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
     if once
         || field.many
         || life.site.replaces
-        || holding.store.elements
+        || holding.store.element.is_some()
         || engine.is_guarded_once(view, op)
         || is_new_object(view, &field)
     {
         return None;
     }
     engine.owner_in(view, &field, &holding.store.owner)?;
-    if is_seen_before(found, holding, view, life.site.op.max(op), life.site.op) {
-        return None;
-    }
     let conditions = conditions(view, op);
     let lasting = |path: &Path| path.base_local().is_none() || path.last_field().is_some();
-    let assigned = |path: &Path| lasting(path) && view.ops.iter().any(|op| op.dest() == Some(*path));
-    let grows = conditions.iter().any(|test| {
-        matches!(test, Test::Compare(comparison, ..) if !matches!(comparison, Comparison::Equal | Comparison::NotEqual))
-            && test.paths().any(|path| assigned(&path))
+    let assigned_after = |condition: &Condition, path: &Path| {
+        let later = |op: &Op| view.graph.rank[op.block] > view.graph.rank[condition.block];
+        lasting(path) && view.ops.iter().any(|op| op.dest() == Some(*path) && later(op))
+    };
+    let orders = |test: &Test| matches!(test, Test::Compare(comparison, ..) if !matches!(comparison, Comparison::Equal | Comparison::NotEqual));
+    let grows = conditions.iter().any(|it| orders(&it.test) && it.test.paths().any(|path| assigned_after(it, &path)));
+    let first_time = conditions.iter().any(|it| {
+        it.means_equal() && it.test.paths().any(|path| assigned_after(it, &path) || holds_handle(found, view, &path))
     });
-    let first_time = conditions.iter().any(|test| {
-        matches!(test, Test::Compare(Comparison::Equal | Comparison::NotEqual, ..))
-            && test.paths().any(|path| assigned(&path) || holds_handle(found, view, &path))
-    });
+    let is_owner = |path: Path| engine.owner_in(view, &path, &holding.store.owner).is_some();
+    let live = conditions.iter().find(|it| it.means_not_null() && it.test.paths().any(is_owner));
     let neighbour = found.holdings.iter().filter(|other| other.store.owner != holding.store.owner).find_map(|other| {
         let own = other.lives.iter().find(|other| other.view.id == view.id)?;
         let before = |release: &&crate::owners::OwnerRelease| {
@@ -89,6 +88,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
     let named = naming::has_word(&view.function.name, REPEATING)
         || field.base_local().is_none() && naming::has_word(&view.function.name, &["update"]);
     let (evidence, why) = match neighbour {
+        _ if live.is_some() => (live?.span, "it is known to be live here"),
         Some(span) if !first_time || grows => (span, "its neighbour is released first here"),
         _ if first_time => return None,
         _ if grows => (found.name_span(view.id), "this runs again whenever more room is needed"),
@@ -97,6 +97,9 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
         }
         _ => (repeating_caller(found, holding, view.id, 2)?.span(), "called again from here"),
     };
+    if is_seen_before(found, holding, view, life.site.op.max(op), life.site.op) {
+        return None;
+    }
     let (resource, symbol) = (found.resource(life), holding.store.owner.name);
     let message = format!("{} is overwritten when `{}` runs again", described(resource, &symbol), view.function.name);
     let finding = Finding::new(&OVERWRITTEN_HANDLE, view.ops[life.site.op].span, &symbol, message)
@@ -123,15 +126,36 @@ fn is_new_object(view: &View, field: &Path) -> bool {
     field.base == Base::Return || field.base_local().is_some_and(|local| view.parameter(local).is_none() && made(local))
 }
 
-/// The tests that decide whether an operation runs.
-fn conditions(view: &View, op: OpId) -> Vec<Test> {
+/// A test that decides whether an operation runs.
+struct Condition {
+    test: Test,
+    /// The outcome that leads to the operation.
+    outcome: bool,
+    block: BlockId,
+    span: Span,
+}
+
+impl Condition {
+    fn means_equal(&self) -> bool {
+        matches!(self.test, Test::Compare(comparison @ (Comparison::Equal | Comparison::NotEqual), ..) if (comparison == Comparison::Equal) == self.outcome)
+    }
+
+    fn means_not_null(&self) -> bool {
+        matches!(self.test, Test::Compare(Comparison::Equal | Comparison::NotEqual, _, Val::Int(0)))
+            && !self.means_equal()
+    }
+}
+
+fn conditions(view: &View, op: OpId) -> Vec<Condition> {
     let goal = view.ops[op].block;
     let leads = view.graph.towards(vec![goal], |_| false);
-    let decides = |&&block: &&usize| match view.body.blocks[block].end {
-        End::Branch { then, otherwise, .. } => block != goal && leads[then] != leads[otherwise],
-        _ => false,
+    let decides = |&block: &BlockId| match view.body.blocks[block].end {
+        End::Branch { then, otherwise, span, .. } if block != goal && leads[then] != leads[otherwise] => {
+            Some(Condition { test: view.tests[block], outcome: leads[then], block, span })
+        }
+        _ => None,
     };
-    view.graph.order.iter().filter(decides).map(|&block| view.tests[block]).collect()
+    view.graph.order.iter().filter_map(decides).collect()
 }
 
 /// Whether the function tests, releases, resets or saves the owner before `op`, itself or through a call.
@@ -140,18 +164,17 @@ fn is_seen_before<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &V
     let is_owner = |path: &Path| engine.owner_in(view, path, &holding.store.owner).is_some();
     let acquires = |id: OpId| holding.lives.iter().any(|life| life.view.id == view.id && life.site.op == id);
     let rank = view.graph.rank[view.ops[op].block];
-    let released = holding
-        .upkeep
-        .releases
-        .iter()
-        .any(|release| release.function == view.id && release.span.start < view.ops[op].span.start);
-    // A null test that once stood before a release is no guard, if both of its sides lead here.
-    let guarded = conditions(view, op).iter().any(|test| test.paths().any(|path| is_owner(&path)));
+    let released = holding.upkeep.releases.iter().any(|release| {
+        release.function == view.id && (release.span.start < view.ops[op].span.start || release.through_copy)
+    });
+    let guarded =
+        conditions(view, op).iter().any(|it| !it.means_not_null() && it.test.paths().any(|path| is_owner(&path)));
     released
         || guarded
         || rank == usize::MAX
         || (0..op).filter(|&id| id != site && !acquires(id)).any(|id| {
-            let saves = view.ops[id].call().is_none() && view.ops[id].inputs().iter().any(is_owner);
+            let kept = view.ops[id].dest().is_some_and(|dest| dest.as_local().is_none());
+            let saves = kept && view.ops[id].call().is_none() && view.ops[id].inputs().iter().any(is_owner);
             saves
                 || view.ops[id]
                     .call()
@@ -187,9 +210,11 @@ fn repeating_caller<'a>(
     depth: u8,
 ) -> Option<Point<'a>> {
     let callers = found.engine.callers(function)?;
+    let repeats = |name: &str| naming::has_word(name, REPEATING) || is_setter(name);
     let unguarded = |caller: &&Point<'a>| {
-        let flagged = conditions(&caller.view, caller.op).iter().any(|test| {
-            test.paths()
+        let flagged = conditions(&caller.view, caller.op).iter().any(|it| {
+            it.test
+                .paths()
                 .any(|path| caller.view.ops.iter().any(|op| op.dest() == Some(path) && path.base_local().is_none()))
         });
         !flagged && !is_seen_before(found, holding, &caller.view, caller.op, caller.op)
@@ -203,17 +228,22 @@ fn repeating_caller<'a>(
             && !found.is_short_lived(caller.view.id)
             && found.engine.callers(caller.view.id).is_some_and(|users| users.iter().all(outside))
     };
-    callers.iter().filter(unguarded).find_map(|caller| {
-        if naming::has_word(&caller.view.function.name, REPEATING)
-            || is_setter(&caller.view.function.name) && is_entry(caller)
-        {
-            return Some(caller.clone());
-        }
-        let forwards = caller.view.function.kind != FunctionKind::Constructor
-            && depth > 1
-            && callers.iter().filter(|other| !found.is_short_lived(other.view.id)).count() == 1;
-        forwards.then(|| repeating_caller(found, holding, caller.view.id, depth - 1)).flatten()
-    })
+    let found_here =
+        callers.iter().filter(|caller| depth > 1 || repeats(&caller.view.function.name)).filter_map(|caller| {
+            if naming::has_word(&caller.view.function.name, REPEATING)
+                || is_setter(&caller.view.function.name) && is_entry(caller)
+            {
+                return Some((caller, caller.clone()));
+            }
+            let forwards = caller.view.function.kind != FunctionKind::Constructor
+                && depth > 1
+                && callers.iter().filter(|other| !found.is_short_lived(other.view.id)).count() == 1;
+            forwards
+                .then(|| repeating_caller(found, holding, caller.view.id, depth - 1))
+                .flatten()
+                .map(|again| (caller, again))
+        });
+    found_here.into_iter().find(|(caller, _)| unguarded(caller)).map(|(_, again)| again)
 }
 
 fn is_setter(name: &str) -> bool {
