@@ -47,7 +47,8 @@ enum Outcome {
 impl Files {
     pub(crate) fn read(workspace: &Workspace) -> Files {
         let calls = workspace.config.models.lifetime_calls();
-        let reader = Reader { workspace, calls: calls.iter().map(Name::as_str).collect() };
+        let languages = workspace.targets().map(|(_, disk)| language_of(disk).filter(|_| !disk.is_dir())).collect();
+        let reader = Reader { workspace, calls: calls.iter().map(Name::as_str).collect(), languages };
         let mut files = Files::default();
         files.add(reader.folder(&workspace.root));
         // Naming a path overrides git's ignores. It does not override `exclude`, since pre-commit names every file.
@@ -91,6 +92,8 @@ struct Reader<'a> {
     workspace: &'a Workspace,
     /// The calls that acquire and release.
     calls: HashSet<&'static str>,
+    /// If only source files were named, their languages. Names never resolve across languages, so no other can matter.
+    languages: Option<HashSet<Language>>,
 }
 
 impl Reader<'_> {
@@ -128,6 +131,9 @@ impl Reader<'_> {
     fn file(&self, disk: &Path) -> Option<Outcome> {
         let path = || paths::relative(disk, &self.workspace.root);
         if let Some(language) = language_of(disk) {
+            if self.languages.as_ref().is_some_and(|languages| !languages.contains(&language)) {
+                return None;
+            }
             return Some(match read_bytes(disk).and_then(source_text) {
                 Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }),
                 Err(reason) => Outcome::Skipped { path: path(), reason },

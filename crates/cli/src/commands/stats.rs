@@ -10,7 +10,7 @@ use crate::report::Report;
 use crate::run::Run;
 use crate::workspace::Workspace;
 
-/// These cover whole projects, whichever of their paths were named.
+/// These cover all that was read, which is more than the paths that were named.
 #[derive(Default)]
 pub(super) struct Totals {
     files: BTreeMap<Language, usize>,
