@@ -296,6 +296,14 @@ impl Facts {
             OpKind::Drop(local) => self.forget_local(terms, *local),
             OpKind::Unknown(places) => places.iter().for_each(|place| self.forget(terms, place)),
             OpKind::Call(call) => {
+                let succeeded = matches!(call.args[..], [status] if call.api.is_none() && self.is_zero(terms, status) == Some(true));
+                if let Some((dest, answer)) = call
+                    .dest
+                    .filter(|_| succeeded)
+                    .and_then(|dest| Some((dest, naming::answer_for_success(call.name)?)))
+                {
+                    return self.set(terms, dest, Val::Int(answer.into()));
+                }
                 for argument in &call.args {
                     match argument {
                         Val::Address(path) => self.forget(terms, path),

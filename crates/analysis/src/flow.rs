@@ -61,7 +61,11 @@ impl<'a> Engine<'a> {
         let function = self.program.function(id);
         // Even where it throws, nobody is meant to carry on after it.
         let fatal = naming::has_word(&function.name, &["fatal", "panic", "die"])
-            || naming::words(&function.name).last().is_some_and(|word| word == "abort") && function.never_returns;
+            || naming::words(&function.name).last().is_some_and(|word| word == "abort")
+                && function
+                    .params
+                    .iter()
+                    .all(|param| param.ty.pointers == 0 && !param.ty.reference || param.ty.base_name() == "char");
         if fatal && function.kind == FunctionKind::Free && function.returns.base_name() != "bool" {
             return Some(Ending::Halts);
         }

@@ -54,6 +54,8 @@ pub(crate) struct Made<'a> {
     success: Option<Val>,
     /// It looks at or releases what was there before.
     replaces: bool,
+    /// It may as well give something else.
+    ambiguous: bool,
 }
 
 #[derive(Default)]

@@ -91,6 +91,18 @@ pub(crate) fn is_success(constant: &str) -> bool {
     ["Success", "SUCCESS", "_success", "_OK"].iter().any(|ending| constant.ends_with(ending))
 }
 
+/// What a predicate of this name says of a status that means success.
+pub(crate) fn answer_for_success(predicate: &str) -> Option<bool> {
+    let words = words(predicate);
+    let asks = words.len() == 1 || words.iter().any(|word| matches!(word.as_str(), "is" | "has"));
+    match words.last()?.as_str() {
+        "success" | "succeeded" | "successful" | "ok" => Some(true),
+        "failed" => Some(false),
+        "failure" | "error" if asks && words.len() > 1 => Some(false),
+        _ => None,
+    }
+}
+
 pub(crate) fn is_failure(constant: &str) -> bool {
     has_stem(constant, &["err", "fail", "invalid", "out_of", "inprogress"])
 }

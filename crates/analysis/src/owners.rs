@@ -49,7 +49,9 @@ pub(crate) struct OwnerRelease<'a> {
     pub(crate) function: FunctionId,
     pub(crate) span: Span,
     pub(crate) api: Option<&'a Api>,
-    /// It is certainly this owner, and not a namesake or a copy.
+    /// The types show that it is this owner, and not a namesake.
+    pub(crate) certain: bool,
+    /// They do, or it is in the file that fills the owner.
     pub(crate) direct: bool,
     /// It is a copy of the handle that is released, which may have been taken before the owner changed.
     pub(crate) through_copy: bool,
@@ -280,6 +282,7 @@ impl<'a> Engine<'a> {
                     function: view.id,
                     span: release.span,
                     api: release.api,
+                    certain,
                     direct,
                     through_copy: release.op != id,
                     in_clean_up,

@@ -65,7 +65,10 @@ impl<'a> Engine<'a> {
     }
 
     fn type_model(&self, typed: Typed<'a>) -> Option<&'a Api> {
-        self.model(typed.file, typed.ty.name)
+        let bare = typed.ty.args.is_empty()
+            && !typed.ty.name.contains(':')
+            && self.program.language(typed.file) == Language::C;
+        self.model(typed.file, typed.ty.name).filter(|api| !(bare && api.is(Role::Container)))
     }
 
     pub(crate) fn type_is(&self, typed: Typed<'a>, role: Role) -> bool {

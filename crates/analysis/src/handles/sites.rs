@@ -1,6 +1,6 @@
 //! The calls in a function that acquire, and what holds when they succeed.
 
-use gpulint_ir::{Callee, Comparison, InstrKind, Language, Operand, UnitId, Value};
+use gpulint_ir::{Callee, Comparison, End, InstrKind, Language, Operand, UnitId, Value};
 
 use super::{Made, Wrappers};
 use crate::engine::Engine;
@@ -62,7 +62,8 @@ impl<'a> Engine<'a> {
                 sites.extend(self.library_site(view, op, call).or_else(|| filled_site(view, op, call, closures)));
             }
         }
-        sites.retain(|site| !is_meant_to_fail(view, site));
+        let in_test = view.function.is_test || naming::is_short_lived_code(self.program.path(view.file()));
+        sites.retain(|site| !(is_meant_to_fail(view, site) || in_test && branches_on_failure(view, site)));
         sites
     }
 
@@ -102,7 +103,7 @@ impl<'a> Engine<'a> {
                     status.extend(call.dest.map(|dest| (dest, Val::Int(0))));
                 }
                 let argument = call.args.get(position)?;
-                let mut holder = argument.at(&[Step::Element])?;
+                let mut holder = self.written_through(view, argument, &[Step::Element])?;
                 // `streams + i`, or an array that is filled whole.
                 holder.many |=
                     matches!(argument, Val::Path(_)) && view.parameter(holder.base_local().unwrap_or(0)).is_none();
@@ -123,6 +124,16 @@ impl<'a> Engine<'a> {
             );
         }
         Some(Site { op, resource, holder, origin: &api.name, ambiguous: false, replaces: false, status })
+    }
+
+    /// The place that a callee fills. A pointer loaded from a field or a table may point anywhere.
+    fn written_through(&self, view: &View<'a>, argument: &Val, steps: &[Step]) -> Option<Path> {
+        let loaded = |pointer: &Path| {
+            let holds_them = |typed| self.unalias(typed).ty.array || self.type_is(typed, Role::Container);
+            !pointer.is_bare() && (pointer.is_element() || !self.type_of(view, pointer).is_some_and(holds_them))
+        };
+        let anywhere = matches!(argument, Val::Path(pointer) if steps.first() == Some(&Step::Element) && view.language == Language::C && loaded(pointer));
+        argument.at(steps).filter(|_| !anywhere)
     }
 
     /// A ctypes value, made empty to be filled.
@@ -172,7 +183,11 @@ impl<'a> Engine<'a> {
                             .iter()
                             .position(|&other| other == param)
                             .and_then(|position| call.args.get(position));
-                        let Some(holder) = argument.and_then(|argument| argument.at(made.at.steps())) else { continue };
+                        let Some(holder) =
+                            argument.and_then(|argument| self.written_through(view, argument, made.at.steps()))
+                        else {
+                            continue;
+                        };
                         Some(holder)
                     }
                     _ => call.dest.map(|dest| dest.join(made.at.steps())),
@@ -183,8 +198,9 @@ impl<'a> Engine<'a> {
                         self.models.resource(twin.resource).name != self.models.resource(made.resource).name;
                     continue;
                 }
-                let ambiguous =
-                    callees.iter().any(|other| made_by(other).is_empty()) || self.allocates_on_host(callee.0);
+                let ambiguous = made.ambiguous
+                    || callees.iter().any(|other| made_by(other).is_empty())
+                    || self.allocates_on_host(callee.0);
                 let status = self.wrapper_status(view, call, callee.0, made);
                 sites.push(Site {
                     op,
@@ -309,4 +325,45 @@ fn lazy_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closures: &Wrappers
         replaces: true,
         status: Vec::new(),
     })
+}
+
+/// A test whose first look at the status wants one particular error, or complains of success.
+fn branches_on_failure(view: &View, site: &Site) -> bool {
+    const NEARBY: usize = 6;
+    let is_status = |value: &Val| site.status.iter().any(|&(status, _)| *value == Val::Path(status));
+    let copied = |value: &Val| {
+        view.ops
+            .iter()
+            .skip(site.op)
+            .take(NEARBY)
+            .any(|op| matches!(op.kind, OpKind::Copy { to, from } if *value == Val::Path(to) && is_status(&from)))
+    };
+    let ahead = view.graph.order.iter().skip(view.graph.rank[view.ops[site.op].block]).take(NEARBY);
+    let verdict = |&block: &usize| match (view.tests[block], &view.body.blocks[block].end) {
+        (Test::Compare(comparison, left, right), &End::Branch { then, otherwise, .. })
+            if [left, right].iter().any(|side| is_status(side) || copied(side)) =>
+        {
+            let (equal, unequal) = if comparison == Comparison::Equal { (then, otherwise) } else { (otherwise, then) };
+            let complains = |side: usize| {
+                let first = std::iter::successors(Some(side), |&at| {
+                    if let End::Goto(next) = view.body.blocks[at].end { Some(next) } else { None }
+                });
+                let own = first.take(3).take_while(|&at| view.graph.predecessors[at].len() == 1);
+                let mut calls = own.flat_map(|at| &view.ops[view.ranges[at].clone()]).filter_map(|op| op.call());
+                calls.any(|call| naming::has_stem(call.name, &["err", "fail", "printf"]))
+            };
+            let particular = [left, right].iter().any(|side| matches!(side, Val::Constant(_)));
+            Some(if particular {
+                !complains(equal) && complains(unequal)
+            } else {
+                equal == then && complains(equal) && !complains(unequal) && is_dead_end(view, equal)
+            })
+        }
+        _ => None,
+    };
+    ahead.into_iter().find_map(verdict).unwrap_or(false)
+}
+
+fn is_dead_end(view: &View, block: usize) -> bool {
+    matches!(view.body.blocks[block].end, End::Return { written: true, .. } | End::Jump(..))
 }

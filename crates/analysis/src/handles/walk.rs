@@ -73,8 +73,9 @@ impl<'a> Engine<'a> {
             loops,
         };
         let Some(holder) = site.holder else {
+            // Mapping a buffer that lives in host memory gives back a pointer that the program already has.
             walker.life.loss = Some(super::Loss::discarded(view.ops[site.op].span));
-            return Some(walker.life);
+            return (!self.models.resource(site.resource).name.ends_with("mapping")).then_some(walker.life);
         };
         if kind == Kind::Registration && !walker.is_registered_for_good(&holder) {
             return None;
@@ -261,6 +262,24 @@ impl<'a> Walker<'_, 'a> {
         fate.copies.into_iter().all(|copy| self.hold(held, copy, op))
     }
 
+    /// Whether other paths hand the caller what a call that is no acquisition gave.
+    fn has_other_sources(&self, held: &Held) -> bool {
+        let view = self.view;
+        let is_holder = |path: &Path| held.holders.iter().any(|(holder, _)| holder == path);
+        let returned = |path: &Path| {
+            view.ops.iter().any(|op| {
+                op.dest().is_some_and(|to| to.base == Base::Return && is_holder(&to)) && op.inputs().contains(path)
+            })
+        };
+        let allocates = |(op, call): (OpId, &crate::view::Call)| {
+            let fills = call.args.iter().any(|value| matches!(value, Val::Address(path) if is_holder(path)));
+            (call.dest.is_some_and(|dest| is_holder(&dest) || returned(&dest))
+                || fills && crate::naming::has_stem(call.name, &["alloc", "align"]))
+                && self.sites.iter().all(|site| site.op != op)
+        };
+        view.calls().any(allocates)
+    }
+
     fn replaces(&self, holder: &Path) -> bool {
         let view = self.view;
         let touches = |path: &Path| holder.relate(path) == Relation::Same;
@@ -308,7 +327,9 @@ impl<'a> Tracker for Walker<'_, 'a> {
         if !walk.state.holders.iter().any(|(path, _)| view.may_touch(id, path.base)) {
             return true;
         }
-        let acquired = self.sites.iter().filter(|site| site.op == id).find_map(|site| {
+        let writes =
+            |site: &&Site| site.op == id && self.engine.models.resource(site.resource).kind != Kind::Registration;
+        let acquired = self.sites.iter().filter(writes).find_map(|site| {
             let holder =
                 site.holder.filter(|holder| walk.state.holders.iter().any(|(path, _)| path.is_replaced_by(holder)))?;
             Some((holder, site.replaces))
@@ -430,7 +451,14 @@ impl<'a> Tracker for Walker<'_, 'a> {
         // With two ways out, the caller may release either.
         if let (Some(&(at, _)), None, false) = (outs.next(), outs.next(), exit.throws) {
             let replaces = at.base != Base::Return && self.replaces(&at);
-            let made = Made { at, resource: self.site.resource, origin: self.site.origin, success, replaces };
+            let made = Made {
+                at,
+                resource: self.site.resource,
+                origin: self.site.origin,
+                success,
+                replaces,
+                ambiguous: self.site.ambiguous || self.has_other_sources(held),
+            };
             match self.life.made.iter_mut().find(|known| known.at == at) {
                 Some(known) if known.success != success => known.success = None,
                 Some(_) => {}

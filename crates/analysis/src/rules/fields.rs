@@ -6,6 +6,7 @@ use super::{Found, THREAD_LOCAL_HANDLE, UNRELEASED_FIELD, UNRELEASED_HANDLE, des
 use crate::finding::Finding;
 use crate::handles::Life;
 use crate::holders::{Scope, Variable};
+use crate::models::Kind;
 use crate::owners::{Holding, OwnerRelease};
 
 /// With more fields of one kind missed than this, it is one decision and gets one finding.
@@ -50,8 +51,12 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
 
     let siblings = sibling_clean_ups(found, holding);
     // Where its neighbours are released by hand, only that place or the acquirer could have passed it to an owner.
-    let matters =
-        |function: &FunctionId| siblings.is_empty() || siblings.contains(function) || engine.is_clean_up(*function);
+    let matters = |function: &FunctionId| {
+        siblings.is_empty()
+            || *function == store.function
+            || siblings.contains(function)
+            || engine.is_clean_up(*function)
+    };
     if holding.upkeep.escapes.iter().any(matters) {
         return Vec::new();
     }
@@ -86,7 +91,7 @@ fn borrowed<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a
         .within(found.engine, life.view.id)
         .costing(resource)
         .doubtful_if(true)
-        .pedantic_if(life.view.is_main() || uncertain)
+        .pedantic_if(life.view.is_main() || uncertain || life.site.ambiguous)
 }
 
 fn unreleased<'a>(
@@ -160,7 +165,9 @@ fn unreleased<'a>(
     for other in holding.lives.iter().take(6) {
         finding = finding.with(other.view.ops[other.site.op].span, "also made here");
     }
-    let harmless = life.view.is_main() || !evidence && (bounded || !known);
+    let harmless = life.view.is_main()
+        || life.site.ambiguous && resource.kind == Kind::PinnedMemory
+        || !evidence && (bounded || !known);
     finding.within(engine, life.view.id).costing(resource).pedantic_if(harmless).doubtful_if(!evidence)
 }
 
@@ -189,7 +196,9 @@ fn sibling_clean_ups<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Ve
         matches!(store.owner.scope, Scope::Record(_))
             || found.engine.is_clean_up(function) && (general || group.iter().any(|&(_, together)| together))
     };
-    releases.chunk_by(|left, right| left.0 == right.0).filter(counts).map(|group| group[0].0).collect()
+    let mut groups: Vec<_> = releases.chunk_by(|left, right| left.0 == right.0).filter(counts).collect();
+    groups.sort_by_key(|group| (!found.engine.is_clean_up(group[0].0), std::cmp::Reverse(group.len())));
+    groups.iter().map(|group| group[0].0).collect()
 }
 
 fn is_general_clean_up(name: &str) -> bool {
@@ -232,6 +241,15 @@ fn is_left_to_chance(found: &Found, holding: &Holding) -> bool {
     };
     let members = engine.members(releaser.record);
     let destructor = engine.view(releaser.destructor);
+    let is_called = |function| {
+        engine.callers(function).is_none_or(|callers| {
+            callers.iter().any(|caller| {
+                engine.is_clean_up(caller.view.id) && caller.view.function.record.is_some()
+                    || caller.view.is_main()
+                    || caller.view.record != Some(releaser.record) && caller.view.record.is_some()
+            })
+        })
+    };
     let optional = |release: &OwnerRelease| {
         let name = engine.program.function(release.function).name;
         let refills = |other: &Holding| {
@@ -242,7 +260,7 @@ fn is_left_to_chance(found: &Found, holding: &Holding) -> bool {
             && release.function != releaser.destructor
             && !destructor.calls().any(|(_, call)| name == call.name)
             && (found.holdings.iter().any(refills)
-                || engine.is_clean_up(release.function) && !is_general_clean_up(&name))
+                || engine.is_clean_up(release.function) && !is_general_clean_up(&name) && !is_called(release.function))
     };
     !holding.upkeep.destroyed && releaser.field != store.owner.name && holding.final_releases().all(optional)
 }

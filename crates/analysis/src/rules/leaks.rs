@@ -104,6 +104,8 @@ fn lost<'a>(found: &Found<'_, 'a>, life: &Life<'a>, loss: Loss) -> Finding {
         Cause::EarlyExit | Cause::FailureExit => found.is_short_lived(view.id),
         Cause::Guarded | Cause::MaybeOverwritten(_) | Cause::UnseenException => true,
     };
+    // An allocator of host memory that only sometimes pins it is no GPU resource.
+    let harmless = harmless || life.site.ambiguous && resource.kind == Kind::PinnedMemory;
     let grows = matches!(loss.cause, Cause::Overwritten(_));
     let signature = gpulint_ir::Span { end: view.function.name_span.start, ..view.function.span };
     // What a kernel makes goes when its grid does, and tests drop requests to see what the library does.

@@ -23,7 +23,18 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
                 || other.site.holder != life.site.holder
                 || other.site.resource == life.site.resource
         };
-        if life.releases.is_empty() || !found.lives.iter().all(alone) {
+        // A variable that is chosen from several may be released the right way for the others.
+        let chosen = |release: &crate::fate::Release| {
+            let locals = life.view.ops[release.op].inputs().into_iter().filter_map(|input| input.as_local());
+            locals.into_iter().any(|local| {
+                life.view.definitions[local]
+                    .iter()
+                    .filter(|instr| !matches!(instr.kind, InstrKind::Assign(_, Value::Use(Operand::Int(0)))))
+                    .count()
+                    > 1
+            })
+        };
+        if life.releases.is_empty() || life.releases.iter().any(chosen) || !found.lives.iter().all(alone) {
             continue;
         }
         findings.extend(life.releases.iter().filter_map(|release| {
@@ -32,7 +43,13 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     }
     for holding in found.holdings.iter().filter(|holding| !holding.upkeep.too_common) {
         let wrong_for_all = |api| holding.lives.iter().all(|life| wrong(life, api));
-        let releases = || holding.upkeep.releases.iter().filter(|release| release.direct);
+        let releases = || {
+            holding
+                .upkeep
+                .releases
+                .iter()
+                .filter(|release| release.certain || release.direct && holding.store.root.is_some())
+        };
         let (adopts, never_right) = (holding.adopts(), releases().all(|release| wrong_for_all(release.api)));
         for release in releases() {
             let wrong_here =

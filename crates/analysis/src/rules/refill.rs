@@ -90,7 +90,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
     let (evidence, why) = match neighbour {
         _ if live.is_some() => (live?.span, "it is known to be live here"),
         Some(span) if !first_time || grows => (span, "its neighbour is released first here"),
-        _ if first_time => return None,
+        _ if first_time || naming::has_word(&view.function.name, &["create", "new", "make"]) => return None,
         _ if grows => (found.name_span(view.id), "this runs again whenever more room is needed"),
         _ if named && !callers_release(found, holding, view.id) => {
             (found.name_span(view.id), "this can run again on the same object")
@@ -224,7 +224,12 @@ fn repeating_caller<'a>(
         let outside = |user: &Point<'a>| {
             found.is_short_lived(user.view.id) || user.view.is_main() || is_setter(&user.view.function.name)
         };
-        holding.is_released()
+        let made_elsewhere = |other: &Holding| {
+            other.store.owner.scope == holding.store.owner.scope
+                && other.lives.iter().all(|life| life.view.id != function)
+        };
+        found.holdings.iter().any(made_elsewhere)
+            && holding.is_released()
             && !found.is_short_lived(caller.view.id)
             && found.engine.callers(caller.view.id).is_some_and(|users| users.iter().all(outside))
     };

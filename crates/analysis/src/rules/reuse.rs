@@ -1,6 +1,6 @@
 //! What follows a release: `double-release` and `use-after-release`.
 
-use gpulint_ir::{Comparison, Language, Span};
+use gpulint_ir::{Comparison, End, Language, Span};
 
 use super::{DOUBLE_RELEASE, Found, USE_AFTER_RELEASE, described};
 use crate::engine::{Engine, LANGUAGES};
@@ -10,7 +10,7 @@ use crate::finding::Finding;
 use crate::handles::is_inevitable;
 use crate::models::{Api, Position, Resource, Role};
 use crate::path::{Base, Path, Relation, Step, Val};
-use crate::view::{OpId, OpKind, Test, View};
+use crate::view::{Graph, OpId, OpKind, Test, View};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
@@ -65,7 +65,25 @@ fn by_hand<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, holder: &Path, 
     let gives_up = |(_, call): (OpId, &crate::view::Call<'a>)| {
         call.receiver.is_some_and(|on| on.base == holder.base) && matches!(call.name, "release" | "detach")
     };
-    if view.calls().any(gives_up) || engine.view(destructor).calls().next().is_none() {
+    // Filling it again through its address leaves the wrapper with a new handle.
+    let refills = |block: usize| {
+        let later = view.ranges[block].clone().filter(|&other| block != view.ops[op].block || other > op);
+        later.into_iter().any(|other| {
+            view.ops[other].call().is_some_and(|call| {
+                call.args
+                    .iter()
+                    .any(|value| matches!(value, Val::Address(path) if holder.relate(path) == Relation::Same))
+            })
+        })
+    };
+    let reached = Graph::from(view.body, view.ops[op].block, refills);
+    let returns = view.graph.order.iter().filter_map(|&block| {
+        if let End::Return { span, .. } = view.body.blocks[block].end { Some((span.start, block)) } else { None }
+    });
+    if !returns.max().is_some_and(|(_, last)| reached[last])
+        || view.calls().any(gives_up)
+        || engine.view(destructor).calls().next().is_none()
+    {
         return None;
     }
     let symbol = view.body.locals[local].name;
@@ -148,7 +166,10 @@ impl Tracker for Released<'_, '_> {
                                 .any(|&(id, _)| self.engine.models.resource(id).name == self.resource.name)
                         })
                 });
-                let asks = crate::naming::has_word(call.name, &["attribute", "attributes", "info"]);
+                let asks = crate::naming::has_word(
+                    call.name,
+                    &["attribute", "attributes", "info", "log", "debug", "print", "trace"],
+                );
                 let used =
                     vendor && !asks && !self.resource.counted && want != Want::Registration && fate.releases.is_empty();
                 if again || used {

@@ -313,9 +313,10 @@ impl Tracker for Follower<'_, '_> {
 
     fn take(&mut self, edge: &Edge, walk: &mut Walk<Failure>) {
         let (view, failure, to) = (self.view, &mut walk.state, edge.to);
-        let tests_status = view.tests[edge.from]
-            .paths()
-            .any(|path| failure.status.iter().any(|status| status.relate(&path) != Relation::Apart));
+        let tests_status = view.tests[edge.from].paths().count() == 1
+            && view.tests[edge.from]
+                .paths()
+                .any(|path| failure.status.iter().any(|status| status.relate(&path) != Relation::Apart));
         let particular = |block: BlockId| {
             matches!(view.tests[block], Test::Compare(_, Val::Constant(_), _) | Test::Compare(_, _, Val::Constant(_)))
         };

@@ -80,6 +80,14 @@ impl<'a> Engine<'a> {
                 || self.lookup(view.file(), &view.function.scope, path).iter().any(|i| i.as_function().is_some());
             return match self.model(view.file(), path) {
                 Some(_) if view.language == Language::C && own(view.record, path) => None,
+                // Without arguments, `array` is some other library's.
+                Some(api)
+                    if api.is(Role::Container)
+                        && !path.contains(':')
+                        && matches!(&call.callee, Callee::Construct { ty, .. } if ty.args.is_empty()) =>
+                {
+                    None
+                }
                 Some(api)
                     if api.is(Role::GpuObject) && !self.lookup(view.file(), &view.function.scope, path).is_empty() =>
                 {
