@@ -1,5 +1,6 @@
 //! API models, the analyses and the rules. No I/O and no syntax trees.
 
+mod calls;
 mod engine;
 mod explore;
 mod facts;
@@ -21,6 +22,7 @@ mod view;
 
 use gpulint_ir::{FileId, Program};
 
+pub use calls::{CallSite, Calls, Purpose, Slot};
 pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
 pub use models::{ModelError, Models};
 pub use rules::RULES;

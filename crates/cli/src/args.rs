@@ -26,6 +26,8 @@ pub(crate) enum Command {
     Check(CheckArgs),
     /// Run a program and report the GPU handles it leaves, by creating line
     Trace(crate::trace::TraceArgs),
+    /// Run each finding's own code on a GPU, and give it a verdict
+    Verify(crate::verify::VerifyArgs),
     /// List the rules
     Rules,
     /// Give a rule's reason, a bad and a good example, and its cure

@@ -23,6 +23,12 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    pub(crate) fn new(path: String, shown: String, disk: PathBuf, language: Language, text: String) -> Source {
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes());
+        let line_starts = std::iter::once(0).chain(line_ends.map(|end| end + 1)).collect();
+        Source { path, shown, disk, language, text, line_starts }
+    }
+
     /// Counted from 0.
     pub(crate) fn line_index(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|&start| start <= offset) - 1
@@ -162,15 +168,8 @@ impl<'a> Locator<'a> {
     pub(crate) fn source(&mut self, file: FileId) -> Arc<Source> {
         Arc::clone(self.sources.entry(file).or_insert_with(|| {
             let (path, text) = (self.program.path(file), self.program.text(file));
-            let line_ends = memchr::memchr_iter(b'\n', text.as_bytes());
-            Arc::new(Source {
-                path: path.into(),
-                shown: self.workspace.shown(path),
-                disk: self.workspace.root.join(path),
-                language: self.program.language(file),
-                text: text.into(),
-                line_starts: std::iter::once(0).chain(line_ends.map(|end| end + 1)).collect(),
-            })
+            let (shown, disk) = (self.workspace.shown(path), self.workspace.root.join(path));
+            Arc::new(Source::new(path.into(), shown, disk, self.program.language(file), text.into()))
         }))
     }
 

@@ -20,6 +20,7 @@ mod since;
 mod suppress;
 mod terminal;
 mod trace;
+mod verify;
 mod workspace;
 
 use std::any::Any;
@@ -69,6 +70,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     let status = match command {
         Command::Check(args) => commands::check::run(&args),
         Command::Trace(args) => trace::run(args),
+        Command::Verify(args) => verify::run(&args),
         Command::Rules => commands::rules::list(),
         Command::Explain { rule } => commands::rules::explain(rule),
         Command::Lsp { .. } => lsp::serve(),

@@ -3,7 +3,7 @@
 mod html;
 mod json;
 mod text;
-mod words;
+pub(crate) mod words;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -76,6 +76,7 @@ pub(crate) fn run(args: TraceArgs) -> Result<Status> {
     command.args(arguments);
     let options = Options {
         faults: args.fail,
+        watched: Vec::new(),
         timeout: None,
         max_host_memory: args.max_memory,
         max_device_memory: args.max_memory,
@@ -114,7 +115,7 @@ fn outcome(trace: &Trace, strict: bool) -> Outcome {
     }
 }
 
-fn check_destination(path: &Path) -> Result<()> {
+pub(crate) fn check_destination(path: &Path) -> Result<()> {
     let shown = paths::shown(path);
     ensure!(!path.is_dir(), "cannot write {shown}: it is a folder");
     let has_folder = std::path::absolute(path).is_ok_and(|path| path.parent().is_some_and(Path::is_dir));
@@ -123,7 +124,7 @@ fn check_destination(path: &Path) -> Result<()> {
 }
 
 /// Units are powers of 1,024, however they are spelt.
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn parse_size(text: &str) -> Result<u64, &'static str> {
     const EXPECTED: &str = "give a size above zero, such as 512M, 1.5G or 8GiB";
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power = match unit.to_ascii_lowercase().as_str() {

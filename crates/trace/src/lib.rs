@@ -21,7 +21,7 @@ use std::{fmt, io};
 
 pub use gpulint_tracer::tables::Kind;
 pub use options::{Fault, Options};
-pub use result::{CallPath, Ending, Failure, Limit, Place, Point, Site, StaleError, Trace};
+pub use result::{CallPath, Census, Count, Ending, Failure, Limit, Place, Point, Site, StaleError, Trace};
 
 /// Runs `command` to its end. Its input, output, folder and environment are the caller's to set; nothing reads a pipe.
 ///

@@ -1,5 +1,6 @@
 //! Tracing, on the systems that have it.
 
+mod census;
 mod cupti;
 mod growth;
 mod launch;
@@ -49,9 +50,22 @@ pub(crate) fn run(mut command: Command, options: &Options) -> Result<Trace, Erro
     if run.left_running {
         warnings.push("some of the program's processes are still running; the report covers them up to now".into());
     }
-    let sites::Found { sites, failures, stale_errors } = found;
+    let sites::Found { sites, failures, stale_errors, censuses } = found;
+    let (calls, failures) = failures.into_iter().partition(|failure| failure.code == 0);
     let watch::Run { ending, stopped, duration, .. } = run;
-    Ok(Trace { ending, stopped, duration, backends, sites, failures, stale_errors, problems, warnings })
+    Ok(Trace {
+        ending,
+        stopped,
+        duration,
+        backends,
+        sites,
+        failures,
+        stale_errors,
+        calls,
+        censuses,
+        problems,
+        warnings,
+    })
 }
 
 fn why_nothing_was_traced(folder: &Path) -> String {

@@ -9,6 +9,8 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub faults: Vec<Fault>,
+    /// Functions whose calls go in [`Trace::calls`](crate::Trace::calls).
+    pub watched: Vec<String>,
     pub timeout: Option<Duration>,
     /// Bounds the resident memory of all the program's processes. A request for pinned memory that would pass it stops
     /// the program before the memory is taken.

@@ -17,6 +17,10 @@ pub struct Trace {
     pub sites: Vec<Site>,
     pub failures: Vec<Failure>,
     pub stale_errors: Vec<StaleError>,
+    /// The calls to [`Options::watched`](crate::Options::watched) functions, each with the code 0.
+    pub calls: Vec<Failure>,
+    /// What a harness of `gpulint verify` had counted, in order.
+    pub censuses: Vec<Census>,
     /// Why some or all of the program was not traced. Unless this is empty, finding no leak means nothing.
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
@@ -112,6 +116,31 @@ pub struct Failure {
     pub count: u64,
     /// How many of them a [`Fault`](crate::Fault) caused.
     pub forced: u64,
+}
+
+/// The handles of a process at one moment.
+#[derive(Clone, Debug)]
+pub struct Census {
+    pub label: String,
+    pub counts: Vec<Count>,
+    /// Calls so far that failed without being forced to.
+    pub failures: u64,
+    /// The failure that was still the thread's last error.
+    pub last_error: Option<Failure>,
+}
+
+/// The handles made at one call stack.
+#[derive(Clone, Debug)]
+pub struct Count {
+    pub place: Place,
+    pub callers: Vec<Place>,
+    pub kind: Kind,
+    pub made: u64,
+    pub live: u64,
+    pub bytes: u64,
+    /// Live, and out of the program's reach.
+    pub lost: u64,
+    pub lost_bytes: u64,
 }
 
 /// A failed CUDA call left the last error set, a launch or copy succeeded, and the check after that read the error.

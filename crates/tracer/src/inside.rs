@@ -3,6 +3,7 @@
 
 mod cuda;
 mod faults;
+mod harness;
 mod ledger;
 mod modules;
 mod opencl;

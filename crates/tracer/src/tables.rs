@@ -7,6 +7,8 @@
 //!   - `attached BACKEND`
 //!   - `problem TEXT`: the trace is incomplete
 //!   - `warning TEXT`
+//!   - `census LABEL LAST_ERROR COUNTS…`, in one field with spaces: the stack of the unread error or `-`, then
+//!     `MADE,LIVE,BYTES,LOST,LOST_BYTES` for each stack
 //!   - `stack INDEX KIND API FRAME…`, where a frame is `e`(xecutable) or `l`(ibrary) with `ADDRESS PATH` in three
 //!     fields, or `p`(ython) with `LINE PATH FUNCTION` in four
 
@@ -17,6 +19,8 @@ pub mod env {
     pub const CUPTI: &str = "GPULINT_TRACE_CUPTI";
     /// `API:N,…`, where 0 stands for every call.
     pub const FAIL: &str = "GPULINT_TRACE_FAIL";
+    /// `API,…`: calls to record even when they succeed.
+    pub const WATCH: &str = "GPULINT_TRACE_WATCH";
     pub const MAX_HOST: &str = "GPULINT_TRACE_MAX_HOST";
     pub const MAX_DEVICE: &str = "GPULINT_TRACE_MAX_DEVICE";
 }

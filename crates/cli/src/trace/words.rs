@@ -33,7 +33,7 @@ pub(super) fn number(number: u64) -> String {
     groups.join(",")
 }
 
-pub(super) fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     match bytes.checked_ilog(1024).unwrap_or(0).min(5) {
         0 => format!("{bytes} B"),
         power => {

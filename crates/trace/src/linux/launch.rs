@@ -36,6 +36,7 @@ pub(super) fn prepare(command: &mut Command, options: &Options) -> Result<TempDi
         .env(env::FOLDER, folder.path())
         .env(env::CUPTI, copies.join("\n"))
         .env(env::FAIL, faults.join(","))
+        .env(env::WATCH, options.watched.join(","))
         .env(env::MAX_HOST, limit(options.max_host_memory))
         .env(env::MAX_DEVICE, limit(options.max_device_memory))
         .env(INJECTION, &library);

@@ -11,12 +11,13 @@ use super::places::{Located, locate};
 use super::records::{Process, Stack, live};
 use super::symbols::Symbols;
 use super::timeline::Timeline;
-use crate::{CallPath, Failure, Kind, Place, Point, Site, StaleError};
+use crate::{CallPath, Census, Failure, Kind, Place, Point, Site, StaleError};
 
 pub(super) struct Found {
     pub(super) sites: Vec<Site>,
     pub(super) failures: Vec<Failure>,
     pub(super) stale_errors: Vec<StaleError>,
+    pub(super) censuses: Vec<Census>,
 }
 
 pub(super) fn gather(processes: &[Process], timeline: &Timeline, duration: Duration) -> Found {
@@ -24,9 +25,11 @@ pub(super) fn gather(processes: &[Process], timeline: &Timeline, duration: Durat
     let mut sites = Sites::default();
     let mut errors = Errors::default();
     let mut site_of = FxHashMap::default();
+    let mut censuses = Vec::new();
     for process in processes {
         let located: Vec<_> = process.stacks.iter().map(|stack| locate(stack, &mut symbols)).collect();
         errors.add(process, &located);
+        censuses.extend(super::census::read(process, &located));
         site_of.insert(&process.table, sites.add(process, &located));
     }
     let mut sites = sites.finish();
@@ -53,6 +56,7 @@ pub(super) fn gather(processes: &[Process], timeline: &Timeline, duration: Durat
         sites,
         failures: errors.failures.into_values().collect(),
         stale_errors: errors.stale.into_values().collect(),
+        censuses,
     }
 }
 
@@ -170,24 +174,33 @@ fn empty_site(stack: &Stack, at: &Located) -> Site {
 
 #[derive(Default)]
 struct Errors {
-    failures: BTreeMap<(Place, String, i64), Failure>,
+    failures: BTreeMap<(Place, String, i64, Vec<Place>), Failure>,
     /// By the places of the failure and the check.
     stale: BTreeMap<(Place, Place), StaleError>,
 }
 
+pub(super) fn failure(process: &Process, located: &[Located], index: usize) -> Option<Failure> {
+    let (stack, at) = (process.stacks.get(index)?, located.get(index)?);
+    let (place, callers, api) = (at.place.clone(), at.callers.clone(), stack.api.clone());
+    let counters = &stack.counters;
+    Some(Failure { place, callers, api, code: counters.code, count: counters.made, forced: counters.forced })
+}
+
+fn is_harness(path: &std::path::Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"gpulint_"))
+}
+
 impl Errors {
     fn add(&mut self, process: &Process, located: &[Located]) {
-        let failure = |index: usize| {
-            let (stack, at) = (process.stacks.get(index)?, located.get(index)?);
-            let (place, callers, api) = (at.place.clone(), at.callers.clone(), stack.api.clone());
-            let counters = &stack.counters;
-            Some(Failure { place, callers, api, code: counters.code, count: counters.made, forced: counters.forced })
-        };
+        let failure = |index| failure(process, located, index);
         for (index, stack) in process.stacks.iter().enumerate().filter(|(_, stack)| stack.counters.made > 0) {
             if stack.kind == Kind::Failure
                 && let Some(new) = failure(index)
             {
-                let key = (new.place.clone(), new.api.clone(), new.code);
+                // A harness's stand-in for a call has one place, whichever line called it.
+                let stands_in = new.code == 0 || new.place.path.as_deref().is_some_and(is_harness);
+                let callers = if stands_in { new.callers.clone() } else { Vec::new() };
+                let key = (new.place.clone(), new.api.clone(), new.code, callers);
                 let all = self.failures.entry(key).or_insert_with(|| Failure { count: 0, forced: 0, ..new.clone() });
                 all.count += new.count;
                 all.forced += new.forced;

@@ -82,7 +82,7 @@ extern "C" fn inject() -> c_int {
 
 fn start(cupti: Cupti) {
     let list = |domain| cupti.names(domain).map(|name| Call::new(name?, domain == RUNTIME)).collect();
-    let forcing = faults::apis().any(|api| api.starts_with("cu"));
+    let forcing = faults::apis().chain(faults::watched()).any(|api| api.starts_with("cu"));
     let (driver, runtime) = (list(DRIVER), list(RUNTIME));
     let tracer = TRACER.get_or_init(|| Tracer { cupti, driver, runtime, forcing });
     for api in faults::apis().filter(|api| api.starts_with("cu")) {
@@ -177,6 +177,11 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
 impl ThreadState {
     pub(super) fn finish(&self) {
         self.set_unread(None);
+    }
+
+    /// The stack of the failure that is still this thread's last error.
+    pub(super) fn unread_stack(&self) -> Option<usize> {
+        self.unread.get().map(|error| error.stack)
     }
 
     fn set_unread(&self, error: Option<UnreadError>) {

@@ -1,5 +1,6 @@
 //! The live handles of this process, and the counters of the call stacks that made them.
 
+pub(super) mod census;
 mod stacks;
 
 use std::sync::Mutex;
@@ -29,6 +30,8 @@ pub(super) struct Handle {
     references: u32,
     stack: u16,
     memory: Memory,
+    /// A harness has seen it with an owner.
+    owned: bool,
 }
 
 /// A creating call that has begun.
@@ -158,7 +161,7 @@ impl Attempt {
         let Some(key) = made else { return };
 
         let Self { stack, bytes, memory, new_burst } = self;
-        let handle = Handle { bytes, owner, thread, references: 1, stack: stack as u16, memory };
+        let handle = Handle { bytes, owner, thread, references: 1, stack: stack as u16, memory, owned: false };
         // A value is only handed out again once it is free, by whatever route we missed.
         if let Some(old) = ledger.handles.insert(key, handle) {
             ledger.release(old, false);
@@ -261,6 +264,13 @@ pub(super) fn failure(api: &'static str, code: i64, forced: bool) -> Option<usiz
     counters.forced += u64::from(forced);
     counters.code = code;
     Some(stack)
+}
+
+/// Records a watched call, as a failure whose code is 0.
+pub(super) fn watched(api: &'static str) {
+    if let Some((mut ledger, stack)) = process().and_then(|process| stacks::here(process, Kind::Failure, api, 1)) {
+        ledger.store.counters(stack).made += 1;
+    }
 }
 
 /// Records that the check being called reads the error left by the failure at the stack `cause`.

@@ -1,0 +1,98 @@
+// Real OpenCL objects to pass as arguments. Included by gpulint_values.h.
+#pragma once
+#include <CL/cl.h>
+
+namespace gpulint {
+
+inline cl_platform_id platform;
+inline cl_device_id device;
+inline cl_context context;
+inline const char* kernel_source = "__kernel void harness() {}";
+
+// GPULINT_DEVICE counts the devices of all platforms.
+inline void start_device() {
+  const char* chosen = getenv("GPULINT_DEVICE");
+  cl_uint wanted = chosen ? atoi(chosen) : 0, platform_count = 0;
+  cl_platform_id platforms[16];
+  clGetPlatformIDs(16, platforms, &platform_count);
+  for (cl_uint i = 0; !device && i < platform_count && i < 16; ++i) {
+    cl_device_id devices[64];
+    cl_uint count = 0;
+    clGetDeviceIDs(platform = platforms[i], CL_DEVICE_TYPE_ALL, 64, devices, &count);
+    if (wanted < count && wanted < 64) device = devices[wanted];
+    else wanted -= count;
+  }
+  if (device) context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
+  if (!context) give_up("unavailable", "there is no such OpenCL device; install a driver such as PoCL, or check --device");
+  char name[256] = "", platform_name[256] = "";
+  clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, nullptr);
+  clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name, platform_name, nullptr);
+  say("device", "%s (%s)", name, platform_name);
+}
+
+inline void start_round() {}
+
+inline void* buffer() {
+  static void* memory = calloc(1, kBufferBytes);
+  return memory;
+}
+
+inline void fill(cl_platform_id& value, const char*) { value = platform; }
+inline void fill(cl_device_id& value, const char*) { value = device; }
+inline void fill(const cl_device_id*& value, const char*) { value = &device; }
+inline void fill(cl_context& value, const char*) { value = context; }
+
+inline void fill(cl_command_queue& value, const char*) {
+  static cl_command_queue queue;
+  if (!queue || fresh_keys) queue = clCreateCommandQueue(context, device, 0, nullptr);
+  value = queue;
+}
+
+inline void fill(cl_mem& value, const char*) {
+  static cl_mem buffers[4];
+  static unsigned next;
+  cl_mem& chosen = buffers[next++ % 4];
+  if (!chosen) chosen = clCreateBuffer(context, CL_MEM_READ_WRITE, kBufferBytes, nullptr, nullptr);
+  value = chosen;
+}
+
+inline void fill(cl_program& value, const char*) {
+  static cl_program program;
+  if (!program) {
+    program = clCreateProgramWithSource(context, 1, &kernel_source, nullptr, nullptr);
+    clBuildProgram(program, 1, &device, "", nullptr, nullptr);
+  }
+  value = program;
+}
+
+inline void fill(cl_kernel& value, const char* hint) {
+  static cl_kernel kernel;
+  cl_program program;
+  fill(program, hint);
+  if (!kernel) kernel = clCreateKernel(program, "harness", nullptr);
+  value = kernel;
+}
+
+inline void fill(cl_event& value, const char*) {
+  value = clCreateUserEvent(context, nullptr);
+  clSetUserEventStatus(value, CL_COMPLETE);
+}
+
+inline void fill(const size_t*& value, const char*) {
+  static const size_t sizes[] = {1, 1, 1};
+  value = sizes;
+}
+
+inline void fill(const cl_image_format*& value, const char*) {
+  static const cl_image_format format = {CL_RGBA, CL_FLOAT};
+  value = &format;
+}
+
+#ifdef CL_VERSION_1_2
+inline void fill(const cl_image_desc*& value, const char*) {
+  static const cl_image_desc image = {CL_MEM_OBJECT_IMAGE2D, 16, 16};
+  value = &image;
+}
+#endif
+
+}  // namespace gpulint

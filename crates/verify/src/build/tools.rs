@@ -1,0 +1,150 @@
+//! Finding compilers, headers and libraries.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use super::{first_error, run_tool, write};
+use crate::question::Backend;
+
+macro_rules! runtime {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../runtime/", $name)))),*] };
+}
+
+/// What C-family harnesses are built from, beside their own file.
+#[rustfmt::skip]
+pub(super) const RUNTIME: &[(&str, &str)] = runtime![
+    "gpulint_harness.h", "gpulint_harness.cpp", "gpulint_values.h", "gpulint_cuda.h", "gpulint_opencl.h",
+    "gpulint_ucx.h", "gpulint_wraps.h", "gpulint_slice.h", "gpulint_slice.cpp"
+];
+
+const SYSTEM_INCLUDES: [&str; 2] = ["/usr/include", "/usr/local/include"];
+
+pub(crate) struct Tools {
+    pub(crate) scratch: PathBuf,
+    compiler: OsString,
+    pub(super) toolkit: Option<PathBuf>,
+    /// The harness's and the slice's.
+    objects: [OnceLock<Result<PathBuf, String>>; 2],
+    declared: [OnceLock<BTreeSet<String>>; 3],
+}
+
+impl Tools {
+    pub(crate) fn find(scratch: &Path) -> Tools {
+        let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+        let nvcc = folders("PATH").filter_map(|folder| fs::canonicalize(folder.join("nvcc")).ok());
+        let of_nvcc = nvcc.filter_map(|nvcc| Some(nvcc.parent()?.parent()?.to_owned()));
+        let mut toolkits = named.chain(of_nvcc).chain(["/usr/local/cuda", "/opt/cuda", "/usr"].map(PathBuf::from));
+        Tools {
+            scratch: scratch.into(),
+            compiler: env::var_os("CXX").filter(|name| !name.is_empty()).unwrap_or_else(|| "c++".into()),
+            toolkit: toolkits.find(|folder| folder.join("include/cuda_runtime_api.h").exists()),
+            objects: Default::default(),
+            declared: Default::default(),
+        }
+    }
+
+    pub(super) fn compiler(&self) -> Command {
+        Command::new(&self.compiler)
+    }
+
+    pub(super) fn nvcc(&self) -> Result<Command, String> {
+        let nvcc = self.toolkit.as_ref().map(|toolkit| toolkit.join("bin/nvcc")).filter(|nvcc| nvcc.exists());
+        nvcc.map(Command::new).ok_or_else(|| "its kernels need nvcc; install the CUDA toolkit, or set CUDA_HOME".into())
+    }
+
+    /// The toolkit's headers, unless the compiler looks there anyway.
+    pub(super) fn toolkit_includes(&self) -> Vec<PathBuf> {
+        let toolkit = self.toolkit.iter().filter(|toolkit| *toolkit != Path::new("/usr"));
+        toolkit.flat_map(|toolkit| ["include", "include/cccl"].map(|folder| toolkit.join(folder))).collect()
+    }
+
+    pub(crate) fn header(&self, name: &str) -> Option<PathBuf> {
+        let folders = folders("CPATH").chain(SYSTEM_INCLUDES.map(PathBuf::from)).chain(self.toolkit_includes());
+        folders.map(|folder| folder.join(name)).find(|path| path.exists())
+    }
+
+    /// The main header of a back end, or the remedy for its absence.
+    pub(crate) fn require(&self, backend: Backend) -> Result<(), String> {
+        let (header, remedy) = match backend {
+            Backend::Cuda => ("cuda_runtime_api.h", "install the CUDA toolkit, or set CUDA_HOME"),
+            Backend::Opencl => ("CL/cl.h", "install OpenCL's headers and loader (ocl-icd-opencl-dev), or set CPATH"),
+            Backend::Ucx => ("ucp/api/ucp.h", "install UCX's headers (libucx-dev), or set CPATH"),
+        };
+        self.header(header).map(drop).ok_or_else(|| format!("{header} was not found; {remedy}"))
+    }
+
+    /// The headers that a slice includes.
+    pub(crate) fn api_headers(backend: Backend) -> &'static [&'static str] {
+        match backend {
+            Backend::Cuda => &["cuda.h", "cuda_runtime_api.h"],
+            Backend::Opencl => &["CL/cl.h"],
+            Backend::Ucx => &["ucp/api/ucp.h"],
+        }
+    }
+
+    /// The words of those headers, outside comments and macro-only names.
+    pub(crate) fn declared(&self, backend: Backend) -> &BTreeSet<String> {
+        self.declared[backend as usize].get_or_init(|| {
+            let nested: &[&str] = match backend {
+                Backend::Cuda => &["driver_types.h"],
+                Backend::Opencl => &[],
+                Backend::Ucx => &["ucp/api/ucp_compat.h", "ucs/type/status.h"],
+            };
+            let headers = Tools::api_headers(backend).iter().chain(nested).filter_map(|name| self.header(name));
+            let mut words = BTreeSet::new();
+            for text in headers.filter_map(|path| fs::read(path).ok()) {
+                let text = String::from_utf8_lossy(&text);
+                let code = text.split("/*").map(|part| part.split_once("*/").map_or(part, |(_, code)| code));
+                let lines = code.flat_map(str::lines).filter_map(|line| line.split("//").next());
+                let names = lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+                words.extend(names.filter(|name| name.len() > 3).map(String::from));
+            }
+            words
+        })
+    }
+
+    fn library_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let toolkit = self.toolkit.iter().flat_map(|toolkit| ["lib64", "lib"].map(|folder| toolkit.join(folder)));
+        toolkit.filter(|folder| !folder.starts_with("/usr/lib") && folder.is_dir())
+    }
+
+    /// The argument that links a library. Wheels have only its versioned name.
+    pub(super) fn library(&self, name: &str) -> OsString {
+        let (shared, archive) = (format!("lib{name}.so"), format!("lib{name}.a"));
+        let files = self.library_folders().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+        let fits = |file: &str| file.starts_with(&shared) || file == archive;
+        let found = files.filter(|file| fits(&file.file_name().to_string_lossy())).map(|file| file.path()).min();
+        // The toolkit's own OpenCL loader cannot load the tracer.
+        found.filter(|_| name != "OpenCL").map_or_else(|| format!("-l{name}").into(), OsString::from)
+    }
+
+    /// Lets a harness find the toolkit's libraries, wherever it was built.
+    pub(crate) fn find_libraries(&self, command: &mut Command) {
+        if let Ok(path) = env::join_paths(folders("LD_LIBRARY_PATH").chain(self.library_folders())) {
+            command.env("LD_LIBRARY_PATH", path);
+        }
+    }
+
+    /// The object file of `gpulint_harness.cpp` or `gpulint_slice.cpp`, compiled once.
+    pub(super) fn runtime_object(&self, slice: bool) -> Result<PathBuf, String> {
+        let name = if slice { "gpulint_slice" } else { "gpulint_harness" };
+        let compile = || {
+            let folder = self.scratch.join(name);
+            RUNTIME.iter().try_for_each(|(file, text)| write(&folder.join(file), text))?;
+            let mut command = self.compiler();
+            command.args(["-std=gnu++17", "-g1", "-fPIC", "-c", &format!("{name}.cpp")]);
+            let remedy = |output: String| format!("{}; install a C++17 compiler, or set CXX", first_error(&output));
+            run_tool(&mut command, &folder).map_err(remedy).map(|_| folder.join(format!("{name}.o")))
+        };
+        self.objects[usize::from(slice)].get_or_init(compile).clone()
+    }
+}
+
+fn folders(variable: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let list: Vec<_> = env::split_paths(&env::var_os(variable).unwrap_or_default()).collect();
+    list.into_iter().filter(|folder| !folder.as_os_str().is_empty())
+}

@@ -1,0 +1,73 @@
+//! Function mode: a generated driver calls the real function, from the user's own file.
+
+pub(crate) mod cpp;
+mod python;
+mod rust;
+
+use gpulint_analysis::Purpose;
+use gpulint_ir::{FunctionId, FunctionKind, Language};
+
+use crate::build::Job;
+use crate::harness::Harness;
+use crate::question::Experiment;
+
+pub(crate) fn build(job: &Job) -> Result<Harness, String> {
+    match job.project.program.language(job.subject.span.file) {
+        Language::C => cpp::build(job),
+        Language::Python => python::build(job),
+        Language::Rust => rust::build(job),
+    }
+}
+
+/// The function for the driver to call. Where the cure may lie in a caller, it is a caller.
+fn entry(job: &Job) -> Result<FunctionId, String> {
+    let Job { project, subject, .. } = job;
+    let own = subject.function(project)?;
+    let callers = || project.with_callers(own).into_iter();
+    let is_program = |id: &FunctionId| project.function(*id).name == "main" || project.function(*id).is_test;
+    Ok(match job.question.experiment {
+        Experiment::Cache => callers().rfind(|id| !is_program(id) && id.file == own.file),
+        Experiment::Race => callers().find(|&id| starts_threads(job, id)),
+        Experiment::OutlivesThread => {
+            let keeper = subject.related.last().and_then(|&span| project.function_at(span));
+            let constructor = callers().find(|&id| project.function(id).kind == FunctionKind::Constructor);
+            keeper.or(constructor).or_else(|| callers().skip(1).find(|id| !is_program(id)))
+        }
+        _ => None,
+    }
+    .unwrap_or(own))
+}
+
+fn starts_threads(job: &Job, id: FunctionId) -> bool {
+    let text = job.project.program.snippet(job.project.function(id).span);
+    job.project.calls(id).iter().any(|call| call.purpose == Purpose::StartsThreads)
+        || ["std::thread", "std::jthread", "omp parallel"].iter().any(|sign| text.contains(sign))
+}
+
+/// What every driver assumes.
+fn assumptions(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Vec<String> {
+    let function = job.project.function(entry);
+    let arguments = if function.params.is_empty() { "" } else { ", with made-up arguments" };
+    let how = match job.question.experiment {
+        Experiment::Race if !starts_threads(job, entry) => " by 8 threads at once",
+        Experiment::LazyInit => " by 8 threads at once",
+        Experiment::Threads | Experiment::OutlivesThread => " on threads that then exit",
+        Experiment::Leak | Experiment::Field | Experiment::Overwrite | Experiment::Cache => " again and again",
+        _ => "",
+    };
+    let mut assumptions = vec![format!("`{}` is called{how}{arguments}", function.name)];
+    let cleanups = cleanups.iter().map(|&id| job.project.function(id).name);
+    assumptions.extend(cleanups.map(|name| format!("`{name}` is the clean-up")));
+    assumptions
+}
+
+fn cleanups(job: &Job, entry: FunctionId) -> Vec<FunctionId> {
+    match job.question.experiment {
+        Experiment::Field => job.project.cleanups(entry, &job.subject.symbol, &job.subject.related),
+        _ => Vec::new(),
+    }
+}
+
+fn unsupported(job: &Job, language: &str) -> String {
+    format!("`{}` has no experiment for {language}; try `gpulint verify -- COMMAND`", job.subject.rule)
+}

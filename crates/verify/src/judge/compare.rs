@@ -1,0 +1,118 @@
+//! Experiments that compare runs with a control.
+
+use gpulint_trace::{Ending, Limit};
+
+use super::{NEVER_RAN, confirmed, describe, inconclusive, not_reproduced, observe};
+use crate::Outcome;
+use crate::harness::{Kind, Trial};
+use crate::question::Question;
+use crate::run::{Observation, Runner};
+
+/// Fresh processes on each side. A race that shows in one process of six escapes 30 of them once in 237 times.
+const PROCESSES: usize = 30;
+/// Enough processes in which the race showed.
+const ENOUGH: usize = 3;
+
+pub(super) fn race(question: &Question, runner: &Runner) -> Result<Outcome, String> {
+    const LIST: &str = "clGetDeviceIDs";
+    let failed = |seen: &Observation| {
+        let refusals = seen.trace.failures.iter().filter(|failure| failure.api == LIST || failure.api == "crash");
+        refusals.map(|failure| failure.count).sum::<u64>()
+    };
+    let control = observe(runner, &Trial::plain(0), Some(LIST))?;
+    if !control.trace.calls.iter().any(|call| question.covers(&call.place, &call.callers)) {
+        let ended_well = control.trace.ending == Ending::Exited(0);
+        return Ok(inconclusive(if ended_well { NEVER_RAN.into() } else { control.ending() }));
+    }
+    // A platform with no device of the wanted type refuses under a lock too.
+    let usual = failed(&control);
+    let (mut runs, mut raced) = (0, 0);
+    while runs < PROCESSES && raced < ENOUGH {
+        raced += usize::from(failed(&observe(runner, &Trial::plain(1), None)?) > usual);
+        runs += 1;
+    }
+    let mut locked = 0;
+    for _ in 1..if raced > 0 { runs } else { 0 } {
+        locked += usize::from(failed(&observe(runner, &Trial::plain(0), None)?) > usual);
+    }
+    let lock = if runner.harness.kind == Kind::RustTests { "with tests run one at a time" } else { "under a lock" };
+    let summary =
+        format!("a listing found no device in {raced} of {runs} fresh processes, and in {locked} of {runs} {lock}");
+    let mut outcome = match (raced, locked) {
+        (0, _) => not_reproduced(format!("every listing found its devices in {runs} fresh processes, on this driver")),
+        (_, 0) => confirmed(summary),
+        _ => inconclusive(summary),
+    };
+    describe(&mut outcome, &control);
+    Ok(outcome)
+}
+
+pub(super) fn lazy_init(question: &Question, runner: &Runner) -> Result<Outcome, String> {
+    const TRIES: usize = 8;
+    let made = |seen: &Observation| {
+        let paths = seen.trace.sites.iter().flat_map(|site| site.paths.iter().map(move |path| (site, path)));
+        paths.filter(|(site, path)| question.covers(&site.place, &path.callers)).map(|(_, path)| path.made).sum::<u64>()
+    };
+    let control = observe(runner, &Trial::plain(0), None)?;
+    let usual = made(&control);
+    let mut outcome =
+        not_reproduced(format!("racing first calls made no more handles than calls in turn, in {TRIES} processes"));
+    if control.fact("finished").is_none() {
+        outcome = inconclusive(control.ending());
+    } else if usual == 0 {
+        outcome = inconclusive(NEVER_RAN);
+    } else {
+        for _ in 0..TRIES {
+            let racing = made(&observe(runner, &Trial::plain(1), None)?);
+            if racing > usual {
+                outcome = confirmed(format!(
+                    "racing first calls made {racing} handles, and the same calls in turn made {usual}"
+                ));
+                break;
+            }
+        }
+    }
+    describe(&mut outcome, &control);
+    Ok(outcome)
+}
+
+pub(super) fn host_pool(question: &Question, runner: &Runner) -> Result<Outcome, String> {
+    let asked = |seen: &Observation| {
+        let ran = seen.trace.failures.iter().any(|it| it.api == "pin" && question.covers(&it.place, &it.callers));
+        ran.then(|| seen.facts("pinned").filter_map(|bytes| bytes.parse::<u64>().ok()).fold(0, u64::saturating_add))
+    };
+    let device = runner.verifier.gpu.total_memory()?;
+    let real = observe(runner, &Trial::plain(1), None)?;
+    let mebibytes = |bytes: u64| format!("{} MiB", bytes >> 20);
+    let (mut outcome, bytes) = match (asked(&real), stopped_request(question, &real)) {
+        (Some(bytes), _) => {
+            let told = format!("it asked to pin {} beside a device of {}", mebibytes(bytes), mebibytes(device));
+            let outcome = match asked(&observe(runner, &Trial::plain(2), None)?) {
+                Some(more) if more / 3 > bytes / 2 => {
+                    confirmed(format!("{told}, and {} when the device seemed twice as large", mebibytes(more)))
+                }
+                Some(more) => {
+                    not_reproduced(format!("{told}, and {} when the device seemed twice as large", mebibytes(more)))
+                }
+                None => inconclusive(format!("{told}, but did not get there when the device seemed twice as large")),
+            };
+            (outcome, Some(bytes))
+        }
+        // Where the harness cannot stand in for the allocation, the tracer stops one that passes the limit.
+        (None, Some(bytes)) if bytes >= device / 16 => {
+            let told =
+                format!("one request to pin {} beside a device of {} was stopped", mebibytes(bytes), mebibytes(device));
+            (confirmed(told), Some(bytes))
+        }
+        _ if real.fact("finished").is_none() => (inconclusive(real.ending()), None),
+        _ => (inconclusive(format!("{NEVER_RAN}, or its request could not be intercepted")), None),
+    };
+    outcome.evidence.bytes = bytes;
+    Ok(outcome)
+}
+
+fn stopped_request(question: &Question, seen: &Observation) -> Option<u64> {
+    let sites = seen.trace.sites.iter().filter(|_| seen.trace.stopped == Some(Limit::HostMemory));
+    let here = sites.filter(|site| site.paths.iter().any(|path| question.covers(&site.place, &path.callers)));
+    here.map(|site| site.in_flight).max()
+}

@@ -1,0 +1,177 @@
+//! Runs the code behind a finding under the tracer, and gives it a verdict.
+//!
+//! ```text
+//! Subject → Question → driver (the real function) ┐
+//!                    ↘ slice (its GPU calls)      ┴→ build → Harness → run → judge → Outcome
+//! ```
+//!
+//! This crate runs a project's code, so nothing but `gpulint verify` may call it.
+
+mod build;
+mod code;
+mod device;
+mod driver;
+mod harness;
+mod judge;
+mod outcome;
+mod question;
+mod run;
+mod slice;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+pub use code::Project;
+pub use judge::program::{judge_program, watched_calls};
+pub use outcome::{Evidence, Growth, Mode, Outcome, Verdict};
+pub use question::{Question, Subject};
+
+use build::Tools;
+use device::Gpu;
+use harness::Harness;
+use question::Backend;
+
+pub struct Settings {
+    /// Counted among CUDA's devices, or among those of all OpenCL platforms.
+    pub device: usize,
+    pub python: PathBuf,
+    /// For each process of a harness.
+    pub timeout: Duration,
+    pub max_memory: u64,
+    /// Try only this way of running, rather than the best one that works.
+    pub only: Option<Mode>,
+}
+
+pub struct Verifier {
+    settings: Settings,
+    tools: Tools,
+    gpu: Gpu,
+}
+
+/// The harnesses of one finding, built to be run later or elsewhere. This is a stored format.
+#[derive(Serialize, Deserialize)]
+pub struct Emitted {
+    question: Question,
+    /// Best first. One that could not be built has the reason.
+    harnesses: Vec<(Mode, Result<Harness, String>)>,
+    seconds: f64,
+}
+
+impl Emitted {
+    /// Why nothing could be built, if so.
+    pub fn failure(&self) -> Option<String> {
+        let reasons = self.harnesses.iter().map(|(_, harness)| harness.as_ref().err().cloned());
+        reasons.collect::<Option<Vec<_>>>().map(|reasons| reasons.join("; "))
+    }
+}
+
+impl Verifier {
+    /// `scratch` is a private folder for what all harnesses share.
+    pub fn new(settings: Settings, scratch: &Path) -> Verifier {
+        Verifier { tools: Tools::find(scratch), gpu: Gpu::new(settings.device), settings }
+    }
+
+    /// Builds harnesses under `folder`, each only if the one before did not settle the question, and runs them.
+    pub fn verify(&self, project: &Project, subject: &Subject, folder: &Path) -> Outcome {
+        let started = Instant::now();
+        let mut outcome = match Question::new(project, subject) {
+            Ok(question) => {
+                let modes = self.modes(&question).into_iter();
+                let built = modes.map(|mode| (mode, self.build(project, subject, &question, mode, folder, false)));
+                self.settle(&question, built, folder)
+            }
+            Err(reason) => Outcome::not_run(reason),
+        };
+        outcome.evidence.seconds = seconds(started);
+        outcome
+    }
+
+    /// Builds every harness under `folder`, and runs none.
+    pub fn emit(&self, project: &Project, subject: &Subject, folder: &Path) -> Result<Emitted, String> {
+        let started = Instant::now();
+        let question = Question::new(project, subject)?;
+        let build = |mode| (mode, self.build(project, subject, &question, mode, folder, true));
+        let harnesses = self.modes(&question).into_iter().map(build).collect();
+        Ok(Emitted { question, harnesses, seconds: seconds(started) })
+    }
+
+    pub fn run_emitted(&self, emitted: &Emitted, folder: &Path) -> Outcome {
+        let started = Instant::now();
+        let wanted = |(mode, _): &&(Mode, _)| self.settings.only.is_none_or(|only| only == *mode);
+        let mut outcome = self.settle(&emitted.question, emitted.harnesses.iter().filter(wanted).cloned(), folder);
+        outcome.evidence.seconds = seconds(started) + emitted.seconds;
+        outcome
+    }
+
+    /// Names the CUDA device and measures what each lost handle costs on it. Call it while no harness runs.
+    pub fn price(&self, outcome: &mut Outcome) {
+        self.gpu.price(&mut outcome.evidence);
+    }
+
+    /// Points a program at the chosen device.
+    pub fn choose_device(&self, command: &mut std::process::Command) {
+        self.gpu.choose(command);
+    }
+
+    fn modes(&self, question: &Question) -> Vec<Mode> {
+        let possible = |mode: &Mode| *mode == Mode::Function || question.can_slice;
+        match self.settings.only {
+            Some(mode) => vec![mode],
+            None => [Mode::Function, Mode::Slice].into_iter().filter(possible).collect(),
+        }
+    }
+
+    fn build(
+        &self,
+        project: &Project,
+        subject: &Subject,
+        question: &Question,
+        mode: Mode,
+        folder: &Path,
+        portable: bool,
+    ) -> Result<Harness, String> {
+        let folder = folder.join(mode.name());
+        std::fs::create_dir_all(&folder).map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
+        let job = build::Job { project, subject, question, tools: &self.tools, folder: &folder, portable };
+        match mode {
+            Mode::Slice if question.can_slice => slice::build(&job),
+            Mode::Slice => Err("slices are made only of C-family code, for rules about one function's paths".into()),
+            Mode::Function | Mode::Program => driver::build(&job),
+        }
+    }
+
+    fn settle(
+        &self,
+        question: &Question,
+        harnesses: impl Iterator<Item = (Mode, Result<Harness, String>)>,
+        folder: &Path,
+    ) -> Outcome {
+        if question.backend == Backend::Cuda
+            && let Err(reason) = self.gpu.total_memory()
+        {
+            return Outcome::not_run(reason);
+        }
+        let mut tried: Vec<(Mode, Outcome)> = Vec::new();
+        for (mode, harness) in harnesses {
+            let folder = folder.join(mode.name());
+            let outcome = harness.map_or_else(Outcome::not_run, |harness| {
+                judge::harness(question, &run::Runner { verifier: self, harness: &harness, folder: &folder }, mode)
+            });
+            // Made-up arguments take one path, which need not be the reported one.
+            let other_path = question.flagged && question.experiment.depends_on_path();
+            let settled =
+                outcome.verdict == Verdict::Confirmed || outcome.verdict == Verdict::NotReproduced && !other_path;
+            tried.push((mode, outcome));
+            if settled {
+                break;
+            }
+        }
+        Outcome::best(tried)
+    }
+}
+
+fn seconds(started: Instant) -> f64 {
+    (started.elapsed().as_secs_f64() * 100.0).round() / 100.0
+}

@@ -1,0 +1,114 @@
+//! Running a harness once: in a child process, in a private folder, under the tracer and its limits.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use gpulint_trace::{Ending, Limit, Options, Trace};
+
+use crate::Verifier;
+use crate::harness::{Harness, Kind, Trial};
+
+/// How much of the end of a harness's output is read.
+const MAX_OUTPUT: u64 = 16 << 20;
+
+pub(crate) struct Runner<'a> {
+    pub(crate) verifier: &'a Verifier,
+    pub(crate) harness: &'a Harness,
+    pub(crate) folder: &'a Path,
+}
+
+pub(crate) struct Observation {
+    pub(crate) trace: Trace,
+    output: String,
+}
+
+impl Runner<'_> {
+    /// Calls to the `watched` API are recorded even when they succeed.
+    pub(crate) fn run(&self, trial: &Trial, watched: Option<&str>) -> Result<Observation, String> {
+        let settings = &self.verifier.settings;
+        let options = Options {
+            faults: trial.fault.iter().map(|fault| fault.parse()).collect::<Result<_, _>>()?,
+            watched: watched.into_iter().map(String::from).collect(),
+            timeout: Some(settings.timeout),
+            max_host_memory: Some(settings.max_memory),
+            max_device_memory: Some(settings.max_memory),
+            ..Options::default()
+        };
+        let failed = |error: io::Error| format!("cannot start the harness: {error}");
+        let private = tempfile::Builder::new().prefix("gpulint-run-").tempdir().map_err(failed)?;
+        let mut log = tempfile::tempfile().map_err(failed)?;
+        let mut command = self.command(trial, &log).map_err(failed)?;
+        command.current_dir(private.path()).env("TMPDIR", private.path());
+        let trace = gpulint_trace::run(command, &options).map_err(|error| match self.harness.kind {
+            Kind::Python => format!("{error}; name an interpreter with --python"),
+            _ => error.to_string(),
+        })?;
+        let mut output = Vec::new();
+        let start = log.metadata().map_err(failed)?.len().saturating_sub(MAX_OUTPUT);
+        log.seek(SeekFrom::Start(start)).and_then(|_| log.read_to_end(&mut output)).map_err(failed)?;
+        Ok(Observation { trace, output: String::from_utf8_lossy(&output).into_owned() })
+    }
+
+    fn command(&self, trial: &Trial, log: &File) -> io::Result<Command> {
+        let (folder, variant) = (fs::canonicalize(self.folder)?, trial.variant.to_string());
+        let mut command = Command::new(match self.harness.kind {
+            Kind::Python => self.verifier.settings.python.clone(),
+            _ => folder.join("harness"),
+        });
+        match self.harness.kind {
+            Kind::Native => command.arg(&variant),
+            Kind::Python => command.arg("-B").arg(folder.join("driver.py")).arg(&variant),
+            Kind::RustDriver => command.args(["gpulint_driver::drive", "--nocapture"]),
+            Kind::RustTests => command.arg(if trial.variant == 0 { "--test-threads=1" } else { "--test-threads=8" }),
+        };
+        self.verifier.gpu.choose(&mut command);
+        self.verifier.tools.find_libraries(&mut command);
+        command.env("GPULINT_VARIANT", variant).env("PYTHONDONTWRITEBYTECODE", "1");
+        // UCX would take over crashes, and may wait for a debugger.
+        command.env("UCX_HANDLE_ERRORS", "none");
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+        Ok(command)
+    }
+}
+
+impl Observation {
+    /// What the harness printed under this key.
+    pub(crate) fn facts<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
+        self.output.lines().filter_map(move |line| line.strip_prefix("gpulint ")?.strip_prefix(key)?.strip_prefix(": "))
+    }
+
+    pub(crate) fn fact<'a>(&'a self, key: &'a str) -> Option<&'a str> {
+        self.facts(key).next()
+    }
+
+    /// Whether the C library aborted over a bad `free`.
+    pub(crate) fn heap_corrupted(&self) -> bool {
+        ["free(): ", "double free", "munmap_chunk()"].iter().any(|sign| self.output.contains(sign))
+    }
+
+    /// Why the code under test was never started, or was not traced.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        if let Some(reason) = self.fact("unavailable") {
+            return Some(reason.into());
+        }
+        let problem = self.trace.problems.first()?;
+        let early_end = self.trace.backends.is_empty() && self.trace.ending != Ending::Exited(0);
+        Some(if early_end { self.ending() } else { problem.clone() })
+    }
+
+    /// How a run that did not finish ended.
+    pub(crate) fn ending(&self) -> String {
+        let how = match (self.fact("stuck"), self.trace.stopped, self.trace.ending) {
+            (Some(reason), ..) => return format!("the harness gave up: {reason}"),
+            (_, Some(Limit::Time), _) => return "the harness ran out of time; --timeout gives it more".into(),
+            (_, Some(_), _) => return "the harness reached its memory limit; --max-memory raises it".into(),
+            (.., Ending::Exited(status)) => format!("exited with status {status}"),
+            (.., Ending::Signalled(signal)) => format!("was killed by signal {signal}"),
+        };
+        let last = self.output.lines().map(str::trim).rfind(|line| !line.is_empty() && !line.starts_with("gpulint "));
+        let said = last.map(|line| format!(", after printing: {}", line.chars().take(200).collect::<String>()));
+        format!("the harness {how}{}", said.unwrap_or_default())
+    }
+}

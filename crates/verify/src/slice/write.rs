@@ -1,0 +1,450 @@
+//! Writing one function of a slice as C++.
+
+use std::collections::BTreeSet;
+
+use gpulint_analysis::{CallSite, Purpose, Slot};
+use gpulint_ir::{
+    Arithmetic, BlockId, Call, Callee, Comparison, Condition, End, FunctionId, Instr, InstrKind, LocalId,
+};
+use gpulint_ir::{Operand, Place, Projection, Region, Root, Span, Storage, Value};
+
+use super::route::Route;
+use super::{Part, Slicer};
+use crate::code::acquires;
+use crate::question::{Experiment, backend_of};
+
+/// Calls that would wreck the harness, or that need what it cannot make up. They run only when under test.
+const HAZARDS: &[&str] = &[
+    "Reset",
+    "SetDevice",
+    "Ctx",
+    "Graphics",
+    "Ipc",
+    "External",
+    "Callback",
+    "HostFunc",
+    "Launch",
+    "Symbol",
+    "GetError",
+    "ThreadExit",
+    "UserObject",
+    "NativeKernel",
+];
+
+struct Writer<'w, 's, 'j, 'a> {
+    slicer: &'w mut Slicer<'s, 'j, 'a>,
+    part: Part,
+    depth: u32,
+    route: Route<'a>,
+    /// Which blocks are written.
+    written: Vec<bool>,
+    locals: BTreeSet<LocalId>,
+    lines: Vec<String>,
+}
+
+pub(super) fn function(slicer: &mut Slicer, id: FunctionId, part: Part, name: &str, depth: u32) -> String {
+    let route = Route::new(slicer, id, part);
+    let (body, written) = (route.body, route.blocks(part));
+    let unit = &body.units[route.unit];
+    let mut writer = Writer { slicer, part, depth, route, written, locals: BTreeSet::new(), lines: Vec::new() };
+    let entry = writer.jump(unit.entry);
+    writer.lines.push(entry);
+    for block in 0..body.blocks.len() {
+        if writer.written[block] && !writer.is_empty(block) {
+            writer.block(block);
+        }
+    }
+    let declaration = |&local: &LocalId| {
+        let argument = unit.params.iter().position(|&param| param == local).filter(|_| writer.route.unit == 0);
+        let value = match (argument, body.locals[local].storage) {
+            (Some(index), _) => format!("arguments[{index}]"),
+            (None, Storage::Automatic) => "cell()".into(),
+            (None, _) => format!("named(\"{name} {local}\")"),
+        };
+        format!("  Cell* {} = {value};\n", writer.local_name(local))
+    };
+    let declarations: String = writer.locals.iter().map(declaration).collect();
+    format!(
+        "static Value* {name}(Cell* const* arguments) {{\n  Way way;\n{declarations}  {}\n}}\n",
+        writer.lines.join("\n  ")
+    )
+}
+
+pub(super) fn identifier(name: &str) -> String {
+    let kept: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
+    if kept.starts_with(|c: char| c.is_ascii_alphabetic()) { kept } else { format!("t{kept}") }
+}
+
+pub(super) fn literal(text: &str) -> String {
+    let byte = |byte: u8| match byte {
+        b'"' | b'\\' | b'?' => format!("\\{}", byte as char),
+        b' '..=b'~' => (byte as char).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", text.bytes().map(byte).collect::<String>())
+}
+
+impl<'a> Writer<'_, '_, '_, 'a> {
+    fn local_name(&self, local: LocalId) -> String {
+        format!("{}_v{local}", identifier(&self.route.body.locals[local].name))
+    }
+
+    fn line(&self, span: Span) -> u32 {
+        self.slicer.job.project.line(span.file, span.start)
+    }
+
+    /// `line 12: some code`, for assumptions.
+    fn quote(&self, span: Span) -> String {
+        let words: Vec<_> = self.slicer.job.project.program.snippet(span).split_whitespace().take(20).collect();
+        format!("line {}: {}", self.line(span), words.join(" ").chars().take(70).collect::<String>())
+    }
+
+    /// A block that only passes control on is left out.
+    fn is_empty(&self, id: BlockId) -> bool {
+        let block = &self.route.body.blocks[id];
+        let forward = matches!(block.end, End::Goto(next) | End::Jump(next, _) if next > id);
+        forward
+            && !self.route.goals.contains(&id)
+            && block.instrs.iter().all(|it| matches!(it.kind, InstrKind::Drop(_)))
+    }
+
+    fn jump(&self, mut to: BlockId) -> String {
+        while self.written[to] && self.is_empty(to) {
+            to = self.route.body.blocks[to].successors().next().unwrap_or(to);
+        }
+        // A path that misses the line under test makes nothing there, so the round may as well end.
+        if self.written[to] { format!("goto b{to};") } else { "return unknown();".into() }
+    }
+
+    fn block(&mut self, id: BlockId) {
+        let block = &self.route.body.blocks[id];
+        self.lines.push(format!("b{id}:;"));
+        let goals = self.route.goals.iter().enumerate().filter(|&(_, &goal)| goal == id);
+        match goals.map(|(index, _)| 1 << index).sum::<u32>() {
+            0 => {}
+            goals => self.lines.push(format!("way.reached({goals});")),
+        }
+        if self.route.reported_exit == Some(id) {
+            self.lines.push("gpulint::say(\"exited\", \"yes\");".into());
+        }
+        let on_throw = match block.handler {
+            Some(handler) => format!("{{ thrown = false; {} }}", self.jump(handler)),
+            None => "{ thrown = true; return unknown(); }".into(),
+        };
+        for instr in &block.instrs {
+            if let Some(statement) = self.instr(instr, &on_throw) {
+                let once = instr.region == Region::Once;
+                self.lines.push(if once {
+                    format!("{{ static bool done; if (!done) {{ done = true;\n  {statement} }} }}")
+                } else {
+                    statement
+                });
+            }
+        }
+        let end = match &block.end {
+            End::Goto(next) | End::Jump(next, _) => self.jump(*next),
+            End::Branch { condition, then, otherwise, span } => {
+                let (test, turns) = (self.condition(condition), self.route.turns(*then, *otherwise));
+                let text = literal(&self.quote(*span));
+                format!("if (way.take({test}, \"{turns}\", {text})) {}\n  {}", self.jump(*then), self.jump(*otherwise))
+            }
+            End::Return { value, .. } => {
+                format!("return {};", value.as_ref().map_or_else(|| "unknown()".into(), |value| self.operand(value)))
+            }
+            End::Throw(_) => on_throw,
+            End::Halt => "leave(\"the program stops on this path\");".into(),
+        };
+        self.lines.push(end);
+    }
+
+    fn condition(&mut self, condition: &Condition) -> String {
+        match condition {
+            Condition::Compare(comparison, left, right) => {
+                let name = match comparison {
+                    Comparison::Equal => "kEqual",
+                    Comparison::NotEqual => "kNotEqual",
+                    Comparison::Less => "kLess",
+                    Comparison::LessOrEqual => "kLessOrEqual",
+                    Comparison::Greater => "kGreater",
+                    Comparison::GreaterOrEqual => "kGreaterOrEqual",
+                };
+                format!("{}, {name}, {}", self.operand(left), self.operand(right))
+            }
+            Condition::Configured(text) => {
+                format!("get(named({})), kNotEqual, number(0)", literal(&format!("#if {text}")))
+            }
+            Condition::Failed(_) | Condition::Unknown => "unknown(), kNotEqual, number(0)".into(),
+        }
+    }
+
+    fn place(&mut self, place: &Place) -> String {
+        // A field of `this` may also be written bare, so both are found by name.
+        let (mut text, rest) = match (place.root, &place.projections[..]) {
+            (
+                Root::This,
+                [Projection::Deref, Projection::Field(name), rest @ ..] | [Projection::Field(name), rest @ ..],
+            ) => (format!("named({})", literal(name)), rest),
+            (Root::This, rest) => ("named(\"this\")".into(), rest),
+            (Root::Named(name), rest) => (format!("named({})", literal(&name)), rest),
+            (Root::Local(local), rest) => {
+                self.locals.insert(local);
+                (self.local_name(local), rest)
+            }
+        };
+        for step in rest {
+            text = match step {
+                Projection::Field(name) => format!("field({text}, {})", literal(name)),
+                Projection::Deref => format!("target(get({text}))"),
+                Projection::Index(index) => format!("element({text}, {})", self.operand(index)),
+            };
+        }
+        text
+    }
+
+    fn operand(&mut self, operand: &Operand) -> String {
+        match operand {
+            Operand::Place(Place { root: Root::Named(name), projections })
+                if projections.is_empty() && self.is_constant(name) =>
+            {
+                format!("number({name})")
+            }
+            Operand::Place(place) => format!("get({})", self.place(place)),
+            Operand::Address(place) => format!("address({})", self.place(place)),
+            Operand::Int(number) => format!("number({number}LL)"),
+            Operand::Closure(unit) => {
+                let (body, text) = (self.route.body, self.route.body.units[*unit].span);
+                let code = self.slicer.job.project.program.snippet(text);
+                let words: BTreeSet<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+                let outer = (0..body.locals.len()).filter(|&local| {
+                    body.locals[local].unit == self.route.unit
+                        && !body.locals[local].name.is_empty()
+                        && words.contains(body.locals[local].name.as_str())
+                });
+                let captured: Vec<_> = outer
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .map(|it| format!("address({})", self.place(&Place::local(it))))
+                    .collect();
+                format!("stub({}, {{{}}}, {{}})", literal(&self.quote(text)), captured.join(", "))
+            }
+            Operand::Text(_) | Operand::Unknown => "unknown()".into(),
+        }
+    }
+
+    fn is_constant(&self, name: &str) -> bool {
+        let job = self.slicer.job;
+        let prefixes = [
+            "cudaSuccess",
+            "cudaError",
+            "cudaMemcpyH",
+            "cudaMemcpyD",
+            "cudaStreamNonB",
+            "cudaStreamDefault",
+            "cudaStreamCaptureMode",
+            "cudaEventDis",
+            "cudaEventDefault",
+            "cudaEventBlock",
+            "cudaHostAllocM",
+            "cudaHostAllocP",
+            "cudaHostAllocD",
+            "CUDA_SUCCESS",
+            "CUDA_ERROR",
+            "CL_",
+            "UCS_OK",
+            "UCS_ERR_",
+            "UCS_INPROGRESS",
+        ];
+        prefixes.iter().any(|prefix| name.starts_with(prefix))
+            && !name.ends_with("_t")
+            && job.tools.declared(job.question.backend).contains(name)
+    }
+
+    fn operands<'o>(&mut self, operands: impl IntoIterator<Item = &'o Operand>) -> String {
+        let texts: Vec<_> = operands.into_iter().map(|operand| self.operand(operand)).collect();
+        format!("{{{}}}", texts.join(", "))
+    }
+
+    fn instr(&mut self, instr: &'a Instr, on_throw: &str) -> Option<String> {
+        match &instr.kind {
+            InstrKind::Assign(place, value) => {
+                let value = match value {
+                    Value::Use(operand) | Value::Failure(operand) => self.operand(operand),
+                    Value::Test(condition) => format!("compare({})", self.condition(condition)),
+                    Value::Arithmetic(operation, operands) => {
+                        let sign = match operation {
+                            Arithmetic::Add => '+',
+                            Arithmetic::Subtract => '-',
+                            Arithmetic::Multiply => '*',
+                            Arithmetic::Divide => '/',
+                            Arithmetic::BitOr => '|',
+                            Arithmetic::Other => '?',
+                        };
+                        format!("compute('{sign}', {})", self.operands(operands))
+                    }
+                    Value::Aggregate(_, parts) => {
+                        format!("aggregate({})", self.operands(parts.iter().map(|it| &it.value)))
+                    }
+                };
+                Some(format!("set({}, {value});", self.place(place)))
+            }
+            InstrKind::Call(call) => Some(self.call(call, instr.span, on_throw)),
+            InstrKind::Unknown(places) => {
+                let addresses: Vec<_> = places.iter().cloned().map(Operand::Address).collect();
+                let list = self.operands(&addresses);
+                Some(format!("stub({}, {list}, {list});", literal(&self.quote(instr.span))))
+            }
+            InstrKind::Drop(_) => None,
+        }
+    }
+
+    fn call(&mut self, call: &'a Call, span: Span, on_throw: &str) -> String {
+        let site = self.route.calls.iter().find(|site| std::ptr::eq(site.written, call)).cloned();
+        if site.as_ref().is_some_and(|site| site.purpose == Purpose::Halts) {
+            return format!("leave({});", literal(&format!("the program stops at {}", self.quote(span))));
+        }
+        let is = |other: &CallSite| self.part == Part::Subject && std::ptr::eq(other.written, call);
+        let under_test = is(&self.slicer.target);
+        let failing = self.slicer.failing.iter().zip(1..).find(|((other, _), _)| is(other));
+        let failing = failing.map(|((_, api), variant)| format!("Failing failing({variant}, \"{api}\"); "));
+        let (mut prelude, mut after) = (failing.clone().unwrap_or_default(), String::new());
+        let value = if let Some(value) = site.as_ref().and_then(|site| self.api_call(site, under_test)) {
+            value
+        } else if let Some((name, cells)) =
+            site.as_ref().and_then(|site| self.wrapper(site, under_test, failing.is_some()))
+        {
+            prelude += &format!("Cell* cells[] = {{{cells}nullptr}}; ");
+            after = format!(" if (thrown) {on_throw}");
+            format!("{name}(cells)")
+        } else {
+            let value = self.stub(call, site.as_ref(), span);
+            return self.assign(call, value);
+        };
+        let path = self.slicer.job.project.program.path(span.file);
+        let statement = self.assign(call, value);
+        format!(
+            "#line {} {}\n  {{ {prelude}{statement}{after} }}\n  #line 1 \"slice.cpp\"",
+            self.line(span),
+            literal(path)
+        )
+    }
+
+    fn assign(&mut self, call: &Call, value: String) -> String {
+        match &call.dest {
+            Some(place) => format!("set({}, {value});", self.place(place)),
+            None => format!("{value};"),
+        }
+    }
+
+    fn api_call(&mut self, site: &CallSite, under_test: bool) -> Option<String> {
+        let (job, name) = (self.slicer.job, site.name);
+        let under_test = under_test || self.part == Part::Maker && job.question.api.as_deref() == Some(name);
+        let hazard = HAZARDS.iter().any(|part| name.contains(part)) && site.releases.is_empty();
+        let known = site.vendor
+            && backend_of(name) == Some(job.question.backend)
+            && job.tools.declared(job.question.backend).contains(name);
+        if !known
+            || hazard && !under_test
+            || !matches!(site.written.callee, Callee::Named(_) | Callee::Value(_) | Callee::Method(..))
+        {
+            return None;
+        }
+        let always = under_test || site.purpose == Purpose::ReadsLastError || name.contains("BeginCapture");
+        let roles = [
+            (site.acquires.contains(&Slot::Result), "kReturnsHandle"),
+            (always, "kAlways"),
+            (under_test, "kUnderTest"),
+        ];
+        let roles: Vec<_> = roles.into_iter().filter(|(has, _)| *has).map(|(_, role)| role).collect();
+        let roles = if roles.is_empty() { "0".into() } else { roles.join(" | ") };
+        let outs =
+            site.acquires.iter().filter_map(|slot| if let Slot::Out(at) = slot { Some(1u32 << at) } else { None });
+        let outs = outs.fold(0, |all, bit| all | bit);
+        let arguments = self.operands(site.written.args.iter().map(|argument| &argument.value));
+        Some(format!("Call(\"{name}\", {roles}, {outs}, {arguments}).of({name})"))
+    }
+
+    /// The slice of a project's function that matters to the handle, and the cells to pass it.
+    fn wrapper(&mut self, site: &CallSite<'a>, under_test: bool, fails: bool) -> Option<(String, String)> {
+        let (job, args) = (self.slicer.job, &site.written.args);
+        let project = job.project;
+        let &callee = site.callees.iter().find(|&&id| project.function(id).params.len() >= args.len())?;
+        let function = project.function(callee);
+        let text = project.program.snippet(function.span);
+        let is_kernel = text.split('(').next().is_some_and(|head| head.contains("__global__"));
+        let api = job.question.api.as_deref();
+        let makes = (under_test || self.part == Part::Maker)
+            && project.find_through(site, &|it| Some(it.name) == api).is_some();
+        let matters = match job.question.experiment {
+            Experiment::StaleError => project.find_through(site, &|it| it.purpose == Purpose::ReadsLastError).is_some(),
+            Experiment::Field => {
+                !job.subject.symbol.is_empty()
+                    && text.contains(&job.subject.symbol)
+                    && project.find_through(site, &acquires).is_none()
+            }
+            _ => false,
+        };
+        // Another object's fields would be taken for this one's.
+        let is_plain = match &site.written.callee {
+            Callee::Named(_) => function.kind != gpulint_ir::FunctionKind::Constructor,
+            Callee::Method(receiver, _) => {
+                receiver.root == Root::This && receiver.projections.len() < 2 || makes && job.subject.flagged
+            }
+            _ => false,
+        };
+        if is_kernel || !is_plain || !(makes || fails || matters || self.route.carries(site.written)) {
+            return None;
+        }
+        let name = self.slicer.function(callee, if makes { Part::Maker } else { Part::User }, self.depth + 1)?;
+        let mut cells = String::new();
+        for (index, param) in function.params.iter().enumerate() {
+            cells += &match args.get(index).map(|argument| &argument.value) {
+                Some(Operand::Place(place)) if param.ty.reference => format!("{}, ", self.place(place)),
+                Some(operand) => format!("cell({}), ", self.operand(operand)),
+                None => "cell(), ".into(),
+            };
+        }
+        Some((name, cells))
+    }
+
+    fn stub(&mut self, call: &Call, site: Option<&CallSite>, span: Span) -> String {
+        const LISTED: usize = 40;
+        let program = self.slicer.job.project.program;
+        let is_vendor = site.is_some_and(|site| site.vendor && site.releases.is_empty());
+        let is_launch = program.snippet(span).contains("<<<");
+        let borrows = is_vendor || is_launch || site.is_some_and(|site| site.purpose == Purpose::Borrows);
+        if let Some(site) = site.filter(|site| !site.name.is_empty() && site.purpose != Purpose::Borrows) {
+            let (stubs, name) = (&mut self.slicer.stubs, format!("`{}`", site.name));
+            match stubs.len() {
+                _ if stubs.contains(&name) => {}
+                ..LISTED => stubs.push(name),
+                LISTED => stubs.push("and the others that slice.cpp shows".into()),
+                _ => {}
+            }
+        }
+        let arguments = || call.args.iter().map(|argument| &argument.value);
+        // A constructor may keep a reference to a variable that gets its handle later.
+        let is_construction = matches!(call.callee, Callee::Construct { .. });
+        let taken: Vec<_> = arguments()
+            .filter(|_| !borrows)
+            .map(|operand| match operand {
+                Operand::Place(place) if is_construction => Operand::Address(place.clone()),
+                other => other.clone(),
+            })
+            .collect();
+        let taken = self
+            .operands(taken.iter().filter(|it| !matches!(it, Operand::Int(_) | Operand::Text(_) | Operand::Unknown)));
+        let written = self.operands(arguments().filter(|operand| matches!(operand, Operand::Address(_))));
+        // The same code, wherever it is written, gives the same answer. A macro's calls share its text.
+        let code: Vec<_> = program.snippet(span).split_whitespace().take(20).collect();
+        let name = site.map_or("", |site| site.name);
+        let text = if code.first().is_some_and(|first| first.contains(name)) {
+            code.join(" ")
+        } else {
+            format!("{name} in {}", code.join(" "))
+        };
+        let stub = format!("stub({}, {taken}, {written})", literal(&text.chars().take(100).collect::<String>()));
+        let succeeds = site
+            .is_some_and(|site| is_vendor && backend_of(site.name).is_some() && !site.acquires.contains(&Slot::Result));
+        if succeeds { format!("({stub}, number(0))") } else { stub }
+    }
+}
