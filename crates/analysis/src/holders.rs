@@ -110,7 +110,8 @@ impl<'a> Engine<'a> {
     fn is_wrapper(&self, view: &View<'a>, path: &Path) -> bool {
         let variable = path.prefix(path.last_field().map_or(0, |(position, _)| position + 1));
         let layers = |path| self.type_of(view, path).into_iter().flat_map(|typed| self.layers(typed));
-        let content = layers(path).find(|&layer| !self.type_is(layer, Role::Container));
+        let content =
+            layers(path).find(|&layer| !self.type_is(layer, Role::Container)).or_else(|| layers(&variable).last());
         layers(&variable).any(|layer| self.type_is(layer, Role::SmartPointer))
             || content.is_some_and(|layer| !self.is_raw(layer))
     }

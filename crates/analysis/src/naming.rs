@@ -79,7 +79,10 @@ pub(crate) fn suggests_view(name: &str) -> bool {
 }
 
 pub(crate) fn suggests_halting(function: &str) -> bool {
+    const CONDITIONAL: &[&str] =
+        &["if", "on", "unless", "or", "no", "expect", "assert", "check", "require", "at", "scope"];
     has_word(function, &["abort", "fatal", "panic", "die", "exit", "unreachable", "throw", "raise", "terminate"])
+        && !has_word(function, CONDITIONAL)
 }
 
 pub(crate) fn suggests_status(variable: &str) -> bool {

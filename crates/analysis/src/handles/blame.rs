@@ -81,6 +81,19 @@ impl<'a> Engine<'a> {
         let never = settled.is_empty();
         let hopeful = view.graph.towards(settled.clone(), |block| block == start && !settled.contains(&start));
         let verdicts = verdicts(view, site);
+        // A release lies ahead, and only what was inferred about conditions keeps every path from it.
+        let release_ruled_out = || {
+            let ahead = Graph::from(view.body, start, |_| false);
+            let want = self.models.resource(site.resource).kind.into();
+            site.holder.is_some_and(|holder| {
+                let releases = |&op: &OpId| {
+                    op > site.op
+                        && ahead[view.ops[op].block]
+                        && !self.op_fate(view, op, &holder, want, crate::fate::DEPTH).releases.is_empty()
+                };
+                view.ops_on(holder.base).iter().any(releases)
+            })
+        };
         let judge = |lost: &Lost| {
             let edges = trails.edges(lost.trail);
             let tests_verdict =
@@ -89,7 +102,13 @@ impl<'a> Engine<'a> {
             let loss = |cause, branch| Some((Loss { cause, branch, at, how }, edges.len()));
             if never {
                 // With dropped states, the path that releases may be among them.
-                return if trails.bounded { None } else { loss(Cause::Never, None) };
+                return match trails.bounded {
+                    true => None,
+                    false if !matches!(lost.end, End::Acquired(_) | End::Assigned(_)) && release_ruled_out() => {
+                        loss(Cause::Guarded, None)
+                    }
+                    false => loss(Cause::Never, None),
+                };
             }
             if let End::Acquired(again) = lost.end {
                 if edges.iter().any(tests_verdict) {

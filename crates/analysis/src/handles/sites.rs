@@ -343,7 +343,7 @@ fn branches_on_failure(view: &View, site: &Site) -> bool {
         (Test::Compare(comparison, left, right), &End::Branch { then, otherwise, .. })
             if [left, right].iter().any(|side| is_status(side) || copied(side)) =>
         {
-            let (equal, unequal) = if comparison == Comparison::Equal { (then, otherwise) } else { (otherwise, then) };
+            let equal = if comparison == Comparison::Equal { then } else { otherwise };
             let complains = |side: usize| {
                 let first = std::iter::successors(Some(side), |&at| {
                     if let End::Goto(next) = view.body.blocks[at].end { Some(next) } else { None }
@@ -354,9 +354,9 @@ fn branches_on_failure(view: &View, site: &Site) -> bool {
             };
             let particular = [left, right].iter().any(|side| matches!(side, Val::Constant(_)));
             Some(if particular {
-                !complains(equal) && complains(unequal)
+                !complains(equal)
             } else {
-                equal == then && complains(equal) && !complains(unequal) && is_dead_end(view, equal)
+                equal == then && complains(equal) && is_dead_end(view, equal)
             })
         }
         _ => None,

@@ -416,6 +416,14 @@ impl<'a> Tracker for Walker<'_, 'a> {
         match test {
             Test::Compare(comparison @ (Comparison::Equal | Comparison::NotEqual), left, right) => {
                 let null = |value: &Val| *value == Val::Int(0);
+                // A local may have been given the same handle by a query.
+                let queried = |value: &Val| {
+                    matches!(value, Val::Path(path) if path.as_local().is_some_and(|local| self.view.parameter(local).is_none()))
+                        && !holds(value, true)
+                };
+                if queried(left) && !null(right) && holds(right, true) || queried(right) && holds(left, true) {
+                    return None;
+                }
                 let equal = match (holds(left, !null(right)), holds(right, !null(left))) {
                     (false, false) => return None,
                     (true, true) => return None,

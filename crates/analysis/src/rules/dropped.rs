@@ -7,7 +7,7 @@ use crate::fate::Want;
 use crate::finding::Finding;
 use crate::holders::{Owner, Scope, Store};
 use crate::owners::Upkeep;
-use crate::view::OpId;
+use crate::view::{OpId, OpKind};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
@@ -50,7 +50,8 @@ fn emptied(found: &Found, owner: Owner, upkeep: &Upkeep) -> Vec<Finding> {
         });
         // Emptying it after a failed acquisition loses nothing.
         let acquires = view.calls().any(|(id, call)| id < op && call.api.is_some_and(|api| !api.acquires.is_empty()));
-        let fills = acquires || upkeep.is_written_by(function) && !engine.is_clean_up(function);
+        let cleared = matches!(view.ops[op].kind, OpKind::Evict(_));
+        let fills = cleared && (acquires || upkeep.is_written_by(function) && !engine.is_clean_up(function));
         if delegates || fills || view.function.kind == FunctionKind::Constructor || view.function.name == "operator=" {
             return None;
         }

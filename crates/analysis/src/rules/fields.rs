@@ -125,10 +125,28 @@ fn unreleased<'a>(
         }
         _ => Vec::new(),
     };
-    let evidence = !siblings.is_empty() || !holding.upkeep.touched_by.is_empty();
+    // A process-wide context that keeps most of what it makes does so on purpose.
+    let kept = found
+        .holdings
+        .iter()
+        .filter(|other| other.store.owner.scope == store.owner.scope && !other.is_released())
+        .count();
+    let deliberate = kept > MAX_ALIKE && is_per_device(found, holding);
+    let evidence = !deliberate && (!siblings.is_empty() || !holding.upkeep.touched_by.is_empty());
     let resource = found.resource(life);
-    let bounded =
-        store.root.is_some() || instances.iter().any(|instance| instance.single) || is_per_device(found, holding);
+    let inside_context = life.kept_at.is_some_and(|(_, path)| {
+        engine.owners(&life.view, &path).iter().any(|(outer, _)| {
+            outer.scope != store.owner.scope
+                && found
+                    .holdings
+                    .iter()
+                    .any(|other| other.store.owner.scope == outer.scope && is_per_device(found, other))
+        })
+    });
+    let bounded = store.root.is_some()
+        || inside_context
+        || instances.iter().any(|instance| instance.single)
+        || is_per_device(found, holding);
     let known = matches!(store.owner.scope, Scope::Record(_));
     let symbol = if store.owner.name.starts_with(|first: char| first.is_ascii_digit()) {
         super::leaks::symbol(found, life)
@@ -221,7 +239,7 @@ fn thread_local<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Lif
         .costing(resource)
 }
 
-/// An object that makes a context, or is named for a device, usually lasts as long as the process.
+/// An object that makes a context, or is named for one or for a device, usually lasts as long as the process.
 fn is_per_device(found: &Found, holding: &Holding) -> bool {
     let Scope::Record(record) = holding.store.owner.scope else { return false };
     let has_context = |other: &Holding| {
@@ -229,7 +247,9 @@ fn is_per_device(found: &Found, holding: &Holding) -> bool {
             && found.engine.models.resource(other.lives[0].site.resource).name.ends_with("context")
     };
     found.holdings.iter().any(has_context)
-        || crate::naming::words(&found.engine.program.record(record).name).last().is_some_and(|word| word == "device")
+        || crate::naming::words(&found.engine.program.record(record).name)
+            .last()
+            .is_some_and(|word| word == "device" || word == "context")
 }
 
 /// The destructor releases the record's other handles, and this one is released only by methods that nobody need call.

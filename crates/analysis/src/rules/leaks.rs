@@ -7,7 +7,7 @@ use super::{Found, LEAK_ON_EARLY_EXIT, OVERWRITTEN_HANDLE, UNRECEIVED_MESSAGE, U
 use crate::fate::DEPTH;
 use crate::finding::Finding;
 use crate::handles::{Cause, Life, Loss};
-use crate::models::Kind;
+use crate::models::{Api, Kind, Role};
 
 /// With more handles than this lost to failures, a function needs one new way to clean up and gets one finding.
 const MAX_ALIKE: usize = 4;
@@ -106,6 +106,10 @@ fn lost<'a>(found: &Found<'_, 'a>, life: &Life<'a>, loss: Loss) -> Finding {
     };
     // An allocator of host memory that only sometimes pins it is no GPU resource.
     let harmless = harmless || life.site.ambiguous && resource.kind == Kind::PinnedMemory;
+    // The handle of mapped memory can be asked for again by address, and released then.
+    let retrieves = |api: &Api| api.is(Role::Retains) && api.acquires.iter().any(|&(id, _)| id == life.site.resource);
+    let harmless = harmless
+        || resource.counted && loss.cause == Cause::Never && !found.engine.using(view.language, retrieves).is_empty();
     let grows = matches!(loss.cause, Cause::Overwritten(_));
     let signature = gpulint_ir::Span { end: view.function.name_span.start, ..view.function.span };
     // What a kernel makes goes when its grid does, and tests drop requests to see what the library does.

@@ -6,6 +6,7 @@ use super::{Found, OVERWRITTEN_HANDLE, described};
 use crate::finding::Finding;
 use crate::guards::Point;
 use crate::handles::Life;
+use crate::holders::Scope;
 use crate::naming;
 use crate::owners::Holding;
 use crate::path::{Base, Path, Val};
@@ -77,6 +78,12 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
         // The neighbour must be refilled under the same conditions, and not merely be a retry.
         let together =
             Graph::from(view.body, view.ops[own.site.op.min(op)].block, |_| false)[view.ops[own.site.op.max(op)].block];
+        let theirs = self::conditions(view, own.site.op);
+        let flag = |it: &&Condition| {
+            it.test.paths().any(|path| path.as_local().is_some_and(|local| view.body.locals[local].ty.name == "bool"))
+        };
+        let together =
+            together && conditions.iter().filter(flag).all(|it| theirs.iter().any(|their| their.block == it.block));
         (together
             && other
                 .lives
@@ -85,6 +92,10 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
                 .all(|other| view.ops[other.site.op].span.start > release.span.start))
         .then_some(release.span)
     });
+    let first_time = first_time
+        || conditions
+            .iter()
+            .any(|it| it.test.paths().any(|path| naming::has_stem(&engine.symbol(view, &path), &["first", "init"])));
     let named = naming::has_word(&view.function.name, REPEATING)
         || field.base_local().is_none() && naming::has_word(&view.function.name, &["update"]);
     let (evidence, why) = match neighbour {
@@ -150,7 +161,9 @@ fn conditions(view: &View, op: OpId) -> Vec<Condition> {
     let goal = view.ops[op].block;
     let leads = view.graph.towards(vec![goal], |_| false);
     let decides = |&block: &BlockId| match view.body.blocks[block].end {
-        End::Branch { then, otherwise, span, .. } if block != goal && leads[then] != leads[otherwise] => {
+        End::Branch { then, otherwise, span, .. }
+            if view.graph.rank[block] < view.graph.rank[goal] && leads[then] != leads[otherwise] =>
+        {
             Some(Condition { test: view.tests[block], outcome: leads[then], block, span })
         }
         _ => None,
@@ -225,7 +238,8 @@ fn repeating_caller<'a>(
             found.is_short_lived(user.view.id) || user.view.is_main() || is_setter(&user.view.function.name)
         };
         let made_elsewhere = |other: &Holding| {
-            other.store.owner.scope == holding.store.owner.scope
+            matches!(other.store.owner.scope, Scope::Record(_))
+                && other.store.owner.scope == holding.store.owner.scope
                 && other.lives.iter().all(|life| life.view.id != function)
         };
         found.holdings.iter().any(made_elsewhere)
