@@ -19,6 +19,9 @@ use crate::view::View;
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Language::Rust];
 
+/// An owner, the element meant, and a function that fills it.
+type OwnerKey = (Owner, Option<Step>, FunctionId);
+
 /// Summaries are keyed by the depth left as well, so that no answer depends on the order of asking.
 pub(crate) struct Engine<'a> {
     pub(crate) program: &'a dyn Program,
@@ -33,7 +36,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) getters: Memo<FunctionId, Option<(Val, bool)>>,
     pub(crate) endings: Memo<(FunctionId, u8), Option<Ending>>,
     pub(crate) fates: Memo<(FunctionId, UnitId, Path, Want, u8), Arc<Fate<'a>>>,
-    pub(crate) released_owners: Memo<(Owner, Option<Step>, FunctionId, Want, u8), bool>,
+    pub(crate) released_owners: Memo<(OwnerKey, Want, u8), bool>,
     pub(crate) releasing_texts: Memo<FunctionId, bool>,
     pub(crate) instances: Memo<RecordId, Vec<Instance>>,
     failures: Mutex<Vec<(FileId, String)>>,

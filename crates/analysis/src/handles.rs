@@ -1,6 +1,8 @@
 //! The life of every handle that the program acquires, through wrappers of any depth.
 
 mod blame;
+mod closures;
+mod negative;
 mod sites;
 mod walk;
 
@@ -40,12 +42,12 @@ pub(crate) struct Life<'a> {
     /// It was lent to code that is out of sight.
     pub(crate) doubtful: bool,
     pub(crate) bounded: bool,
-    pub(crate) made: Vec<Made<'a>>,
+    made: Vec<Made<'a>>,
 }
 
 /// A handle that a function acquires for its caller.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Made<'a> {
+struct Made<'a> {
     /// In the result or behind a parameter.
     at: Path,
     resource: ResourceId,

@@ -6,8 +6,8 @@ use gpulint_ir::{UnitId, Value, last_segment};
 use crate::engine::Engine;
 use crate::models::Role;
 use crate::naming;
-use crate::path::{Base, Path, Step};
-use crate::view::View;
+use crate::path::{Base, Path, Step, Val};
+use crate::view::{OpKind, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {
@@ -104,6 +104,17 @@ impl<'a> Engine<'a> {
             _ if path.is_bare() || whole || self.is_own_storage(view, local, 3) => Standing::Local,
             _ => Standing::Elsewhere,
         }
+    }
+
+    /// The same element in the owner that a local container was taken from, on some path.
+    pub(crate) fn owned_origin(&self, view: &View<'a>, path: &Path) -> Option<Path> {
+        let local = Path::local(path.base_local().filter(|_| path.is_element() && view.language != Language::C)?);
+        view.ops_on(local.base).into_iter().find_map(|op| match view.ops[op].kind {
+            OpKind::Copy { to, from: Val::Path(from) } if to == local && from.base_local().is_none() => {
+                Some(from.join(path.steps()).many_if(true))
+            }
+            _ => None,
+        })
     }
 
     /// Whether the place is a class or lies behind a smart pointer, and so releases what it is given.

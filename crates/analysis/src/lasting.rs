@@ -82,7 +82,7 @@ impl<'a> Engine<'a> {
         let (mut by_value, mut single) = (!typed.ty.reference, true);
         for layer in self.layers(typed) {
             by_value &= !layer.indirect || layer.ty.pointers == 0;
-            single &= !(layer.indirect && layer.ty.array) && !self.type_is(layer, Role::Container);
+            single &= !(layer.indirect && layer.ty.array || self.type_is(layer, Role::Container));
             if self.record_of(layer) == Some(record) {
                 return Some((by_value, single));
             }

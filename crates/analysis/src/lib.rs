@@ -4,6 +4,7 @@ mod calls;
 mod engine;
 mod explore;
 mod facts;
+mod failures;
 mod fate;
 mod finding;
 mod flow;

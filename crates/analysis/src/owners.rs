@@ -201,7 +201,7 @@ impl<'a> Engine<'a> {
         flows.sort_by_key(|(_, next)| next.owner);
         flows.dedup_by_key(|(_, next)| next.owner);
         for (function, next) in flows.into_iter().take(if hops == 0 { 0 } else { MAX_FLOWS }) {
-            let key = (next.owner, next.element, next.function, want, hops);
+            let key = ((next.owner, next.element, next.function), want, hops);
             let released = self.released_owners.get(key, || {
                 let moved = self.upkeep(&next, want, hops - 1);
                 moved.destroyed || moved.too_common || !moved.releases.is_empty()

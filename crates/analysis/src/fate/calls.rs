@@ -135,6 +135,7 @@ impl<'a> Engine<'a> {
                     Fate::escaped()
                 }
                 // `std::vector<T> all{a, b}` and its copies.
+                false if api.is(Role::Collects) => Fate::copied(call.dest.map(|dest| dest.join(&given.steps))),
                 false if api.is(Role::Container) => {
                     Fate::copied(call.dest.map(|dest| dest.then(Step::Element).join(&given.steps)))
                 }

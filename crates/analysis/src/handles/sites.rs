@@ -1,14 +1,16 @@
 //! The calls in a function that acquire, and what holds when they succeed.
 
-use gpulint_ir::{Callee, Comparison, End, InstrKind, Language, Operand, UnitId, Value};
+use gpulint_ir::{Callee, InstrKind, Language, Operand, UnitId, Value};
 
+use super::closures::{collected_site, filled_site, lazy_site};
+use super::negative::{branches_on_failure, is_meant_to_fail};
 use super::{Made, Wrappers};
 use crate::engine::Engine;
 use crate::facts::Facts;
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 use crate::naming;
 use crate::path::{Base, Path, Step, Val};
-use crate::view::{Call, OpId, OpKind, Target, Test, View};
+use crate::view::{Call, OpId, Target, Test, View};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Site<'a> {
@@ -49,6 +51,7 @@ impl<'a> Engine<'a> {
         for (op, call) in view.calls().filter(|&(op, _)| view.unit_of(op) == unit) {
             let before = sites.len();
             match call.api {
+                Some(api) if api.is(Role::Collects) => sites.extend(collected_site(view, op, call, closures)),
                 Some(api) if api.is(Role::Fills) => sites.extend(lazy_site(view, op, call, closures)),
                 Some(api) => sites.extend(
                     api.acquires.iter().filter_map(|&(resource, at)| self.api_site(view, op, call, api, resource, at)),
@@ -275,95 +278,4 @@ impl<'a> Engine<'a> {
         let status = call.dest.map(|dest| (dest, Val::Int(0))).into_iter().collect();
         Some(Site { op, resource, holder: Some(holder), origin: call.name, ambiguous: false, replaces: false, status })
     }
-}
-
-/// `new_value(Type, lambda out: create(byref(out)))`: a helper makes a ctypes value, has it filled, and returns it.
-fn filled_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closures: &Wrappers<'a>) -> Option<Site<'a>> {
-    let fills = |argument: &Val| match argument {
-        Val::Closure(unit) => closures.made.get(&(view.id, *unit))?.iter().find(|made| made.at.as_local().is_some()),
-        _ => None,
-    };
-    let made = call.args.iter().find_map(fills).filter(|_| view.language == Language::Python)?;
-    let holder = Some(call.dest?);
-    Some(Site {
-        op,
-        resource: made.resource,
-        holder,
-        origin: made.origin,
-        ambiguous: false,
-        replaces: false,
-        status: Vec::new(),
-    })
-}
-
-/// A test that asserts that the call failed, or gave nothing.
-fn is_meant_to_fail(view: &View, site: &Site) -> bool {
-    const NEARBY: usize = 5;
-    let outcomes: Vec<Path> = site.status.iter().map(|&(place, _)| place).chain(site.holder).collect();
-    let mut null = false;
-    view.ops.iter().skip(site.op + 1).take(NEARBY).any(|op| {
-        null |= matches!(op.kind, OpKind::Test { test: Test::Compare(Comparison::Equal, Val::Path(tested), Val::Int(0)), .. } if Some(tested) == site.holder);
-        let Some(call) = op.call().filter(|call| naming::has_word(call.name, &["expect", "assert", "require", "check", "test"])) else { return false };
-        let failure = |value: &Val| matches!(value, Val::Constant(name) if naming::is_failure(name) && !name.contains(' ') && !name.contains("PROGRESS"));
-        let on_outcome = op.inputs().iter().any(|input| outcomes.contains(input) || view.is_temporary(input));
-        let negated = naming::has_word(call.name, &["ne", "false", "not"]);
-        on_outcome && !negated && (call.args.iter().take(2).any(failure) || null && naming::has_word(call.name, &["true"]))
-    })
-}
-
-/// `entry.or_insert_with(|| create())`: the closure's result goes into the receiver.
-fn lazy_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closures: &Wrappers<'a>) -> Option<Site<'a>> {
-    let Val::Closure(unit) = call.args.first()? else { return None };
-    let made = closures.made.get(&(view.id, *unit))?.iter().find(|made| made.at.base == Base::Return)?;
-    let holder = Some(call.receiver?.any_element());
-    Some(Site {
-        op,
-        resource: made.resource,
-        holder,
-        origin: made.origin,
-        ambiguous: false,
-        replaces: true,
-        status: Vec::new(),
-    })
-}
-
-/// A test whose first look at the status wants one particular error, or complains of success.
-fn branches_on_failure(view: &View, site: &Site) -> bool {
-    const NEARBY: usize = 6;
-    let is_status = |value: &Val| site.status.iter().any(|&(status, _)| *value == Val::Path(status));
-    let copied = |value: &Val| {
-        view.ops
-            .iter()
-            .skip(site.op)
-            .take(NEARBY)
-            .any(|op| matches!(op.kind, OpKind::Copy { to, from } if *value == Val::Path(to) && is_status(&from)))
-    };
-    let ahead = view.graph.order.iter().skip(view.graph.rank[view.ops[site.op].block]).take(NEARBY);
-    let verdict = |&block: &usize| match (view.tests[block], &view.body.blocks[block].end) {
-        (Test::Compare(comparison, left, right), &End::Branch { then, otherwise, .. })
-            if [left, right].iter().any(|side| is_status(side) || copied(side)) =>
-        {
-            let equal = if comparison == Comparison::Equal { then } else { otherwise };
-            let complains = |side: usize| {
-                let first = std::iter::successors(Some(side), |&at| {
-                    if let End::Goto(next) = view.body.blocks[at].end { Some(next) } else { None }
-                });
-                let own = first.take(3).take_while(|&at| view.graph.predecessors[at].len() == 1);
-                let mut calls = own.flat_map(|at| &view.ops[view.ranges[at].clone()]).filter_map(|op| op.call());
-                calls.any(|call| naming::has_stem(call.name, &["err", "fail", "printf"]))
-            };
-            let particular = [left, right].iter().any(|side| matches!(side, Val::Constant(_)));
-            Some(if particular {
-                !complains(equal)
-            } else {
-                equal == then && complains(equal) && is_dead_end(view, equal)
-            })
-        }
-        _ => None,
-    };
-    ahead.into_iter().find_map(verdict).unwrap_or(false)
-}
-
-fn is_dead_end(view: &View, block: usize) -> bool {
-    matches!(view.body.blocks[block].end, End::Return { written: true, .. } | End::Jump(..))
 }

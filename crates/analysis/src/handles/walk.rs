@@ -1,5 +1,7 @@
 //! Follows one handle along the paths from its acquisition.
 
+mod surroundings;
+
 use std::sync::Arc;
 
 use gpulint_ir::{BlockId, Comparison, End, LoopId, UnitId};
@@ -14,7 +16,7 @@ use crate::fate::{DEPTH, Fate, Want, carried};
 use crate::holders::{Standing, Store};
 use crate::models::{Kind, Role};
 use crate::path::{Base, Path, Relation, Val};
-use crate::view::{Graph, OpId, OpKind, Target, Test, View};
+use crate::view::{Graph, OpId, OpKind, Test, View};
 
 const MAX_HOLDERS: usize = 12;
 
@@ -102,31 +104,6 @@ impl<'a> Engine<'a> {
 }
 
 impl<'a> Walker<'_, 'a> {
-    /// A pointer that only passes through a function may be unregistered under any other name.
-    fn is_registered_for_good(&self, holder: &Path) -> bool {
-        let allocated = |local: usize| {
-            let allocates = |op: &crate::view::Op| {
-                op.call().is_some_and(|call| call.api.is_some_and(|api| !api.acquires.is_empty()))
-            };
-            self.view.ops.iter().any(|op| allocates(op) && op.dest().is_some_and(|dest| dest.as_local() == Some(local)))
-        };
-        holder.as_local().map_or(holder.last_field().is_some() && holder.base == Base::This, allocated)
-    }
-
-    /// Whether a field or global that was just filled is neither released nor filled again by this function.
-    fn is_left_alone(&self, holder: &Path) -> bool {
-        let view = self.view;
-        let again = self.sites.iter().any(|other| other.op != self.site.op && other.holder == Some(*holder));
-        let acts = |op: OpId| {
-            let fate = self.engine.op_fate(view, op, holder, self.want, DEPTH);
-            !fate.releases.is_empty() || !fate.copies.is_empty() || !fate.stores.is_empty()
-        };
-        let named = view.ops_naming(self.engine.symbol(view, holder));
-        !again
-            && view.body.blocks[view.ops[self.site.op].block].in_loop.is_none()
-            && !named.into_iter().any(|op| op != self.site.op && acts(op))
-    }
-
     fn settle(&mut self, op: OpId) -> bool {
         self.settled.push(self.view.ops[op].block);
         false
@@ -151,7 +128,9 @@ impl<'a> Walker<'_, 'a> {
             return true;
         }
         let whole = self.view.ops[op].dest().is_some_and(|dest| dest.is_bare() && dest.base == path.base);
-        let standing = self.engine.standing(self.view, self.unit, &path, whole);
+        let mut standing = self.engine.standing(self.view, self.unit, &path, whole);
+        let origin = (standing == Standing::Elsewhere).then(|| self.engine.owned_origin(self.view, &path)).flatten();
+        let path = origin.inspect(|_| standing = Standing::Owned).unwrap_or(path);
         if standing == Standing::Elsewhere || held.holders.len() == MAX_HOLDERS {
             self.life.stores.clear();
             return self.hand_on(op);
@@ -163,47 +142,6 @@ impl<'a> Walker<'_, 'a> {
             self.keep_in(held, store, op);
         }
         held.holders.push((path, standing));
-        true
-    }
-
-    /// Takes in what was arranged before the acquisition: a guard that watches the variable, or another name for
-    /// the array that it fills.
-    fn look_back(&mut self, held: &mut Held, holder: &Path) -> bool {
-        let (view, sites) = (self.view, self.sites);
-        let unit = self.unit;
-        if held.stored || holder.base_local().is_none() {
-            return true;
-        }
-        let first = self.site.op;
-        for op in view.ops_on(holder.base).into_iter().filter(|&op| op < first && view.unit_of(op) == unit) {
-            let watches = |value: &Val| matches!(value, Val::Address(_) | Val::Closure(_));
-            let lasting = match &view.ops[op].kind {
-                _ if sites.iter().any(|site| site.op == op) => false,
-                OpKind::Copy { from, .. } | OpKind::Insert { value: from, .. } => {
-                    watches(from) || carried(holder, from).is_some_and(|rest| !rest.is_empty())
-                }
-                OpKind::Call(call) => {
-                    call.args.iter().any(|value| matches!(value, Val::Closure(_)))
-                        || call.args.iter().any(|value| carried(holder, value).is_some())
-                            && (matches!(self.engine.target(view, call), Target::Construct { .. })
-                                || call.is(Role::SmartPointer)
-                                || crate::naming::suggests_keeping(call.name)
-                                    && call.api.is_none()
-                                    && !self.engine.models.is_vendor_call(call.name))
-                }
-                _ => false,
-            };
-            let fate = if lasting { self.engine.op_fate(view, op, holder, self.want, DEPTH) } else { continue };
-            let constructs = view.ops[op]
-                .call()
-                .is_some_and(|call| matches!(self.engine.target(view, call), Target::Construct { .. }));
-            if fate.settles() || constructs && !fate.copies.is_empty() {
-                return self.hand_on(op);
-            }
-            if !fate.copies.into_iter().all(|copy| self.hold(held, copy, op)) {
-                return false;
-            }
-        }
         true
     }
 
@@ -260,38 +198,6 @@ impl<'a> Walker<'_, 'a> {
             .into_iter()
             .for_each(|store| self.keep_in(held, Store { span: self.view.ops[op].span, ..store }, op));
         fate.copies.into_iter().all(|copy| self.hold(held, copy, op))
-    }
-
-    /// Whether other paths hand the caller what a call that is no acquisition gave.
-    fn has_other_sources(&self, held: &Held) -> bool {
-        let view = self.view;
-        let is_holder = |path: &Path| held.holders.iter().any(|(holder, _)| holder == path);
-        let returned = |path: &Path| {
-            view.ops.iter().any(|op| {
-                op.dest().is_some_and(|to| to.base == Base::Return && is_holder(&to)) && op.inputs().contains(path)
-            })
-        };
-        let allocates = |(op, call): (OpId, &crate::view::Call)| {
-            let fills = call.args.iter().any(|value| matches!(value, Val::Address(path) if is_holder(path)));
-            (call.dest.is_some_and(|dest| is_holder(&dest) || returned(&dest))
-                || fills && crate::naming::has_stem(call.name, &["alloc", "align"]))
-                && self.sites.iter().all(|site| site.op != op)
-        };
-        view.calls().any(allocates)
-    }
-
-    fn replaces(&self, holder: &Path) -> bool {
-        let view = self.view;
-        let touches = |path: &Path| holder.relate(path) == Relation::Same;
-        let earlier = &view.ops[..self.site.op];
-        let acquires = |op: usize| self.sites.iter().any(|site| site.op == op);
-        self.site.replaces
-            || earlier.iter().enumerate().any(|(id, op)| !acquires(id) && op.inputs().iter().any(touches))
-            || earlier
-                .iter()
-                .map(|op| op.block)
-                .chain(view.graph.order.iter().copied().take(view.graph.rank[view.ops[self.site.op].block]))
-                .any(|block| view.tests[block].paths().any(|path| touches(&path)))
     }
 }
 
@@ -353,8 +259,15 @@ impl<'a> Tracker for Walker<'_, 'a> {
         }
         // Setting it to null just ahead of the next round's acquisition is part of that acquisition.
         let resets = id < self.site.op && op.block == view.ops[self.site.op].block && written == self.site.holder;
+        // The new handle may reach the variable through a tuple or a checking helper.
+        let from_temporary = op.inputs().iter().any(|input| view.is_temporary(input));
+        let just_made = |site: &&Site| {
+            site.op < id && id - site.op <= 4 && site.holder.is_some_and(|holder| view.is_temporary(&holder))
+        };
+        let unpacks = self.sites.iter().rfind(just_made).filter(|_| from_temporary).map(|site| site.op);
         let end = match acquired {
             Some(_) => Ending::Acquired(id),
+            None if unpacks.is_some() => Ending::Acquired(unpacks.unwrap_or(id)),
             None if resets => Ending::Acquired(self.site.op),
             None => Ending::Assigned(op.span),
         };

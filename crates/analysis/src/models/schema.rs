@@ -154,6 +154,7 @@ pub(crate) enum Role {
     Evicts,
     Visits,
     Fills,
+    Collects,
 
     Container,
     SmartPointer,

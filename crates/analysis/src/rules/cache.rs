@@ -87,6 +87,9 @@ fn unbounded<'a>(engine: &Engine<'a>, view: &View<'a>, key: &Val, depth: u8) -> 
     let path = key.path()?;
     if let Some(typed) = engine.type_of(view, path) {
         let name = typed.ty.base_name();
+        if name == "ThreadId" || typed.ty.name.ends_with("thread::id") {
+            return Some(("thread", false));
+        }
         if engine.type_is(typed, Role::GpuObject) && !name.contains("Context") {
             return Some((if name.contains("Queue") { "queue" } else { "GPU object" }, true));
         }
@@ -106,6 +109,7 @@ fn unbounded<'a>(engine: &Engine<'a>, view: &View<'a>, key: &Val, depth: u8) -> 
         .filter(|op| depth > 0 && path.base_local().is_some() && op.dest().is_some_and(|dest| dest.base == path.base));
     makers.find_map(|op| match &op.kind {
         OpKind::Call(call) if call.is(Role::ThreadId) => Some(("thread", false)),
+        OpKind::Call(call) if call.name == "id" => unbounded(engine, view, &Val::Path(call.receiver?), depth - 1),
         OpKind::Copy { from, .. } => unbounded(engine, view, from, depth - 1),
         _ => None,
     })
@@ -149,9 +153,15 @@ fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, insertion: &Insertion) -> O
         found.lives.iter().find(|life| life.view.id == view.id && life.stores.iter().any(|store| store.owner == owner));
     let holds_object =
         |value: Val| view.calls().any(|(_, call)| call.is(Role::GpuObject) && call.dest.as_ref() == value.path());
+    let of_objects =
+        typed.is_some_and(|typed| engine.layers(typed).any(|layer| engine.type_is(layer, Role::GpuObject)));
     let grows = match insertion.value {
-        Some(value) => keeps_key || life.is_some() || holds_object(value),
-        None => keeps_key && makes_default,
+        Some(value) => keeps_key || life.is_some() || holds_object(value) || of_objects,
+        None => {
+            keeps_key && makes_default
+                || view.language == Language::C
+                    && life.is_some_and(|life| life.kept_at.is_some_and(|(op, _)| op == life.site.op))
+        }
     };
     let root = engine.lasting_variable(&home, &path);
     let lasts = root.is_some()

@@ -88,7 +88,8 @@ pub(super) fn check<'a>(found: &Found<'_, 'a>) -> Vec<Finding> {
 
 impl<'a> Sizes<'_, 'a> {
     fn cell(&self, view: &View<'a>, path: &Path) -> Cell {
-        match (path.last_field(), path.base) {
+        match (path.last_field().filter(|(_, name)| !name.starts_with(|first: char| first.is_ascii_digit())), path.base)
+        {
             (Some((_, name)), _) | (None, Base::Global(name)) => Cell::Named(name),
             (None, base) => Cell::Local(view.id, base),
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpulint_ir::{End, Storage};
+use gpulint_ir::{End, Language, Storage};
 
 use super::{Found, UNGUARDED_LAZY_INIT, described};
 use crate::finding::Finding;
@@ -55,7 +55,8 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
         .iter()
         .any(|param| param.ty.name.ends_with("thread::id"))
         .then_some(view.function.name_span));
-    let threads = racers.spawns.first().map(Point::span).or(by_thread);
+    // Entries under different keys do not collide in a Python dictionary, and Rust would not allow it.
+    let threads = racers.spawns.first().map(Point::span).or(by_thread.filter(|_| view.language == Language::C));
     let (resource, symbol) = (found.resource(life), holding.store.owner.name);
     let message = format!("{} is made on first use with no lock", described(resource, &symbol));
     let finding = Finding::new(&UNGUARDED_LAZY_INIT, view.ops[life.site.op].span, &symbol, message)

@@ -1,6 +1,6 @@
 //! What follows a release: `double-release` and `use-after-release`.
 
-use gpulint_ir::{Comparison, End, Language, Span};
+use gpulint_ir::{Callee, Comparison, End, Language, Span};
 
 use super::{DOUBLE_RELEASE, Found, USE_AFTER_RELEASE, described};
 use crate::engine::{Engine, LANGUAGES};
@@ -8,9 +8,11 @@ use crate::explore::{Exit, Tracker, Trail, Walk};
 use crate::fate::{DEPTH, Want, carried};
 use crate::finding::Finding;
 use crate::handles::is_inevitable;
+use crate::holders::Scope;
+use crate::lasting::Releaser;
 use crate::models::{Api, Position, Resource, Role};
 use crate::path::{Base, Path, Relation, Step, Val};
-use crate::view::{Graph, OpId, OpKind, Test, View};
+use crate::view::{Call, Graph, OpId, OpKind, Test, View};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
@@ -41,12 +43,13 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
                 ))
             },
         );
-        direct
-            .chain(wrapped)
-            .filter_map(|(op, holder, api)| {
-                by_hand(found, view, op, &holder, api).or_else(|| after(found, view, op, holder, api))
-            })
-            .collect()
+        let released = direct.chain(wrapped).filter_map(|(op, holder, api)| {
+            by_hand(found, view, op, &holder, api).or_else(|| after(found, view, op, holder, api, false))
+        });
+        let adopted = view.calls().filter_map(|(op, call)| {
+            adoption(found, view, op, call).and_then(|(holder, api)| after(found, view, op, holder, api, true))
+        });
+        released.chain(adopted).collect()
     })
 }
 
@@ -96,15 +99,59 @@ fn by_hand<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, holder: &Path, 
     Some(finding.within(engine, view.id))
 }
 
-fn after<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, holder: Path, api: &'a Api) -> Option<Finding> {
+/// A local handle given to a local object that will release it, and that the function never tells to let go.
+fn adoption<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) -> Option<(Path, &'a Api)> {
+    let engine = found.engine;
+    let wrapper = call.dest.filter(|dest| dest.as_local().is_some() && !view.is_temporary(dest))?;
+    let (Callee::Construct { heap: false, .. }, Val::Path(holder)) = (&call.written.callee, call.args.first()?) else {
+        return None;
+    };
+    let is_touched = |other: OpId| {
+        other != op
+            && (view.ops[other].inputs().contains(&wrapper)
+                && view.ops[other].call().is_none_or(|call| call.receiver == Some(wrapper) || call.api.is_none())
+                || view.ops[other].dest().is_some_and(|dest| dest.base == wrapper.base))
+    };
+    if holder.as_local().is_none() || view.ops_on(wrapper.base).into_iter().any(is_touched) {
+        return None;
+    }
+    let fate = engine.op_fate(view, op, holder, Want::Memory, DEPTH);
+    let by_deleter = fate
+        .releases
+        .iter()
+        .find(|release| release.deferred && call.is(Role::SmartPointer))
+        .and_then(|release| release.api);
+    let by_destructor = || {
+        let store = fate.copies.iter().find_map(|copy| engine.store(view, copy, view.ops[op].span))?;
+        let owns = |releaser: &&Releaser<'a>| {
+            store.owner.scope == Scope::Record(releaser.record) && releaser.field == store.owner.name
+        };
+        found.releasers.iter().find(owns).filter(|releaser| releaser.release.certain).map(|releaser| releaser.api)
+    };
+    Some((*holder, by_deleter.or_else(by_destructor).filter(|api| engine.is_gpu_release(api))?))
+}
+
+/// Follows a handle from its release, or from its adoption by an owner, after which it may still be used.
+fn after<'a>(
+    found: &Found<'_, 'a>,
+    view: &View<'a>,
+    op: OpId,
+    holder: Path,
+    api: &'a Api,
+    adopted: bool,
+) -> Option<Finding> {
     let engine = found.engine;
     if holder.many || view.is_temporary(&holder) || holder.steps().contains(&Step::Element) {
         return None;
     }
     let resource = engine.models.resource(api.releases.first()?.0);
     let mut facts = view.facts_after(op);
-    view.ops[op].dest().into_iter().for_each(|status| facts.set(view.terms(), status, Val::Int(0)));
-    let mut tracker = Released { engine, view, first: op, holder, resource, seen: Vec::new() };
+    view.ops[op]
+        .dest()
+        .filter(|_| !adopted)
+        .into_iter()
+        .for_each(|status| facts.set(view.terms(), status, Val::Int(0)));
+    let mut tracker = Released { engine, view, first: op, holder, resource, adopted, seen: Vec::new() };
     let trails = engine.explore(view, (view.ops[op].block, op + 1), (), facts, &mut tracker);
     // Under a condition of its own, the second call may well exclude the first.
     let &(second, twice, _) =
@@ -121,7 +168,12 @@ fn after<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, holder: Path, api
     };
     // A test that looks at the result is trying the error on purpose.
     let deliberate = found.is_short_lived(view.id) && view.ops[second].dest().is_some() && view.function.is_test;
-    Some(finding.with(view.ops[op].span, "released here").within(engine, view.id).pedantic_if(deliberate))
+    Some(
+        finding
+            .with(view.ops[op].span, if adopted { "this owns it, and releases it too" } else { "released here" })
+            .within(engine, view.id)
+            .pedantic_if(deliberate),
+    )
 }
 
 struct Released<'r, 'a> {
@@ -130,6 +182,7 @@ struct Released<'r, 'a> {
     first: OpId,
     holder: Path,
     resource: &'a Resource,
+    adopted: bool,
     /// Each later operation on it, and whether that is a release.
     seen: Vec<(OpId, bool, Trail)>,
 }
@@ -170,12 +223,16 @@ impl Tracker for Released<'_, '_> {
                     call.name,
                     &["attribute", "attributes", "info", "log", "debug", "print", "trace"],
                 );
-                let used =
-                    vendor && !asks && !self.resource.counted && want != Want::Registration && fate.releases.is_empty();
+                let used = !self.adopted
+                    && vendor
+                    && !asks
+                    && !self.resource.counted
+                    && want != Want::Registration
+                    && fate.releases.is_empty();
                 if again || used {
                     self.seen.push((id, again, walk.trail));
                 }
-                if again || used || call.api.is_none() {
+                if again || used || call.api.is_none() && !vendor {
                     return false;
                 }
             }

@@ -241,7 +241,9 @@ impl<'a> Builder<'_, 'a> {
         let bound = imported.iter().find_map(|full| engine.models.bound(full));
         let returns = bound.as_ref().map(|(_, returns)| *returns);
         let name = bound.map_or(last_segment(path), |(name, _)| Name::from(&name).as_str());
-        let dest = written.dest.as_ref().map(|dest| self.dest(dest));
+        let guards =
+            self.view.language == Language::Rust && args.is_empty() && api.is_some_and(|api| api.is(Role::Locks));
+        let dest = written.dest.as_ref().filter(|_| !guards).map(|dest| self.dest(dest));
         let call = Call {
             dest,
             path,
@@ -356,6 +358,11 @@ impl<'a> Builder<'_, 'a> {
                     (_, false) => Test::Compare(Comparison::Equal, subject, Val::Int(0)),
                 };
                 self.emit(OpKind::Test { to: self.path(dest), test });
+            }
+            // A Rust lock gives what it guards.
+            Some(guarded) if api.is(Role::Locks) && self.view.language == Language::Rust && args.is_empty() => {
+                result(self, Val::Path(guarded));
+                return false;
             }
             Some(storage) if api.is(Role::Visits) => {
                 // Closures are built after their parent, so the parameter can be given its meaning here.
