@@ -68,6 +68,15 @@ inline void fill(const cudaMemPoolProps*& value, const char*) {
 constexpr const char* kModule = ".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry harness() { ret; }\n";
 
 #ifdef CUDA_VERSION
+inline void fill(const CUDA_RESOURCE_DESC*& value, const char* hint) {
+  static CUDA_RESOURCE_DESC resource;
+  cudaArray_t array;
+  fill(array, hint);
+  resource.resType = CU_RESOURCE_TYPE_ARRAY;
+  resource.res.array.hArray = reinterpret_cast<CUarray>(array);
+  value = &resource;
+}
+
 inline void fill(CUcontext& value, const char*) { cuCtxGetCurrent(&value); }
 inline void fill(CUmodule& value, const char*) { cuModuleLoadData(&value, kModule); }
 #endif

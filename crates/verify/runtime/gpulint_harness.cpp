@@ -2,6 +2,7 @@
 #include "gpulint_harness.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <link.h>
 #include <pthread.h>
 #include <sched.h>
@@ -154,10 +155,22 @@ void find(Function& function, const char* name) {
   function = reinterpret_cast<Function>(dlsym(RTLD_DEFAULT, name));
 }
 
-void crashed(int number) {
+void crashed(int number, siginfo_t*, void* context) {
   // The crash may have left a lock held.
   alarm(5);
-  mark("crash", number);
+#ifdef __x86_64__
+  // A call through a freed object may land outside any code, from where nothing unwinds. Undo the call.
+  greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
+  Dl_info module;
+  if (!dladdr(reinterpret_cast<void*>(registers[REG_RIP]), &module)) {
+    registers[REG_RIP] = *reinterpret_cast<greg_t*>(registers[REG_RSP]) - 1;
+    registers[REG_RSP] += sizeof(greg_t);
+  }
+#endif
+  // This handler, the signal's trampoline, and then the instruction that failed.
+  void* frames[3];
+  bool own = backtrace(frames, 3) == 3 && frames[2] >= __executable_start && frames[2] < etext;
+  mark(own ? "own-crash" : "crash", number);
   signal(number, SIG_DFL);
   raise(number);
 }
@@ -284,7 +297,10 @@ int __wrap_main(int count, char** arguments) {
   rlimit no_core = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
   const int fatal[] = {SIGSEGV, SIGBUS, SIGABRT};
-  for (int number : fatal) signal(number, crashed);
+  struct sigaction action = {};
+  action.sa_sigaction = crashed;
+  action.sa_flags = SA_SIGINFO;
+  for (int number : fatal) sigaction(number, &action, nullptr);
   setvbuf(stdout, nullptr, _IOLBF, 0);
   arm(false);
   gpulint_drive();

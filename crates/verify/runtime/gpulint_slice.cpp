@@ -31,10 +31,12 @@ void (*forget_failure)() = nullptr;
 namespace {
 
 constexpr long kMaxBranches = 200000;
+constexpr int kMaxVisits = 8;
 
 std::map<std::string, Cell*> names;
 std::map<std::string, Value*> stub_results;
 std::set<std::tuple<Value*, Comparison, Value*>> decisions;
+std::map<std::tuple<int, int, const char*>, int> visits;
 std::vector<Value*> owners, stubs_owners;
 const char* failing;
 long branches;
@@ -121,7 +123,11 @@ void list_roots() {
   };
   for (auto& name : names) walk(name.second->value, seen, visit);
   for (Value* owner : owners) walk(owner, seen, visit);
-  for (Value* owner : stubs_owners) walk(owner, seen, visit);
+  for (Value* owner : stubs_owners)
+    walk(owner, seen, [&](Value* value) {
+      if (value->handle && gpulint::round_number == 0) gpulint::say("escaped", "memory that a stub knows of");
+      visit(value);
+    });
 }
 
 }  // namespace
@@ -220,6 +226,11 @@ void start() {
   branches = 0;
 }
 
+Way::Way() {
+  static int made;
+  id = made++;
+}
+
 void Way::reached(unsigned goals) {
   if (goals >> next) next += __builtin_ctz(goals >> next) + 1;
 }
@@ -228,8 +239,13 @@ bool Way::take(Value* left, Comparison comparison, Value* right, const char* tur
   if (++branches > kMaxBranches) leave("a loop did not end");
   bool can_hold = possible(left, comparison, right);
   if (can_hold != possible(left, negated(comparison), right)) return can_hold;
-  const char* turn = turns + std::min<size_t>(next, strlen(turns) - 1);
-  bool holds = turn[strspn(turn, "-")] == 'T';
+  // A goal that many turns of a loop have not reached is given up.
+  int visit = ++visits[{id, next, text}];
+  if (visit > kMaxVisits) ++next;
+  const char* from = turns + std::min<size_t>(next, strlen(turns) - 1);
+  char turn = from[strspn(from, "-")];
+  bool flipped = gpulint::variant == kOtherWay && next == 0 && visit == 1 && islower(turn);
+  bool holds = (toupper(turn) == 'T') != flipped;
   decide(left, holds ? comparison : negated(comparison), right);
   assume(std::string("an unknown condition was steered at ") + text);
   return holds;

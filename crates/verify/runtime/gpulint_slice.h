@@ -35,12 +35,16 @@ void start();
 enum Comparison { kEqual, kNotEqual, kLess, kLessOrEqual, kGreater, kGreaterOrEqual };
 Value* compare(Value* left, Comparison comparison, Value* right);
 
+constexpr int kOtherWay = 100;
+
 // Steers one call of a function towards its goals, in order.
 struct Way {
-  int next = 0;
+  Way();
+  int id, next = 0;
   // `goals` has a bit for each goal that this block is.
   void reached(unsigned goals);
   // `turns` says for each goal whether the condition should hold (T), fail (F), or cannot matter (-).
+  // Lower case means that the other side leads there too, and the variant kOtherWay then tries it.
   bool take(Value* left, Comparison comparison, Value* right, const char* turns, const char* text);
 };
 

@@ -1,11 +1,11 @@
 //! A built harness and the runs to make of it. This is a stored format.
 
 use gpulint_analysis::{CallSite, Purpose};
-use gpulint_ir::FunctionId;
+use gpulint_ir::{FunctionId, Place};
 use serde::{Deserialize, Serialize};
 
 use crate::build::Job;
-use crate::code::releases;
+use crate::code::{acquires, destinations, releases, symbol_of};
 use crate::question::{Experiment, backend_of};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,11 +56,16 @@ pub(crate) fn calls_to_fail<'a>(job: &Job<'_, 'a>, function: FunctionId) -> Vec<
             && !inert.iter().any(|part| call.name.contains(part))
     };
     let target = project.call_in(subject.span).map_or(subject.span, |call| call.span);
+    let makes_it = |call: &CallSite<'a>| {
+        let named = |place: &&Place| symbol_of(project.program, function, place).as_str() == subject.symbol;
+        project.find_through(call, &acquires).is_some() && destinations(call).iter().any(named)
+    };
     let mut calls = project.calls(function);
     calls.retain(|call| match question.experiment {
         Experiment::StaleError => call.span == target,
         Experiment::EarlyExit => call.span.start > target.start && !releases(call),
-        Experiment::Misuse => call.span.start < target.start && !releases(call),
+        // With no handle made, any code would misuse it.
+        Experiment::Misuse => call.span.start < target.start && !releases(call) && !makes_it(call),
         _ => false,
     });
     // The reported branch comes at the failing call, or just after it.

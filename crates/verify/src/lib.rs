@@ -157,7 +157,11 @@ impl Verifier {
         for (mode, harness) in harnesses {
             let folder = folder.join(mode.name());
             let outcome = harness.map_or_else(Outcome::not_run, |harness| {
-                judge::harness(question, &run::Runner { verifier: self, harness: &harness, folder: &folder }, mode)
+                judge::harness(
+                    question,
+                    &run::Runner { verifier: self, harness: &harness, folder: &folder, backend: question.backend },
+                    mode,
+                )
             });
             // Made-up arguments take one path, which need not be the reported one.
             let other_path = question.flagged && question.experiment.depends_on_path();

@@ -166,9 +166,9 @@ fn declaration_in(project: &Project, line: Span, rule: Option<&str>) -> Option<(
 }
 
 fn call_on(project: &Project, line: Span, rule: Option<&str>) -> Option<(Span, String, &'static str)> {
-    let function = project.function_at(line).or_else(|| project.function_at(line.last_byte()))?;
-    let Some(call) = project.call_in(line) else {
-        // An insertion or an assignment is no call.
+    let function = project.function_at(line).or_else(|| project.function_at(line.last_byte()));
+    let Some((function, call)) = function.zip(project.call_in(line)) else {
+        // An insertion, an assignment or a global's initialiser.
         return rule.map(|_| (line, String::new(), "unbounded-cache"));
     };
     let place = destinations(&call).into_iter().next();

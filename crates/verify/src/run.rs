@@ -9,6 +9,7 @@ use gpulint_trace::{Ending, Limit, Options, Trace};
 
 use crate::Verifier;
 use crate::harness::{Harness, Kind, Trial};
+use crate::question::Backend;
 
 /// How much of the end of a harness's output is read.
 const MAX_OUTPUT: u64 = 16 << 20;
@@ -17,6 +18,7 @@ pub(crate) struct Runner<'a> {
     pub(crate) verifier: &'a Verifier,
     pub(crate) harness: &'a Harness,
     pub(crate) folder: &'a Path,
+    pub(crate) backend: Backend,
 }
 
 pub(crate) struct Observation {
@@ -64,7 +66,7 @@ impl Runner<'_> {
             Kind::RustTests => command.arg(if trial.variant == 0 { "--test-threads=1" } else { "--test-threads=8" }),
         };
         self.verifier.gpu.choose(&mut command);
-        self.verifier.tools.find_libraries(&mut command);
+        self.verifier.tools.find_libraries(&mut command, self.backend);
         command.env("GPULINT_VARIANT", variant).env("PYTHONDONTWRITEBYTECODE", "1");
         // UCX would take over crashes, and may wait for a debugger.
         command.env("UCX_HANDLE_ERRORS", "none");
@@ -98,6 +100,14 @@ impl Observation {
         Some(if early_end { self.ending() } else { problem.clone() })
     }
 
+    fn crash_site(&self) -> Option<String> {
+        let crash = self.trace.failures.iter().find(|failure| failure.api.ends_with("crash"))?;
+        crash.callers.iter().find_map(|place| {
+            let file = place.path.as_deref()?.file_name()?.to_str().filter(|name| !name.starts_with("gpulint_"))?;
+            Some(format!(" at {file}:{}", place.line?))
+        })
+    }
+
     /// How a run that did not finish ended.
     pub(crate) fn ending(&self) -> String {
         let how = match (self.fact("stuck"), self.trace.stopped, self.trace.ending) {
@@ -105,7 +115,9 @@ impl Observation {
             (_, Some(Limit::Time), _) => return "the harness ran out of time; --timeout gives it more".into(),
             (_, Some(_), _) => return "the harness reached its memory limit; --max-memory raises it".into(),
             (.., Ending::Exited(status)) => format!("exited with status {status}"),
-            (.., Ending::Signalled(signal)) => format!("was killed by signal {signal}"),
+            (.., Ending::Signalled(signal)) => {
+                format!("was killed by signal {signal}{}", self.crash_site().unwrap_or_default())
+            }
         };
         let last = self.output.lines().map(str::trim).rfind(|line| !line.is_empty() && !line.starts_with("gpulint "));
         let said = last.map(|line| format!(", after printing: {}", line.chars().take(200).collect::<String>()));

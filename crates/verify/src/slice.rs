@@ -16,6 +16,9 @@ use crate::driver::cpp::{SAY_LAST_ERROR, backend_switch, repeat};
 use crate::harness::{Harness, Kind, Trial, calls_to_fail};
 use crate::question::{Backend, Experiment};
 
+/// `kOtherWay` in gpulint_slice.h.
+const OTHER_WAY: u32 = 100;
+
 /// Why a function is in the slice.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Part {
@@ -50,6 +53,11 @@ pub(crate) fn build(job: &Job) -> Result<Harness, String> {
     let mut trials = if question.experiment == Experiment::StaleError { Vec::new() } else { vec![Trial::plain(0)] };
     trials
         .extend(failing.iter().zip(1..).map(|((_, api), variant)| Trial { variant, fault: Some(format!("{api}:1")) }));
+
+    // A choice made on the way to the line may turn out to bar it.
+    if question.experiment != Experiment::StaleError {
+        trials.push(Trial::plain(OTHER_WAY));
+    }
 
     let mut slicer =
         Slicer { job, target, failing, names: BTreeMap::new(), definitions: Vec::new(), stubs: Vec::new() };

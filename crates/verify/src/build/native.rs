@@ -36,11 +36,12 @@ impl Native<'_> {
     /// Makes `harness` from `code`.
     pub(crate) fn build(&self, job: &Job, code: &str) -> Result<(), String> {
         job.tools.require(job.question.backend)?;
+        // This comes first, since it fails only for want of a compiler.
+        let runtime = job.tools.runtime_object(false)?;
         let name = if self.source.is_some() { "driver.cpp" } else { "slice.cpp" };
         job.write(name, code)?;
         RUNTIME.iter().try_for_each(|(file, text)| job.write(file, text))?;
-        let mut inputs = vec![compile(job, &job.folder.join(name), self.source, 0)?];
-        inputs.push(job.tools.runtime_object(false)?);
+        let mut inputs = vec![compile(job, &job.folder.join(name), self.source, 0)?, runtime];
         if self.source.is_none() {
             inputs.push(job.tools.runtime_object(true)?);
         }

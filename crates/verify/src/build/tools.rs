@@ -29,6 +29,7 @@ pub(crate) struct Tools {
     pub(super) toolkit: Option<PathBuf>,
     /// The harness's and the slice's.
     objects: [OnceLock<Result<PathBuf, String>>; 2],
+    loader: OnceLock<Option<PathBuf>>,
     declared: [OnceLock<BTreeSet<String>>; 3],
 }
 
@@ -43,6 +44,7 @@ impl Tools {
             compiler: env::var_os("CXX").filter(|name| !name.is_empty()).unwrap_or_else(|| "c++".into()),
             toolkit: toolkits.find(|folder| folder.join("include/cuda_runtime_api.h").exists()),
             objects: Default::default(),
+            loader: OnceLock::new(),
             declared: Default::default(),
         }
     }
@@ -122,11 +124,25 @@ impl Tools {
         found.filter(|_| name != "OpenCL").map_or_else(|| format!("-l{name}").into(), OsString::from)
     }
 
-    /// Lets a harness find the toolkit's libraries, wherever it was built.
-    pub(crate) fn find_libraries(&self, command: &mut Command) {
-        if let Ok(path) = env::join_paths(folders("LD_LIBRARY_PATH").chain(self.library_folders())) {
+    /// Lets a harness find its libraries, wherever it was built.
+    pub(crate) fn find_libraries(&self, command: &mut Command, backend: Backend) {
+        let loader = self.loader.get_or_init(|| self.traceable_loader()).iter().filter(|_| backend == Backend::Opencl);
+        let toolkit = self.library_folders().filter(|_| backend == Backend::Cuda);
+        if let Ok(path) = env::join_paths(loader.cloned().chain(folders("LD_LIBRARY_PATH")).chain(toolkit)) {
             command.env("LD_LIBRARY_PATH", path);
         }
+    }
+
+    /// A folder with only an OpenCL loader that takes layers. The CUDA toolkit's does not, and often comes first.
+    fn traceable_loader(&self) -> Option<PathBuf> {
+        const NAME: &str = "libOpenCL.so.1";
+        const SIGN: &[u8] = b"OPENCL_LAYERS";
+        let system = [format!("/usr/lib/{}-linux-gnu", env::consts::ARCH), "/usr/lib64".into(), "/usr/lib".into()];
+        let copies = folders("LD_LIBRARY_PATH").chain(system.map(PathBuf::from));
+        let mut copies = copies.filter_map(|folder| fs::read(folder.join(NAME)).ok());
+        let loader = copies.find(|bytes| bytes.windows(SIGN.len()).any(|window| window == SIGN))?;
+        let folder = self.scratch.join("opencl");
+        write(&folder.join(NAME), loader).ok().map(|()| folder)
     }
 
     /// The object file of `gpulint_harness.cpp` or `gpulint_slice.cpp`, compiled once.

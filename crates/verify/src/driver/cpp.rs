@@ -152,7 +152,9 @@ fn round(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String
         (_, Some(new)) if constructs => lines.push(format!("gpulint::keep({new});")),
         (_, new) => {
             lines.extend(new.map(|new| format!("static auto* object = {new};")));
-            lines.push(keep(call(project, entry)));
+            // What a cache or a thread's storage hands out is only lent.
+            let lent = matches!(experiment, Experiment::Threads | Experiment::Cache);
+            lines.push(if lent { format!("(void){};", call(project, entry)) } else { keep(call(project, entry)) });
         }
     }
     if experiment == Experiment::StaleError {
@@ -164,7 +166,8 @@ fn round(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String
 fn call(project: &Project, id: FunctionId) -> String {
     let function = project.function(id);
     let name = match function.kind {
-        FunctionKind::Free => qualified(&function.scope, function.name),
+        // Qualified, so that the harness's own functions are not found through the arguments.
+        FunctionKind::Free => format!("::{}", qualified(&function.scope, function.name)),
         _ => format!("object->{}", function.name),
     };
     // The first `template` of a member defined outside its class template is the class's.

@@ -65,7 +65,7 @@ fn drive(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String
         kind => kind == FunctionKind::Free && id.file == entry.file,
     };
     round.extend(std::iter::once(&entry).chain(cleanups).filter(callable).map(|&id| call(project, id)));
-    if experiment == Experiment::Field || function.kind == FunctionKind::Destructor {
+    if matches!(experiment, Experiment::Field | Experiment::Threads) || function.kind == FunctionKind::Destructor {
         round.push("harness.drop_kept()".into());
     }
     let repeat = |round: &str| {

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use gpulint_ir::{FunctionId, FunctionKind, Param};
 use serde_json::Value;
 
-use super::{assumptions, entry, unsupported};
+use super::{assumptions, unsupported};
 use crate::build::{Job, first_error, run_tool};
 use crate::code::Project;
 use crate::harness::{Harness, Kind, Trial, driver_trials};
@@ -27,13 +27,14 @@ const CRATES: &[(&str, &str)] = &[
 
 pub(super) fn build(job: &Job) -> Result<Harness, String> {
     let (project, experiment) = (job.project, job.question.experiment);
-    let entry = entry(job)?;
-    let path = Path::new(project.program.path(entry.file));
-    let mut text = project.program.text(entry.file).to_owned();
+    let file = job.subject.span.file;
+    let path = Path::new(project.program.path(file));
+    let mut text = project.program.text(file).to_owned();
     let harness = if experiment == Experiment::Race {
         let assumptions = vec!["its tests run on 8 threads".into()];
         Harness { kind: Kind::RustTests, trials: vec![Trial::plain(0)], assumptions }
     } else {
+        let entry = job.subject.function(project)?;
         job.write("driver.rs", driver(job, entry)?)?;
         job.write("gpulint_harness.rs", include_str!("../../runtime/gpulint_harness.rs"))?;
         // It goes on a line that is there already, so that no line moves.
@@ -81,7 +82,8 @@ fn driver(job: &Job, entry: FunctionId) -> Result<String, String> {
     ));
     round.push("harness::arm(true);".into());
     let call = format!("{callee}({})", names.join(", "));
-    let dropped = experiment == Experiment::Field || function.kind == FunctionKind::Destructor;
+    let dropped =
+        matches!(experiment, Experiment::Field | Experiment::Threads) || function.kind == FunctionKind::Destructor;
     match function.kind {
         FunctionKind::Destructor => {}
         _ if dropped => round.push(format!("drop({call});")),

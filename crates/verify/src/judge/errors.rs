@@ -7,8 +7,9 @@ use crate::Outcome;
 use crate::question::Question;
 use crate::run::Observation;
 
-/// What the harness calls a fatal signal.
+/// What the harness calls a fatal signal inside a library, and one in the code under test.
 const CRASH: &str = "crash";
+const OWN_CRASH: &str = "own-crash";
 const ABORT: i64 = 6;
 
 fn real_failures(seen: &Observation) -> impl Iterator<Item = &Failure> {
@@ -17,6 +18,7 @@ fn real_failures(seen: &Observation) -> impl Iterator<Item = &Failure> {
 
 pub(super) fn told(failure: &Failure) -> String {
     match failure.api.as_str() {
+        OWN_CRASH => format!("the code crashed with signal {}", failure.code),
         CRASH => format!("the call crashed with signal {}", failure.code),
         api => format!("`{api}` returned error {}", failure.code),
     }
@@ -61,7 +63,8 @@ pub(super) fn misuse(question: &Question, seen: &Observation) -> Outcome {
     // Made-up arguments can spoil any call. A handle that is wrong shows as a crash, or as one of these errors.
     let about_handle = |failure: &&Failure| match failure.api.as_str() {
         // An abort may be the project's own check, failing for another reason.
-        CRASH => calls > 0 && (failure.code != ABORT || seen.heap_corrupted()),
+        CRASH => failure.code != ABORT || seen.heap_corrupted(),
+        OWN_CRASH => false,
         api if api.starts_with("cl") => (-58..=-34).contains(&failure.code),
         api => {
             [400, 709].contains(&failure.code) || ["Free", "Destroy", "Unregister"].iter().any(|it| api.contains(it))

@@ -24,10 +24,9 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
     let (Some(start), Some(half), Some(end)) = (census("start"), census("half"), census("end")) else {
         return inconclusive(seen.ending());
     };
-    // What a cache keeps was made elsewhere. What the harness holds on to is not the cache's.
-    let counts = |count: &Count| match experiment {
-        Experiment::Cache => !is_harness_own(count),
-        _ => question.covers(&count.place, &count.callers),
+    // What a cache keeps may have been made elsewhere.
+    let counts = |count: &Count| {
+        !is_made_up(count) && (experiment == Experiment::Cache || question.covers(&count.place, &count.callers))
     };
     let mut kinds: BTreeMap<Kind, [Total; 3]> = BTreeMap::new();
     for (index, census) in [start, half, end].into_iter().enumerate() {
@@ -109,8 +108,13 @@ fn unreached(seen: &Observation) -> String {
     }
 }
 
-fn is_harness_own(count: &Count) -> bool {
+/// Whether the harness made these as arguments, and never releases them.
+fn is_made_up(count: &Count) -> bool {
     let file = count.place.path.as_deref().and_then(|path| path.file_name()?.to_str()).unwrap_or_default();
     let function = count.place.function.as_deref().unwrap_or_default();
-    file.starts_with("gpulint_") && (!file.ends_with(".py") || function == "raw_handle")
+    match file {
+        "gpulint_slice.h" => false,
+        "gpulint_harness.py" => function == "raw_handle",
+        _ => file.starts_with("gpulint_"),
+    }
 }

@@ -146,7 +146,10 @@ impl<'a> Route<'a> {
             // With no path reported, give the code its best chance: go where it releases, then to its main exit.
             let onward = self.onward(start, &avoided);
             let last = settling.iter().rev().find(|&&(_, block)| onward[block] != FAR);
-            self.goals.extend(last.filter(|_| !reported || !experiment.depends_on_path()).map(|&(_, block)| block));
+            self.goals.extend(
+                last.filter(|_| !reported || matches!(experiment, Experiment::Leak | Experiment::Field))
+                    .map(|&(_, block)| block),
+            );
             let returns = self.exits().filter(|&(block, _)| {
                 onward[block] != FAR && matches!(self.body.blocks[block].end, End::Return { .. })
             });
@@ -206,12 +209,14 @@ impl<'a> Route<'a> {
         distances
     }
 
-    /// For each goal, `T` or `F` for the side of a branch that is nearer to it, or `-`.
+    /// For each goal, `T` or `F` for the side of a branch that is nearer to it, in lower case if both lead there.
     pub(super) fn turns(&self, then: BlockId, otherwise: BlockId) -> String {
         let turn = |distances: &Vec<u32>| match (distances[then], distances[otherwise]) {
             (FAR, FAR) => '-',
-            (then, otherwise) if then < otherwise => 'T',
-            _ => 'F',
+            (_, FAR) => 'T',
+            (FAR, _) => 'F',
+            (then, otherwise) if then < otherwise => 't',
+            _ => 'f',
         };
         self.distances.iter().map(turn).collect()
     }

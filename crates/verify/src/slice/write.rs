@@ -10,25 +10,22 @@ use gpulint_ir::{Operand, Place, Projection, Region, Root, Span, Storage, Value}
 
 use super::route::Route;
 use super::{Part, Slicer};
-use crate::code::acquires;
+use crate::code::{acquires, place_of};
 use crate::question::{Experiment, backend_of};
 
 /// Calls that would wreck the harness, or that need what it cannot make up. They run only when under test.
+#[rustfmt::skip]
 const HAZARDS: &[&str] = &[
-    "Reset",
-    "SetDevice",
-    "Ctx",
-    "Graphics",
-    "Ipc",
-    "External",
-    "Callback",
-    "HostFunc",
-    "Launch",
-    "Symbol",
-    "GetError",
-    "ThreadExit",
-    "UserObject",
-    "NativeKernel",
+    "Reset", "SetDevice", "Ctx", "Graphics", "Ipc", "External", "Callback", "HostFunc", "Launch", "Symbol", "GetError",
+    "ThreadExit", "UserObject", "NativeKernel",
+];
+
+/// The starts of the API's integer constants, which keep their values. Any other name is an unknown.
+#[rustfmt::skip]
+const CONSTANTS: &[&str] = &[
+    "cudaSuccess", "cudaError", "cudaMemcpyHost", "cudaMemcpyDe", "cudaStreamNonBlocking", "cudaStreamDefault",
+    "cudaStreamCaptureMode", "cudaEventDisableTiming", "cudaEventDefault", "cudaEventBlockingSync", "CUDA_SUCCESS",
+    "CUDA_ERROR", "CL_", "UCS_OK", "UCS_ERR_", "UCS_INPROGRESS",
 ];
 
 struct Writer<'w, 's, 'j, 'a> {
@@ -39,6 +36,8 @@ struct Writer<'w, 's, 'j, 'a> {
     /// Which blocks are written.
     written: Vec<bool>,
     locals: BTreeSet<LocalId>,
+    /// Temporaries with the result of a call that is kept. What checks one is kept too.
+    results: BTreeSet<LocalId>,
     lines: Vec<String>,
 }
 
@@ -46,7 +45,16 @@ pub(super) fn function(slicer: &mut Slicer, id: FunctionId, part: Part, name: &s
     let route = Route::new(slicer, id, part);
     let (body, written) = (route.body, route.blocks(part));
     let unit = &body.units[route.unit];
-    let mut writer = Writer { slicer, part, depth, route, written, locals: BTreeSet::new(), lines: Vec::new() };
+    let mut writer = Writer {
+        slicer,
+        part,
+        depth,
+        route,
+        written,
+        locals: BTreeSet::new(),
+        results: BTreeSet::new(),
+        lines: Vec::new(),
+    };
     let entry = writer.jump(unit.entry);
     writer.lines.push(entry);
     for block in 0..body.blocks.len() {
@@ -102,7 +110,9 @@ impl<'a> Writer<'_, '_, '_, 'a> {
     /// A block that only passes control on is left out.
     fn is_empty(&self, id: BlockId) -> bool {
         let block = &self.route.body.blocks[id];
-        let forward = matches!(block.end, End::Goto(next) | End::Jump(next, _) if next > id);
+        // Every cycle has a written jump or a loop's header in it, so `jump` ends.
+        let is_header = self.route.body.loops.iter().any(|it| it.header == id);
+        let forward = matches!(block.end, End::Goto(_)) && !is_header;
         forward
             && !self.route.goals.contains(&id)
             && block.instrs.iter().all(|it| matches!(it.kind, InstrKind::Drop(_)))
@@ -231,32 +241,13 @@ impl<'a> Writer<'_, '_, '_, 'a> {
         }
     }
 
-    fn is_constant(&self, name: &str) -> bool {
+    fn is_declared(&self, name: &str) -> bool {
         let job = self.slicer.job;
-        let prefixes = [
-            "cudaSuccess",
-            "cudaError",
-            "cudaMemcpyH",
-            "cudaMemcpyD",
-            "cudaStreamNonB",
-            "cudaStreamDefault",
-            "cudaStreamCaptureMode",
-            "cudaEventDis",
-            "cudaEventDefault",
-            "cudaEventBlock",
-            "cudaHostAllocM",
-            "cudaHostAllocP",
-            "cudaHostAllocD",
-            "CUDA_SUCCESS",
-            "CUDA_ERROR",
-            "CL_",
-            "UCS_OK",
-            "UCS_ERR_",
-            "UCS_INPROGRESS",
-        ];
-        prefixes.iter().any(|prefix| name.starts_with(prefix))
-            && !name.ends_with("_t")
-            && job.tools.declared(job.question.backend).contains(name)
+        job.tools.declared(job.question.backend).contains(name)
+    }
+
+    fn is_constant(&self, name: &str) -> bool {
+        CONSTANTS.iter().any(|start| name.starts_with(start)) && !name.ends_with("_t") && self.is_declared(name)
     }
 
     fn operands<'o>(&mut self, operands: impl IntoIterator<Item = &'o Operand>) -> String {
@@ -321,6 +312,8 @@ impl<'a> Writer<'_, '_, '_, 'a> {
         };
         let path = self.slicer.job.project.program.path(span.file);
         let statement = self.assign(call, value);
+        let result = call.dest.as_ref().and_then(Place::as_local);
+        self.results.extend(result.filter(|&local| self.route.body.locals[local].name.is_empty()));
         format!(
             "#line {} {}\n  {{ {prelude}{statement}{after} }}\n  #line 1 \"slice.cpp\"",
             self.line(span),
@@ -339,16 +332,17 @@ impl<'a> Writer<'_, '_, '_, 'a> {
         let (job, name) = (self.slicer.job, site.name);
         let under_test = under_test || self.part == Part::Maker && job.question.api.as_deref() == Some(name);
         let hazard = HAZARDS.iter().any(|part| name.contains(part)) && site.releases.is_empty();
-        let known = site.vendor
-            && backend_of(name) == Some(job.question.backend)
-            && job.tools.declared(job.question.backend).contains(name);
+        let known = site.vendor && backend_of(name) == Some(job.question.backend) && self.is_declared(name);
         if !known
             || hazard && !under_test
             || !matches!(site.written.callee, Callee::Named(_) | Callee::Value(_) | Callee::Method(..))
         {
             return None;
         }
-        let always = under_test || site.purpose == Purpose::ReadsLastError || name.contains("BeginCapture");
+        let always = under_test
+            || site.purpose == Purpose::ReadsLastError
+            || name.contains("BeginCapture")
+            || name == "ucp_worker_progress";
         let roles = [
             (site.acquires.contains(&Slot::Result), "kReturnsHandle"),
             (always, "kAlways"),
@@ -383,6 +377,7 @@ impl<'a> Writer<'_, '_, '_, 'a> {
             }
             _ => false,
         };
+        let checks = args.iter().filter_map(|it| place_of(&it.value)?.as_local()).any(|it| self.results.contains(&it));
         // Another object's fields would be taken for this one's.
         let is_plain = match &site.written.callee {
             Callee::Named(_) => function.kind != gpulint_ir::FunctionKind::Constructor,
@@ -391,7 +386,7 @@ impl<'a> Writer<'_, '_, '_, 'a> {
             }
             _ => false,
         };
-        if is_kernel || !is_plain || !(makes || fails || matters || self.route.carries(site.written)) {
+        if is_kernel || !is_plain || !(makes || fails || matters || checks || self.route.carries(site.written)) {
             return None;
         }
         let name = self.slicer.function(callee, if makes { Part::Maker } else { Part::User }, self.depth + 1)?;
@@ -409,6 +404,14 @@ impl<'a> Writer<'_, '_, '_, 'a> {
     fn stub(&mut self, call: &Call, site: Option<&CallSite>, span: Span) -> String {
         const LISTED: usize = 40;
         let program = self.slicer.job.project.program;
+        // A standard container of raw handles releases none of them.
+        if let Callee::Construct { ty, .. } = &call.callee
+            && matches!(ty.name.as_str(), "std::vector" | "std::array")
+            && ty.args.first().is_some_and(|element| element.pointers > 0 || self.is_declared(&element.name))
+            && call.args.len() < 2
+        {
+            return format!("aggregate({})", self.operands(call.args.iter().map(|argument| &argument.value)));
+        }
         let is_vendor = site.is_some_and(|site| site.vendor && site.releases.is_empty());
         let is_launch = program.snippet(span).contains("<<<");
         let borrows = is_vendor || is_launch || site.is_some_and(|site| site.purpose == Purpose::Borrows);
