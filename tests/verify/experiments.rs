@@ -13,6 +13,7 @@ pub(crate) const ON_OPENCL: Tests = tests![
     a_slice_follows_wrappers_and_lists_its_assumptions,
     a_slice_never_confirms_what_a_stub_may_own,
     a_slice_answers_the_same_question_the_same_way,
+    a_mappings_event_does_not_stand_for_it,
 ];
 pub(crate) const ON_CUDA: Tests = tests![a_stream_is_priced_on_the_named_device, a_returned_library_handle_is_not_lost];
 pub(crate) const IN_PYTHON: Tests = tests![python_owners_and_stale_errors];
@@ -154,6 +155,7 @@ fn a_slice_never_confirms_what_a_stub_may_own() {
         "hand_over(queue);",
         "Guard guard(queue);",
         "registry.add(queue);",
+        "Guard guard; guard.queue = queue;",
         "all.push_back(queue);",
         "defer([&] { clReleaseCommandQueue(queue); });",
         "cl_command_queue list[] = {queue}; release_all(list);",
@@ -181,6 +183,21 @@ fn a_slice_answers_the_same_question_the_same_way() {
         "not-reproduced",
         &["--mode", "slice", "--rule", "unreleased-handle", "--at", &project.line("a.cpp", "= MAKE")],
     );
+}
+
+fn a_mappings_event_does_not_stand_for_it() {
+    let project = opencl(
+        "void read(cl_command_queue queue, cl_mem buffer) {
+  cl_event done;
+  void* host = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 8, 0, 0, &done, 0);
+}
+",
+    );
+    let report = project.run(&["--format", "json"]).stdout;
+    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+    let verdict =
+        |symbol| &report["findings"].as_array().unwrap().iter().find(|it| it["symbol"] == symbol).unwrap()["verdict"];
+    assert_eq!([verdict("done"), verdict("host")], ["confirmed", "inconclusive"]);
 }
 
 fn a_stream_is_priced_on_the_named_device() {

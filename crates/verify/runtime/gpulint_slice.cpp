@@ -37,7 +37,9 @@ std::map<std::string, Cell*> names;
 std::map<std::string, Value*> stub_results;
 std::set<std::tuple<Value*, Comparison, Value*>> decisions;
 std::map<std::tuple<int, int, const char*>, int> visits;
-std::vector<Value*> owners, stubs_owners;
+std::vector<Value*> owners;
+// Each with the code that knows of it.
+std::vector<std::pair<Value*, std::string>> stubs_owners;
 const char* failing;
 long branches;
 
@@ -63,13 +65,10 @@ bool holds_handle(Value* value) {
 // What cannot be followed may own the handle, so the handle is never counted as lost.
 void escape(Value* value, const std::string& to) {
   std::set<Value*> seen;
+  // The value itself counts too: a variable that is captured may get its handle later.
   walk(value, seen, [&](Value* part) {
-    if (!part->handle) return;
-    stubs_owners.push_back(part);
-    if (gpulint::round_number == 0) gpulint::say("escaped", "%s", to.c_str());
+    if (part->handle || part == value) stubs_owners.push_back({part, to});
   });
-  // A variable that is captured, or whose address is taken, may get its handle later.
-  if (value) stubs_owners.push_back(value);
 }
 
 Cell* part(Value* owner, const std::string& key) {
@@ -123,9 +122,9 @@ void list_roots() {
   };
   for (auto& name : names) walk(name.second->value, seen, visit);
   for (Value* owner : owners) walk(owner, seen, visit);
-  for (Value* owner : stubs_owners)
-    walk(owner, seen, [&](Value* value) {
-      if (value->handle && gpulint::round_number == 0) gpulint::say("escaped", "memory that a stub knows of");
+  for (auto& owner : stubs_owners)
+    walk(owner.first, seen, [&](Value* value) {
+      if (value->handle && gpulint::round_number == 0) gpulint::say("escaped", "%s", owner.second.c_str());
       visit(value);
     });
 }
@@ -138,6 +137,12 @@ Value* get(Cell* cell) { return cell->value ? cell->value : cell->value = unknow
 void set(Cell* cell, Value* value) { cell->value = value; }
 Cell* field(Cell* owner, const char* name) { return part(get(owner), name); }
 Cell* target(Value* pointer) { return part(pointer, "0"); }
+
+Cell* object(const char* destructor) {
+  Cell* made = cell();
+  stubs_owners.push_back({address(made), destructor});
+  return made;
+}
 
 Cell* named(const char* name) {
   Cell*& found = names[name];
@@ -204,7 +209,7 @@ Value* stub(const char* text, Values taken, Values written) {
     if (!holds_handle(pointer)) set(target(pointer), unknown());
   // The same question gets the same answer throughout a round.
   Value*& result = stub_results[text];
-  if (!result) stubs_owners.push_back(result = unknown());
+  if (!result) stubs_owners.push_back({result = unknown(), text});
   return result;
 }
 

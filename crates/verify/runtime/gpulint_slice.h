@@ -12,6 +12,8 @@ struct Value;
 using Values = std::initializer_list<Value*>;
 
 Cell* cell(Value* value = nullptr);
+// A local whose destructor is left out, and may release the handles in it.
+Cell* object(const char* destructor);
 Cell* named(const char* name);
 Cell* field(Cell* owner, const char* name);
 Cell* element(Cell* owner, Value* index);

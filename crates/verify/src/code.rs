@@ -1,7 +1,8 @@
 //! Questions about a project's code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use gpulint_analysis::{CallSite, Calls, Models, Slot};
 use gpulint_ir::{Callee, FileId, Function, FunctionId, FunctionKind, ItemId, Name, Operand, Place, Program};
@@ -16,6 +17,7 @@ pub struct Project<'a> {
     pub(crate) defines: &'a [(String, String)],
     pub(crate) include_folders: &'a [String],
     calls: Calls<'a>,
+    line_ends: Mutex<BTreeMap<FileId, Vec<usize>>>,
 }
 
 impl<'a> Project<'a> {
@@ -27,7 +29,14 @@ impl<'a> Project<'a> {
         defines: &'a [(String, String)],
         include_folders: &'a [String],
     ) -> Project<'a> {
-        Project { program, root, defines, include_folders, calls: Calls::new(program, models) }
+        Project {
+            program,
+            root,
+            defines,
+            include_folders,
+            calls: Calls::new(program, models),
+            line_ends: Mutex::default(),
+        }
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = FileId> + use<> {
@@ -44,8 +53,11 @@ impl<'a> Project<'a> {
 
     /// Counted from 1.
     pub(crate) fn line(&self, file: FileId, offset: u32) -> u32 {
-        let before = self.program.text(file).bytes().take(offset as usize);
-        1 + before.filter(|&byte| byte == b'\n').count() as u32
+        let mut files = self.line_ends.lock().unwrap_or_else(PoisonError::into_inner);
+        let ends = files
+            .entry(file)
+            .or_insert_with(|| self.program.text(file).match_indices('\n').map(|(at, _)| at).collect());
+        1 + ends.partition_point(|&end| end < offset as usize) as u32
     }
 
     /// The innermost one, leaving out the initialisers of globals.

@@ -8,7 +8,7 @@ use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Projection, Root, S
 use gpulint_trace::Place;
 use serde::{Deserialize, Serialize};
 
-use crate::code::{Project, acquires, destinations, releases, symbol_of};
+use crate::code::{Project, acquires, destinations, place_of, releases, symbol_of};
 
 /// Threads that a driver starts in each round of a per-thread experiment.
 pub(crate) const THREADS: u64 = 4;
@@ -201,6 +201,14 @@ impl Question {
         let call = project.call_in(subject.span);
         let tests: [&dyn Fn(&CallSite) -> bool; 3] = [&acquires, &releases, &|call| call.vendor];
         let api = call.and_then(|call| tests.iter().find_map(|test| project.find_through(&call, test)));
+        // Mapping also makes an event, whose growth would say nothing of the mapping.
+        if let Some(map) = api.as_ref().filter(|call| call.name.starts_with("clEnqueueMap")) {
+            let event = map.written.args.iter().rev().nth(1).and_then(|argument| place_of(&argument.value));
+            let event = event.zip(project.function_at(map.span)).map(|(it, id)| symbol_of(project.program, id, it));
+            if event.is_none_or(|event| event.as_str() != subject.symbol) {
+                return Err("the tracer does not follow OpenCL mappings".into());
+            }
+        }
         let api = api.map(|call| call.name.to_owned());
         let whole = |functions: Vec<FunctionId>| functions.into_iter().map(|id| project.function(id).span).collect();
         let spans: Vec<Span> = match experiment {

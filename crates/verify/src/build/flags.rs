@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use gpulint_ir::{FileId, Language};
 use serde::Deserialize;
 
+use super::Tools;
 use crate::code::Project;
 
 #[derive(Deserialize)]
@@ -24,8 +25,8 @@ pub(super) fn included(project: &Project, file: FileId) -> Vec<FileId> {
 }
 
 /// From `compile_commands.json`, or else from the includes that the front end found.
-pub(super) fn of(project: &Project, file: FileId) -> Vec<String> {
-    from_database(project, file).unwrap_or_else(|| guessed(project, file))
+pub(super) fn of(project: &Project, tools: &Tools, file: FileId) -> Vec<String> {
+    from_database(project, file).unwrap_or_else(|| guessed(project, tools, file))
 }
 
 fn from_database(project: &Project, file: FileId) -> Option<Vec<String>> {
@@ -72,7 +73,7 @@ fn kept(words: &[String], directory: &Path) -> Vec<String> {
     flags
 }
 
-fn guessed(project: &Project, file: FileId) -> Vec<String> {
+fn guessed(project: &Project, tools: &Tools, file: FileId) -> Vec<String> {
     let (program, files) = (project.program, included(project, file));
     let mut folders: BTreeSet<&str> = BTreeSet::new();
     for &includer in &files {
@@ -80,7 +81,8 @@ fn guessed(project: &Project, file: FileId) -> Vec<String> {
         let directives = program.text(includer).lines().filter_map(|line| line.trim_start().strip_prefix('#'));
         let names =
             directives.filter_map(|rest| rest.trim_start().strip_prefix("include")?.split(['"', '<', '>']).nth(1));
-        for name in names {
+        // The folder of a project's own `string.h` must not shadow the system's.
+        for name in names.filter(|name| tools.header(name).is_none()) {
             let roots = files.iter().filter_map(|&other| program.path(other).strip_suffix(name));
             let roots: Vec<_> = roots.filter(|root| root.is_empty() || root.ends_with('/')).collect();
             let beside = roots.iter().find(|root| root.trim_end_matches('/') == own);

@@ -119,7 +119,7 @@ fn compile(job: &Job, path: &Path, source: Option<FileId>, number: usize) -> Res
         command.args(["-x", "cu", "-std=c++17", "--extended-lambda", "--expt-relaxed-constexpr"]);
         command.args(host.map(|flag| format!("-Xcompiler={flag}")));
     } else {
-        command.args(["-x", "c++", "-std=gnu++17"]).args(host);
+        command.args(["-x", "c++", "-std=gnu++17", "-Wfatal-errors"]).args(host);
         // Project folders come later, so that a stand-in for a vendor's header does not shadow the real one.
         if job.question.backend == Backend::Cuda {
             command.args(
@@ -128,7 +128,7 @@ fn compile(job: &Job, path: &Path, source: Option<FileId>, number: usize) -> Res
             command.args(source.map(|_| ["-include", "cuda_runtime.h"]).into_iter().flatten());
         }
     }
-    command.args(source.map(|file| flags::of(job.project, file)).unwrap_or_default());
+    command.args(source.map(|file| flags::of(job.project, job.tools, file)).unwrap_or_default());
     if job.question.backend == Backend::Opencl {
         command.args(
             job.tools.toolkit_includes().into_iter().flat_map(|folder| [OsString::from("-idirafter"), folder.into()]),

@@ -36,6 +36,8 @@ struct Writer<'w, 's, 'j, 'a> {
     /// Which blocks are written.
     written: Vec<bool>,
     locals: BTreeSet<LocalId>,
+    /// Locals with fields, whose destructors may release what is put there.
+    objects: BTreeSet<LocalId>,
     /// Temporaries with the result of a call that is kept. What checks one is kept too.
     results: BTreeSet<LocalId>,
     lines: Vec<String>,
@@ -52,6 +54,7 @@ pub(super) fn function(slicer: &mut Slicer, id: FunctionId, part: Part, name: &s
         route,
         written,
         locals: BTreeSet::new(),
+        objects: BTreeSet::new(),
         results: BTreeSet::new(),
         lines: Vec::new(),
     };
@@ -66,6 +69,9 @@ pub(super) fn function(slicer: &mut Slicer, id: FunctionId, part: Part, name: &s
         let argument = unit.params.iter().position(|&param| param == local).filter(|_| writer.route.unit == 0);
         let value = match (argument, body.locals[local].storage) {
             (Some(index), _) => format!("arguments[{index}]"),
+            (None, Storage::Automatic) if writer.objects.contains(&local) => {
+                format!("object({})", literal(&format!("the destructor of `{}`", body.locals[local].name)))
+            }
             (None, Storage::Automatic) => "cell()".into(),
             (None, _) => format!("named(\"{name} {local}\")"),
         };
@@ -198,6 +204,16 @@ impl<'a> Writer<'_, '_, '_, 'a> {
             (Root::Named(name), rest) => (format!("named({})", literal(&name)), rest),
             (Root::Local(local), rest) => {
                 self.locals.insert(local);
+                let has_destructors =
+                    !self.slicer.job.project.program.path(self.route.body.locals[local].span.file).ends_with(".c");
+                if has_destructors
+                    && rest
+                        .iter()
+                        .take_while(|step| **step != Projection::Deref)
+                        .any(|step| matches!(step, Projection::Field(_)))
+                {
+                    self.objects.insert(local);
+                }
                 (self.local_name(local), rest)
             }
         };
@@ -404,6 +420,17 @@ impl<'a> Writer<'_, '_, '_, 'a> {
     fn stub(&mut self, call: &Call, site: Option<&CallSite>, span: Span) -> String {
         const LISTED: usize = 40;
         let program = self.slicer.job.project.program;
+        // UCX's macros tell a request from an error by its sign.
+        if let (Callee::Named(name), [request]) = (&call.callee, &call.args[..])
+            && name.starts_with("UCS_PTR_")
+        {
+            let request = self.operand(&request.value);
+            return match name.as_str() {
+                "UCS_PTR_IS_ERR" => format!("compare({request}, kLess, number(0))"),
+                "UCS_PTR_IS_PTR" => format!("compare({request}, kGreater, number(0))"),
+                _ => "unknown()".into(),
+            };
+        }
         // A standard container of raw handles releases none of them.
         if let Callee::Construct { ty, .. } = &call.callee
             && matches!(ty.name.as_str(), "std::vector" | "std::array")
