@@ -160,12 +160,19 @@ impl Tracker for Follower<'_, '_> {
             }
             walk.state.launched |= call.name == "$launch" && walk.state.noticed.is_some();
         }
+        // Turned into an error code of the program's own.
+        let translates = handling
+            && matches!(op.kind, OpKind::Copy { from: Val::Constant(code), .. } | OpKind::Insert { value: Val::Constant(code), .. } if naming::is_failure(&code) && !code.contains(' '));
+        let reads = reads || translates;
         let status = &mut walk.state.status;
         match (&op.kind, op.dest()) {
             (OpKind::Drop(local), _) => status.retain(|path| path.base != Base::Local(*local)),
-            (OpKind::Copy { .. } | OpKind::Test { .. } | OpKind::Compute { .. }, Some(dest)) if reads => {
+            (
+                OpKind::Copy { .. } | OpKind::Insert { .. } | OpKind::Test { .. } | OpKind::Compute { .. },
+                Some(dest),
+            ) if reads => {
                 // Kept in a field, it is for someone else to handle.
-                if dest.base_local().is_none() && dest.base != Base::Return {
+                if dest.as_local().is_none() && dest.base != Base::Return && !self.view.is_temporary(&dest) {
                     return false;
                 }
                 if !status.contains(&dest) {

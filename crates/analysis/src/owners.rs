@@ -17,6 +17,8 @@ use crate::view::{OpId, OpKind, Test, View};
 const MAX_USERS: usize = 400;
 /// How many times a handle is followed from one owner into another.
 const HOPS: u8 = 1;
+/// How many callers of a getter are read to see whether one takes the handle over.
+const MAX_TAKERS: usize = 16;
 const MAX_FLOWS: usize = 8;
 
 /// An owner, with the acquisitions that fill it.
@@ -179,7 +181,9 @@ impl<'a> Engine<'a> {
                 self.releasing_texts
                     .get(id, || naming::suggests_release(self.program.snippet(self.program.function(id).span)))
             };
-            users.retain(|id| !read.contains(id) && (near(id) || releases(id)));
+            let mut takers = if everywhere { self.naming(language, &words[1..]) } else { Vec::new() };
+            takers.truncate(MAX_TAKERS);
+            users.retain(|id| !read.contains(id) && (near(id) || takers.contains(id) || releases(id)));
             if users.len() > MAX_USERS {
                 upkeep.too_common = true;
                 break;

@@ -299,6 +299,23 @@ impl<'a> Engine<'a> {
         };
         let position = given.argument.filter(|&argument| argument >= shift).map(position_of);
         if let Some(Some(param)) = position.filter(|_| unit == 0).map(|position| function.params.get(position?)) {
+            // The library's own source is in the project, and its public calls borrow its handles as they do anywhere.
+            let handle = self.models.handle_type(param.ty.base_name()).is_some() && given.is_handle();
+            let library = |name: &str| {
+                name.split('_')
+                    .next()
+                    .map(str::to_owned)
+                    .filter(|_| name.contains('_') && self.models.is_vendor_call(name))
+            };
+            if handle
+                && library(call.name).is_some()
+                && library(call.name) == library(param.ty.base_name())
+                && !naming::suggests_release(call.name)
+                && !naming::suggests_keeping(call.name)
+                && !function.internal
+            {
+                return Fate::default();
+            }
             // Nothing frees through a pointer to const, and asking would mean reading every kernel launcher.
             if param.ty.constant
                 && param.ty.pointers == 1

@@ -133,6 +133,18 @@ impl<'a> Engine<'a> {
             {
                 return None;
             }
+            // Code for one configuration, followed by code for another that may exclude it.
+            let enters_configured = |edge: &Edge| {
+                let taken = matches!(view.body.blocks[edge.from].end, BlockEnd::Branch { then, .. } if then == edge.to);
+                edge.free && taken && matches!(view.tests[edge.from], Test::Configured(_))
+            };
+            if view.language == Language::Rust
+                && is_configured(view, start)
+                && edges[..position].iter().any(enters_configured)
+                || gives_up(view, lost.end)
+            {
+                return loss(Cause::Guarded, Some(span));
+            }
             if edges.iter().any(|edge| view.is_unseen_raise(edge)) {
                 return loss(Cause::UnseenException, Some(span));
             }
@@ -198,6 +210,25 @@ impl<'a> Engine<'a> {
             _ => false,
         }
     }
+}
+
+fn is_configured(view: &View, block: BlockId) -> bool {
+    let above = std::iter::successors(Some(block), |&below| match view.graph.predecessors[below][..] {
+        [only] => Some(only),
+        _ => None,
+    });
+    above.skip(1).take(view.graph.order.len()).any(|block| matches!(view.tests[block], Test::Configured(_)))
+}
+
+/// An exception that reports a bug in the program, from which nobody recovers.
+fn gives_up(view: &View, end: End) -> bool {
+    let End::Exit(Exit { block, throws: true, .. }) = end else { return false };
+    let before = view.graph.order[..=view.graph.rank[block]].iter().rev().take(4);
+    let straight = before.take_while(|&&other| !matches!(view.body.blocks[other].end, BlockEnd::Branch { .. }));
+    let mut calls = straight.flat_map(|&other| &view.ops[view.ranges[other].clone()]).filter_map(|op| op.call());
+    calls.any(|call| {
+        naming::has_stem(call.name, &["internalerror", "internal_error", "fatal", "assertion", "logic_error"])
+    })
 }
 
 fn place(view: &View, end: End) -> (Span, &'static str) {

@@ -212,7 +212,8 @@ fn reaches_release<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &
 
 fn callers_release<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, function: FunctionId) -> bool {
     let callers = found.engine.callers(function).unwrap_or_default();
-    callers.iter().any(|caller| is_seen_before(found, holding, &caller.view, caller.op, caller.op))
+    2 * callers.iter().filter(|caller| is_seen_before(found, holding, &caller.view, caller.op, caller.op)).count()
+        > callers.len().max(1) - 1
 }
 
 /// A caller that is meant to run again on an object that is already filled.

@@ -5,6 +5,7 @@ use gpulint_ir::{Callee, FunctionId, FunctionKind, ItemId, Language, Name, Recor
 use super::{Call, View};
 use crate::engine::Engine;
 use crate::models::{Api, Role};
+use crate::naming;
 use crate::path::{Base, Path, Step, Val};
 use crate::types::{AsItem, Typed};
 
@@ -258,9 +259,12 @@ impl<'a> Engine<'a> {
             || name.ends_with("_t")
             || name.starts_with("CU")
             || name.len() == 1;
+        let owning = naming::words(name)
+            .last()
+            .is_some_and(|word| matches!(word.as_str(), "ptr" | "guard" | "holder" | "owner" | "wrapper"));
         typed.indirect
             || self.is_handle_type(typed)
-            || self.record_of(typed).is_none() && typed.ty.args.is_empty() && spelled_plain
+            || !owning && self.record_of(typed).is_none() && typed.ty.args.is_empty() && spelled_plain
     }
 
     /// The place that a function with no other effect returns, as its caller sees it.

@@ -78,7 +78,15 @@ impl Family {
 
     /// CUDA comes first so that `gpuMalloc` and `gpuFree` are of one vendor.
     fn preferred<'a>(&self, definitions: impl Iterator<Item = Definition<'a>>, taste: Taste) -> Option<Definition<'a>> {
-        definitions.max_by_key(|definition| {
+        let definitions: Vec<Definition<'a>> = definitions.collect();
+        // A switch that the build sets stays a name, so that the code on both sides of it is read.
+        let is_switch = |definition: &Definition| {
+            definition.params.is_none()
+                && matches!(&definition.body[..], [value] if matches!(value.text, "0" | "1" | "true" | "false"))
+        };
+        let disputed =
+            definitions.iter().any(is_switch) && !definitions.iter().all(|other| other.agrees_with(&definitions[0]));
+        definitions.into_iter().filter(|_| !disputed || taste != Taste::Code).max_by_key(|definition| {
             let names = |wanted: &dyn Fn(&Token) -> bool| definition.body.iter().any(wanted);
             let is_api = |token: &Token| self.macros.is_reserved(token.text);
             let is_cuda =
