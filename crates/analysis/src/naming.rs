@@ -115,6 +115,7 @@ pub(crate) fn looks_constant(name: &str) -> bool {
     !name.chars().any(|letter| letter.is_lowercase()) && name.len() > 2
         || name.starts_with('k') && second_is_capital
         || name.contains("Error")
+        || name.contains("_status_")
 }
 
 /// Tests, samples and benchmarks run once and exit.

@@ -25,6 +25,8 @@ struct Held {
     holders: SmallVec<[(Path, Standing); 2]>,
     /// An owner has it, so this function cannot leak it by leaving.
     stored: bool,
+    /// It is in a global, and code that may have released it has run since.
+    exposed: bool,
 }
 
 struct Walker<'w, 'a> {
@@ -82,7 +84,7 @@ impl<'a> Engine<'a> {
         if kind == Kind::Registration && !walker.is_registered_for_good(&holder) {
             return None;
         }
-        let mut held = Held { holders: smallvec![], stored: false };
+        let mut held = Held { holders: smallvec![], stored: false, exposed: false };
         if !walker.hold(&mut held, holder, site.op) || !walker.look_back(&mut held, &holder) {
             return Some(walker.life);
         }
@@ -162,7 +164,8 @@ impl<'a> Walker<'_, 'a> {
         {
             return true;
         }
-        let overwritten_field = matches!(end, Ending::Acquired(_)) && self.life.stores.len() == 1 && before == 1;
+        let overwritten_field =
+            matches!(end, Ending::Acquired(_)) && self.life.stores.len() == 1 && before == 1 && !held.exposed;
         if held.stored && !overwritten_field {
             self.left_stored = true;
         } else {
@@ -220,12 +223,11 @@ impl<'a> Tracker for Walker<'_, 'a> {
                     .all(|argument| walk.state.holders.iter().all(|(path, _)| carried(path, argument).is_none()));
             let global =
                 walk.state.holders.iter().any(|(path, _)| matches!(path.base, Base::Global(_) | Base::Static(..)));
-            if resets
-                || global
-                    && call.api.is_none()
-                    && !self.engine.models.is_vendor_call(call.name)
-                    && self.sites.iter().all(|site| site.op != id)
-            {
+            walk.state.exposed |= global
+                && call.api.is_none()
+                && !self.engine.models.is_vendor_call(call.name)
+                && self.sites.iter().all(|site| site.op != id);
+            if resets {
                 self.left_stored |= walk.state.stored;
                 return self.hand_on(id);
             }
