@@ -48,6 +48,10 @@ impl Report {
         self.skipped.dedup();
     }
 
+    pub(crate) fn has_failures(&self) -> bool {
+        self.skipped.iter().any(Skipped::is_failure)
+    }
+
     /// Writes it to a file, or else to standard output.
     pub(crate) fn write(&self, format: Format, output: Option<&Path>) -> Result<()> {
         let report = match format {

@@ -34,6 +34,13 @@ pub(crate) struct Skipped {
     pub(crate) reason: String,
 }
 
+impl Skipped {
+    /// Whether the fault is gpulint's and not the file's.
+    pub(crate) fn is_failure(&self) -> bool {
+        self.reason.starts_with(PANIC)
+    }
+}
+
 impl Run {
     /// Checks the workspace as it is on disk.
     pub(crate) fn check(workspace: &Workspace) -> Run {
@@ -57,7 +64,7 @@ impl Run {
         let (mut skipped, mut failures) = (Vec::new(), Vec::new());
         for (path, reason) in damaged.chain(unread).collect::<BTreeSet<_>>() {
             let file = Skipped { path: workspace.shown(&path), reason };
-            if file.reason.starts_with(PANIC) {
+            if file.is_failure() {
                 failures.push(file);
             } else if workspace.covers(&path) {
                 skipped.push(file);
@@ -125,4 +132,32 @@ fn unsuppressed(mut diagnostics: Vec<Diagnostic>, suppressions: &mut Suppression
     fingerprint::assign(&mut diagnostics);
     diagnostics.retain(|diagnostic| !suppressions.silence(diagnostic));
     diagnostics
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::args::Selection;
+
+    #[test]
+    fn a_panic_costs_only_its_own_file() {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in [
+            ("gpulint.toml", ""),
+            ("a.cu", "// gpulint: allow(unreleased-handle) its finding was lost in the panic"),
+            ("b.cu", "void f() { cudaStream_t s; cudaStreamCreate(&s); }"),
+        ] {
+            std::fs::write(root.path().join(name), text).unwrap();
+        }
+        let workspace = Workspace::holding(&[root.path().into()], &Selection::default()).unwrap().remove(0);
+        let project = Run::check(&workspace).project;
+        let mut report = gpulint_analysis::check(&project, &workspace.config.models);
+        report.failures.push((FileId(0), "index out of bounds".into()));
+
+        let run = Run::from_report(&workspace, project, report, BTreeMap::new());
+        let reason = "internal error: index out of bounds".into();
+        assert_eq!(run.failures, [Skipped { path: workspace.shown("a.cu"), reason }]);
+        let paths: Vec<_> = run.diagnostics.iter().map(|found| &found.location.source.path).collect();
+        assert_eq!(paths, ["b.cu"]);
+    }
 }

@@ -12,7 +12,7 @@ use crate::args::CheckArgs;
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
 use crate::report::{Format, Report};
-use crate::run::{Run, Skipped};
+use crate::run::Run;
 use crate::since::Earlier;
 use crate::terminal::{self, counted, escape};
 use crate::workspace::Workspace;
@@ -22,7 +22,6 @@ use crate::{Status, files, fix, paths, rules};
 #[derive(Default)]
 struct Outcome {
     report: Report,
-    failures: Vec<Skipped>,
     files: usize,
     /// Findings left out as older than the baseline or `--since`.
     known: usize,
@@ -73,7 +72,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     if args.stats {
         terminal::note(outcome.totals.describe(&outcome.report, started.elapsed()));
     }
-    Ok(if outcome.unfixable || !outcome.failures.is_empty() {
+    Ok(if outcome.unfixable || outcome.report.has_failures() {
         Status::Failure
     } else if found && !args.exit_zero {
         Status::Findings
@@ -103,7 +102,6 @@ impl Outcome {
         self.files += run.file_ids().filter(|&file| workspace.covers(run.project.path(file))).count();
         self.report.diagnostics.extend(diagnostics);
         self.report.skipped.extend(run.skipped.iter().chain(&run.failures).cloned());
-        self.failures.extend_from_slice(&run.failures);
         if args.stats {
             self.totals.add(workspace, &run);
         }
@@ -128,7 +126,7 @@ impl Outcome {
     fn warn(&self) {
         for file in &self.report.skipped {
             let (path, reason) = (escape(&file.path), escape(&file.reason));
-            if self.failures.contains(file) {
+            if file.is_failure() {
                 terminal::error(format_args!("{path}: {reason}\nThis is a bug in gpulint; `exclude` gets round it."));
             } else {
                 terminal::warn(format_args!("skipped {path}: {reason}"));

@@ -48,7 +48,7 @@ pub(super) fn log(report: &Report) -> Value {
                 "semanticVersion": env!("CARGO_PKG_VERSION"),
                 "rules": rules::all().map(rule).collect::<Vec<_>>(),
             } },
-            "invocations": [{ "executionSuccessful": true, "toolExecutionNotifications": notifications }],
+            "invocations": [{ "executionSuccessful": !report.has_failures(), "toolExecutionNotifications": notifications }],
             "columnKind": "unicodeCodePoints",
             "results": kept.into_iter().map(result).collect::<Vec<_>>(),
         }],
