@@ -8,6 +8,7 @@ mod check;
 mod config;
 mod fix;
 mod formats;
+mod generated;
 mod input;
 mod properties;
 mod support;

@@ -188,8 +188,10 @@ impl<'a> Walker<'_, 'a> {
             }
             return self.settle(op);
         }
-        if fate.escapes {
-            // What others do with an owner's field is judged with the owner.
+        // What others do with an owner's copy is judged with the owner, and the function may still release its own.
+        let has_own =
+            held.holders.iter().any(|(path, standing)| *standing == Standing::Local && !self.view.is_temporary(path));
+        if fate.escapes && !(standing == Standing::Owned && has_own) {
             if standing == Standing::Owned || held.stored && self.life.stores.iter().all(|store| store.root.is_some()) {
                 self.left_stored = true;
             } else {
