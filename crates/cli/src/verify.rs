@@ -49,7 +49,8 @@ pub(crate) struct VerifyArgs {
     #[arg(long, short, value_name = "FILE", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
     /// Build stand-alone harnesses in DIR, and run none. Needs no GPU
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["command", "output", "format"])]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(conflicts_with_all = ["command", "output", "format"])]
     emit: Option<PathBuf>,
     /// Run the harnesses that --emit built. Needs no compiler
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]

@@ -56,8 +56,8 @@ def load(file: Path) -> types.ModuleType:
             return importlib.import_module(".".join(names))
         module = sys.modules["under_test"] = types.ModuleType("under_test")
         module.__file__ = str(file)
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))  # noqa: S102
-    except Exception as error:  # noqa: BLE001
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except Exception as error:
         give_up("unavailable", f"{file.name} cannot be imported ({error!r}); install what it needs, or pass --python")
     return module
 
@@ -201,11 +201,11 @@ def _finish() -> None:
 
 def repeat(module: types.ModuleType, one_round: Callable[[], object], count: int, *, owned_once: bool) -> None:
     """Runs one round, `count` more and `count` more, and counts the handles after each part."""
-    global _round  # noqa: PLW0603
-    for _round in range(2 * count + 1):  # noqa: B020
+    global _round
+    for _round in range(2 * count + 1):
         try:
             one_round()
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
             if _round == 0:
                 traceback.print_exc()
             say("threw", repr(error))

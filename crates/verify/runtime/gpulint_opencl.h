@@ -23,7 +23,8 @@ inline void start_device() {
     else wanted -= count;
   }
   if (device) context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
-  if (!context) give_up("unavailable", "there is no such OpenCL device; install a driver such as PoCL, or check --device");
+  if (!context)
+    give_up("unavailable", "there is no such OpenCL device; install a driver such as PoCL, or check --device");
   char name[256] = "", platform_name[256] = "";
   clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, nullptr);
   clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name, platform_name, nullptr);

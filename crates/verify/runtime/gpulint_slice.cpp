@@ -337,7 +337,8 @@ Value* Call::finish(long long bits, bool returns_pointer) {
   if (failed && !is_forced() && !answers && !tested) {
     if (forget_failure) forget_failure();
     if ((outs_ || role_ & kReturnsHandle) && attempt_ < 2) return nullptr;
-    std::string refusal = std::string(name_) + " refused made-up arguments with error " + std::to_string(status_ ? status_ : bits);
+    std::string error = std::to_string(status_ ? status_ : bits);
+    std::string refusal = std::string(name_) + " refused made-up arguments with error " + error;
     if (role_ & kUnderTest) leave(refusal.c_str());
     assume(refusal + ", and counts as a success");
     return pretend(returns_pointer);

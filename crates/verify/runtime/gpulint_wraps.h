@@ -1,4 +1,4 @@
-// Stand-ins that the linker's --wrap puts between the code under test and a library, for the experiments that need them.
+// Stand-ins that the linker's --wrap puts between the code under test and a library, in some experiments.
 #pragma once
 #include <pthread.h>
 #include <sys/mman.h>
@@ -62,7 +62,8 @@ GPULINT_WATCH(cudaStreamSynchronize)
 #ifdef GPULINT_RACE
 // Variant 0 is the control, in which threads list devices one at a time.
 cl_int __real_clGetDeviceIDs(cl_platform_id, cl_device_type, cl_uint, cl_device_id*, cl_uint*);
-cl_int __wrap_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id* ids, cl_uint* n) {
+cl_int __wrap_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id* ids,
+                             cl_uint* n) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   if (gpulint::variant == 0) pthread_mutex_lock(&lock);
   cl_int status = __real_clGetDeviceIDs(platform, type, room, ids, n);

@@ -84,7 +84,7 @@ impl Verifier {
             }
             Err(reason) => Outcome::not_run(reason),
         };
-        outcome.evidence.seconds = seconds(started);
+        outcome.evidence.seconds = seconds(started, 0.0);
         outcome
     }
 
@@ -94,14 +94,14 @@ impl Verifier {
         let question = Question::new(project, subject)?;
         let build = |mode| (mode, self.build(project, subject, &question, mode, folder, true));
         let harnesses = self.modes(&question).into_iter().map(build).collect();
-        Ok(Emitted { question, harnesses, seconds: seconds(started) })
+        Ok(Emitted { question, harnesses, seconds: seconds(started, 0.0) })
     }
 
     pub fn run_emitted(&self, emitted: &Emitted, folder: &Path) -> Outcome {
         let started = Instant::now();
         let wanted = |(mode, _): &&(Mode, _)| self.settings.only.is_none_or(|only| only == *mode);
         let mut outcome = self.settle(&emitted.question, emitted.harnesses.iter().filter(wanted).cloned(), folder);
-        outcome.evidence.seconds = seconds(started) + emitted.seconds;
+        outcome.evidence.seconds = seconds(started, emitted.seconds);
         outcome
     }
 
@@ -176,6 +176,6 @@ impl Verifier {
     }
 }
 
-fn seconds(started: Instant) -> f64 {
-    (started.elapsed().as_secs_f64() * 100.0).round() / 100.0
+fn seconds(started: Instant, earlier: f64) -> f64 {
+    ((earlier + started.elapsed().as_secs_f64()) * 100.0).round() / 100.0
 }

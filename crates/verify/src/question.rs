@@ -33,6 +33,8 @@ pub struct Question {
     pub(crate) api: Option<String>,
     pub(crate) flagged: bool,
     pub(crate) can_slice: bool,
+    /// The code holds a library's handle, from which the driver's handles cannot be reached.
+    pub(crate) opaque: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -227,6 +229,7 @@ impl Question {
             experiment,
             backend: backend(project, subject.span.file, api.as_deref())?,
             lines: spans.into_iter().map(|span| Lines::of(project, span)).collect(),
+            opaque: api.as_deref().is_some_and(|api| is_opaque(api, is_c)),
             api: api.filter(|api| backend_of(api).is_some()),
             flagged: subject.flagged,
             can_slice: is_c && matches!(experiment, Leak | Overwrite | Field | EarlyExit | StaleError | Misuse),
@@ -250,6 +253,14 @@ impl Lines {
         let continued = above.iter().rev().take_while(|line| line.trim_end().ends_with(['(', '='])).count();
         Lines { path: project.program.path(span.file).into(), first: first - continued as u32, last }
     }
+}
+
+/// A C-family harness sees into the libraries that gpulint_harness.cpp lists.
+fn is_opaque(api: &str, is_c: bool) -> bool {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| api.starts_with(prefix));
+    let is_core = starts(&["cuda", "ucp_"]) || api.chars().nth(2).is_some_and(char::is_uppercase);
+    let is_seen = is_c && starts(&["cublas", "cudnn", "curand", "cusolver", "cusparse", "nccl"]);
+    backend_of(api).is_some() && !is_core && !is_seen
 }
 
 pub(crate) fn backend_of(api: &str) -> Option<Backend> {

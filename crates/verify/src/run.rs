@@ -66,7 +66,10 @@ impl Runner<'_> {
             Kind::RustTests => command.arg(if trial.variant == 0 { "--test-threads=1" } else { "--test-threads=8" }),
         };
         self.verifier.gpu.choose(&mut command);
-        self.verifier.tools.find_libraries(&mut command, self.backend);
+        // Python packages bring their own libraries, which others must not displace.
+        if self.harness.kind != Kind::Python {
+            self.verifier.tools.find_libraries(&mut command, self.backend);
+        }
         command.env("GPULINT_VARIANT", variant).env("PYTHONDONTWRITEBYTECODE", "1");
         // UCX would take over crashes, and may wait for a debugger.
         command.env("UCX_HANDLE_ERRORS", "none");

@@ -3,6 +3,7 @@
 //! It is written out from the IR, so it needs none of the project's headers. A wrapper that the handle passes through
 //! is sliced too. Any other code that receives the handle may own it, and then nothing is confirmed.
 
+mod calls;
 mod route;
 mod write;
 
@@ -73,8 +74,10 @@ pub(crate) fn build(job: &Job) -> Result<Harness, String> {
         _ => "",
     };
     let code = format!(
-        "// {}\n{}{}#include \"gpulint_slice.h\"\n\nusing namespace slice;\n\n{}\nstatic void once() {{\n  {round}\n}}\n\n\
-         void gpulint_drive() {{\n  gpulint::start_device();\n  gpulint::say(\"sliced\", \"yes\");{forget}\n  {}\n}}\n\n{}",
+        "// {}\n{}{}#include \"gpulint_slice.h\"\n\nusing namespace slice;\n\n{}\n\
+         static void once() {{\n  {round}\n}}\n\n\
+         void gpulint_drive() {{\n  gpulint::start_device();\n  \
+         gpulint::say(\"sliced\", \"yes\");{forget}\n  {}\n}}\n\n{}",
         job.title(),
         headers.collect::<String>(),
         backend_switch(question.backend),

@@ -85,7 +85,10 @@ fn drive(job: &Job, entry: FunctionId) -> String {
         Experiment::Race if starts_threads(job, entry) => return "once();\n  gpulint::start_device();".into(),
         Experiment::Race => return "gpulint::on_threads(8, once);\n  gpulint::start_device();".into(),
         Experiment::Message => {
-            return format!("gpulint::feed_messages = true;\n  gpulint::start_device();\n  {}", repeat(experiment, "once"));
+            return format!(
+                "gpulint::feed_messages = true;\n  gpulint::start_device();\n  {}",
+                repeat(experiment, "once")
+            );
         }
         Experiment::Threads => repeat(experiment, &format!("[] {{ gpulint::on_threads({THREADS}, once); }}")),
         Experiment::Cache => format!("gpulint::fresh_keys = true;\n  {}", repeat(experiment, "once")),
@@ -93,7 +96,7 @@ fn drive(job: &Job, entry: FunctionId) -> String {
                                  else for (int i = 0; i < 8; ++i) once();"
             .into(),
         Experiment::OutlivesThread => "once();\n  gpulint::census(\"control\");\n  \
-                                       for (gpulint::round_number = 1; gpulint::round_number < 4; ++gpulint::round_number) once();"
+                                       while (++gpulint::round_number < 4) once();"
             .into(),
         Experiment::HostPool => "gpulint::throws(once);".into(),
         _ => repeat(experiment, "once"),

@@ -147,7 +147,8 @@ fn lay_out(project: &Project, path: &Path, text: &str, copy: &Path) -> Result<(P
         let used = CRATES.iter().filter(|(name, _)| text.contains(&format!("{name}::")));
         let dependencies: String = used.map(|(name, version)| format!("{name} = {version}\n")).collect();
         let manifest = format!(
-            "[package]\nname = \"harness\"\nedition = \"2021\"\n\n[lib]\npath = {}\n\n[dependencies]\n{dependencies}\n[workspace]\n",
+            "[package]\nname = \"harness\"\nedition = \"2021\"\n\n[lib]\npath = {}\n\n\
+             [dependencies]\n{dependencies}\n[workspace]\n",
             Value::from(path.to_string_lossy())
         );
         crate::build::write(&copy.join("Cargo.toml"), manifest)?;

@@ -8,8 +8,8 @@ use crate::harness::{Kind, Trial};
 use crate::question::Question;
 use crate::run::{Observation, Runner};
 
-/// Fresh processes on each side. A race that shows in one process of six escapes 30 of them once in 237 times.
-const PROCESSES: usize = 30;
+/// Fresh processes on each side. A race that shows in one process of ten escapes them all once in 556 times.
+const PROCESSES: usize = 60;
 /// Enough processes in which the race showed.
 const ENOUGH: usize = 3;
 

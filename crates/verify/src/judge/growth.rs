@@ -56,6 +56,9 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
 
     let rising = kinds.iter().filter(|(_, totals)| rises(totals.map(|total| measure(&total).0)));
     if let Some((kind, totals)) = rising.max_by_key(|(_, totals)| (measure(&totals[2]).1, measure(&totals[2]).0)) {
+        if question.opaque && !question.flagged && !kept {
+            return inconclusive("its handles pile up inside a library, where an owner cannot be looked for");
+        }
         let series = totals.map(|total| measure(&total).0);
         let (state, half) = (if kept { "kept" } else { "lost" }, handles(series[1], kind.name()));
         let mut outcome =
