@@ -7,6 +7,7 @@ pub(crate) const ON_OPENCL: Tests = tests![
     a_handle_with_an_owner_is_not_lost,
     an_early_exit_is_really_forced,
     a_field_is_lost_with_its_owner,
+    a_field_is_overwritten_by_the_next_call,
     a_per_thread_queue_grows_with_threads,
     a_cache_grows_with_fresh_keys,
     racing_first_calls_make_too_many,
@@ -90,6 +91,22 @@ void shut(Pair* pair) { clReleaseCommandQueue(pair->first); }
         bad.expect("confirmed", &["--mode", mode, "--at", &bad.line("a.cpp", "second = ")]);
         let finding = good.expect("not-reproduced", &["--mode", mode, "--at", &good.line("a.cpp", "second = ")]);
         assert_eq!(finding["rule"], "unreleased-field");
+    }
+}
+
+fn a_field_is_overwritten_by_the_next_call() {
+    let code = "struct Plan { cl_command_queue queue; };
+void prepare(Plan* plan, cl_context context, cl_device_id device) {
+  // release
+  plan->queue = MAKE;
+}
+";
+    let release = "if (plan->queue) clReleaseCommandQueue(plan->queue);";
+    let (bad, good) = (opencl(code), opencl(&code.replace("// release", release)));
+    for mode in MODES {
+        let at = ["--mode", mode, "--rule", "overwritten-handle", "--at", &bad.line("a.cpp", "= MAKE")];
+        bad.expect("confirmed", &at);
+        good.expect("not-reproduced", &at);
     }
 }
 

@@ -16,6 +16,9 @@ constexpr size_t kBufferBytes = 4 << 20;
 // Set to give each round new streams, queues and sizes.
 inline bool fresh_keys = false;
 
+// Set to pass the same objects in every round, so that a round can overwrite the last one's handles.
+inline bool same_objects = false;
+
 inline bool mentions(const char* hint, std::initializer_list<const char*> parts) {
   for (const char* part : parts)
     if (strcasestr(hint, part)) return true;
@@ -63,7 +66,7 @@ template <class T>
 T* object() {
   static T* shared;
   static int made_in = -1;
-  if (made_in == round_number) return shared;
+  if (made_in == round_number || (shared && same_objects)) return shared;
   made_in = round_number;
   if constexpr (!is_complete<T>) return shared = static_cast<T*>(zeroed(1 << 16));
   else if constexpr (std::is_trivial_v<T> || !std::is_default_constructible_v<T>)

@@ -10,9 +10,10 @@ mod write;
 use std::collections::BTreeMap;
 
 use gpulint_analysis::CallSite;
-use gpulint_ir::{FunctionId, FunctionKind};
+use gpulint_ir::{FunctionId, FunctionKind, Projection};
 
 use crate::build::{Job, Native, Tools};
+use crate::code::destinations;
 use crate::driver::cpp::{SAY_LAST_ERROR, backend_switch, repeat};
 use crate::harness::{Harness, Kind, Trial, calls_to_fail};
 use crate::question::{Backend, Experiment};
@@ -104,6 +105,10 @@ impl Slicer<'_, '_, '_> {
             assumptions.extend(cleanups.iter().map(|&id| format!("`{}` is the clean-up", project.function(id).name)));
             calls.extend(cleanups.into_iter().map(|id| (id, Part::User)));
         }
+        // A field can be overwritten only if its owner comes again.
+        let mut steps = destinations(&self.target).into_iter().flat_map(|place| &place.projections);
+        let same_objects =
+            question.experiment == Experiment::Overwrite && steps.any(|step| matches!(step, Projection::Field(_)));
         // A clean-up gets the object that the function filled: the argument of the same type.
         let mut by_type: BTreeMap<&str, String> = BTreeMap::new();
         for (number, (id, part)) in calls.into_iter().enumerate() {
@@ -112,7 +117,11 @@ impl Slicer<'_, '_, '_> {
                 let shared = by_type.get(param.ty.base_name()).filter(|_| part == Part::User).cloned();
                 cells.push(shared.unwrap_or_else(|| {
                     let name = format!("{}_{number}_{index}", write::identifier(&param.name));
-                    lines.push(format!("Cell* {name} = cell();\n  kept(address({name}));"));
+                    lines.push(if same_objects {
+                        format!("Cell* {name} = named(\"argument {name}\");")
+                    } else {
+                        format!("Cell* {name} = cell();\n  kept(address({name}));")
+                    });
                     by_type.entry(param.ty.base_name()).or_insert_with(|| name.clone());
                     name
                 }));

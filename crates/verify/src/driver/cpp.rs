@@ -92,6 +92,7 @@ fn drive(job: &Job, entry: FunctionId) -> String {
         }
         Experiment::Threads => repeat(experiment, &format!("[] {{ gpulint::on_threads({THREADS}, once); }}")),
         Experiment::Cache => format!("gpulint::fresh_keys = true;\n  {}", repeat(experiment, "once")),
+        Experiment::Overwrite => format!("gpulint::same_objects = true;\n  {}", repeat(experiment, "once")),
         Experiment::LazyInit => "if (gpulint::variant) gpulint::on_threads(8, once);\n  \
                                  else for (int i = 0; i < 8; ++i) once();"
             .into(),

@@ -69,10 +69,10 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
             Some(Growth { kind: kind.name().into(), rounds: rounds.into(), handles: series.into() });
         return outcome;
     }
-    let Some((kind, totals)) = kinds.iter().max_by_key(|(_, totals)| (totals[2].live, totals[2].made)) else {
+    let Some((kind, totals)) = kinds.iter().max_by_key(|(_, totals)| (totals[2].made, totals[2].live)) else {
         return inconclusive(unreached(seen));
     };
-    if let Some(doubt) = doubt(question, seen, *kind, totals) {
+    if let Some(doubt) = kinds.iter().find_map(|(kind, totals)| doubt(question, seen, *kind, totals)) {
         return inconclusive(doubt);
     }
     let Total { made, live, lost, .. } = totals[2];
