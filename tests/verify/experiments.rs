@@ -96,15 +96,16 @@ void shut(Pair* pair) { clReleaseCommandQueue(pair->first); }
 
 fn a_field_is_overwritten_by_the_next_call() {
     let code = "struct Plan { cl_command_queue queue; };
+static void clMakeWrapper(cl_command_queue* out, cl_context context, cl_device_id device) { *out = MAKE; }
 void prepare(Plan* plan, cl_context context, cl_device_id device) {
   // release
-  plan->queue = MAKE;
+  clMakeWrapper(&plan->queue, context, device);
 }
 ";
     let release = "if (plan->queue) clReleaseCommandQueue(plan->queue);";
     let (bad, good) = (opencl(code), opencl(&code.replace("// release", release)));
     for mode in MODES {
-        let at = ["--mode", mode, "--rule", "overwritten-handle", "--at", &bad.line("a.cpp", "= MAKE")];
+        let at = ["--mode", mode, "--rule", "overwritten-handle", "--at", &bad.line("a.cpp", "&plan->queue")];
         bad.expect("confirmed", &at);
         good.expect("not-reproduced", &at);
     }

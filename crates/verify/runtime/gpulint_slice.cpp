@@ -124,7 +124,8 @@ void list_roots() {
   for (Value* owner : owners) walk(owner, seen, visit);
   for (auto& owner : stubs_owners)
     walk(owner.first, seen, [&](Value* value) {
-      if (value->handle && gpulint::round_number == 0) gpulint::say("escaped", "%s", owner.second.c_str());
+      static bool said;
+      if (value->handle && !std::exchange(said, true)) gpulint::say("escaped", "%s", owner.second.c_str());
       visit(value);
     });
 }

@@ -194,7 +194,8 @@ pub(crate) fn destinations<'a>(call: &CallSite<'a>) -> Vec<&'a Place> {
         Slot::Argument(index) | Slot::Out(index) => argument(index),
         Slot::Elsewhere => None,
     };
-    if call.vendor {
+    // A project's wrapper may be named like the vendor's calls.
+    if call.vendor && call.callees.is_empty() {
         let slots = call.acquires.iter().chain(&call.releases);
         return slots.filter_map(|at| slot(at).or(call.written.dest.as_ref())).collect();
     }
