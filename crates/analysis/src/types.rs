@@ -158,7 +158,10 @@ impl<'a> Engine<'a> {
     /// The overloads in the nearest record that defines the name.
     pub(crate) fn methods(&self, record: RecordId, name: Name) -> Vec<FunctionId> {
         let defined = |&id: &RecordId| -> Vec<FunctionId> {
-            self.members(id).iter().copied().filter(|&member| self.program.function(member).name == name).collect()
+            // A default member initialiser is a constructor that bears its field's name.
+            let is_method =
+                |function: &gpulint_ir::Function| function.name == name && function.kind != FunctionKind::Constructor;
+            self.members(id).iter().copied().filter(|&member| is_method(self.program.function(member))).collect()
         };
         self.lineage(record).iter().map(defined).find(|found| !found.is_empty()).unwrap_or_default()
     }

@@ -178,7 +178,7 @@ impl<'a> Engine<'a> {
     pub(crate) fn resolve_path(&self, view: &View<'a>, path: Name, arity: usize) -> Target<'a> {
         if let Some(record) = view.record.filter(|_| view.language == Language::C) {
             let methods = self.methods(record, path);
-            if methods.iter().any(|&id| self.program.function(id).kind != FunctionKind::Constructor) {
+            if !methods.is_empty() {
                 return self.functions(methods, arity, true);
             }
         }

@@ -109,6 +109,8 @@ fn is_better_as_written(definition: &Definition) -> bool {
     let name = definition.name;
     let tail = |word: &'_ str| word.trim_start_matches(char::is_lowercase).to_owned();
     match &definition.body[..] {
+        // A stand-in for builds that have no toolkit makes an error code look like success.
+        [value] if value.text == "0" && name.starts_with("CUDA_ERROR_") => true,
         // A port of CUDA's own names, such as `#define cudaSuccess hipSuccess`.
         [target] if name.starts_with("cu") || name.starts_with("CU") => {
             let same_constant =
