@@ -124,7 +124,20 @@ fn the_report_survives_a_kill_or_crash() {
     }
 }
 
+/// A shell starts background jobs with interrupts ignored, which children inherit, and the tests may be such a job.
+#[allow(unsafe_code)]
+fn heed_interrupts() {
+    const SIGINT: i32 = 2;
+    const SIG_DFL: usize = 0;
+    unsafe extern "C" {
+        fn signal(number: i32, handler: usize) -> usize;
+    }
+    // SAFETY: the default action runs no code in this process.
+    unsafe { signal(SIGINT, SIG_DFL) };
+}
+
 fn the_report_survives_an_interrupt() {
+    heed_interrupts();
     for (name, signal) in [("waits", 2), ("deaf", 9)] {
         let run = trace_with(&[], &[&program(), name], |command| {
             let mut child = command.stdout(Stdio::piped()).spawn().unwrap();

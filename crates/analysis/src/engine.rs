@@ -19,6 +19,8 @@ use crate::view::View;
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Language::Rust];
 
+/// A path, with the file and scope that it is written in.
+type LookupKey<'a> = (FileId, &'a [Name], Name);
 /// An owner, the element meant, and a function that fills it.
 type OwnerKey = (Owner, Option<Step>, FunctionId);
 
@@ -27,7 +29,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) program: &'a dyn Program,
     pub(crate) models: &'a Models,
     views: Memo<FunctionId, Arc<View<'a>>>,
-    pub(crate) lookups: Memo<(FileId, &'a [Name], Name), Arc<[ItemId]>>,
+    pub(crate) lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     pub(crate) lineages: Memo<RecordId, Arc<[RecordId]>>,
     pub(crate) members: Memo<RecordId, Arc<[FunctionId]>>,
     pub(crate) namesakes: Memo<Name, Arc<[FunctionId]>>,
