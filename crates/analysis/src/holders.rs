@@ -77,8 +77,7 @@ impl<'a> Engine<'a> {
             return Standing::Elsewhere;
         }
         let in_object = path.fields().any(|(position, name)| {
-            !name.starts_with(|first: char| first.is_ascii_digit())
-                || self.record_at(view, &path.prefix(position)).is_some()
+            !naming::is_positional(name.as_str()) || self.record_at(view, &path.prefix(position)).is_some()
         });
         let local = match path.base {
             Base::Global(name) if name.starts_with('$') => return Standing::Local,

@@ -110,6 +110,11 @@ pub(crate) fn is_failure(constant: &str) -> bool {
     has_stem(constant, &["err", "fail", "invalid", "out_of", "inprogress"])
 }
 
+/// A field of a tuple, which has a number for its name.
+pub(crate) fn is_positional(field: &str) -> bool {
+    field.starts_with(|first: char| first.is_ascii_digit())
+}
+
 pub(crate) fn looks_constant(name: &str) -> bool {
     let second_is_capital = name.chars().nth(1).is_some_and(|letter| letter.is_ascii_uppercase());
     !name.chars().any(|letter| letter.is_lowercase()) && name.len() > 2

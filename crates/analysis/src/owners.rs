@@ -174,7 +174,7 @@ impl<'a> Engine<'a> {
                 |file| everywhere || file == store.function.file || members.iter().any(|member| member.file == file);
             let mut users = match owner.scope {
                 Scope::Function(function, _) if words.len() == 1 => vec![function],
-                _ if owner.name.starts_with(|first: char| first.is_ascii_digit()) => members.clone(),
+                _ if naming::is_positional(owner.name.as_str()) => members.clone(),
                 _ => self.program.functions_naming(language, &words, &within),
             };
             let releases = |&id: &FunctionId| {

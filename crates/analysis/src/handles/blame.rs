@@ -177,9 +177,6 @@ impl<'a> Engine<'a> {
         if is_loop_test || matches!(view.tests[branch], Test::Configured(_)) || !leaves && !jumps(other) {
             return Cause::Guarded;
         }
-        // The side that is written inside the `if` is the exception, and the other is the way on.
-        let written_inside =
-            |block: BlockId| Graph::from(view.body, block, |b| b == branch).iter().filter(|&&reached| reached).count();
         let last_return = view.graph.order.iter().filter_map(|&block| match view.body.blocks[block].end {
             BlockEnd::Return { span, .. } if view.body.blocks[block].unit == view.body.blocks[branch].unit => {
                 Some(span.start)
@@ -188,7 +185,7 @@ impl<'a> Engine<'a> {
         });
         let at_end = matches!(end, End::Exit(exit) if !exit.throws && Some(exit.span.start) == last_return.max());
         let jumped = edges[..alone].iter().any(|edge| jumps(edge.to));
-        if (at_end || matches!(end, End::Scope(_))) && !jumped && (alone > 0 || written_inside(other) > 0) {
+        if (at_end || matches!(end, End::Scope(_))) && !jumped && (alone > 0 || other != branch) {
             return Cause::MainPath;
         }
         if self.tests_failure(view, branch) { Cause::FailureExit } else { Cause::EarlyExit }

@@ -148,7 +148,7 @@ fn unreleased<'a>(
         || instances.iter().any(|instance| instance.single)
         || is_per_device(found, holding);
     let known = matches!(store.owner.scope, Scope::Record(_));
-    let symbol = if store.owner.name.starts_with(|first: char| first.is_ascii_digit()) {
+    let symbol = if crate::naming::is_positional(store.owner.name.as_str()) {
         super::leaks::symbol(found, life)
     } else {
         store.owner.name

@@ -88,8 +88,7 @@ pub(super) fn check<'a>(found: &Found<'_, 'a>) -> Vec<Finding> {
 
 impl<'a> Sizes<'_, 'a> {
     fn cell(&self, view: &View<'a>, path: &Path) -> Cell {
-        match (path.last_field().filter(|(_, name)| !name.starts_with(|first: char| first.is_ascii_digit())), path.base)
-        {
+        match (path.last_field().filter(|(_, name)| !crate::naming::is_positional(name.as_str())), path.base) {
             (Some((_, name)), _) | (None, Base::Global(name)) => Cell::Named(name),
             (None, base) => Cell::Local(view.id, base),
         }

@@ -176,7 +176,6 @@ fn is_seen_before<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &V
     let engine = found.engine;
     let is_owner = |path: &Path| engine.owner_in(view, path, &holding.store.owner).is_some();
     let acquires = |id: OpId| holding.lives.iter().any(|life| life.view.id == view.id && life.site.op == id);
-    let rank = view.graph.rank[view.ops[op].block];
     let released = holding.upkeep.releases.iter().any(|release| {
         release.function == view.id && (release.span.start < view.ops[op].span.start || release.through_copy)
     });
@@ -184,7 +183,6 @@ fn is_seen_before<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &V
         conditions(view, op).iter().any(|it| !it.means_not_null() && it.test.paths().any(|path| is_owner(&path)));
     released
         || guarded
-        || rank == usize::MAX
         || (0..op).filter(|&id| id != site && !acquires(id)).any(|id| {
             let kept = view.ops[id].dest().is_some_and(|dest| dest.as_local().is_none());
             let saves = kept && view.ops[id].call().is_none() && view.ops[id].inputs().iter().any(is_owner);

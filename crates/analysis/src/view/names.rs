@@ -118,8 +118,7 @@ impl<'a> Engine<'a> {
 
     /// The variable or field that a path ends in.
     pub(crate) fn symbol(&self, view: &View<'a>, path: &Path) -> Name {
-        let written =
-            path.fields().rev().map(|(_, name)| name).find(|name| !name.starts_with(|c: char| c.is_ascii_digit()));
+        let written = path.fields().rev().map(|(_, name)| name).find(|name| !naming::is_positional(name.as_str()));
         written.unwrap_or_else(|| match path.base {
             Base::Local(_) if view.is_temporary(path) => Name::default(),
             Base::Local(local) => view.body.locals[local].name,
