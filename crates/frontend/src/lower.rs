@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use crate::tree::{Callable, Expr};
 
-pub(crate) fn lower(callable: &Callable) -> Body {
-    let mut builder = Builder::default();
+pub(crate) fn lower(callable: &Callable, text: &str) -> Body {
+    let mut builder = Builder { text, ..Builder::default() };
     builder.unit(callable, None);
     // Bodies are kept for the whole run, and most blocks hold one instruction or none.
     let mut body = builder.body;
@@ -27,6 +27,8 @@ fn deeper<T>(step: impl FnOnce() -> T) -> T {
 
 #[derive(Default)]
 struct Builder<'t> {
+    /// The file's.
+    text: &'t str,
     body: Body,
     /// The locals in sight under each name, innermost last. Closures see those of their parents.
     visible: FxHashMap<Name, Vec<LocalId>>,
@@ -72,7 +74,8 @@ impl<'t> Builder<'t> {
             self.body.units[unit].params.push(local);
         }
         self.evaluate(&callable.body, None);
-        self.body.blocks[self.at.block].end = End::Return { value: None, span: span.last_byte(), written: false };
+        self.body.blocks[self.at.block].end =
+            End::Return { value: None, span: span.last_character(self.text), written: false };
         self.close_scope();
         self.at = outer;
         unit
@@ -147,7 +150,7 @@ impl<'t> Builder<'t> {
         let locals = self.close_scope();
         // The function's own block ends with a return, which ends its locals.
         if self.at.frames.len() > 1 {
-            self.drop_locals(&locals, span.last_byte());
+            self.drop_locals(&locals, span.last_character(self.text));
         }
         self.at.configured = configured;
     }

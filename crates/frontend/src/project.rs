@@ -72,10 +72,11 @@ impl Project {
     }
 
     fn lower(&self, function: FunctionId) -> Result<Body, String> {
-        match self.language(function.file) {
-            Language::C => Ok(lower(&self.c.callable(function)?)),
-            Language::Python | Language::Rust => Ok(lower(&self.modules.callable(function)?)),
-        }
+        let callable = match self.language(function.file) {
+            Language::C => self.c.callable(function)?,
+            Language::Python | Language::Rust => self.modules.callable(function)?,
+        };
+        Ok(lower(&callable, self.text(function.file)))
     }
 
     /// Stands in for a body that could not be read: it may do anything to its parameters.
@@ -83,7 +84,10 @@ impl Project {
         let function = self.function(function);
         let named = function.params.iter().filter(|param| !param.name.is_empty());
         let mentions = named.map(|param| Kind::Name(param.name).at(function.name_span)).collect();
-        lower(&Callable { params: function.params.clone(), body: Kind::Unknown(mentions).at(function.span) })
+        lower(
+            &Callable { params: function.params.clone(), body: Kind::Unknown(mentions).at(function.span) },
+            self.text(function.span.file),
+        )
     }
 }
 

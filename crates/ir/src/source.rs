@@ -24,6 +24,12 @@ impl Span {
     pub fn last_byte(self) -> Span {
         Span { start: self.end.saturating_sub(1).max(self.start), ..self }
     }
+
+    /// The same for a span that is shown, since a function need not end in ASCII. `text` is its file's.
+    pub fn last_character(self, text: &str) -> Span {
+        let start = (self.start..self.end).rfind(|&at| text.is_char_boundary(at as usize));
+        Span { start: start.unwrap_or(self.start), ..self }
+    }
 }
 
 /// Names never resolve from one language to another.

@@ -69,7 +69,7 @@ impl<'a> Engine<'a> {
     ) -> Option<Loss> {
         if lost.is_empty() {
             // `main` may end by calling `exit`.
-            let at = view.function.span.last_byte();
+            let at = view.function.span.last_character(self.program.text(view.file()));
             return (settled.is_empty() && view.is_main()).then_some(Loss {
                 cause: Cause::Never,
                 branch: None,

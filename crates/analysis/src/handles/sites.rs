@@ -108,8 +108,8 @@ impl<'a> Engine<'a> {
                 let argument = call.args.get(position)?;
                 let mut holder = self.written_through(view, argument, &[Step::Element])?;
                 // `streams + i`, or an array that is filled whole.
-                holder.many |=
-                    matches!(argument, Val::Path(_)) && view.parameter(holder.base_local().unwrap_or(0)).is_none();
+                holder.many |= matches!(argument, Val::Path(_))
+                    && holder.base_local().and_then(|local| view.parameter(local)).is_none();
                 Some(holder)
             }
             (Position::Argument(position), _) => {

@@ -62,7 +62,7 @@ impl Translator {
         for (pattern, ty) in written {
             let name = plain_name(pattern).unwrap_or_else(|| {
                 let name = self.temporaries.fresh();
-                code.extend(self.pattern(pattern, &Kind::Name(name).at(span.last_byte())).bindings);
+                code.extend(self.pattern(pattern, &Kind::Name(name).at(Span { start: span.end, ..span })).bindings);
                 name
             });
             params.push(Param { name, ty, has_default: false });
