@@ -32,7 +32,8 @@ impl Family {
             let has_branches = tokens.iter().any(Token::is_conditional);
             move |condition| has_branches && !matches!(condition, Condition::Known(_))
         });
-        let mut tokens = Expander::new(self, id.file, Taste::Code).run(tokens).map_err(explain)?;
+        let mut tokens =
+            Expander::new(self, id.file, Taste::Code).among(outline.code.len()).run(tokens).map_err(explain)?;
         undecorate(&mut tokens);
         let mut parser = Parser::new(self, id.file, tokens.len());
         let mut body = match code {

@@ -32,9 +32,11 @@ pub(super) struct Statement<'s, 'a> {
     /// How many blocks it is in.
     pub(super) level: usize,
     pub(super) tokens: &'s [Token<'a>],
-    /// It leaves a bracket or a string open.
+    /// It leaves a bracket or a string open, or has `a + *b`.
     pub(super) broken: bool,
 }
+
+const ARITHMETIC: &[&str] = &["+", "-", "*", "/", "//", "%", "**", "@", "&", "|", "^", "<<", ">>"];
 
 /// CPython allows 100. tree-sitter aborts the process from 384.
 const MAX_INDENTS: usize = 100;
@@ -216,7 +218,9 @@ impl<'a> Lexer<'a> {
                 return Err(format!("a statement has more than {MAX_STATEMENT_TOKENS} tokens"));
             }
         }
-        self.broken |= depth > 0;
+        // A row of these takes tree-sitter gigabytes.
+        let is_splat_operand = |pair: &[Token]| pair[1].text == "*" && ARITHMETIC.contains(&pair[0].text);
+        self.broken |= depth > 0 || tokens.windows(2).any(is_splat_operand);
         Ok(())
     }
 

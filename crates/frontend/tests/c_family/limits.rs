@@ -71,6 +71,14 @@ fn macros_that_double_are_stopped() {
 }
 
 #[test]
+fn the_functions_of_a_file_share_what_macros_may_cost() {
+    let doubling: String = (0..12).map(|n| format!("#define M{} M{n} M{n}\n", n + 1)).collect();
+    let source = |others| format!("#define M0\n{doubling}void g() {{ M12; }}\n{}", "void h() {}\n".repeat(others));
+    assert_eq!(skipped(&source(100)), None);
+    assert_eq!(skipped(&source(5000)).as_deref(), Some("`g` was not read: its macros expand to too many tokens"));
+}
+
+#[test]
 fn deep_nesting_is_read_up_to_a_limit() {
     let shapes = [
         ("g(", "x", ")"),

@@ -38,6 +38,14 @@ fn deep_python_is_skipped_with_a_reason() {
 }
 
 #[test]
+fn a_row_of_misplaced_stars_is_a_syntax_error() {
+    for operator in ["+", "-", "/", "//", "%", "|", "<<"] {
+        check_skipped("a.py", &format!("x {}", format!("{operator} *x ").repeat(5000)), "syntax error on line 1");
+    }
+    check_read("a.py", "def f(a, /, *b, **c):\n    x = *b, a * -a\n    g(*b, **c)");
+}
+
+#[test]
 fn deep_rust_is_skipped_with_a_reason() {
     let shapes = [
         ("(", ")"),

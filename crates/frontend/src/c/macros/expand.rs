@@ -11,6 +11,8 @@ use crate::c::lexer::{Class, Lexer, Token};
 
 /// How many tokens the macros of one piece of code may handle: this many, and `FUEL_PER_TOKEN` for each written one.
 const BASE_FUEL: usize = 100_000;
+/// The functions of a file share this much, so that their number cannot multiply the base.
+const FILE_FUEL: usize = 100 * BASE_FUEL;
 const FUEL_PER_TOKEN: usize = 200;
 const MAX_FUEL: usize = 2_000_000;
 /// How deeply macros may lie in each other's definitions and arguments.
@@ -35,6 +37,11 @@ type Input<'a> = Vec<Token<'a>>;
 impl<'a> Expander<'a> {
     pub(in crate::c) fn new(family: &'a Family, file: FileId, taste: Taste) -> Expander<'a> {
         Expander { taste, family, file, known: FxHashMap::default(), active: Vec::new(), fuel: BASE_FUEL, depth: 0 }
+    }
+
+    /// For one of this many functions.
+    pub(in crate::c) fn among(self, functions: usize) -> Expander<'a> {
+        Expander { fuel: BASE_FUEL.min(FILE_FUEL / functions), ..self }
     }
 
     /// Fuel that is left over carries to the next call, so that many calls have one bound between them.
