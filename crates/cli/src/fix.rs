@@ -1,6 +1,6 @@
 //! `--fix`: applies cures in memory, checks the result, and only then touches the disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::sync::Arc;
 
@@ -72,7 +72,12 @@ impl Change {
 
     fn admits(&self, edit: &Edit) -> bool {
         let new = &edit.location.range;
-        self.edits.iter().all(|old| old.location.range.end < new.start || new.end < old.location.range.start)
+        self.edits[..self.edits_up_to(new.end)].last().is_none_or(|old| old.location.range.end < new.start)
+    }
+
+    /// How many edits start at or before the offset.
+    fn edits_up_to(&self, offset: usize) -> usize {
+        self.edits.partition_point(|edit| edit.location.range.start <= offset)
     }
 }
 
@@ -122,8 +127,9 @@ fn gather(workspace: &Workspace, wanted: &[Diagnostic]) -> Vec<Change> {
         let empty = || Change { source: Arc::clone(source), edits: Vec::new(), cured: Vec::new() };
         let change = changes.entry(&source.path).or_insert_with(empty);
         if edits.iter().all(|edit| change.admits(edit)) {
-            change.edits.extend_from_slice(edits);
-            change.edits.sort_by_key(|edit| edit.location.range.start);
+            for edit in edits {
+                change.edits.insert(change.edits_up_to(edit.location.range.start), edit.clone());
+            }
             change.cured.push(Known::of(diagnostic));
         }
     }
@@ -138,8 +144,9 @@ fn is_sound(workspace: &Workspace, before: &Run, changes: &[Change]) -> bool {
         files.insert(SourceFile { path: path.clone(), language: *language, text: change.apply(text) });
     }
     let mut after = Run::of(workspace, files);
-    let is_cured = |known: &Known| changes.iter().any(|change| change.cured.contains(known));
-    fingerprint::subtract(&mut after.diagnostics, before.diagnostics.iter().map(Known::of).filter(|k| !is_cured(k)));
+    let cured: HashSet<&Known> = changes.iter().flat_map(|change| &change.cured).collect();
+    let remaining = before.diagnostics.iter().map(Known::of).filter(|known| !cured.contains(known));
+    fingerprint::subtract(&mut after.diagnostics, remaining);
     after.diagnostics.is_empty()
         && after.skipped.iter().all(|file| before.skipped.iter().any(|old| old.path == file.path))
         && after.failures.len() <= before.failures.len()

@@ -38,9 +38,9 @@ impl Suppressions {
     pub(crate) fn read(&mut self, file: FileId, source: &Source) {
         let comments = comments::find(&source.text, source.language);
         let mut allows = Vec::new();
-        for (index, comment) in comments.iter().enumerate() {
+        for (comment, covered) in comments.iter().zip(covered(source, &comments)) {
             for directive in directives(&source.text, comment.clone()) {
-                let lines = if directive.whole_file { 0..=usize::MAX } else { covered(source, &comments[index..]) };
+                let lines = if directive.whole_file { 0..=usize::MAX } else { covered.clone() };
                 let span = Span { file, start: directive.range.start as u32, end: directive.range.end as u32 };
                 let has_reason = directive.has_reason;
                 let allow =
@@ -138,20 +138,17 @@ fn directives(text: &str, comment: Range<usize>) -> impl Iterator<Item = Directi
     })
 }
 
-/// The lines that the first of these comments covers: its own, and if it stands alone, the next line of code.
+/// The lines that each comment covers: its own, and if it stands alone, the next line of code.
 /// More comments may come between, but no blank line.
-fn covered(source: &Source, comments: &[Range<usize>]) -> RangeInclusive<usize> {
-    let first = source.line_index(comments[0].start);
-    let mut last = first;
-    for comment in comments {
-        let end_line = source.line_index(comment.end);
-        let stands_alone = source.line_index(comment.start) == last
-            && source.line_before(comment.start).trim().is_empty()
+fn covered(source: &Source, comments: &[Range<usize>]) -> Vec<RangeInclusive<usize>> {
+    let mut covered: Vec<RangeInclusive<usize>> = Vec::new();
+    for comment in comments.iter().rev() {
+        let (first, end_line) = (source.line_index(comment.start), source.line_index(comment.end));
+        let stands_alone = source.line_before(comment.start).trim_end().is_empty()
             && source.text[comment.end..source.line_range(end_line).end].trim().trim_matches('\\').is_empty();
-        if !stands_alone {
-            break;
-        }
-        last = end_line + 1;
+        let below = covered.last().filter(|next| *next.start() == end_line + 1);
+        covered.push(first..=if stands_alone { below.map_or(end_line + 1, |next| *next.end()) } else { first });
     }
-    first..=last
+    covered.reverse();
+    covered
 }
