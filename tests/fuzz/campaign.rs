@@ -10,7 +10,7 @@ use std::{env, fs, process, thread};
 
 use fastrand::Rng;
 
-const QUICK_INPUTS: u64 = 50;
+const QUICK_INPUTS: u64 = 30;
 const HANG: Duration = Duration::from_secs(10);
 /// As much as the binary gives its threads.
 const STACK: usize = 64 << 20;

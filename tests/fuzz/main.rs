@@ -16,27 +16,29 @@ use gpulint_ir::Language;
 use campaign::fuzz;
 use mutate::Mutator;
 
-fn fuzz_source(name: &str, language: Language, words: &'static str, check: fn(Language, &str) -> Result<(), String>) {
+/// Starting an analysis costs more than running it on one fixture, so each input is a project made of several.
+fn fuzz_analysis(name: &str, language: Language, words: &'static str) {
     let mutator = Mutator::new(seeds::of(language), words);
-    fuzz(name, |rng| mutator.next(rng), |text| check(language, text));
+    fuzz(name, |rng| (0..6).map(|_| mutator.next(rng) + "\n").collect(), |text| source::analyse(language, text));
 }
 
 #[test]
 fn c_outline() {
-    fuzz_source("c_outline", Language::C, seeds::PREPROCESSOR_WORDS, source::lower);
+    let mutator = Mutator::new(seeds::of(Language::C), seeds::PREPROCESSOR_WORDS);
+    fuzz("c_outline", |rng| mutator.next(rng), |text| source::lower(Language::C, text));
 }
 
 #[test]
 fn c_analysis() {
-    fuzz_source("c_analysis", Language::C, seeds::C_WORDS, source::analyse);
+    fuzz_analysis("c_analysis", Language::C, seeds::C_WORDS);
 }
 
 #[test]
 fn python() {
-    fuzz_source("python", Language::Python, seeds::PYTHON_WORDS, source::analyse);
+    fuzz_analysis("python", Language::Python, seeds::PYTHON_WORDS);
 }
 
 #[test]
 fn rust() {
-    fuzz_source("rust", Language::Rust, seeds::RUST_WORDS, source::analyse);
+    fuzz_analysis("rust", Language::Rust, seeds::RUST_WORDS);
 }

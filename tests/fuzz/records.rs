@@ -3,7 +3,7 @@
 //! An input is a log, in which lines of numbers after `=` stand for the table: its header, then each stack's counters.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use fastrand::Rng;
 use gpulint_tracer::tables::{COUNTERS_AT, Counters, JOURNAL_AT, env};
@@ -13,7 +13,9 @@ use crate::mutate::{Mutator, pick};
 
 const WORDS: &str = "\t \n , - e l p = 0 1 2 3 300 65535 4294967295 4294967296 9223372036854775808 18446744073709551615 \
     stack\t census\t problem\t warning\t attached\t failure stale-check module unreceived-message pinned-memory \
-    / /rustc/a.rs libcudart.so libcublas.so python3 /site-packages/ gpulint_harness.py <frozen <script> \x1b[2J";
+    / /rustc/a.rs libcudart.so libcublas.so python3 /site-packages/ gpulint_harness.py <frozen <script> \x1b[2J \u{9b}";
+
+const FORMATS: [&str; 2] = ["--format=text", "--format=json"];
 
 const SEED: &str = "= 1000 9 0 0 2 1 4 3 65535 0 1
 attached\tcuda
@@ -37,6 +39,28 @@ fn trace_reader() {
     fuzz("trace_reader", |rng| format!("{}{}", cut(rng), mutator.next(rng)), check);
 }
 
+#[test]
+fn the_seed_is_a_sound_trace() {
+    let (status, said) = trace(SEED, FORMATS[0]);
+    assert!(status.code() == Some(1) && said.contains("leak: 200 streams") && said.contains("stale error"), "{said}");
+}
+
+#[test]
+fn damaged_records_are_not_an_all_clear() {
+    for input in [SEED.replace("= 100 ", "= 9223372036854775808 "), SEED.replace("stack\t0", "stack\t7")] {
+        let (status, said) = trace(&input, FORMATS[0]);
+        assert!(status.code() == Some(2) && said.contains("records are damaged"), "{said}");
+    }
+}
+
+#[test]
+fn names_reach_no_terminal_raw() {
+    for format in FORMATS {
+        let (_, said) = trace(&SEED.replace("work", "\x1b\u{9b}\u{202e}"), format);
+        assert!(said.contains("202e") && !said.contains(['\x1b', '\u{9b}', '\u{202e}']), "{said}");
+    }
+}
+
 /// Sometimes a line that says where the table ends.
 fn cut(rng: &mut Rng) -> String {
     let lengths = [rng.usize(..32), COUNTERS_AT + rng.usize(..2000)];
@@ -58,7 +82,8 @@ fn table(input: &str) -> Vec<u8> {
     table
 }
 
-pub(crate) fn check(input: &str) -> Result<(), String> {
+/// The exit status, and all that was printed.
+fn trace(input: &str, format: &str) -> (ExitStatus, String) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("app.py"), "probe()\n\twork('é')\n").unwrap();
     // No process has these ids, so none can be taken for the program's own.
@@ -66,15 +91,20 @@ pub(crate) fn check(input: &str) -> Result<(), String> {
         fs::write(folder.path().join(process).with_extension("log"), input).unwrap();
         fs::write(folder.path().join(process).with_extension("table"), table(input)).unwrap();
     }
-    let format = ["--format=text", "--format=json"][input.len() % 2];
     let mut gpulint = Command::new(env!("CARGO_BIN_EXE_gpulint"));
     gpulint.args(["trace", format, "--html=page.html", "--", "sh", "-c", &format!("cp *-0.* \"${}\"", env::FOLDER)]);
     let done = gpulint.current_dir(&folder).env_remove("CLICOLOR_FORCE").env_remove("RUST_BACKTRACE").output().unwrap();
-    let said = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
+    (done.status, String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned())
+}
+
+fn check(input: &str) -> Result<(), String> {
+    let (status, said) = trace(input, FORMATS[input.len() % 2]);
     match said.lines().find(|line| line.contains("internal error")) {
         Some(line) => Err(line.into()),
-        None if !matches!(done.status.code(), Some(0..=2)) => Err(done.status.to_string()),
-        None if said.contains(['\x1b', '\0', '\r']) => Err("a control character was printed".into()),
+        None if !matches!(status.code(), Some(0..=2)) => Err(status.to_string()),
+        None if said.contains(|c: char| c.is_control() && !"\n\t".contains(c)) => {
+            Err("a control character was printed".into())
+        }
         None => Ok(()),
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use crate::backends::{Tests, tests};
 use crate::support::{gpulint, has, trace, trace_with};
-use crate::{Tests, tests};
 
 pub(crate) const TESTS: Tests = tests![
     no_gpu_use_is_not_an_all_clear,
@@ -34,6 +34,7 @@ fn a_static_program_never_loads_the_tracer() {
 }
 
 fn bad_flags_are_refused_before_the_program_runs() {
+    let source = tempfile::NamedTempFile::with_suffix(".cu").unwrap();
     for (flag, value, message) in [
         ("--fail", "malloc", "name a CUDA, OpenCL or UCX function"),
         ("--fail", "cudaMalloc:0", "a number from 1"),
@@ -41,6 +42,7 @@ fn bad_flags_are_refused_before_the_program_runs() {
         ("--output", "no-such-folder/report", "its folder does not exist"),
         ("--html", "tests", "it is a folder"),
         ("--cupti", "no-such-library.so", "cannot find CUPTI"),
+        ("--output", source.path().to_str().unwrap(), "over the source file"),
     ] {
         let output = gpulint().args([flag, value, "echo", "ran"]).output().unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(2), &b""[..]), "{flag} {value}");

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Run, build, has, line, probe, source, trace};
-use crate::{Tests, tests};
+use crate::backends::{Tests, cargo, gpu, probe, tests};
+use crate::support::{Run, build, has, line, source, trace};
 
 pub(crate) const TESTS: Tests = tests![
     thread_local_streams_grow,
@@ -37,14 +37,6 @@ const FILE: &str = "cuda.cu";
 const SCRIPT: &str = "libraries.py";
 const NVCC: &str = "nvcc -g -std=c++20 -lcuda";
 
-fn gpu() -> Result<(), String> {
-    probe(&["nvidia-smi", "-L"], "there is no NVIDIA GPU")
-}
-
-pub(crate) fn available() -> Result<(), String> {
-    gpu().and_then(|()| probe(&["nvcc", "--version"], "nvcc is not on the PATH"))
-}
-
 pub(crate) fn python_available() -> Result<(), String> {
     let script = "from importlib.util import find_spec; assert all(map(find_spec, ['cuda.bindings', 'cupy', 'torch']))";
     gpu().and_then(|()| probe(&["python3", "-c", script], "python3 lacks cuda-bindings, CuPy or PyTorch"))
@@ -53,7 +45,7 @@ pub(crate) fn python_available() -> Result<(), String> {
 /// `GPULINT_CUDARC_PROGRAM` may name a build of `programs/cudarc` made elsewhere.
 pub(crate) fn rust_available() -> Result<(), String> {
     gpu()?;
-    std::env::var("GPULINT_CUDARC_PROGRAM").map(drop).or_else(|_| probe(&["cargo", "-V"], "cargo is not on the PATH"))
+    std::env::var("GPULINT_CUDARC_PROGRAM").map(drop).or_else(|_| cargo())
 }
 
 fn case(flags: &[&str], name: &str) -> Run {

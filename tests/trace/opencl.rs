@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Run, build, gpulint, has, line, probe, source, trace, trace_with};
-use crate::{Tests, tests};
+use crate::backends::{Tests, probe, tests};
+use crate::support::{Run, build, gpulint, has, line, source, trace, trace_with};
 
 pub(crate) const TESTS: Tests = tests![
     a_leak_is_named_with_its_caller,

@@ -1,23 +1,14 @@
 //! Building the programs under `programs/`, tracing them and reading the report.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::{LazyLock, Mutex};
-use std::{env, fs};
 
 use serde_json::Value;
 
-pub(crate) fn linux() -> Result<(), String> {
-    if cfg!(all(target_os = "linux", target_env = "gnu")) { Ok(()) } else { Err("tracing needs Linux".into()) }
-}
-
-/// Whether a command runs and succeeds, or else `reason`.
-pub(crate) fn probe(words: &[&str], reason: &str) -> Result<(), String> {
-    linux()?;
-    let succeeds = Command::new(words[0]).args(&words[1..]).output().is_ok_and(|output| output.status.success());
-    if succeeds { Ok(()) } else { Err(reason.into()) }
-}
+use crate::backends;
 
 /// Relative to the repository's root, where tests run.
 pub(crate) fn source(name: &str) -> String {
@@ -41,9 +32,9 @@ pub(crate) fn build(name: &str, compiler: &str) -> String {
     built.entry(format!("{name} {compiler}")).or_insert_with(compile).clone()
 }
 
-/// `gpulint trace`, from the binary that `GPULINT` names or else the one that Cargo built.
+/// `gpulint trace`.
 pub(crate) fn gpulint() -> Command {
-    let mut command = Command::new(env::var_os("GPULINT").unwrap_or(env!("CARGO_BIN_EXE_gpulint").into()));
+    let mut command = backends::gpulint();
     command.arg("trace").env("UCX_TLS", "self");
     command
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{Run, build, has, probe, trace};
-use crate::{Tests, tests};
+use crate::backends::{Tests, probe, tests};
+use crate::support::{Run, build, has, trace};
 
 pub(crate) const TESTS: Tests = tests![
     a_clean_program_leaves_nothing,

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::backends::{Tests, tests};
 use crate::support::{Project, says};
-use crate::{Tests, tests};
 
 pub(crate) const ANYWHERE: Tests = tests![
     no_findings_is_clean,

@@ -1,7 +1,7 @@
 //! What the twins leave out: code that must not be confirmed, and the remaining experiments.
 
+use crate::backends::{Tests, tests};
 use crate::support::{Project, says};
-use crate::{Tests, tests};
 
 pub(crate) const ON_OPENCL: Tests = tests![
     a_handle_with_an_owner_is_not_lost,

@@ -1,45 +1,41 @@
-//! `gpulint verify` on real back ends: PoCL and UCX anywhere, and CUDA where there is a GPU.
-//!
-//! A test whose back end is missing is listed as ignored, with the reason. `GPULINT_REQUIRE`, a list such as
-//! `opencl,ucx`, turns that into a failure.
+//! `gpulint verify` on real back ends.
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
+#[path = "../backends/mod.rs"]
+mod backends;
 mod command;
 mod experiments;
 mod support;
 mod twins;
 
-use libtest_mimic::{Arguments, Trial};
+use std::path::Path;
 
-type Tests = &'static [(&'static str, fn())];
+use backends::{Tests, cargo, gpu, probe};
 
-/// Lists test functions with their names.
-#[macro_export]
-macro_rules! tests {
-    ($($name:ident),* $(,)?) => { &[$((stringify!($name), $name)),*] };
+fn exists(path: &str, reason: &str) -> Result<(), String> {
+    if Path::new(path).exists() { Ok(()) } else { Err(reason.into()) }
 }
 
 fn main() {
-    let required = std::env::var("GPULINT_REQUIRE").unwrap_or_default();
-    let groups: [(&str, Vec<Tests>); 5] = [
-        ("command", vec![command::ANYWHERE]),
-        ("opencl", vec![command::ON_OPENCL, experiments::ON_OPENCL]),
-        ("ucx", vec![]),
-        ("cuda", vec![experiments::ON_CUDA]),
-        ("cuda-python", vec![experiments::IN_PYTHON]),
+    let pocl = || exists("/etc/OpenCL/vendors/pocl.icd", "PoCL is not installed");
+    let compiler = || probe(&["c++", "--version"], "there is no C++ compiler");
+    let python = |script, reason| probe(&["python3", "-c", script], reason);
+    let opencl = pocl().and(exists("/usr/include/CL/cl.h", "OpenCL's headers are not installed")).and(compiler());
+    let ucx = exists("/usr/include/ucp/api/ucp.h", "UCX's headers are not installed").and(compiler());
+    let bindings = gpu().and_then(|()| python("import cuda.bindings", "python3 lacks cuda-bindings"));
+    let dpctl = python("import dpctl, dpnp, pytest; dpctl.SyclQueue()", "python3 lacks dpnp, pytest or a SYCL device");
+    let groups: [(&str, &[Tests], _); 8] = [
+        ("command", &[command::ANYWHERE], backends::linux()),
+        ("opencl", &[command::ON_OPENCL, experiments::ON_OPENCL], opencl),
+        ("ucx", &[], ucx),
+        ("cuda", &[experiments::ON_CUDA], backends::cuda()),
+        ("cuda-python", &[experiments::IN_PYTHON], bindings),
+        ("cudarc", &[], gpu().and_then(|()| cargo())),
+        ("dpctl", &[], dpctl),
+        ("ocl", &[], pocl().and_then(|()| cargo())),
     ];
-    let mut trials = Vec::new();
-    for (group, lists) in groups.into_iter().chain(["cudarc", "dpctl", "ocl"].map(|group| (group, vec![]))) {
-        let trial = |&(name, test): &(&str, fn())| support::trial(format!("{group}::{name}"), test);
-        let tests: Vec<Trial> = lists.into_iter().flatten().map(trial).chain(twins::trials(group)).collect();
-        let available = support::available(group);
-        if let Err(reason) = available.clone() {
-            eprintln!("SKIPPED: {} {group} tests, because {reason}", tests.len());
-            if required.split(',').any(|name| name == group) {
-                trials.push(Trial::test(format!("{group}::is_available"), move || Err(reason.into())));
-            }
-        }
-        trials.extend(tests.into_iter().map(|test| test.with_ignored_flag(available.is_err())));
-    }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    backends::run(groups.map(|(group, lists, available)| {
+        let listed = lists.iter().flat_map(|tests| backends::trials(group, tests));
+        (group, listed.chain(twins::trials(group)).collect(), available)
+    }));
 }

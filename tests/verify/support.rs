@@ -1,53 +1,12 @@
 //! A project in a temporary folder, and what `gpulint verify` says of it.
 
+use std::fs;
 use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
 
-use libtest_mimic::Trial;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub(crate) fn trial(name: String, test: impl FnOnce() + Send + 'static) -> Trial {
-    Trial::test(name, move || {
-        test();
-        Ok(())
-    })
-}
-
-fn probe(words: &[&str], reason: &str) -> Result<(), String> {
-    let succeeds = Command::new(words[0]).args(&words[1..]).output().is_ok_and(|output| output.status.success());
-    if succeeds { Ok(()) } else { Err(reason.into()) }
-}
-
-fn exists(path: &str, reason: &str) -> Result<(), String> {
-    if Path::new(path).exists() { Ok(()) } else { Err(reason.into()) }
-}
-
-pub(crate) fn available(group: &str) -> Result<(), String> {
-    if !cfg!(all(target_os = "linux", target_env = "gnu")) {
-        return Err("verifying needs Linux".into());
-    }
-    let gpu = || probe(&["nvidia-smi", "-L"], "there is no NVIDIA GPU");
-    let pocl = || exists("/etc/OpenCL/vendors/pocl.icd", "PoCL is not installed");
-    let compiler = || probe(&["c++", "--version"], "there is no C++ compiler");
-    let cargo = || probe(&["cargo", "-V"], "cargo is not on the PATH");
-    match group {
-        "opencl" => pocl().and(exists("/usr/include/CL/cl.h", "OpenCL's headers are not installed")).and(compiler()),
-        "ucx" => exists("/usr/include/ucp/api/ucp.h", "UCX's headers are not installed").and(compiler()),
-        "cuda" => gpu().and_then(|()| probe(&["nvcc", "--version"], "nvcc is not on the PATH")),
-        "cuda-python" => {
-            gpu().and_then(|()| probe(&["python3", "-c", "import cuda.bindings"], "python3 lacks cuda-bindings"))
-        }
-        "cudarc" => gpu().and_then(|()| cargo()),
-        "dpctl" => probe(
-            &["python3", "-c", "import dpctl, dpnp, pytest; dpctl.SyclQueue()"],
-            "python3 lacks dpnp, pytest or a SYCL device",
-        ),
-        "ocl" => pocl().and_then(|()| cargo()),
-        _ => Ok(()),
-    }
-}
+use crate::backends::gpulint;
 
 pub(crate) struct Project(TempDir);
 
@@ -83,10 +42,9 @@ impl Project {
         self.run_with(arguments, &[])
     }
 
-    /// Runs the binary that `GPULINT` names, or else the one that Cargo built.
     pub(crate) fn run_with(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Run {
         let scratch = tempfile::tempdir().unwrap();
-        let mut command = Command::new(env::var_os("GPULINT").unwrap_or(env!("CARGO_BIN_EXE_gpulint").into()));
+        let mut command = gpulint();
         command.current_dir(self.root()).env("TMPDIR", scratch.path()).envs(variables.iter().copied());
         // Rust harnesses then share their dependencies.
         command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("verify"));

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use libtest_mimic::Trial;
 
-use crate::support::{Project, trial};
+use crate::backends::trial;
+use crate::support::Project;
 
 /// The group, the twin, code on the good twin's line to test, and whether it can be sliced.
 #[rustfmt::skip]

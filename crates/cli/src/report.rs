@@ -10,12 +10,12 @@ use std::fmt::Write;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, Location};
 use crate::run::Skipped;
-use crate::{paths, terminal};
+use crate::{files, paths, terminal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -64,6 +64,17 @@ impl Report {
         };
         terminal::write_report(output, report.as_bytes())
     }
+}
+
+/// A long run must not end in a report that has nowhere to go, or that replaces the user's code.
+pub(crate) fn check_destination(path: &Path) -> Result<()> {
+    let shown = paths::shown(path);
+    ensure!(!path.is_dir(), "cannot write {shown}: it is a folder");
+    let has_folder = std::path::absolute(path).is_ok_and(|path| path.parent().is_some_and(Path::is_dir));
+    ensure!(has_folder, "cannot write {shown}: its folder does not exist");
+    let is_source = path.exists() && files::language_of(path).is_some();
+    ensure!(!is_source, "refusing to write the report over the source file {shown}");
+    Ok(())
 }
 
 /// JSON escapes only some of the characters that a terminal acts on. The rest can only be inside strings.

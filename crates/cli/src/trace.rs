@@ -6,14 +6,14 @@ mod text;
 pub(crate) mod words;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{ValueEnum, ValueHint};
 use gpulint_trace::{Ending, Fault, Options, Trace};
 
-use crate::{Status, atomic, paths, terminal};
+use crate::{Status, atomic, report, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 the program succeeded and leaked nothing, 1 it leaked or failed, \
@@ -67,9 +67,8 @@ struct Report {
 }
 
 pub(crate) fn run(args: TraceArgs) -> Result<Status> {
-    // A long run must not end in a report that has nowhere to go.
     for path in args.output.iter().chain(&args.html) {
-        check_destination(path)?;
+        report::check_destination(path)?;
     }
     let (program, arguments) = args.command.split_first().context("name a program to trace")?;
     let mut command = Command::new(program);
@@ -92,7 +91,7 @@ pub(crate) fn run(args: TraceArgs) -> Result<Status> {
     let output = args.output.as_deref();
     let rendered = match args.format {
         Format::Text => text::render(&report, terminal::wants_color(output)),
-        Format::Json => json::render(&report),
+        Format::Json => json::render(&report)?,
     };
     let page = args.html.map_or(Ok(()), |path| atomic::write(&path, html::render(&report).as_bytes()));
     terminal::write_report(output, rendered.as_bytes()).and(page)?;
@@ -113,14 +112,6 @@ fn outcome(trace: &Trace, strict: bool) -> Outcome {
     } else {
         Outcome::Clean
     }
-}
-
-pub(crate) fn check_destination(path: &Path) -> Result<()> {
-    let shown = paths::shown(path);
-    ensure!(!path.is_dir(), "cannot write {shown}: it is a folder");
-    let has_folder = std::path::absolute(path).is_ok_and(|path| path.parent().is_some_and(Path::is_dir));
-    ensure!(has_folder, "cannot write {shown}: its folder does not exist");
-    Ok(())
 }
 
 /// Units are powers of 1,024, however they are spelt.

@@ -1,112 +1,40 @@
 //! `gpulint verify`: run each finding's own code and give it a verdict.
 
+mod args;
 mod cases;
+mod parallel;
 mod stored;
 mod words;
 
-use std::ffi::OsString;
-use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
-use std::{io, thread};
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::{ValueEnum, ValueHint};
-use gpulint_trace::{Fault, Options};
-use gpulint_verify::{Mode, Outcome, Question, Settings, Verdict, Verifier, judge_program, watched_calls};
-use indicatif::{ProgressBar, ProgressStyle};
+use anyhow::{Context, Result, bail};
+use gpulint_trace::Options;
+use gpulint_verify::{Outcome, Question, Verdict, Verifier, judge_program, watched_calls};
 
-use crate::args::Selection;
 use crate::diagnostic::Diagnostic;
-use crate::report::{Format, Report};
-use crate::rules::{RuleName, RuleParser};
+use crate::report::{self, Format, Report};
 use crate::run::Skipped;
 use crate::terminal::{self, counted, escape};
-use crate::{Status, files, paths, trace};
-use cases::{At, Case, Checked};
-
-#[derive(clap::Args)]
-#[command(after_help = "This builds and runs the project's code. Use it only on code that you trust.\n\n\
-                        Exit status: 0 nothing was confirmed, 1 something was, 2 nothing could be run.")]
-pub(crate) struct VerifyArgs {
-    /// Files and folders whose findings to verify
-    #[arg(value_name = "PATH", default_value = ".", value_hint = ValueHint::AnyPath)]
-    paths: Vec<PathBuf>,
-    /// Test the call on this line, flagged or not. May be repeated
-    #[arg(long, value_name = "FILE:LINE", conflicts_with = "paths")]
-    at: Vec<At>,
-    /// With --at, run this rule's experiment
-    #[arg(long, requires = "at", value_parser = RuleParser, hide_possible_values = true)]
-    rule: Option<RuleName>,
-    #[command(flatten)]
-    selection: Selection,
-    /// The form of the report
-    #[arg(long, default_value = "text")]
-    format: Format,
-    /// Write the report to FILE
-    #[arg(long, short, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    output: Option<PathBuf>,
-    /// Build stand-alone harnesses in DIR, and run none. Needs no GPU
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    #[arg(conflicts_with_all = ["command", "output", "format"])]
-    emit: Option<PathBuf>,
-    /// Run the harnesses that --emit built. Needs no compiler
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    #[arg(conflicts_with_all = ["paths", "at", "emit", "command", "pedantic", "select", "ignore"])]
-    run: Option<PathBuf>,
-    /// Try only one kind of harness
-    #[arg(long, conflicts_with = "command")]
-    mode: Option<HarnessMode>,
-    /// The device to run on, counted from 0
-    #[arg(long, value_name = "N", default_value = "0")]
-    device: usize,
-    /// The interpreter for Python harnesses
-    #[arg(long, value_name = "FILE", default_value = "python3", value_hint = ValueHint::ExecutablePath)]
-    python: PathBuf,
-    /// Stop a harness's process after this long [default: 60, and no limit for COMMAND]
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<NonZero<u64>>,
-    /// Stop it when its host or device memory passes SIZE [default: 8G, and no limit for COMMAND]
-    #[arg(long, value_name = "SIZE", value_parser = trace::parse_size)]
-    max_memory: Option<u64>,
-    /// How many findings to work on at once [default: one for each core, up to 8]
-    #[arg(long, short, value_name = "N")]
-    jobs: Option<NonZero<usize>>,
-    /// Make the Nth call to API in COMMAND really fail. May be repeated
-    #[arg(long, value_name = "API[:N]", requires = "command")]
-    fail: Vec<Fault>,
-    /// Trace this program or test run, instead of building harnesses
-    #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum HarnessMode {
-    /// Call the real function
-    Function,
-    /// Keep the function's GPU calls and control flow, and stub the rest
-    Slice,
-}
-
-/// Each running harness holds a context on the device.
-const MAX_JOBS: usize = 8;
+use crate::{Status, paths};
+pub(crate) use args::VerifyArgs;
+use cases::{Case, Checked};
 
 pub(crate) fn run(args: &VerifyArgs) -> Result<Status> {
     if let Some(output) = &args.output {
-        trace::check_destination(output)?;
-        let is_source = output.exists() && files::language_of(output).is_some();
-        ensure!(!is_source, "refusing to write the report over the source file {}", output.display());
+        report::check_destination(output)?;
     }
-    let scratch =
+    let temporary =
         tempfile::Builder::new().prefix("gpulint-verify-").tempdir().context("cannot make a temporary folder")?;
-    let scratch = dunce::canonicalize(scratch.path()).map(|path| (scratch, path))?;
-    let verifier = Verifier::new(args.settings()?, &scratch.1);
+    let scratch = dunce::canonicalize(temporary.path())?;
+    let verifier = Verifier::new(args.settings()?, &scratch);
     if let Some(folder) = &args.run {
         let (entries, skipped) = stored::read(folder)?;
         announce(entries.len());
-        let outcomes = args.each(&entries, "running", |_, entry| match &entry.harnesses {
+        let outcomes = parallel::each(args.jobs, &entries, "running", |_, entry| match &entry.harnesses {
             Ok(harnesses) => verifier.run_emitted(harnesses, &folder.join(&entry.folder)),
             Err(reason) => Outcome::not_run(reason.clone()),
         });
@@ -124,8 +52,8 @@ pub(crate) fn run(args: &VerifyArgs) -> Result<Status> {
     }
     announce(cases.len());
     let outcomes = if args.command.is_empty() {
-        args.each(&cases, "verifying", |index, case| {
-            let folder = scratch.1.join(index.to_string());
+        parallel::each(args.jobs, &cases, "verifying", |index, case| {
+            let folder = scratch.join(index.to_string());
             let outcome = verifier.verify(case.project, &case.subject, &folder);
             let _ = std::fs::remove_dir_all(folder);
             outcome
@@ -143,49 +71,6 @@ fn announce(count: usize) {
 }
 
 impl VerifyArgs {
-    fn settings(&self) -> Result<Settings> {
-        // Harnesses run in another folder. A virtual environment's link must not be resolved.
-        let has_folder = self.python.components().count() > 1;
-        Ok(Settings {
-            device: self.device,
-            python: if has_folder { std::path::absolute(&self.python)? } else { self.python.clone() },
-            timeout: Duration::from_secs(self.timeout.map_or(60, NonZero::get)),
-            max_memory: self.max_memory.unwrap_or(8 << 30),
-            only: self.mode.map(|mode| match mode {
-                HarnessMode::Function => Mode::Function,
-                HarnessMode::Slice => Mode::Slice,
-            }),
-        })
-    }
-
-    /// Works on the items in parallel, under a progress bar, and keeps their order.
-    fn each<I: Sync, T: Send>(&self, items: &[I], doing: &'static str, work: impl Fn(usize, &I) -> T + Sync) -> Vec<T> {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let jobs = self.jobs.map_or(cores.min(MAX_JOBS), NonZero::get).min(items.len());
-        let style = ProgressStyle::with_template("{msg} [{bar:30}] {pos}/{len}, {elapsed}");
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
-        let bar = ProgressBar::new(items.len() as u64).with_style(style).with_message(doing);
-        bar.enable_steady_tick(Duration::from_millis(250));
-        let next = AtomicUsize::new(0);
-        let worker = || {
-            let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let done = claimed.map_while(|index| Some((index, work(index, items.get(index)?))));
-            done.inspect(|_| bar.inc(1)).collect::<Vec<_>>()
-        };
-        let mut results = thread::scope(|scope| {
-            let spawn = |_| thread::Builder::new().stack_size(crate::STACK).spawn_scoped(scope, worker).ok();
-            let helpers: Vec<_> = (1..jobs).filter_map(spawn).collect();
-            let mut results = worker();
-            for helper in helpers {
-                results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            results
-        });
-        bar.finish_and_clear();
-        results.sort_by_key(|&(index, _)| index);
-        results.into_iter().map(|(_, result)| result).collect()
-    }
-
     fn emit(&self, verifier: &Verifier, cases: &[Case], skipped: Vec<Skipped>, folder: &Path) -> Result<Status> {
         if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             bail!("{} is not empty; name a new folder for --emit", folder.display());
@@ -195,7 +80,7 @@ impl VerifyArgs {
         // It holds copies of flawed sources, which no later check should read.
         std::fs::write(absolute.join(".gitignore"), "*\n")?;
         terminal::note("Building harnesses. For Rust, this runs the project's build scripts and macros.");
-        let entries = self.each(cases, "building", |index, case| {
+        let entries = parallel::each(self.jobs, cases, "building", |index, case| {
             let folder = format!("{:03}-{}", index + 1, case.subject.rule);
             let harnesses = verifier.emit(case.project, &case.subject, &absolute.join(&folder));
             stored::Entry { folder, diagnostic: case.diagnostic.clone(), harnesses }

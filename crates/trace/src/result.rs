@@ -90,6 +90,13 @@ pub struct Site {
     pub timeline: Vec<Point>,
 }
 
+impl Site {
+    /// Those of the path with most live handles.
+    pub fn callers(&self) -> &[Place] {
+        self.paths.first().map_or(&[], |path| &path.callers)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct CallPath {
     /// The user's frames above the site, innermost first.

@@ -192,6 +192,11 @@ kinds! {
 }
 
 impl Kind {
+    /// What one is called in a sentence: `graph exec`, `device allocation`.
+    pub fn noun(self) -> String {
+        self.name().replace("-memory", " allocation").replace('-', " ")
+    }
+
     pub fn memory(self) -> Memory {
         match self {
             Self::PinnedMemory | Self::RegisteredMemory | Self::Message | Self::UnreceivedMessage => Memory::Host,

@@ -14,7 +14,7 @@ pub(crate) use native::Native;
 pub(crate) use tools::Tools;
 
 use crate::code::Project;
-use crate::question::{Question, Subject};
+use crate::{Question, Subject};
 
 const BUILD_LIMIT: Duration = Duration::from_secs(600);
 

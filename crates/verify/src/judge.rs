@@ -5,6 +5,8 @@ mod errors;
 mod growth;
 pub(crate) mod program;
 
+use gpulint_trace::Kind;
+
 use crate::harness::Trial;
 use crate::question::{Backend, Experiment, Question};
 use crate::run::{Observation, Runner};
@@ -88,7 +90,6 @@ fn inconclusive(summary: impl Into<String>) -> Outcome {
 }
 
 /// `1 stream`, `8 device allocations`.
-fn handles(count: u64, kind: &str) -> String {
-    let noun = kind.strip_suffix("-memory").map_or_else(|| kind.replace('-', " "), |kind| format!("{kind} allocation"));
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn handles(count: u64, kind: Kind) -> String {
+    format!("{count} {}{}", kind.noun(), if count == 1 { "" } else { "s" })
 }

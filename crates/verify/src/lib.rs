@@ -17,6 +17,7 @@ mod outcome;
 mod question;
 mod run;
 mod slice;
+mod subject;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -26,7 +27,8 @@ use serde::{Deserialize, Serialize};
 pub use code::Project;
 pub use judge::program::{judge_program, watched_calls};
 pub use outcome::{Evidence, Growth, Mode, Outcome, Verdict};
-pub use question::{Question, Subject};
+pub use question::Question;
+pub use subject::Subject;
 
 use build::Tools;
 use device::Gpu;

@@ -88,6 +88,11 @@ impl Observation {
         self.facts(key).next()
     }
 
+    /// Whether the harness got to its own end.
+    pub(crate) fn finished(&self) -> bool {
+        self.fact("finished").is_some()
+    }
+
     /// Whether the C library aborted over a bad `free`.
     pub(crate) fn heap_corrupted(&self) -> bool {
         ["free(): ", "double free", "munmap_chunk()"].iter().any(|sign| self.output.contains(sign))

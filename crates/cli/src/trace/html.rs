@@ -70,7 +70,7 @@ fn folded(title: &str, items: Vec<String>) -> String {
 fn site(site: &Site, duration: Duration) -> String {
     let mut body = format!("<p>{}</p>\n<p>{}</p>\n", code(&words::place(&site.place)), words::counts(site));
     body.extend(words::notes(site).iter().map(|note| format!("<p>{}</p>\n", escape(note))));
-    let callers = site.paths.iter().take(1).flat_map(|path| &path.callers);
+    let callers = site.callers().iter();
     body += &folded("Callers", callers.map(|caller| format!("<p>{}</p>\n", code(&words::place(caller)))).collect());
     body += "<div class=\"charts\">\n";
     body += &chart("Live handles", site, duration, |point| point.live, words::number);

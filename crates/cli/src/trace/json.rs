@@ -1,11 +1,13 @@
 //! The trace report as JSON. Its keys are listed in docs/trace.md.
 
+use anyhow::Result;
 use gpulint_trace::{Ending, Failure, Limit, Place, Site};
 use serde_json::{Value, json};
 
 use super::{Outcome, Report, words};
+use crate::report::to_json;
 
-pub(super) fn render(Report { command, trace, outcome }: &Report) -> String {
+pub(super) fn render(Report { command, trace, outcome }: &Report) -> Result<String> {
     let stale_errors = trace.stale_errors.iter().map(|stale| {
         let check = at(&stale.check, json!({ "api": stale.check_api }));
         json!({ "failure": failure(&stale.failure), "check": check, "count": stale.count })
@@ -34,7 +36,7 @@ pub(super) fn render(Report { command, trace, outcome }: &Report) -> String {
         "problems": trace.problems,
         "warnings": trace.warnings,
     });
-    format!("{report:#}\n")
+    to_json(&report)
 }
 
 /// The keys of a place, followed by those of `rest`.
@@ -52,7 +54,7 @@ fn at(place: &Place, rest: Value) -> Value {
 }
 
 fn site(site: &Site) -> Value {
-    let callers = site.paths.iter().take(1).flat_map(|path| &path.callers).map(|caller| at(caller, Value::Null));
+    let callers = site.callers().iter().map(|caller| at(caller, Value::Null));
     let rest = json!({
         "kind": site.kind.name(),
         "api": site.api,

@@ -66,7 +66,7 @@ impl Writer {
     fn site(&mut self, site: &Site, style: &str, callers: usize) {
         self.heading(words::label(site), style, &words::headline(site));
         self.line(&format!("at {}", words::place(&site.place)));
-        for caller in site.paths.iter().take(1).flat_map(|path| &path.callers).take(callers) {
+        for caller in site.callers().iter().take(callers) {
             self.line(&format!("   called from {}", words::place(caller)));
         }
         self.line(&words::counts(site));

@@ -55,9 +55,7 @@ pub(super) fn label(site: &Site) -> &'static str {
 /// `3,840 streams from cudaStreamCreate, growing`.
 pub(super) fn headline(site: &Site) -> String {
     let count = if site.growing { (site.live + site.torn_down).min(site.peak) } else { site.live };
-    let name = site.kind.name();
-    let noun = name.strip_suffix("-memory").map_or_else(|| name.replace('-', " "), |kind| format!("{kind} allocation"));
-    let handles = |count| format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" });
+    let handles = |count| format!("{} {}{}", number(count), site.kind.noun(), if count == 1 { "" } else { "s" });
     let inside = site.library.as_ref().map(|library| format!(" inside {library}")).unwrap_or_default();
     let api = &site.api;
     match (site.kind, label(site)) {

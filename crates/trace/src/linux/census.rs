@@ -1,7 +1,7 @@
 //! Reading the counts that a harness asked for.
 
 use super::places::Located;
-use super::records::Process;
+use super::records::{MAX_COUNT, Process};
 use super::sites::failure;
 use crate::{Census, Count, Kind};
 
@@ -15,7 +15,8 @@ fn parse(line: &str, process: &Process, located: &[Located]) -> Option<Census> {
     let last_error = fields.next()?.parse().ok().and_then(|stack| failure(process, located, stack));
     let mut census = Census { label, counts: Vec::new(), failures: 0, last_error };
     for ((field, stack), at) in fields.zip(&process.stacks).zip(located) {
-        let numbers: Vec<u64> = field.split(',').map_while(|number| number.parse().ok()).collect();
+        let numbers: Vec<u64> =
+            field.split(',').map_while(|number| number.parse().ok().filter(|&count| count < MAX_COUNT)).collect();
         let [made, live, bytes, lost, lost_bytes] = numbers[..] else { return None };
         match stack.kind {
             Kind::Failure if stack.counters.code != 0 => census.failures += made,

@@ -8,6 +8,12 @@ use gpulint_tracer::tables::{COUNTERS_AT, Counters, Header, JOURNAL_AT, JOURNAL_
 
 use crate::Kind;
 
+/// No run makes this many handles or holds this many bytes, and counts below it can be added up freely.
+pub(super) const MAX_COUNT: u64 = 1 << 48;
+
+/// The table is mapped into the program, where a stray write can reach it.
+const DAMAGED: &str = "the tracer's records are damaged: the program may have written outside its own memory";
+
 pub(super) struct Process {
     pub(super) table: PathBuf,
     pub(super) work: u64,
@@ -66,7 +72,13 @@ pub(super) fn counters(table: &Path) -> io::Result<Vec<Counters>> {
     let (mut file, mut bytes) = (File::open(table)?, Vec::new());
     file.seek(SeekFrom::Start(COUNTERS_AT as u64))?;
     file.read_to_end(&mut bytes)?;
-    Ok(bytes.chunks(size_of::<Counters>()).map_while(Counters::read).collect())
+    Ok(bytes.chunks(size_of::<Counters>()).map(|bytes| read_counters(bytes).unwrap_or_default()).collect())
+}
+
+fn read_counters(bytes: &[u8]) -> Option<Counters> {
+    Counters::read(bytes).filter(|&Counters { made, released, torn_down, peak, bytes, orphaned, forced, .. }| {
+        [made, released, torn_down, peak, bytes, orphaned, forced].iter().all(|&count| count < MAX_COUNT)
+    })
 }
 
 /// A running process may be caught between two stores.
@@ -112,8 +124,10 @@ fn read(table: PathBuf) -> io::Result<Process> {
             continue;
         }
         let at = COUNTERS_AT + stacks.len() * size_of::<Counters>();
-        let counters = bytes.get(at..).and_then(Counters::read);
-        stacks.extend(counters.and_then(|counters| parse_stack(text, stacks.len(), counters)));
+        match bytes.get(at..).and_then(read_counters).and_then(|counters| parse_stack(text, stacks.len(), counters)) {
+            Some(stack) => stacks.push(stack),
+            None => notes.push(("problem".to_owned(), DAMAGED.to_owned())),
+        }
     }
     Ok(Process { table, work: header.work, journal, stacks, notes })
 }

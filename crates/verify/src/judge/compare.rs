@@ -20,7 +20,7 @@ pub(super) fn race(question: &Question, runner: &Runner) -> Result<Outcome, Stri
         refusals.map(|failure| failure.count).sum::<u64>()
     };
     let control = observe(runner, &Trial::plain(0), Some(LIST))?;
-    if !control.trace.calls.iter().any(|call| question.covers(&call.place, &call.callers)) {
+    if !control.trace.calls.iter().any(|call| question.covers_call(call)) {
         let ended_well = control.trace.ending == Ending::Exited(0);
         return Ok(inconclusive(if ended_well { NEVER_RAN.into() } else { control.ending() }));
     }
@@ -50,14 +50,13 @@ pub(super) fn race(question: &Question, runner: &Runner) -> Result<Outcome, Stri
 pub(super) fn lazy_init(question: &Question, runner: &Runner) -> Result<Outcome, String> {
     const TRIES: usize = 8;
     let made = |seen: &Observation| {
-        let paths = seen.trace.sites.iter().flat_map(|site| site.paths.iter().map(move |path| (site, path)));
-        paths.filter(|(site, path)| question.covers(&site.place, &path.callers)).map(|(_, path)| path.made).sum::<u64>()
+        seen.trace.sites.iter().flat_map(|site| question.paths_to(site)).map(|path| path.made).sum::<u64>()
     };
     let control = observe(runner, &Trial::plain(0), None)?;
     let usual = made(&control);
     let mut outcome =
         not_reproduced(format!("racing first calls made no more handles than calls in turn, in {TRIES} processes"));
-    if control.fact("finished").is_none() {
+    if !control.finished() {
         outcome = inconclusive(control.ending());
     } else if usual == 0 {
         outcome = inconclusive(NEVER_RAN);
@@ -78,7 +77,7 @@ pub(super) fn lazy_init(question: &Question, runner: &Runner) -> Result<Outcome,
 
 pub(super) fn host_pool(question: &Question, runner: &Runner) -> Result<Outcome, String> {
     let asked = |seen: &Observation| {
-        let ran = seen.trace.failures.iter().any(|it| it.api == "pin" && question.covers(&it.place, &it.callers));
+        let ran = seen.trace.failures.iter().any(|it| it.api == "pin" && question.covers_call(it));
         ran.then(|| seen.facts("pinned").filter_map(|bytes| bytes.parse::<u64>().ok()).fold(0, u64::saturating_add))
     };
     let device = runner.verifier.gpu.total_memory()?;
@@ -104,7 +103,7 @@ pub(super) fn host_pool(question: &Question, runner: &Runner) -> Result<Outcome,
                 format!("one request to pin {} beside a device of {} was stopped", mebibytes(bytes), mebibytes(device));
             (confirmed(told), Some(bytes))
         }
-        _ if real.fact("finished").is_none() => (inconclusive(real.ending()), None),
+        _ if !real.finished() => (inconclusive(real.ending()), None),
         _ => (inconclusive(format!("{NEVER_RAN}, or its request could not be intercepted")), None),
     };
     outcome.evidence.bytes = bytes;
@@ -113,6 +112,6 @@ pub(super) fn host_pool(question: &Question, runner: &Runner) -> Result<Outcome,
 
 fn stopped_request(question: &Question, seen: &Observation) -> Option<u64> {
     let sites = seen.trace.sites.iter().filter(|_| seen.trace.stopped == Some(Limit::HostMemory));
-    let here = sites.filter(|site| site.paths.iter().any(|path| question.covers(&site.place, &path.callers)));
+    let here = sites.filter(|site| question.paths_to(site).next().is_some());
     here.map(|site| site.in_flight).max()
 }

@@ -24,19 +24,14 @@ pub(super) fn told(failure: &Failure) -> String {
     }
 }
 
-fn finished(seen: &Observation) -> bool {
-    seen.fact("finished").is_some()
-}
-
 fn made_any(question: &Question, seen: &Observation) -> bool {
-    let made = |site: &gpulint_trace::Site| site.paths.iter().any(|path| question.covers(&site.place, &path.callers));
-    seen.trace.sites.iter().any(made)
+    seen.trace.sites.iter().any(|site| question.paths_to(site).next().is_some())
 }
 
 pub(super) fn stale(question: &Question, seen: &Observation) -> Outcome {
-    let here = |failure: &&Failure| failure.forced > 0 && question.covers(&failure.place, &failure.callers);
+    let here = |failure: &&Failure| failure.forced > 0 && question.covers_call(failure);
     let Some(failure) = seen.trace.failures.iter().find(here) else {
-        return inconclusive(if finished(seen) { NEVER_RAN.into() } else { seen.ending() });
+        return inconclusive(if seen.finished() { NEVER_RAN.into() } else { seen.ending() });
     };
     let api = &failure.api;
     if seen.trace.stale_errors.iter().any(|stale| here(&&stale.failure)) {
@@ -58,7 +53,7 @@ pub(super) fn stale(question: &Question, seen: &Observation) -> Outcome {
 }
 
 pub(super) fn misuse(question: &Question, seen: &Observation) -> Outcome {
-    let here = |failure: &&Failure| question.covers(&failure.place, &failure.callers);
+    let here = |failure: &&Failure| question.covers_call(failure);
     let calls = seen.trace.calls.iter().filter(here).map(|call| call.count).sum::<u64>();
     // Made-up arguments can spoil any call. A handle that is wrong shows as a crash, or as one of these errors.
     let about_handle = |failure: &&Failure| match failure.api.as_str() {
@@ -72,7 +67,7 @@ pub(super) fn misuse(question: &Question, seen: &Observation) -> Outcome {
     };
     match real_failures(seen).filter(here).find(about_handle) {
         Some(failure) => confirmed(told(failure)),
-        None if !finished(seen) => inconclusive(seen.ending()),
+        None if !seen.finished() => inconclusive(seen.ending()),
         None if calls == 0 => inconclusive(NEVER_RAN),
         None => match real_failures(seen).find(here) {
             Some(failure) => inconclusive(format!("{}, which made-up arguments may have caused", told(failure))),
@@ -83,13 +78,13 @@ pub(super) fn misuse(question: &Question, seen: &Observation) -> Outcome {
 
 pub(super) fn copy(question: &Question, seen: &Observation) -> Outcome {
     let destroyed_one = seen.trace.censuses.iter().any(|census| census.label == "control");
-    let failure = real_failures(seen).find(|failure| question.covers(&failure.place, &failure.callers));
+    let failure = real_failures(seen).find(|failure| question.covers_call(failure));
     let control_failed = seen.trace.censuses.first().is_some_and(|census| census.failures > 0);
     match failure {
         _ if !destroyed_one => inconclusive(format!("with no copy made, {}", seen.ending())),
         _ if control_failed => inconclusive("a call fails even with no copy made"),
         Some(failure) => confirmed(format!("with an object and its copy destroyed, {}", told(failure))),
-        None if !finished(seen) => inconclusive(seen.ending()),
+        None if !seen.finished() => inconclusive(seen.ending()),
         None if seen.fact("uncopyable").is_some() => not_reproduced("the compiler refuses to copy the type"),
         None if seen.trace.sites.is_empty() => inconclusive("the object that was built holds no handle"),
         None => not_reproduced("an object and its copy were both destroyed, and the driver accepted each release"),
@@ -106,13 +101,13 @@ pub(super) fn outlives_thread(question: &Question, seen: &Observation) -> Outcom
         Some(failure) => {
             confirmed(format!("all was well on one thread, but after the making thread exited {}", told(failure)))
         }
-        None if !finished(seen) => inconclusive(seen.ending()),
+        None if !seen.finished() => inconclusive(seen.ending()),
         None => not_reproduced("what a thread made was dropped after it exited, and no call failed"),
     }
 }
 
 pub(super) fn at_exit(question: &Question, seen: &Observation) -> Outcome {
-    let Some(last) = seen.trace.censuses.last().filter(|_| finished(seen)) else { return inconclusive(seen.ending()) };
+    let Some(last) = seen.trace.censuses.last().filter(|_| seen.finished()) else { return inconclusive(seen.ending()) };
     match real_failures(seen).next() {
         _ if last.failures > 0 => inconclusive("a call failed before `main` returned"),
         Some(failure) => confirmed(format!("after `main` returned, {}", told(failure))),

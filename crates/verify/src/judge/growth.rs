@@ -60,7 +60,7 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
             return inconclusive("its handles pile up inside a library, where an owner cannot be looked for");
         }
         let series = totals.map(|total| measure(&total).0);
-        let (state, half) = (if kept { "kept" } else { "lost" }, handles(series[1], kind.name()));
+        let (state, half) = (if kept { "kept" } else { "lost" }, handles(series[1], *kind));
         let mut outcome =
             confirmed(format!("{half} {state} after {} {unit}, and {} after {}", rounds[1], series[2], rounds[2]));
         let bytes = |index: usize| kinds.values().map(|totals| measure(&totals[index]).1).sum::<u64>();
@@ -81,7 +81,7 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
         _ if lost == 0 && !kept => format!("the {live} left had an owner"),
         _ => format!("those left stay at {live}"),
     };
-    let mut outcome = not_reproduced(format!("{} {unit} made {}, and {fate}", rounds[2], handles(made, kind.name())));
+    let mut outcome = not_reproduced(format!("{} {unit} made {}, and {fate}", rounds[2], handles(made, *kind)));
     let series = totals.map(|total| measure(&total).0);
     outcome.evidence.growth = Some(Growth { kind: kind.name().into(), rounds: rounds.into(), handles: series.into() });
     outcome

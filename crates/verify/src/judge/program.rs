@@ -22,7 +22,7 @@ pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
     if let Some(problem) = trace.problems.first() {
         return Outcome::not_run(problem.clone());
     }
-    let here = |failure: &&Failure| question.covers(&failure.place, &failure.callers);
+    let here = |failure: &&Failure| question.covers_call(failure);
     let calls = trace.calls.iter().filter(here).map(|call| call.count).sum::<u64>();
     let failure = trace.failures.iter().filter(here).find(|failure| failure.count > failure.forced);
     let mut outcome = match (question.experiment, failure) {
@@ -49,14 +49,13 @@ pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
 }
 
 fn stale(question: &Question, trace: &Trace) -> Outcome {
-    let here = |failure: &Failure| question.covers(&failure.place, &failure.callers);
-    if let Some(stale) = trace.stale_errors.iter().find(|stale| here(&stale.failure)) {
+    if let Some(stale) = trace.stale_errors.iter().find(|stale| question.covers_call(&stale.failure)) {
         let line = stale.check.line.map(|line| format!(" on line {line}")).unwrap_or_default();
         confirmed(format!(
             "`{}` failed, and `{}`{line} read its error after later work",
             stale.failure.api, stale.check_api
         ))
-    } else if trace.failures.iter().any(here) {
+    } else if trace.failures.iter().any(|failure| question.covers_call(failure)) {
         not_reproduced("the call failed, and no check after later work read its error")
     } else {
         let api = question.api.as_deref().unwrap_or("API");
@@ -65,10 +64,8 @@ fn stale(question: &Question, trace: &Trace) -> Outcome {
 }
 
 fn growth(question: &Question, trace: &Trace) -> Outcome {
-    let through = |site: &Site| {
-        let paths = site.paths.iter().filter(|path| question.covers(&site.place, &path.callers));
-        paths.fold((0, 0), |(made, live), path| (made + path.made, live + path.live))
-    };
+    let through =
+        |site: &Site| question.paths_to(site).fold((0, 0), |(made, live), path| (made + path.made, live + path.live));
     // Handles that go only at exit are kept all the same, but are not told apart by caller.
     let left = |site: &Site| through(site).1 + if through(site).0 == site.made { site.torn_down } else { 0 };
     let sites = trace.sites.iter().filter(|site| through(site).0 > 0 && site.kind != Kind::UnreceivedMessage);
@@ -81,7 +78,7 @@ fn growth(question: &Question, trace: &Trace) -> Outcome {
             _ => format!("{NEVER_RAN}, or was built without -g"),
         });
     };
-    let (made, left) = (handles(through(site).0, site.kind.name()), left(site));
+    let (made, left) = (handles(through(site).0, site.kind), left(site));
     let failed = !trace.failures.is_empty();
     let mut outcome = if grows(site) {
         let mut outcome = confirmed(format!("the line made {made}, and {left} piled up as the program worked"));
