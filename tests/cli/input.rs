@@ -7,7 +7,7 @@ pub(crate) fn saved_forms(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     let crlf = text.replace('\n', "\r\n");
     let commented = |comment: &[u8]| {
         let (first, rest) = text.split_once('\n').unwrap();
-        let opener = if first.ends_with([']', '}']) { " # " } else { " // " };
+        let opener = if first.ends_with([']', '}', ':']) { " # " } else { " // " };
         [first.as_bytes(), opener.as_bytes(), comment, b"\n", rest.as_bytes()].concat()
     };
     vec![
@@ -24,14 +24,53 @@ pub(crate) fn saved_forms(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     ]
 }
 
+const PYTHON_LEAK: &str = "def work():
+    from cuda.bindings import runtime
+    error, stream = runtime.cudaStreamCreate()
+    runtime.cudaStreamSynchronize(stream)
+";
+
+const RUST_LEAK: &str = "unsafe fn work() {
+    let mut stream = std::ptr::null_mut();
+    cuStreamCreate(&mut stream, 0);
+    cuStreamSynchronize(stream);
+}
+";
+
 #[test]
 fn every_saved_form_gives_the_same_report() {
-    let project = Project::new(&[("a.cu", LEAK)]);
+    let sources = [("a.cu", LEAK), ("a.py", PYTHON_LEAK), ("a.rs", RUST_LEAK)];
+    let project = Project::new(&sources);
     let expected = project.report(&[]);
-    assert_eq!(list(&expected["findings"]).len(), 1);
-    for (form, bytes) in saved_forms(LEAK) {
-        project.write("a.cu", bytes);
+    assert_eq!(list(&expected["findings"]).len(), sources.len());
+    let forms = sources.map(|(_, text)| saved_forms(text));
+    for (index, (form, _)) in forms[0].iter().enumerate() {
+        sources.iter().zip(&forms).for_each(|((name, _), forms)| project.write(name, &forms[index].1));
         assert_eq!(project.report(&[]), expected, "{form}");
+    }
+}
+
+#[test]
+fn tabs_and_continued_lines_keep_the_place() {
+    let continued =
+        "#define MAKE(s) \\\n\tcudaStreamCreate(&s)\nvoid work() {\n\tcudaStream_t \\\nstream;\n\tMAKE(stream);\n}\n";
+    let python = PYTHON_LEAK.replace("    ", "\t").replace("= runtime", "= \\\n\t\truntime");
+    for ending in ["\n", "\r\n", "\r"] {
+        let project =
+            Project::new(&[("a.cu", &continued.replace('\n', ending)), ("a.py", &python.replace('\n', ending))]);
+        let report = project.report(&[]);
+        let places: Vec<_> =
+            list(&report["findings"]).iter().map(|at| format!("{}:{}", at["line"], at["column"])).collect();
+        assert_eq!(places, ["6:2", "4:3"], "{ending:?}");
+    }
+}
+
+#[test]
+fn models_may_come_from_windows() {
+    let project = Project::new(&[("gpulint.toml", "models = ['m.toml']"), ("a.c", "void f() { void *s; make(&s); }")]);
+    for (form, model) in saved_forms("[[resource]]\nname = 'slab'\nacquire.make = 'out0'\nrelease.unmake = 'arg0'\n") {
+        project.write("m.toml", model);
+        assert_eq!(project.found(&[]), ["a.c:1 unreleased-handle"], "{form}");
     }
 }
 
@@ -97,6 +136,7 @@ mod unix {
     use std::os::unix::ffi::OsStrExt;
     use std::os::unix::fs::{PermissionsExt, symlink};
     use std::process::Command;
+    use std::thread;
 
     use super::assert_skips;
     use crate::support::{Done, LEAK, Project};
@@ -112,6 +152,22 @@ mod unix {
             [("gone.cu", "cannot be read"), ("pipe.cu", "not a regular file"), ("self.cu", "cannot be read")];
         assert_skips(&project, &expected);
         project.run(&["check", "pipe.cu"]).exits(0).says("not a regular file");
+    }
+
+    #[test]
+    fn files_may_vanish_or_shrink_during_a_run() {
+        let project = Project::new(&[("a.cu", LEAK)]);
+        let filler = "void f() { cudaFree(p); }\n".repeat(500);
+        thread::scope(|scope| {
+            let checks =
+                scope.spawn(|| (0..8).for_each(|_| assert_eq!(project.found(&[]), ["a.cu:3 unreleased-handle"])));
+            while !checks.is_finished() {
+                for text in [filler.as_str(), ""] {
+                    (0..8).for_each(|number| project.write(&format!("build/{number}/b.cu"), text));
+                }
+                fs::remove_dir_all(project.path("build")).unwrap();
+            }
+        });
     }
 
     #[test]
@@ -165,6 +221,9 @@ mod unix {
         let project = Project::new(&[("a.cu", LEAK)]);
         let full = File::options().write(true).open("/dev/full").unwrap();
         Done::from(project.command(&["check"]).stdout(full).output().unwrap()).exits(2).says("No space left");
+        for flag in ["--output", "--write-baseline"] {
+            project.run(&["check", flag, "/dev/full"]).exits(2).says("No space left");
+        }
     }
 
     #[test]

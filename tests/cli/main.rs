@@ -11,5 +11,6 @@ mod formats;
 mod generated;
 mod input;
 mod properties;
+mod released;
 mod support;
 mod suppress;
