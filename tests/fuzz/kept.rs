@@ -21,3 +21,14 @@ fn a_function_may_end_in_any_character() {
 fn a_function_with_no_locals_may_fill_a_global_pointer() {
     check(Language::C, "t s=hipMalloc(e);");
 }
+
+#[test]
+fn closures_may_nest_deeply_beside_a_handle() {
+    let (open, close) = ("[&] { g(".repeat(300), "); }".repeat(300));
+    check(Language::C, &format!("void f() {{ cudaStream_t s; cudaStreamCreate(&s); g({open}s{close}); }}"));
+    check(Language::Python, &format!("import cupy\ns = cupy.cuda.runtime.malloc(4)\ng({}s)", "lambda: ".repeat(300)));
+    check(
+        Language::Rust,
+        &format!("fn f() {{ let mut s = 0; cuStreamCreate(&mut s, 0); g({}s); }}", "|| ".repeat(300)),
+    );
+}

@@ -219,6 +219,12 @@ impl<'a> Engine<'a> {
         if own || depth == 0 {
             return Fate::default();
         }
+        // Each closure is scanned again for every choice among those around it.
+        const MAX_NESTING: usize = 12;
+        let units = &view.body.units;
+        if units.iter().any(|it| std::iter::successors(it.parent, |&id| units[id].parent).nth(MAX_NESTING).is_some()) {
+            return Fate::escaped();
+        }
         let ops = view.ops_of(unit);
         let inner = self.scan(view, &ops, holder, want, depth - 1);
         let leaves =
