@@ -46,3 +46,10 @@ def tally(findings: list[Finding]) -> Counter[tuple[str, str, str]]:
 def read_table(path: Path) -> list[Row]:
     with path.open(newline="") as table:
         return list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def sources(root: Path) -> list[Path]:
+    """The C-family, Python and Rust files under a folder, relative to it and sorted."""
+    suffixes = {".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".cu", ".cuh", ".hip", ".py", ".rs"}
+    files = (path for path in root.rglob("*") if path.suffix in suffixes and path.is_file() and not path.is_symlink())
+    return sorted(path.relative_to(root) for path in files)

@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """The language server's time from an edit to its diagnostics, debounce aside, and its memory. Linux only.
 
-It deletes and restores a file's first release by turns, with no pause, and so times previews. Ten times it stops to
-wait for the full check, and compares that with the last preview.
+Each edit types in a function, and by turns deletes and restores the file's first release if it has one. The last
+two answers are compared with those of a new server that is given the same text.
 """
 
 import argparse
 import json
+import random
 import re
 import statistics
 import subprocess
@@ -15,79 +16,102 @@ from pathlib import Path
 from typing import Any
 
 from corpus import packages
-from linter import BINARY
+from linter import BINARY, sources
 from mutants import sites
 
 FILES = [
-    "vendor/llama.cpp/ggml/src/ggml-cuda/ggml-cuda.cu",
     "vendor/llama.cpp/ggml/src/ggml-cuda/common.cuh",
+    "vendor/llama.cpp/ggml/src/ggml-cuda/ggml-cuda.cu",
     "vendor/llama.cpp/ggml/src/ggml-sycl/ggml-sycl.cpp",
+    "vendor/llama.cpp/ggml/src/ggml-opencl/ggml-opencl.cpp",
 ]
 
 
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, root: Path) -> None:
         self.process = subprocess.Popen([BINARY, "lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.send("initialize", {"capabilities": {}, "initializationOptions": {"debounce": 0}}, id=1)
+        options = {"capabilities": {}, "rootUri": root.as_uri(), "initializationOptions": {"debounce": 0}}
+        self.send("initialize", options, id=1)
 
-    def send(self, method: str, params: object, **more: object) -> None:
+    def send(self, method: str, params: object, **more: object) -> float:
+        """Gives the time at which the message began to be written."""
         assert self.process.stdin
         body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}).encode()
+        started = time.perf_counter()
         self.process.stdin.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
         self.process.stdin.flush()
+        return started
 
-    def diagnostics(self, version: int) -> list[Any]:
+    def ask(self, path: Path, version: int, text: str) -> tuple[float, list[Any]]:
+        """Opens a file (version 0) or edits it. Gives the milliseconds until its diagnostics came, and those."""
         assert self.process.stdout
+        document = {"uri": path.as_uri(), "version": version}
+        if version == 0:
+            started = self.send("textDocument/didOpen", {"textDocument": {**document, "languageId": "", "text": text}})
+        else:
+            started = self.send("textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
         while True:
             length = int(self.process.stdout.readline().split(b":")[1])
             params = json.loads(self.process.stdout.read(length + 2)).get("params", {})
-            if params.get("version") == version:
-                return list(params["diagnostics"])
+            if (params.get("uri"), params.get("version")) == (path.as_uri(), version):
+                return 1000 * (time.perf_counter() - started), list(params["diagnostics"])
 
     def mebibytes(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) // 1024
 
 
-def measure(path: Path, line: int, edits: int) -> None:
-    lines = path.read_text().split("\n")
-    release, server, started = lines[line], Server(), time.perf_counter()
-    document = {"uri": path.as_uri(), "languageId": "cpp", "version": 0, "text": "\n".join(lines)}
-    server.send("textDocument/didOpen", {"textDocument": document})
-    server.diagnostics(0)
-    opening, previews, settling, agreed, memory = time.perf_counter() - started, [], [], 0, []
-    # An odd period stops as often on a deleted release as on a restored one.
-    period = (edits // 10 - 1) | 1
+def edited(path: Path, release: int | None, version: int) -> str:
+    lines = path.read_text(errors="replace").split("\n")
+    python = path.suffix == ".py"
+    statements = [at for at, line in enumerate(lines) if re.fullmatch(r"\s{4,}(return|\w+ =) .*[\w);]", line)]
+    at = release if release is not None else statements[len(statements) // 2] if statements else len(lines) - 1
+    kept = "" if release is not None and version % 2 else lines[at]
+    indent = lines[at][: len(lines[at]) - len(lines[at].lstrip())]
+    lines[at] = f"{indent}typed{version} = 0\n{kept}" if python else f"int typed{version};{kept}"
+    return "\n".join(lines)
+
+
+def measure(root: Path, path: Path, release: int | None, edits: int) -> tuple[float, list[float], list[int], bool]:
+    """The time to first findings, each edit's time, the memory after each tenth, and whether a new server agrees."""
+    server, times, memory, agrees = Server(root), [], [], True
+    opening, _ = server.ask(path, 0, path.read_text(errors="replace"))
     for version in range(1, edits + 1):
-        lines[line] = f"{'' if version % 2 else release} int typed{version};"
-        change = {"contentChanges": [{"text": "\n".join(lines)}]}
-        started = time.perf_counter()
-        server.send("textDocument/didChange", {"textDocument": {"uri": path.as_uri(), "version": version}, **change})
-        preview = server.diagnostics(version)
-        previews.append(1000 * (time.perf_counter() - started))
-        if version % period == 0:
-            agreed += server.diagnostics(version) == preview
-            settling.append(time.perf_counter() - started)
+        text = edited(path, release, version)
+        milliseconds, found = server.ask(path, version, text)
+        times.append(milliseconds)
+        if version % max(edits // 10, 1) == 0:
             memory.append(server.mebibytes())
+        if version > edits - 2:
+            fresh = Server(root)
+            agrees &= fresh.ask(path, 0, text)[1] == found
+            fresh.process.communicate()
     server.process.communicate()
-    median, p95 = statistics.median(previews), statistics.quantiles(previews, n=20)[-1]
-    print(
-        f"{path.name}, {len(lines)} lines: first findings in {opening:.1f} s; edit to preview {median:.0f} ms median, "
-        f"{p95:.0f} ms p95; to full check {statistics.median(settling):.1f} s, agreeing {agreed} of {len(settling)} "
-        f"times; MiB after each: {memory}",
-        flush=True,
-    )
+    return opening, times, memory, agrees
+
+
+def spread(times: list[float]) -> str:
+    return f"{statistics.median(times):.0f} ms median, {statistics.quantiles(times, n=20)[-1]:.0f} ms p95"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", default=FILES, help="relative to the package llama-cpp-python")
-    parser.add_argument("--edits", type=int, default=1000)
+    parser.add_argument("--edits", type=int, default=1000, help="in each named file")
+    parser.add_argument("--sample", type=int, default=100, help="files drawn at random, for ten edits each")
+    parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     (root,) = (root for root in packages() if root.name == "llama-cpp-python")
-    first_release = dict(reversed(sites(root)))
-    for name in args.files:
-        measure(root / name, first_release.get(Path(name), -1), args.edits)
+    releases = dict(reversed(sites(root)))
+    for name in map(Path, args.files):
+        opening, times, memory, agrees = measure(root, root / name, releases.get(name), args.edits)
+        print(f"{name.name}: opened in {opening:.0f} ms; {spread(times)}; MiB {memory}; agrees: {agrees}", flush=True)
+    drawn = random.Random(args.seed).sample(sources(root), args.sample)
+    results = [measure(root, root / name, releases.get(name), 10) for name in drawn]
+    if results:
+        times = [each for _, times, _, _ in results for each in times]
+        agreeing = sum(agrees for *_, agrees in results)
+        print(f"{len(results)} random files: {spread(times)}, {max(times):.0f} ms at worst; {agreeing} agree")
 
 
 if __name__ == "__main__":

@@ -179,21 +179,19 @@ async def test_half_typed_code_leaves_other_findings_standing(editor: Editor, ro
     assert not editor.client.messages
 
 
-async def test_a_large_project_is_previewed_and_then_settles(editor: Editor, root: Path) -> None:
+async def test_an_edit_is_judged_with_the_other_files_and_updates_them(editor: Editor, root: Path) -> None:
     shutil.copytree(CASES / "split-class.good", root, dirs_exist_ok=True)
-    (root / "bulk.h").write_text("// Makes the project too large to check in full on each edit.\n" * 20_000)
     constructor, destructor = root / "src/histogram.cu", root / "src/teardown.cpp"
     editor.open(constructor)
     editor.open(destructor)
     await editor.shows(constructor)
 
-    # The preview cannot see the destructor, and must not take that for two leaks.
+    # The first answer already knows of the destructor.
     editor.type(constructor, constructor.read_text() + LEAK)
     while constructor.as_uri() not in editor.client.diagnostics:
         await asyncio.sleep(0.01)
     assert [found.code for found in editor.client.diagnostics[constructor.as_uri()]] == ["unreleased-handle"]
 
-    # Nor can it see the constructor from here, so this finding comes from the full check.
     editor.type(constructor, constructor.read_text())
     await editor.shows(constructor)
     editor.type(destructor, (CASES / "split-class.bad/src/teardown.cpp").read_text())

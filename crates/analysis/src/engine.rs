@@ -5,16 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, Program, RecordId, UnitId};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use crate::fate::{Fate, Want};
 use crate::flow::Ending;
 use crate::guards::Point;
 use crate::holders::Owner;
-use crate::lasting::Instance;
+use crate::lasting::{Instance, Releaser};
 use crate::memo::Memo;
-use crate::models::{Api, Models, Trigger};
+use crate::models::Models;
 use crate::path::{Path, Step, Val};
+use crate::search::Searches;
 use crate::view::View;
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Language::Rust];
@@ -38,9 +38,11 @@ pub(crate) struct Engine<'a> {
     pub(crate) getters: Memo<FunctionId, Option<(Val, bool)>>,
     pub(crate) endings: Memo<(FunctionId, u8), Option<Ending>>,
     pub(crate) fates: Memo<(FunctionId, UnitId, Path, Want, u8), Arc<Fate<'a>>>,
-    pub(crate) released_owners: Memo<(OwnerKey, Want, u8), bool>,
+    pub(crate) released_owners: Memo<(OwnerKey, Want), bool>,
     pub(crate) releasing_texts: Memo<FunctionId, bool>,
     pub(crate) instances: Memo<RecordId, Vec<Instance>>,
+    pub(crate) releasers: Memo<RecordId, Option<Releaser<'a>>>,
+    pub(crate) searches: [Searches<'a>; LANGUAGES.len()],
     failures: Mutex<Vec<(FileId, String)>>,
 }
 
@@ -62,6 +64,8 @@ impl<'a> Engine<'a> {
             released_owners: Memo::default(),
             releasing_texts: Memo::default(),
             instances: Memo::default(),
+            releasers: Memo::default(),
+            searches: Default::default(),
             failures: Mutex::default(),
         }
     }
@@ -70,52 +74,29 @@ impl<'a> Engine<'a> {
         self.views.get(id, || Arc::new(self.build_view(id)))
     }
 
-    pub(crate) fn naming(&self, language: Language, words: &[Name]) -> Vec<FunctionId> {
-        if words.is_empty() { Vec::new() } else { self.program.functions_naming(language, words, &|_| true) }
+    pub(crate) fn text_of(&self, id: FunctionId) -> &'a str {
+        self.program.snippet(self.program.function(id).span)
     }
 
-    /// The functions that may use one of the modelled names that `wanted` picks.
-    pub(crate) fn using(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> Vec<FunctionId> {
-        self.triggered(language, self.models.triggers(language, wanted))
+    /// A panic is blamed on the file, and costs only this work.
+    pub(crate) fn attempt<T>(&self, file: FileId, work: impl FnOnce() -> Vec<T>) -> Vec<T> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<&str>().map(|text| text.to_string());
+            let reason = text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default();
+            self.failures.lock().unwrap_or_else(PoisonError::into_inner).push((file, reason));
+            Vec::new()
+        })
     }
 
-    fn triggered(&self, language: Language, triggers: Vec<Trigger>) -> Vec<FunctionId> {
-        let mut by_library: FxHashMap<Option<Name>, Vec<Name>> = FxHashMap::default();
-        triggers.into_iter().for_each(|(word, library)| by_library.entry(library).or_default().push(word));
-        let mut functions = Vec::new();
-        for (library, words) in by_library {
-            let within = |file| library.is_none_or(|library| self.program.file_names(file, &library));
-            functions.extend(self.program.functions_naming(language, &words, &within));
-        }
-        functions.sort_unstable();
-        functions.dedup();
-        functions
-    }
-
-    /// Works on the items in parallel and keeps their order. A panic costs only its own item.
+    /// Works on the items in parallel and keeps their order.
     pub(crate) fn each<I: Sync, T: Send>(
         &self,
         items: &[I],
         file: impl Fn(&I) -> FileId + Sync,
         work: impl Fn(&I) -> Vec<T> + Sync,
     ) -> Vec<T> {
-        let attempt = |item: &I| {
-            catch_unwind(AssertUnwindSafe(|| work(item))).unwrap_or_else(|panic| {
-                let text = panic.downcast_ref::<&str>().map(|text| text.to_string());
-                let reason = text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default();
-                self.failures.lock().unwrap_or_else(PoisonError::into_inner).push((file(item), reason));
-                Vec::new()
-            })
-        };
-        items.par_iter().flat_map_iter(attempt).collect()
-    }
-
-    pub(crate) fn each_function<T: Send>(
-        &self,
-        ids: &[FunctionId],
-        work: impl Fn(&Arc<View<'a>>) -> Vec<T> + Sync,
-    ) -> Vec<T> {
-        self.each(ids, |id| id.file, |&id| work(&self.view(id)))
+        // Items differ a thousandfold in cost, so each can be stolen on its own.
+        items.par_iter().with_max_len(1).flat_map_iter(|item| self.attempt(file(item), || work(item))).collect()
     }
 
     pub(crate) fn take_failures(&self) -> Vec<(FileId, String)> {

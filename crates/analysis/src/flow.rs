@@ -61,7 +61,7 @@ impl<'a> Engine<'a> {
         let function = self.program.function(id);
         // Even where it throws, nobody is meant to carry on after it.
         let fatal = naming::has_word(&function.name, &["fatal", "panic", "die"])
-            || naming::words(&function.name).last().is_some_and(|word| word == "abort")
+            || naming::ends_with_word(&function.name, &["abort"])
                 && function
                     .params
                     .iter()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpulint_ir::{Callee, FunctionId, FunctionKind, Language, Region, Span, UnitId};
+use gpulint_ir::{Callee, Function, FunctionId, FunctionKind, Language, Name, Region, Span, UnitId};
 
 use crate::engine::Engine;
 use crate::models::Role;
@@ -43,19 +43,25 @@ impl<'a> Engine<'a> {
         self.callers.get(id, || self.find_callers(id))
     }
 
-    fn find_callers(&self, id: FunctionId) -> Option<Vec<Point<'a>>> {
+    /// The functions whose text may call one, which is told without lowering them. `None` if its name is too common.
+    pub(crate) fn possible_callers(&self, id: FunctionId) -> Option<Vec<FunctionId>> {
         let function = self.program.function(id);
-        let name = function.record.filter(|_| function.kind == FunctionKind::Constructor).unwrap_or(function.name);
         let language = self.program.language(id.file);
         let private = function.internal && !self.program.path(id.file).contains(".h");
         // A Rust function is named through its type.
         let through = function.record.filter(|_| language == Language::Rust && function.kind == FunctionKind::Free);
-        let within =
-            |file| (!private || file == id.file) && through.is_none_or(|record| self.program.file_names(file, &record));
-        let users = self.program.functions_naming(language, &[name], &within);
-        if users.len() > MAX_CALLERS {
-            return None;
-        }
+        let class = self.record_of_function(id).filter(|_| language == Language::C);
+        let within = |file| {
+            (!private || file == id.file)
+                && through.is_none_or(|record| self.program.file_names(file, &record))
+                && class.is_none_or(|class| file == id.file || self.program.includes(file, class.file))
+        };
+        let users = self.naming_within(language, &[called_as(function)], &within);
+        (users.len() <= MAX_CALLERS).then_some(users)
+    }
+
+    fn find_callers(&self, id: FunctionId) -> Option<Vec<Point<'a>>> {
+        let (name, users) = (called_as(self.program.function(id)), self.possible_callers(id)?);
         let mut points = Vec::new();
         for view in users.into_iter().map(|user| self.view(user)) {
             let passes = |value: &Val| {
@@ -164,4 +170,8 @@ impl<'a> Engine<'a> {
         }
         racers
     }
+}
+
+pub(crate) fn called_as(function: &Function) -> Name {
+    function.record.filter(|_| function.kind == FunctionKind::Constructor).unwrap_or(function.name)
 }

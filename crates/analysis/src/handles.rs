@@ -1,4 +1,4 @@
-//! The life of every handle that the program acquires, through wrappers of any depth.
+//! The lives of the handles that one function acquires.
 
 mod blame;
 mod closures;
@@ -6,7 +6,6 @@ mod negative;
 mod sites;
 mod walk;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gpulint_ir::{FunctionId, Language, Name, UnitId};
@@ -15,15 +14,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use blame::{Cause, Loss, is_inevitable};
 pub(crate) use sites::Site;
 
-use crate::engine::{Engine, LANGUAGES};
+use crate::engine::Engine;
 use crate::fate::Release;
 use crate::holders::Store;
-use crate::models::{Kind, ResourceId};
+use crate::models::ResourceId;
 use crate::path::{Path, Val};
 use crate::view::View;
-
-/// How many wrappers deep an acquisition is followed.
-const ROUNDS: usize = 6;
 
 /// What becomes of the handle from one acquisition.
 pub(crate) struct Life<'a> {
@@ -66,38 +62,25 @@ pub(crate) struct Wrappers<'a> {
     names: FxHashSet<&'static str>,
 }
 
-impl<'a> Engine<'a> {
-    pub(crate) fn survey(&self) -> Vec<Life<'a>> {
-        let mut wrappers = Wrappers::default();
-        let mut lives: BTreeMap<FunctionId, Vec<Life<'a>>> = BTreeMap::new();
-        for language in LANGUAGES {
-            let tracked = |&(resource, _): &(ResourceId, _)| {
-                !matches!(self.models.resource(resource).kind, Kind::HostMemory | Kind::Untracked)
-            };
-            let mut functions = self.using(language, |api| api.acquires.iter().any(tracked));
-            functions.extend(self.naming(language, &self.models.types_filled_by_libraries()));
-            functions.sort_unstable();
-            functions.dedup();
-            for _ in 0..ROUNDS {
-                let found = self.each_function(&functions, |view| vec![(view.id, self.lives(view, &wrappers))]);
-                let mut changed: Vec<Name> = Vec::new();
-                for (id, found) in found {
-                    let made = made_by(&found, 0);
-                    if !made.is_empty() && wrappers.made.get(&(id, 0)) != Some(&made) {
-                        let name = self.program.function(id).name;
-                        wrappers.made.insert((id, 0), made);
-                        wrappers.names.insert(name.as_str());
-                        changed.push(name);
-                    }
-                    lives.insert(id, found);
-                }
-                functions = self.naming(language, &changed);
-            }
-        }
-        lives.into_values().flatten().collect()
+impl<'a> Wrappers<'a> {
+    /// Takes in what a function acquires for its caller.
+    pub(crate) fn learn(&mut self, id: FunctionId, name: Name, lives: &[Life<'a>]) {
+        self.made.insert((id, 0), made_by(lives, 0));
+        self.names.insert(name.as_str());
     }
 
-    fn lives(&self, view: &Arc<View<'a>>, wrappers: &Wrappers<'a>) -> Vec<Life<'a>> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.made.is_empty()
+    }
+
+    /// Whether these are the lives of a wrapper.
+    pub(crate) fn is_made_by(lives: &[Life]) -> bool {
+        lives.iter().any(|life| !life.made.is_empty() && life.view.unit_of(life.site.op) == 0)
+    }
+}
+
+impl<'a> Engine<'a> {
+    pub(crate) fn lives(&self, view: &Arc<View<'a>>, wrappers: &Wrappers<'a>) -> Vec<Life<'a>> {
         // A project that implements the API itself is described by the model.
         if view.language == Language::C
             && view.function.record.is_none()

@@ -37,6 +37,18 @@ pub(crate) enum Scope {
     Unknown,
 }
 
+impl Scope {
+    /// Where it is declared.
+    pub(crate) fn file(self) -> Option<FileId> {
+        match self {
+            Scope::Record(record) => Some(record.file),
+            Scope::File(file) => Some(file),
+            Scope::Function(function, _) => Some(function.file),
+            Scope::Unknown => None,
+        }
+    }
+}
+
 impl Owner {
     pub(crate) fn may_be(&self, other: &Owner) -> bool {
         self.name == other.name

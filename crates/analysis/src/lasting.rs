@@ -1,11 +1,11 @@
 //! Records whose destructors release, and the variables that keep records for a thread's or the process's life.
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name, RecordId, Storage};
+use gpulint_ir::{FunctionId, FunctionKind, Language, Name, RecordId, Storage, Type};
 
-use crate::engine::{Engine, LANGUAGES};
+use crate::engine::Engine;
 use crate::fate::{Release, Want};
-use crate::handles::Life;
 use crate::holders::{Scope, Variable};
+use crate::ledger::is_scalar;
 use crate::models::{Api, Kind, Role};
 use crate::path::{Base, Path, Step};
 use crate::types::Typed;
@@ -40,24 +40,19 @@ impl<'a> Engine<'a> {
             .any(|&(resource, _)| !matches!(self.models.resource(resource).kind, Kind::HostMemory | Kind::Untracked))
     }
 
-    pub(crate) fn releasers(&self, lives: &[Life<'a>]) -> Vec<Releaser<'a>> {
-        let releasing = LANGUAGES.into_iter().flat_map(|language| self.using(language, |api| self.is_gpu_release(api)));
-        let mut records: Vec<RecordId> = releasing.filter_map(|id| self.record_of_function(id)).collect();
-        records.extend(lives.iter().flat_map(|life| &life.stores).filter_map(|store| match store.owner.scope {
-            Scope::Record(record) => Some(record),
-            _ => None,
-        }));
-        records.sort_unstable();
-        records.dedup();
-        self.each(&records, |record| record.file, |&record| self.releaser(record).into_iter().collect())
+    pub(crate) fn releaser(&self, record: RecordId) -> Option<Releaser<'a>> {
+        self.releasers.get(record, || self.find_releaser(record))
     }
 
-    pub(crate) fn releaser(&self, record: RecordId) -> Option<Releaser<'a>> {
+    /// The destructor's release, if the scope is a record that has one.
+    pub(crate) fn releaser_of(&self, scope: Scope) -> Option<Releaser<'a>> {
+        if let Scope::Record(record) = scope { self.releaser(record) } else { None }
+    }
+
+    fn find_releaser(&self, record: RecordId) -> Option<Releaser<'a>> {
         let destructor = *self.members_of_kind(record, FunctionKind::Destructor).first()?;
         let fields = self.program.record(record).fields.iter().filter(|field| field.storage == Storage::Automatic);
-        let plain = fields.filter(|field| {
-            !matches!(field.ty.base_name(), "int" | "bool" | "size_t" | "usize" | "string") || field.ty.pointers > 0
-        });
+        let plain = fields.filter(|field| !is_scalar(&field.ty));
         let found = plain.flat_map(|field| {
             let whole = Path::new(Base::This).then(Step::Field(field.name));
             [whole, whole.any_element()].into_iter().filter_map(move |holder| {
@@ -70,11 +65,6 @@ impl<'a> Engine<'a> {
             })
         });
         found.min_by_key(|releaser| !releaser.release.certain)
-    }
-
-    pub(crate) fn files_naming(&self, language: Language, word: &str) -> impl Iterator<Item = FileId> {
-        let files = (0..self.program.file_count() as u32).map(FileId);
-        files.filter(move |&file| self.program.language(file) == language && self.program.file_names(file, word))
     }
 
     /// Whether a type holds the record, and if so whether by value and whether singly.
@@ -101,9 +91,13 @@ impl<'a> Engine<'a> {
             let holds = typed.and_then(|typed| self.holds_record(typed, record));
             found.extend(holds.map(|(destroyed, single)| Instance { variable, destroyed, single, local }));
         };
-        for file in self.files_naming(language, &name) {
+        let files = self.program.files_keeping(language, &name);
+        for &file in &files {
             let items = self.program.items(file);
-            for global in items.globals.iter().filter(|global| !global.is_declaration) {
+            let is_candidate = |word: &str| name == word || items.aliases.iter().any(|alias| alias.name == word);
+            for global in items.globals.iter().filter(|global| {
+                !global.is_declaration && (language != Language::C || mentions(&global.ty, &is_candidate))
+            }) {
                 let storage =
                     if global.storage == Storage::ThreadLocal { Storage::ThreadLocal } else { Storage::Static };
                 note(
@@ -113,11 +107,10 @@ impl<'a> Engine<'a> {
                 );
             }
         }
-        for id in self.naming(language, &[name]).into_iter().chain(self.members(record).iter().copied()) {
-            let function = self.program.function(id);
-            let text = self.program.snippet(function.span);
-            let body = text.find('{').map_or("", |start| &text[start..]);
-            if language != Language::C || !body.contains("static ") && !body.contains("thread") {
+        let within = |file| language == Language::C && files.binary_search(&file).is_ok();
+        for id in self.naming_within(language, &[name], &within).into_iter().chain(self.members(record).iter().copied())
+        {
+            if language != Language::C || !may_keep(self.text_of(id), &name) {
                 continue;
             }
             let view = self.view(id);
@@ -132,4 +125,23 @@ impl<'a> Engine<'a> {
         found.dedup_by_key(|instance| instance.variable.declaration);
         found
     }
+}
+
+/// Whether a C-family function's text may declare a static or thread-local variable of the record's type.
+fn may_keep(function: &str, record: &str) -> bool {
+    lasting_declarations(function).any(|declaration| declaration.contains(record) || declaration.contains("auto"))
+}
+
+/// The text of each static or thread-local declaration in a C-family function, up to the variable's name.
+pub(crate) fn lasting_declarations(function: &str) -> impl Iterator<Item = &str> {
+    let body = function.find('{').map_or("", |start| &function[start..]);
+    let declaration =
+        |at: usize| &body[at..at + body[at..].bytes().take_while(|byte| !b";=({[".contains(byte)).count()];
+    let keywords = ["static ", "thread_local", "__thread", "THREAD_LOCAL"].into_iter();
+    let starts = keywords.flat_map(|keyword| memchr::memmem::find_iter(body.as_bytes(), keyword));
+    starts.map(declaration).filter(|declaration| !declaration.starts_with("static constexpr"))
+}
+
+fn mentions(ty: &Type, wanted: &impl Fn(&str) -> bool) -> bool {
+    wanted(ty.base_name()) || ty.args.iter().any(|argument| mentions(argument, wanted))
 }

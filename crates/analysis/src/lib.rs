@@ -8,18 +8,25 @@ mod failures;
 mod fate;
 mod finding;
 mod flow;
+mod found;
 mod guards;
 mod handles;
 mod holders;
 mod lasting;
+mod ledger;
 mod memo;
 mod models;
 mod naming;
 mod owners;
 mod path;
+mod reach;
 mod rules;
+mod search;
+mod survey;
 mod types;
 mod view;
+
+use std::collections::BTreeSet;
 
 use gpulint_ir::{FileId, Program};
 
@@ -27,6 +34,15 @@ pub use calls::{CallSite, Calls, Purpose, Slot};
 pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
 pub use models::{ModelError, Models};
 pub use rules::RULES;
+
+use engine::Engine;
+use found::Found;
+use ledger::Ledger;
+use reach::Reach;
+use survey::Survey;
+
+/// With more files than this, working out what each reaches costs more than judging everything.
+const MAX_FOCUS: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -45,22 +61,37 @@ pub struct Stats {
 }
 
 /// Runs every rule over the program.
-pub fn check(program: &dyn Program, models: &Models) -> Report {
-    let engine = engine::Engine::new(program, models);
-    let lives = engine.survey();
-    let found = rules::Found {
-        engine: &engine,
-        lives: &lives,
-        holdings: engine.holdings(&lives),
-        releasers: engine.releasers(&lives),
+///
+/// With a `focus`, the findings are those of the whole program that lie in, or mention, one of those files, and all
+/// the others that lie in the same files as these. Little else is read.
+pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>) -> Report {
+    let engine = Engine::new(program, models);
+    let survey = Survey::new(&engine);
+    let ledger = Ledger::new(&engine, &survey);
+    let reach = Reach::new(&engine, &survey, &ledger);
+    let run = |files: Option<&BTreeSet<FileId>>| {
+        let focus = files.filter(|files| files.len() <= MAX_FOCUS).map(|files| files.iter().copied().collect());
+        rules::run(&Found::new(&engine, &survey, &ledger, &reach, focus))
     };
-    let findings = rules::run(&found);
+    let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
+    let mut findings = run(files.as_ref());
+    if let Some(files) = &mut files {
+        // Which of two findings at one place is kept, and how each is numbered, depends on the rest of its file.
+        let mentions = |finding: &&Finding| finding.related.iter().any(|related| files.contains(&related.span.file));
+        let homes: BTreeSet<FileId> = findings.iter().filter(mentions).map(|finding| finding.span.file).collect();
+        let is_partial = files.len() <= MAX_FOCUS && !homes.is_subset(files);
+        files.extend(homes);
+        if is_partial {
+            findings = run(Some(files));
+        }
+        findings.retain(|finding| files.contains(&finding.span.file));
+    }
     let mut stats = Stats::default();
-    for lives in lives.chunk_by(|left, right| left.view.id == right.view.id) {
+    for lives in survey.walked() {
         stats.functions_analysed += 1;
         stats.functions_bounded += usize::from(lives.iter().any(|life| life.bounded));
         stats.unknown_instructions +=
             lives[0].view.ops.iter().filter(|op| matches!(op.kind, view::OpKind::Unknown(_))).count();
     }
-    Report { findings, stats, failures: engine.take_failures() }
+    Report { findings: rules::one_at_each_place(findings), stats, failures: engine.take_failures() }
 }

@@ -63,12 +63,21 @@ pub(crate) struct Api {
     pub(crate) error_argument: bool,
 }
 
-/// A word to search for, in files that also hold a second one.
-pub(crate) type Trigger = (Name, Option<Name>);
+/// One spelling of a modelled name.
+pub(crate) struct Trigger<'a> {
+    pub(crate) api: &'a Api,
+    pub(crate) word: Name,
+    /// A second word that the file must hold.
+    pub(crate) library: Option<Name>,
+}
 
 impl Api {
     pub(crate) fn is(&self, role: Role) -> bool {
         self.roles & (1 << role as u64) != 0
+    }
+
+    pub(crate) fn lists(&self) -> bool {
+        self.is(Role::ListsDevices) || self.is(Role::ListsPlatforms) || self.is(Role::ListingBuilder)
     }
 
     /// A vendor's C function, whose name means the same wherever it is written.
@@ -113,6 +122,10 @@ impl Models {
     /// The resource whose handles have this type.
     pub(crate) fn handle_type(&self, name: &str) -> Option<ResourceId> {
         self.handle_types.get(name).copied()
+    }
+
+    pub(crate) fn handle_types(&self) -> impl Iterator<Item = &str> {
+        self.handle_types.keys().map(String::as_str)
     }
 
     pub(crate) fn types_filled_by_libraries(&self) -> Vec<Name> {
@@ -211,32 +224,43 @@ impl Models {
         self.resource(resource).releases.iter().min_by_key(shared).map_or("its release", String::as_str)
     }
 
-    /// Every spelling, in one language, of the calls that `wanted` picks.
-    pub(crate) fn triggers(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> Vec<Trigger> {
-        let mut triggers = Vec::new();
-        for api in self.all().filter(|api| api.applies_to(language) && wanted(api)) {
-            triggers.push((Name::from(&api.name), api.library().map(Name::from)));
+    /// The spellings of the models of one language, leaving out those that cannot be in the program.
+    pub(crate) fn triggers(&self, language: Language, occurs: impl Fn(&str) -> bool) -> Vec<Trigger<'_>> {
+        let (mut triggers, mut word) = (Vec::new(), String::new());
+        for api in self.all().filter(|api| api.applies_to(language)) {
+            // A macro may paste a vendor's name together.
+            if language == Language::C || occurs(api.name.trim_end_matches('!')) {
+                let is_qualified = language == Language::Rust && !api.method && !api.qualifier.is_empty();
+                let word = if is_qualified {
+                    format!("{}::{}", api.qualifier, api.name).into()
+                } else {
+                    Name::from(&api.name)
+                };
+                triggers.push(Trigger { api, word, library: api.library().map(Name::from) });
+            }
             if !api.is_distinctive() {
                 continue;
             }
-            let variants = VERSIONS.iter().map(|suffix| format!("{}{suffix}", api.name));
-            triggers.extend(variants.chain([format!("pfn_{}", api.name)]).map(|name| (Name::from(&name), None)));
+            let mut add = |parts: [&str; 2], library: Option<&str>| {
+                word.clear();
+                word.extend(parts);
+                if occurs(&word) {
+                    triggers.push(Trigger { api, word: Name::from(&word), library: library.map(Name::from) });
+                }
+            };
+            VERSIONS.iter().for_each(|suffix| add([&api.name, suffix], None));
+            add(["pfn_", &api.name], None);
             if language == Language::C && has_prefix(&api.name, TABLE_PREFIX) {
-                triggers.push((Name::from(&api.name[TABLE_PREFIX.len()..]), None));
+                add([&api.name[TABLE_PREFIX.len()..], ""], None);
             }
-            for binding in
-                self.bindings.iter().filter(|binding| language == Language::Python && !binding.prefix.is_empty())
-            {
-                if has_prefix(&api.name, &binding.prefix) {
-                    let (first, rest) = api.name[binding.prefix.len()..].split_at(1);
-                    let word = Name::from(&(first.to_lowercase() + rest));
-                    let libraries = binding.modules.iter().map(|module| module.split("::").next().map(Name::from));
-                    triggers.extend(libraries.map(|library| (word, library)));
+            let renames = |binding: &&Binding| !binding.prefix.is_empty() && has_prefix(&api.name, &binding.prefix);
+            for binding in self.bindings.iter().filter(|_| language == Language::Python).filter(renames) {
+                let (first, rest) = api.name[binding.prefix.len()..].split_at(1);
+                for module in &binding.modules {
+                    add([&first.to_lowercase(), rest], module.split("::").next());
                 }
             }
         }
-        triggers.sort_unstable();
-        triggers.dedup();
         triggers
     }
 }

@@ -1,30 +1,59 @@
 //! What an identifier's English words suggest, for code whose definition is out of sight.
 
-/// `freeGpuMem2D` gives `free`, `gpu`, `mem` and `d`.
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+
+/// `freeGpuMem2D` gives `free`, `Gpu`, `Mem` and `D`.
+fn written_words(name: &str) -> impl Iterator<Item = &str> {
+    let (bytes, mut at) = (name.as_bytes(), 0);
+    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+    let starts_word = move |at: usize| {
+        let beside_lower = bytes[at - 1].is_ascii_lowercase() || bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase);
+        bytes[at].is_ascii_uppercase() && beside_lower
+    };
+    std::iter::from_fn(move || {
+        let start = at + bytes[at..].iter().position(is_letter)?;
+        at = (start + 1..bytes.len()).find(|&at| !is_letter(&bytes[at]) || starts_word(at)).unwrap_or(bytes.len());
+        Some(&name[start..at])
+    })
+}
+
+/// In lower case.
 pub(crate) fn words(name: &str) -> Vec<String> {
-    let letters: Vec<char> = name.chars().collect();
-    let mut words = vec![String::new()];
-    for (position, &letter) in letters.iter().enumerate() {
-        let after_lower = position > 0 && letters[position - 1].is_lowercase();
-        let before_lower = letters.get(position + 1).is_some_and(|next| next.is_lowercase());
-        if !letter.is_alphabetic() || letter.is_uppercase() && (after_lower || before_lower) {
-            words.push(String::new());
-        }
-        if let (true, Some(word)) = (letter.is_alphabetic(), words.last_mut()) {
-            word.push(letter.to_ascii_lowercase());
-        }
-    }
-    words.retain(|word| !word.is_empty());
-    words
+    written_words(name).map(str::to_ascii_lowercase).collect()
+}
+
+fn is_among(word: &str, wanted: &[&str]) -> bool {
+    wanted.iter().any(|other| word.eq_ignore_ascii_case(other))
 }
 
 pub(crate) fn has_word(name: &str, wanted: &[&str]) -> bool {
-    words(name).iter().any(|word| wanted.contains(&word.as_str()))
+    written_words(name).any(|word| is_among(word, wanted))
+}
+
+pub(crate) fn ends_with_word(name: &str, wanted: &[&str]) -> bool {
+    written_words(name).last().is_some_and(|word| is_among(word, wanted))
+}
+
+/// The offsets at which it is a whole identifier.
+pub(crate) fn identifiers<'t>(text: &'t str, identifier: &'t str) -> impl Iterator<Item = usize> + 't {
+    let is_edge =
+        |at: usize| !text.as_bytes().get(at).is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    memchr::memmem::find_iter(text.as_bytes(), identifier)
+        .filter(move |&at| is_edge(at.wrapping_sub(1)) && is_edge(at + identifier.len()))
+}
+
+pub(crate) fn holds_identifier(text: &str, identifier: &str) -> bool {
+    identifiers(text, identifier).next().is_some()
 }
 
 pub(crate) fn has_stem(text: &str, stems: &[&str]) -> bool {
-    let text = text.to_ascii_lowercase();
-    stems.iter().any(|stem| text.len() >= stem.len() && text.contains(stem))
+    let holds = |stem: &[u8]| {
+        let starts = memchr::memchr2_iter(stem[0], stem[0].to_ascii_uppercase(), text.as_bytes());
+        starts.filter_map(|at| text.as_bytes().get(at..at + stem.len())).any(|part| part.eq_ignore_ascii_case(stem))
+    };
+    stems.iter().any(|stem| holds(stem.as_bytes()))
 }
 
 const RELEASING: &[&str] = &[
@@ -54,7 +83,11 @@ const RELEASING: &[&str] = &[
 
 /// Also asked of whole functions, to choose which to read first.
 pub(crate) fn suggests_release(text: &str) -> bool {
-    has_stem(text, RELEASING)
+    static STEMS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        let mut builder = AhoCorasick::builder();
+        builder.ascii_case_insensitive(true).kind(Some(AhoCorasickKind::DFA)).build(RELEASING).expect("they are few")
+    });
+    STEMS.is_match(text)
 }
 
 pub(crate) fn suggests_clean_up(function: &str) -> bool {
@@ -74,8 +107,38 @@ pub(crate) fn suggests_keeping(function: &str) -> bool {
     has_word(function, KEEPING)
 }
 
+/// Whether a function is meant to run again on an object that is already filled.
+pub(crate) fn suggests_repeating(function: &str) -> bool {
+    const REPEATING: &[&str] = &[
+        "resize",
+        "realloc",
+        "reallocate",
+        "grow",
+        "reshape",
+        "reserve",
+        "expand",
+        "enlarge",
+        "reinit",
+        "recreate",
+        "rebuild",
+        "reload",
+    ];
+    has_word(function, REPEATING)
+}
+
+pub(crate) fn suggests_making(function: &str) -> bool {
+    has_stem(function, &["alloc", "creat"])
+        || has_word(function, &["new", "make", "acquire", "stream", "gpu", "cuda", "hip"])
+}
+
+pub(crate) fn is_setter(function: &str) -> bool {
+    has_stem(function, &["set"])
+        && !has_stem(function, &["setup", "set_up", "setting"])
+        && words(function).iter().any(|word| word.starts_with("set"))
+}
+
 pub(crate) fn suggests_view(name: &str) -> bool {
-    words(name).last().is_some_and(|word| matches!(word.as_str(), "view" | "span" | "mdspan")) || name == "device_ptr"
+    ends_with_word(name, &["view", "span", "mdspan"]) || name == "device_ptr"
 }
 
 pub(crate) fn suggests_halting(function: &str) -> bool {

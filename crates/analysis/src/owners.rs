@@ -1,13 +1,14 @@
 //! What the whole program does with the handles in a field, global or static.
 
-use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
-use gpulint_ir::{Comparison, End, FunctionId, FunctionKind, Name, Span};
+use gpulint_ir::{Comparison, End, FileId, FunctionId, FunctionKind, Global, Language, Name, Span};
 
 use crate::engine::Engine;
 use crate::fate::{DEPTH, Fate, Want};
 use crate::handles::Life;
 use crate::holders::{Owner, Scope, Standing, Store};
+use crate::ledger::Shelf;
 use crate::models::Api;
 use crate::naming;
 use crate::path::{Base, Path, Relation, Step, Val};
@@ -15,17 +16,26 @@ use crate::view::{OpId, OpKind, Test, View};
 
 /// With more users than this an owner's name is too common to judge.
 const MAX_USERS: usize = 400;
-/// How many times a handle is followed from one owner into another.
-const HOPS: u8 = 1;
 /// How many callers of a getter are read to see whether one takes the handle over.
 const MAX_TAKERS: usize = 16;
 const MAX_FLOWS: usize = 8;
+
+/// How much of an owner's upkeep is needed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asked {
+    AnyRelease,
+    /// Its own uses, without following its handles into other owners.
+    Uses,
+    Everything,
+}
 
 /// An owner, with the acquisitions that fill it.
 pub(crate) struct Holding<'s, 'a> {
     pub(crate) store: Store,
     pub(crate) lives: Vec<&'s Life<'a>>,
-    pub(crate) upkeep: Upkeep<'a>,
+    pub(crate) shelf: Shelf,
+    engine: &'s Engine<'a>,
+    upkeep: OnceLock<Upkeep<'a>>,
 }
 
 #[derive(Clone, Default)]
@@ -66,10 +76,19 @@ impl Upkeep<'_> {
     }
 }
 
-impl<'a> Holding<'_, 'a> {
+impl<'s, 'a> Holding<'s, 'a> {
+    pub(crate) fn new(engine: &'s Engine<'a>, shelf: Shelf, store: Store, lives: Vec<&'s Life<'a>>) -> Self {
+        Holding { store, lives, shelf, engine, upkeep: OnceLock::new() }
+    }
+
+    pub(crate) fn upkeep(&self) -> &Upkeep<'a> {
+        let want = self.engine.models.resource(self.lives[0].site.resource).kind.into();
+        self.upkeep.get_or_init(|| self.engine.upkeep(&self.store, want, Asked::Everything))
+    }
+
     /// The releases that end the owner's last handle. One in a function that fills it only makes room or backs out.
     pub(crate) fn final_releases(&self) -> impl Iterator<Item = &OwnerRelease<'a>> {
-        self.upkeep.releases.iter().filter(|release| self.lives.iter().all(|life| life.view.id != release.function))
+        self.upkeep().releases.iter().filter(|release| self.lives.iter().all(|life| life.view.id != release.function))
     }
 
     /// Whether it is also given values that these acquisitions did not make.
@@ -89,7 +108,7 @@ impl<'a> Holding<'_, 'a> {
                 life.view.id == function && (life.site.op == op || life.kept_at.is_some_and(|(kept, _)| kept == op))
             })
         };
-        self.upkeep.writes.iter().filter(move |write| !own(write)).map(|&(function, _)| function)
+        self.upkeep().writes.iter().filter(move |write| !own(write)).map(|&(function, _)| function)
     }
 
     pub(crate) fn is_released(&self) -> bool {
@@ -101,41 +120,11 @@ impl<'a> Holding<'_, 'a> {
                     .is_some_and(|call| matches!(call.written.callee, gpulint_ir::Callee::Construct { .. }))
             })
         });
-        self.upkeep.destroyed || self.final_releases().any(|release| !lifelong || release.in_clean_up)
+        self.upkeep().destroyed || self.final_releases().any(|release| !lifelong || release.in_clean_up)
     }
 }
 
 impl<'a> Engine<'a> {
-    pub(crate) fn holdings<'s>(&self, lives: &'s [Life<'a>]) -> Vec<Holding<'s, 'a>> {
-        let mut groups: BTreeMap<_, (Store, Vec<&Life>)> = BTreeMap::new();
-        for life in lives {
-            for store in &life.stores {
-                // Owners of unknown type are told apart by where they are filled.
-                let file = (store.owner.scope == Scope::Unknown).then_some(life.view.file());
-                let want = Want::from(self.models.resource(life.site.resource).kind);
-                groups
-                    .entry((
-                        store.owner,
-                        file,
-                        want == Want::Registration,
-                        store.element.filter(|&step| step != Step::Element),
-                    ))
-                    .or_insert((*store, Vec::new()))
-                    .1
-                    .push(life);
-            }
-        }
-        let groups: Vec<_> = groups.into_values().collect();
-        self.each(
-            &groups,
-            |(store, _)| store.function.file,
-            |(store, lives)| {
-                let want = self.models.resource(lives[0].site.resource).kind.into();
-                vec![Holding { store: *store, lives: lives.clone(), upkeep: self.upkeep(store, want, HOPS) }]
-            },
-        )
-    }
-
     pub(crate) fn is_clean_up(&self, id: FunctionId) -> bool {
         let function = self.program.function(id);
         function.kind == FunctionKind::Destructor || naming::suggests_clean_up(&function.name)
@@ -150,7 +139,7 @@ impl<'a> Engine<'a> {
             .unwrap_or_default()
     }
 
-    pub(crate) fn upkeep(&self, store: &Store, want: Want, hops: u8) -> Upkeep<'a> {
+    pub(crate) fn upkeep(&self, store: &Store, want: Want, asked: Asked) -> Upkeep<'a> {
         let mut upkeep = Upkeep::default();
         let owner = store.owner;
         let mut members = Vec::new();
@@ -158,6 +147,9 @@ impl<'a> Engine<'a> {
             let field = Path::new(Base::This).then(Step::Field(owner.name));
             let holder = store.holder(field);
             upkeep.destroyed = !self.destruction(record, holder, want).releases.is_empty();
+            if upkeep.destroyed && asked == Asked::AnyRelease {
+                return upkeep;
+            }
             members.extend(self.members(record).iter());
         }
         let near = |id: &FunctionId| {
@@ -170,26 +162,30 @@ impl<'a> Engine<'a> {
         let mut read = Vec::new();
         // What is near usually settles it. Only then is the whole project searched, with any getters found so far.
         for everywhere in [false, true] {
-            let within =
-                |file| everywhere || file == store.function.file || members.iter().any(|member| member.file == file);
+            let is_near = |file| file == store.function.file || members.iter().any(|member| member.file == file);
+            let within = |file| is_near(file) || everywhere && self.may_use_owner(file, owner, &words);
             let mut users = match owner.scope {
                 Scope::Function(function, _) if words.len() == 1 => vec![function],
                 _ if naming::is_positional(owner.name.as_str()) => members.clone(),
-                _ => self.program.functions_naming(language, &words, &within),
+                _ => self.naming_within(language, &words, &within),
             };
-            let releases = |&id: &FunctionId| {
-                self.releasing_texts
-                    .get(id, || naming::suggests_release(self.program.snippet(self.program.function(id).span)))
-            };
+            let releases =
+                |&id: &FunctionId| self.releasing_texts.get(id, || naming::suggests_release(self.text_of(id)));
             let mut takers = if everywhere { self.naming(language, &words[1..]) } else { Vec::new() };
             takers.truncate(MAX_TAKERS);
-            users.retain(|id| !read.contains(id) && (near(id) || takers.contains(id) || releases(id)));
+            users.retain(|id| {
+                !read.contains(id)
+                    && (near(id) || takers.contains(id) || self.may_mean(*id, owner, &words) && releases(id))
+            });
             if users.len() > MAX_USERS {
                 upkeep.too_common = true;
                 break;
             }
             for &user in &users {
                 self.read_uses(&self.view(user), store, want, &mut upkeep, &mut words);
+                if asked == Asked::AnyRelease && !upkeep.releases.is_empty() {
+                    return upkeep;
+                }
             }
             read.extend(users);
             if upkeep.destroyed
@@ -204,15 +200,50 @@ impl<'a> Engine<'a> {
         let mut flows = std::mem::take(&mut upkeep.flows);
         flows.sort_by_key(|(_, next)| next.owner);
         flows.dedup_by_key(|(_, next)| next.owner);
-        for (function, next) in flows.into_iter().take(if hops == 0 { 0 } else { MAX_FLOWS }) {
-            let key = ((next.owner, next.element, next.function), want, hops);
+        for (function, next) in flows.into_iter().take(if asked == Asked::Everything { MAX_FLOWS } else { 0 }) {
+            let key = ((next.owner, next.element, next.function), want);
             let released = self.released_owners.get(key, || {
-                let moved = self.upkeep(&next, want, hops - 1);
+                let moved = self.upkeep(&next, want, Asked::AnyRelease);
                 moved.destroyed || moved.too_common || !moved.releases.is_empty()
             });
             upkeep.escapes.extend(released.then_some(function));
         }
         upkeep
+    }
+
+    /// Whether a file that holds the owner's name, or a getter's, may mean this owner by it.
+    fn may_use_owner(&self, file: FileId, owner: Owner, words: &[Name]) -> bool {
+        let program = self.program;
+        let sees = |home| program.includes(file, home) || program.includes(home, file);
+        match owner.scope {
+            _ if program.language(file) != Language::C || words.len() > 1 => true,
+            Scope::Record(record) => sees(record.file) || program.file_names(file, &program.record(record).name),
+            Scope::File(home) => {
+                let is_exported = |global: &Global| global.name == owner.name && !global.internal;
+                sees(home) || program.items(home).globals.iter().any(is_exported) && program.may_share(home, file)
+            }
+            Scope::Function(..) | Scope::Unknown => true,
+        }
+    }
+
+    /// Outside a C++ class, a field is written after `.` or `->`, unless a macro or a getter hides it.
+    fn may_mean(&self, id: FunctionId, owner: Owner, words: &[Name]) -> bool {
+        let (text, language) = (self.text_of(id), self.program.language(id.file));
+        if matches!(owner.scope, Scope::File(_))
+            && self.program.function(id).params.iter().any(|it| it.name == owner.name)
+        {
+            return words.len() > 1;
+        }
+        let (is_field, leads): (bool, &[char]) = match (language, owner.scope) {
+            (Language::C, Scope::Record(_)) => (self.program.function(id).record.is_none(), &['.', '>', ':']),
+            (Language::Python, Scope::Record(_) | Scope::Unknown) => (!text.contains("getattr("), &['.']),
+            _ => (false, &[]),
+        };
+        let mut written = naming::identifiers(text, &owner.name).peekable();
+        !is_field
+            || words.len() > 1
+            || written.peek().is_none()
+            || written.any(|at| text[..at].trim_end().ends_with(leads))
     }
 
     /// The part of a path that is the owner, and whether it certainly is.

@@ -19,13 +19,13 @@ mod reuse;
 mod stale_error;
 
 use gpulint_ir::{FunctionId, Span};
+use rayon::prelude::*;
 
 use crate::engine::Engine;
 use crate::finding::{Confidence, Finding, Related, Rule, Severity};
+use crate::found::Found;
 use crate::handles::Life;
-use crate::lasting::Releaser;
 use crate::models::Resource;
-use crate::owners::Holding;
 
 macro_rules! rules {
     ($($id:ident $name:literal $severity:ident $summary:literal)*) => {
@@ -60,14 +60,6 @@ rules! {
     UNGUARDED_LAZY_INIT "unguarded-lazy-init" Warning "Shared GPU state filled on first use with no lock"
 }
 
-/// What the analyses found.
-pub(crate) struct Found<'s, 'a> {
-    pub(crate) engine: &'s Engine<'a>,
-    pub(crate) lives: &'s [Life<'a>],
-    pub(crate) holdings: Vec<Holding<'s, 'a>>,
-    pub(crate) releasers: Vec<Releaser<'a>>,
-}
-
 pub(crate) fn run(found: &Found) -> Vec<Finding> {
     // Where two rules speak of one handle at one place, the earlier here is the more specific.
     let rules = [
@@ -89,7 +81,11 @@ pub(crate) fn run(found: &Found) -> Vec<Finding> {
         host_pool::check,
         retained_queue::check,
     ];
-    let mut findings: Vec<Finding> = rules.iter().flat_map(|check| check(found)).collect();
+    rules.par_iter().with_max_len(1).flat_map_iter(|check| check(found)).collect()
+}
+
+/// Takes what [`run`] gave, in its order.
+pub(crate) fn one_at_each_place(mut findings: Vec<Finding>) -> Vec<Finding> {
     let topic = |finding: &Finding| {
         [&STALE_LAST_ERROR, &DEVICE_SIZED_HOST_POOL].iter().position(|rule| rule.name == finding.rule.name)
     };

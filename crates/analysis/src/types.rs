@@ -33,6 +33,10 @@ impl<'a> Typed<'a> {
         Typed { ty: &UNWRITTEN, file: record.file, scope: &[], indirect: false, record: Some(record) }
     }
 
+    pub(crate) fn pointee(self) -> Typed<'a> {
+        Typed { indirect: false, ..self }
+    }
+
     pub(crate) fn pointer(self) -> Typed<'a> {
         Typed { indirect: true, ..self }
     }
@@ -83,7 +87,7 @@ impl<'a> Engine<'a> {
     pub(crate) fn element(&self, typed: Typed<'a>) -> Option<Typed<'a>> {
         let typed = self.unalias(typed);
         if typed.indirect {
-            return Some(Typed { indirect: false, ..typed });
+            return Some(typed.pointee());
         }
         let model = self.type_model(typed).filter(|api| api.is(Role::Container) || api.is(Role::SmartPointer))?;
         let keyed = ["map", "Map", "dict", "Dict", "pair"].iter().any(|ending| model.name.ends_with(ending));

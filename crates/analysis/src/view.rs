@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use gpulint_ir::{Arithmetic, BlockId, Body, Comparison, FileId, Function, FunctionId, Instr, Language, LocalId, Name};
-use gpulint_ir::{RecordId, Region, Span, UnitId};
+use gpulint_ir::{End, RecordId, Region, Span, UnitId};
 
 pub(crate) use calls::Target;
 pub(crate) use graph::Graph;
@@ -130,6 +130,10 @@ impl<'a> Op<'a> {
         }
     }
 
+    pub(crate) fn evicted(&self) -> Option<Path> {
+        if let OpKind::Evict(container) = self.kind { Some(container) } else { None }
+    }
+
     /// The places that it reads or passes.
     pub(crate) fn inputs(&self) -> Vec<Path> {
         let paths = |values: &[Val]| values.iter().filter_map(Val::path).copied().collect::<Vec<_>>();
@@ -200,6 +204,15 @@ impl<'a> View<'a> {
 
     pub(crate) fn typed(&self, ty: &'a gpulint_ir::Type) -> Option<Typed<'a>> {
         Typed::new(ty, self.file(), &self.function.scope)
+    }
+
+    /// The return that is written last in a unit, which is usually its ordinary end.
+    pub(crate) fn last_return(&self, unit: UnitId) -> Option<BlockId> {
+        let returns = self.graph.order.iter().filter_map(|&block| match self.body.blocks[block].end {
+            End::Return { span, .. } if self.body.blocks[block].unit == unit => Some((span.start, block)),
+            _ => None,
+        });
+        returns.max().map(|(_, block)| block)
     }
 
     /// The program ends when this does.

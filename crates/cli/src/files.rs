@@ -60,7 +60,7 @@ impl Files {
                 files.add(reader.folder(disk));
             } else {
                 let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
-                files.add([reader.file(disk).unwrap_or(Outcome::Skipped { path: path.into(), reason })]);
+                files.add([reader.file(disk, false).unwrap_or(Outcome::Skipped { path: path.into(), reason })]);
             }
         }
         files
@@ -112,7 +112,7 @@ impl Reader<'_> {
         let visit = |entry: Result<DirEntry, ignore::Error>| match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => None,
             Ok(entry) if entry.path_is_symlink() && !self.follows(entry.path()) => None,
-            Ok(entry) => self.file(entry.path()),
+            Ok(entry) => self.file(entry.path(), entry.file_type().is_some_and(|kind| kind.is_file())),
             // Anything but an I/O error is a bad line in an ignore file, which git passes over too.
             Err(error) => Some(Outcome::Skipped {
                 path: paths::relative(path_of(&error)?, root),
@@ -128,13 +128,13 @@ impl Reader<'_> {
         !dunce::canonicalize(link).is_ok_and(|target| target.is_dir() || repeats(&target))
     }
 
-    fn file(&self, disk: &Path) -> Option<Outcome> {
+    fn file(&self, disk: &Path, is_regular: bool) -> Option<Outcome> {
         let path = || paths::relative(disk, &self.workspace.root);
         if let Some(language) = language_of(disk) {
             if self.languages.as_ref().is_some_and(|languages| !languages.contains(&language)) {
                 return None;
             }
-            return Some(match read_bytes(disk).and_then(source_text) {
+            return Some(match read_bytes(disk, is_regular).and_then(source_text) {
                 Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }),
                 Err(reason) => Outcome::Skipped { path: path(), reason },
             });
@@ -142,7 +142,7 @@ impl Reader<'_> {
         let extension = disk.extension()?.to_str()?.to_ascii_lowercase();
         let (language, _) = UNREAD.iter().find(|(_, extensions)| extensions.contains(&extension.as_str()))?;
         let path = Some(path()).filter(|path| self.workspace.covers(path))?;
-        let call = self.first_call(&read_bytes(disk).and_then(source_text).ok()?)?;
+        let call = self.first_call(&read_bytes(disk, is_regular).and_then(source_text).ok()?)?;
         Some(Outcome::Skipped { path, reason: format!("it calls `{call}`, but gpulint does not read {language}") })
     }
 
@@ -176,16 +176,22 @@ fn path_of(error: &ignore::Error) -> Option<&Path> {
     }
 }
 
-fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
+fn read_bytes(path: &Path, is_regular: bool) -> Result<Vec<u8>, String> {
     let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
     // Opening a named pipe would wait for a writer.
-    let about = fs::metadata(path).map_err(unreadable)?;
-    if !about.is_file() {
+    if !is_regular && !fs::metadata(path).map_err(unreadable)?.is_file() {
         return Err("it is not a regular file".into());
     }
-    within_limit(about.len())?;
-    let mut bytes = Vec::with_capacity(about.len() as usize + 1);
-    fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    let mut file = fs::File::open(path).map_err(unreadable)?;
+    let length = file.metadata().map_err(unreadable)?.len();
+    within_limit(length)?;
+    // One read nearly always gives the length that was promised. `read_to_end` would make four calls to be sure.
+    let mut bytes = vec![0; length as usize + 1];
+    let read = file.read(&mut bytes).map_err(unreadable)?;
+    bytes.truncate(read);
+    if read as u64 != length {
+        file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    }
     Ok(bytes)
 }
 

@@ -2,7 +2,6 @@
 
 mod actions;
 mod convert;
-mod preview;
 mod projects;
 mod session;
 mod transport;
@@ -10,7 +9,7 @@ mod uri;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -21,12 +20,8 @@ use serde_json::{Value, json};
 
 use crate::{Status, terminal};
 use projects::Projects;
-use session::Settled;
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
-
-/// How long after an edit a large project's full check starts.
-const IDLE: Duration = Duration::from_millis(500);
 
 const WATCHED: &str = "**/*.{c,cc,cpp,cxx,h,hh,hpp,hxx,inl,ipp,tpp,cu,cuh,hip,py,rs,toml,json,jsonl,gitignore}";
 
@@ -34,7 +29,6 @@ enum Event {
     Message(Message),
     Malformed(ErrorCode, String),
     EndOfInput,
-    Checked(Result<Box<Settled>>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,39 +45,31 @@ struct Server {
     debounce: Duration,
     /// When the next check is due.
     due: Option<Instant>,
-    /// When to look for a large project that needs a full check.
-    full_check_due: Option<Instant>,
-    is_checking_in_full: bool,
-    /// Full checks have threads of their own, so that a preview never waits for one.
-    background: rayon::ThreadPool,
-    events: Sender<Event>,
     /// Whether a check has finished since diagnostics were last sent.
     unpublished: bool,
     /// The files that the editor holds diagnostics for.
     marked: BTreeSet<String>,
+    /// The documents edited since their diagnostics were last sent.
+    edited: BTreeSet<String>,
 }
 
 pub(crate) fn serve() -> Result<Status> {
     crate::start_threads()?;
     let (events, incoming) = mpsc::channel();
-    transport::listen(events.clone());
-    let spare_threads = (rayon::current_num_threads() / 2).max(1);
+    transport::listen(events);
     let mut server = Server {
         phase: Phase::Starting,
         projects: Projects::default(),
         client_watches_files: false,
         debounce: DEBOUNCE,
         due: None,
-        full_check_due: None,
-        is_checking_in_full: false,
-        background: rayon::ThreadPoolBuilder::new().num_threads(spare_threads).stack_size(crate::STACK).build()?,
-        events,
         unpublished: false,
         marked: BTreeSet::new(),
+        edited: BTreeSet::new(),
     };
     loop {
         // Results wait until the messages that came during their check are read, since an edit makes them stale.
-        let next = match server.due.or(server.unpublished.then(Instant::now)).or(server.full_check_due) {
+        let next = match server.due.or(server.unpublished.then(Instant::now)) {
             Some(due) => incoming.recv_timeout(due.saturating_duration_since(Instant::now())),
             None => incoming.recv().map_err(RecvTimeoutError::from),
         };
@@ -94,9 +80,7 @@ pub(crate) fn serve() -> Result<Status> {
             Ok(Event::Message(Message::Response(_))) => {}
             Ok(Event::Malformed(code, reason)) => transport::reject(code, &reason)?,
             Err(RecvTimeoutError::Timeout) if server.due.is_some() => server.check()?,
-            Err(RecvTimeoutError::Timeout) if server.unpublished => server.publish()?,
-            Err(RecvTimeoutError::Timeout) => server.start_full_check(),
-            Ok(Event::Checked(settled)) => server.accept(settled)?,
+            Err(RecvTimeoutError::Timeout) => server.publish()?,
             Ok(Event::EndOfInput) | Err(RecvTimeoutError::Disconnected) => break,
         }
     }
@@ -114,7 +98,7 @@ impl Server {
             (Phase::ShutDown, _) => refuse(ErrorCode::InvalidRequest, "the server is shut down"),
             (_, "initialize") => refuse(ErrorCode::InvalidRequest, "the server is already initialized"),
             (_, "shutdown") => {
-                (self.phase, self.due, self.full_check_due, self.unpublished) = (Phase::ShutDown, None, None, false);
+                (self.phase, self.due, self.unpublished) = (Phase::ShutDown, None, false);
                 Ok(Value::Null)
             }
             (_, "textDocument/codeAction") => {
@@ -185,6 +169,7 @@ impl Server {
                     document.version,
                     params.content_changes,
                 )?;
+                self.edited.insert(document.text_document_identifier.uri.0);
                 self.due = Some(Instant::now() + self.debounce);
                 return Ok(());
             }
@@ -216,32 +201,7 @@ impl Server {
         }
         self.unpublished = true;
         let complaints = catching(|| self.projects.refresh()).unwrap_or_else(|error| vec![error.to_string()]);
-        let wait = if self.projects.awaits_first_check() { Duration::ZERO } else { IDLE };
-        self.full_check_due = Some(Instant::now() + wait);
         complaints.iter().try_for_each(|message| complain(message))
-    }
-
-    /// One runs at a time. Its end brings a check, and that looks for the next.
-    fn start_full_check(&mut self) {
-        self.full_check_due = None;
-        if !self.is_checking_in_full
-            && let Some(check) = self.projects.next_full_check()
-        {
-            self.is_checking_in_full = true;
-            let events = self.events.clone();
-            self.background.spawn(move || drop(events.send(Event::Checked(catching(|| Box::new(check.run()))))));
-        }
-    }
-
-    fn accept(&mut self, settled: Result<Box<Settled>>) -> Result<()> {
-        self.is_checking_in_full = false;
-        if self.phase != Phase::Running {
-            return Ok(());
-        }
-        self.due.get_or_insert_with(Instant::now);
-        settled
-            .and_then(|settled| catching(|| self.projects.accept(*settled)))
-            .or_else(|error| complain(&error.to_string()))
     }
 
     fn publish(&mut self) -> Result<()> {
@@ -251,11 +211,18 @@ impl Server {
         for uri in std::mem::replace(&mut self.marked, marked) {
             by_uri.entry(uri).or_default();
         }
-        by_uri.into_iter().try_for_each(|(uri, diagnostics)| {
+        // The documents that were not edited are checked next, unless another edit comes first.
+        let is_fresh = self.projects.is_fresh();
+        self.due = (!is_fresh).then(Instant::now);
+        for (uri, diagnostics) in by_uri {
             let version = self.projects.document(&uri).map(|document| document.version);
-            let params = lsp::PublishDiagnosticsParams { uri: lsp::Uri(uri), version, diagnostics };
-            transport::send(Notification::new("textDocument/publishDiagnostics".into(), params))
-        })
+            let params = lsp::PublishDiagnosticsParams { uri: lsp::Uri(uri.clone()), version, diagnostics };
+            let is_edited = self.edited.remove(&uri);
+            if is_fresh || is_edited || version.is_none() {
+                transport::send(Notification::new("textDocument/publishDiagnostics".into(), params))?;
+            }
+        }
+        Ok(())
     }
 }
 

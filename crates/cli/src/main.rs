@@ -33,6 +33,10 @@ use clap::Parser;
 
 use args::{Args, Command};
 
+/// A check makes millions of small allocations, and the system's allocator took a quarter of its time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Parsers and analyses recurse as deeply as the code nests, and a stack overflow cannot be caught.
 const STACK: usize = 64 << 20;
 

@@ -11,6 +11,10 @@ pub(crate) static WORKING_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| dunce::ca
 
 /// The way from `base` to `path`, with `/`. Both are canonical.
 pub(crate) fn relative(path: &Path, base: &Path) -> String {
+    let inside = path.to_str().zip(base.to_str()).and_then(|(path, base)| path.strip_prefix(base)?.strip_prefix('/'));
+    if let Some(inside) = inside.filter(|inside| !inside.is_empty()) {
+        return inside.to_owned();
+    }
     let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
     if shared == 0 {
         return path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");

@@ -48,9 +48,19 @@ impl Run {
     }
 
     pub(crate) fn of(workspace: &Workspace, files: Files) -> Run {
-        let project = Project::new(files.sources.into_values().collect(), &workspace.config.options);
-        let report = gpulint_analysis::check(&project, &workspace.config.models);
-        Run::from_report(workspace, project, report, files.skipped)
+        Run::on(
+            workspace,
+            Project::new(files.sources.into_values().collect(), &workspace.config.options),
+            files.skipped,
+        )
+    }
+
+    /// `unread` gives the reason for each file that is not in the project.
+    pub(crate) fn on(workspace: &Workspace, project: Project, unread: BTreeMap<String, String>) -> Run {
+        let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
+        let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
+        let report = gpulint_analysis::check(&project, &workspace.config.models, focus);
+        Run::from_report(workspace, project, report, unread)
     }
 
     fn from_report(workspace: &Workspace, project: Project, report: Report, unread: BTreeMap<String, String>) -> Run {
@@ -79,12 +89,8 @@ impl Run {
 
     /// A copy of the files that were read, to change and check again.
     pub(crate) fn files(&self) -> Files {
-        self.copy_of(self.file_ids())
-    }
-
-    pub(crate) fn copy_of(&self, wanted: impl Iterator<Item = FileId>) -> Files {
         let mut files = Files::default();
-        for file in wanted {
+        for file in self.file_ids() {
             let (path, text) = (self.project.path(file).into(), self.project.text(file).into());
             files.insert(SourceFile { path, language: self.project.language(file), text });
         }
@@ -151,7 +157,7 @@ mod tests {
         }
         let workspace = Workspace::holding(&[root.path().into()], &Selection::default()).unwrap().remove(0);
         let project = Run::check(&workspace).project;
-        let mut report = gpulint_analysis::check(&project, &workspace.config.models);
+        let mut report = gpulint_analysis::check(&project, &workspace.config.models, None);
         report.failures.push((FileId(0), "index out of bounds".into()));
 
         let run = Run::from_report(&workspace, project, report, BTreeMap::new());

@@ -38,13 +38,18 @@ impl Workspace {
         targets: impl IntoIterator<Item = PathBuf>,
         selection: &Selection,
     ) -> Result<Workspace> {
-        let targets = targets.into_iter().map(|target| (paths::relative(&target, &root), target)).collect();
-        Ok(Workspace { config: Arc::new(Config::load(&root, selection)?), root, targets })
+        let config = Arc::new(Config::load(&root, selection)?);
+        Ok(Workspace { config, root, targets: BTreeMap::new() }.narrowed(targets))
     }
 
     /// The same project, reporting on all of it.
     pub(crate) fn whole(&self) -> Workspace {
-        let targets = [(String::new(), self.root.clone())].into();
+        self.narrowed([self.root.clone()])
+    }
+
+    /// The same project, reporting on these paths.
+    pub(crate) fn narrowed(&self, targets: impl IntoIterator<Item = PathBuf>) -> Workspace {
+        let targets = targets.into_iter().map(|target| (paths::relative(&target, &self.root), target)).collect();
         Workspace { root: self.root.clone(), config: Arc::clone(&self.config), targets }
     }
 
@@ -55,7 +60,13 @@ impl Workspace {
 
     /// Whether the user asked about this path under the root.
     pub(crate) fn covers(&self, path: &str) -> bool {
-        paths::ancestors(path).any(|path| self.targets.contains_key(path))
+        let is_inside = |target: &String| {
+            path.strip_prefix(target).is_some_and(|rest| target.is_empty() || rest.is_empty() || rest.starts_with('/'))
+        };
+        match self.targets.first_key_value() {
+            Some((only, _)) if self.targets.len() == 1 => is_inside(only),
+            _ => paths::ancestors(path).any(|path| self.targets.contains_key(path)),
+        }
     }
 
     /// A path under the root, as reports give it.

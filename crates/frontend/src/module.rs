@@ -157,6 +157,19 @@ impl Modules {
         Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers: OnceLock::new() }
     }
 
+    pub(crate) fn borrow_from(&mut self, sources: &Arc<Sources>) {
+        (self.sources, self.layout.sources) = (Arc::clone(sources), Arc::clone(sources));
+    }
+
+    /// Forgets what was read from a file whose text has changed, and what other files learnt through it.
+    pub(crate) fn forget(&mut self, file: FileId) {
+        (self.files[file.0 as usize], self.headers) = Default::default();
+        for cells in &mut self.files {
+            cells.completed.take();
+            cells.module.get_mut().into_iter().for_each(|module| module.glob_sources.fill_with(OnceLock::new));
+        }
+    }
+
     fn language(&self, file: FileId) -> Language {
         self.sources.get(file).language
     }
@@ -181,6 +194,11 @@ impl Modules {
     pub(crate) fn items(&self, file: FileId) -> &Items {
         let complete = || if self.language(file) == Language::Rust { self.completed(file) } else { None };
         self.files[file.0 as usize].completed.get_or_init(complete).as_deref().unwrap_or(&self.module(file).items)
+    }
+
+    pub(crate) fn named(&self, file: FileId, name: Name) -> impl Iterator<Item = ItemId> {
+        let item = |binding: &Binding| if let Binding::Item(item) = *binding { Some(item) } else { None };
+        self.module(file).bound(name).iter().filter_map(item)
     }
 
     pub(crate) fn callable(&self, function: FunctionId) -> Result<Callable, String> {

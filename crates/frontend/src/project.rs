@@ -1,11 +1,12 @@
 //! A set of files, parsed as they are asked for.
 
+mod edit;
 mod search;
 pub(crate) mod sources;
 
 use std::sync::{Arc, OnceLock};
 
-use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Name, Program, RecordId, Span};
+use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId, Span};
 
 use crate::c;
 use crate::lower::lower;
@@ -14,7 +15,7 @@ use crate::tree::{Callable, Kind};
 use sources::{SourceFile, Sources};
 
 /// How C-family code is preprocessed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     /// Modelled API names. They are never expanded as macros, even if the project defines them.
     pub reserved: Vec<Name>,
@@ -33,6 +34,7 @@ pub struct Coverage {
 }
 
 pub struct Project {
+    options: Options,
     sources: Arc<Sources>,
     c: c::Family,
     modules: Modules,
@@ -50,6 +52,7 @@ impl Project {
         let sources = Arc::new(Sources::new(files));
         let bodies = sources.files.iter().map(|_| OnceLock::new()).collect();
         Project {
+            options: options.clone(),
             c: c::Family::new(Arc::clone(&sources), options),
             modules: Modules::new(Arc::clone(&sources)),
             sources,
@@ -62,6 +65,10 @@ impl Project {
         self.sources.skipped()
     }
 
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
     pub fn file(&self, path: &str) -> Option<FileId> {
         self.sources.find(path)
     }
@@ -69,6 +76,11 @@ impl Project {
     /// Checks the front end against the lexer, on the C-family calls of these names.
     pub fn coverage(&self, names: &[Name]) -> Coverage {
         self.c.coverage(self, names)
+    }
+
+    fn body_cells(&self, file: FileId) -> &Bodies {
+        self.bodies[file.0 as usize]
+            .get_or_init(|| self.items(file).functions.iter().map(|_| OnceLock::new()).collect())
     }
 
     fn lower(&self, function: FunctionId) -> Result<Body, String> {
@@ -116,9 +128,7 @@ impl Program for Project {
     }
 
     fn body(&self, function: FunctionId) -> &Body {
-        let cells = self.bodies[function.file.0 as usize]
-            .get_or_init(|| self.items(function.file).functions.iter().map(|_| OnceLock::new()).collect());
-        cells[function.index as usize].get_or_init(|| {
+        self.body_cells(function.file)[function.index as usize].get_or_init(|| {
             let work = || stacker::maybe_grow(BODY_STACK, 2 * BODY_STACK, || self.lower(function));
             Box::new(self.sources.attempt(function.file, work).unwrap_or_else(|| self.unknown_body(function)))
         })
@@ -128,18 +138,54 @@ impl Program for Project {
         self.sources.words.contains(file, word)
     }
 
-    fn functions_naming(
-        &self,
-        language: Language,
-        words: &[Name],
-        within: &(dyn Fn(FileId) -> bool + Sync),
-    ) -> Vec<FunctionId> {
-        if language != Language::C {
-            return self.modules.functions_naming(language, words, within);
+    fn files_naming(&self, language: Language, word: &str) -> Vec<FileId> {
+        self.sources.holding(language, word)
+    }
+
+    fn files_keeping(&self, language: Language, word: &str) -> Vec<FileId> {
+        let mut files = self.files_naming(language, word);
+        files.retain(|&file| {
+            language != Language::C || c::may_keep(self.text(file), word, self.sources.offsets(file, word))
+        });
+        files
+    }
+
+    fn may_share(&self, file: FileId, user: FileId) -> bool {
+        match self.language(file) {
+            language if language != self.language(user) => false,
+            Language::C => self.c.may_share(file, user),
+            Language::Python | Language::Rust => self.modules.may_share(file, user),
         }
-        let mut words: Vec<&str> = words.iter().map(Name::as_str).collect();
-        words.extend(self.c.macros_naming(&words));
-        search::functions_naming(self, language, &words, within)
+    }
+
+    fn mentions(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {
+        match language {
+            Language::C => self.c_mentions(words, within),
+            Language::Python | Language::Rust => self.modules.mentions(language, words, within),
+        }
+    }
+
+    fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId> {
+        match self.language(file) {
+            Language::C => self.c_functions_holding(file, words),
+            Language::Python | Language::Rust => self.modules.functions_holding(file, words),
+        }
+    }
+
+    fn callees(&self, function: FunctionId) -> Vec<Name> {
+        self.called_words(function)
+    }
+
+    fn may_export(&self, file: FileId, name: &str) -> bool {
+        self.may_define_function(file, name)
+    }
+
+    fn functions_named(&self, file: FileId, name: Name) -> Vec<FunctionId> {
+        let function = |item| if let ItemId::Function(id) = item { Some(id) } else { None };
+        match self.language(file) {
+            Language::C => self.c.named(file, name).filter_map(function).collect(),
+            Language::Python | Language::Rust => self.modules.named(file, name).filter_map(function).collect(),
+        }
     }
 
     fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {

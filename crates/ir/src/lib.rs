@@ -5,6 +5,7 @@
 
 mod body;
 mod items;
+mod name;
 mod print;
 mod program;
 mod source;
@@ -12,6 +13,7 @@ mod types;
 
 pub use body::*;
 pub use items::*;
+pub use name::Name;
 pub use program::*;
 pub use source::*;
 pub use types::*;

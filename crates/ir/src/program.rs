@@ -1,7 +1,12 @@
 //! Looking things up in a whole project.
 
+use std::collections::BTreeMap;
+
 use crate::{Alias, AliasId, Body, FileId, Function, FunctionId, Global, GlobalId, ItemId, Items, Language};
 use crate::{Name, Record, RecordId, Span};
+
+/// How each file spells the words that were searched for.
+pub type Mentions = BTreeMap<FileId, Vec<Name>>;
 
 /// A project whose files are parsed as they are asked for.
 ///
@@ -24,14 +29,29 @@ pub trait Program: Sync {
     /// Whether the identifier occurs anywhere in the file. Parses nothing.
     fn file_names(&self, file: FileId, word: &str) -> bool;
 
-    /// The functions whose code may name one of the identifiers, directly or through macros.
-    /// Only files that `within` accepts are parsed or searched.
-    fn functions_naming(
-        &self,
-        language: Language,
-        words: &[Name],
-        within: &(dyn Fn(FileId) -> bool + Sync),
-    ) -> Vec<FunctionId>;
+    /// The files in which the identifier occurs, in order. Parses nothing.
+    fn files_naming(&self, language: Language, word: &str) -> Vec<FileId>;
+
+    /// The files that may declare a global or static variable whose type names this word, in order. Parses nothing.
+    fn files_keeping(&self, language: Language, word: &str) -> Vec<FileId>;
+
+    /// Whether code in `user` could refer to what `file` defines, going by includes and imports. Parses nothing.
+    fn may_share(&self, file: FileId, user: FileId) -> bool;
+
+    /// The files that may name one of the identifiers, directly or through macros and imports, among those that
+    /// `within` accepts. Parses nothing.
+    fn mentions(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions;
+
+    /// The functions whose code holds one of a file's [`Mentions`].
+    fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId>;
+
+    /// The names that a function may call, told from its text and macros without lowering it.
+    fn callees(&self, function: FunctionId) -> Vec<Name>;
+
+    /// Whether the file may define a function of this name that other files can call. Parses nothing.
+    fn may_export(&self, file: FileId, name: &str) -> bool;
+
+    fn functions_named(&self, file: FileId, name: Name) -> Vec<FunctionId>;
 
     /// What a `::`-joined path means when written in `scope` of `file`. Several items come back for overloads and for
     /// definitions that only a build could choose between. Methods are found only through a qualified path.
@@ -49,6 +69,12 @@ pub trait Program: Sync {
 
     /// Whether a C-family file is `other`, or includes it at any depth.
     fn includes(&self, file: FileId, other: FileId) -> bool;
+
+    /// The functions whose code may name one of the identifiers.
+    fn functions_naming(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Vec<FunctionId> {
+        let mentions = self.mentions(language, words, within);
+        mentions.into_iter().flat_map(|(file, words)| self.functions_holding(file, &words)).collect()
+    }
 
     fn function(&self, id: FunctionId) -> &Function {
         &self.items(id.file).functions[id.index as usize]

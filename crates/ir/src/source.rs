@@ -1,7 +1,4 @@
-//! Names, files and positions.
-
-/// An interned identifier. A C++ or Rust path is one name, joined with `::`.
-pub type Name = ustr::Ustr;
+//! Files and positions.
 
 /// A file's position in its [`Program`](crate::Program), whose files are sorted by path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,6 +15,11 @@ pub struct Span {
 impl Span {
     pub fn contains(self, other: Span) -> bool {
         self.file == other.file && self.start <= other.start && other.end <= self.end
+    }
+
+    #[must_use]
+    pub fn shifted(self, by: i32) -> Span {
+        Span { start: self.start.saturating_add_signed(by), end: self.end.saturating_add_signed(by), ..self }
     }
 
     /// The last byte, which for a block is its closing brace.

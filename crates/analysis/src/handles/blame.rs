@@ -177,13 +177,8 @@ impl<'a> Engine<'a> {
         if is_loop_test || matches!(view.tests[branch], Test::Configured(_)) || !leaves && !jumps(other) {
             return Cause::Guarded;
         }
-        let last_return = view.graph.order.iter().filter_map(|&block| match view.body.blocks[block].end {
-            BlockEnd::Return { span, .. } if view.body.blocks[block].unit == view.body.blocks[branch].unit => {
-                Some(span.start)
-            }
-            _ => None,
-        });
-        let at_end = matches!(end, End::Exit(exit) if !exit.throws && Some(exit.span.start) == last_return.max());
+        let last = view.last_return(view.body.blocks[branch].unit).map(|block| &view.body.blocks[block].end);
+        let at_end = matches!((end, last), (End::Exit(exit), Some(BlockEnd::Return { span, .. })) if !exit.throws && exit.span.start == span.start);
         let jumped = edges[..alone].iter().any(|edge| jumps(edge.to));
         if (at_end || matches!(end, End::Scope(_))) && !jumped && (alone > 0 || other != branch) {
             return Cause::MainPath;

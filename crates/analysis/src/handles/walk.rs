@@ -4,7 +4,7 @@ mod surroundings;
 
 use std::sync::Arc;
 
-use gpulint_ir::{BlockId, Comparison, End, LoopId, UnitId};
+use gpulint_ir::{BlockId, Comparison, End, LoopId, Operand, UnitId};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -356,14 +356,14 @@ impl<'a> Tracker for Walker<'_, 'a> {
     fn leave(&mut self, exit: Exit, walk: &Walk<Held>) {
         let (view, held) = (self.view, &walk.state);
         if held.stored {
-            let returns = view.graph.order.iter().filter_map(|&block| match view.body.blocks[block].end {
-                End::Return { span, .. } if view.body.blocks[block].unit == self.unit => Some(span.start),
-                _ => None,
-            });
+            let last = view.last_return(self.unit).map(|block| &view.body.blocks[block].end);
+            // Where the ordinary end returns zero too, an earlier zero is a way of giving up.
             let succeeds = walk.facts.is_zero(view.terms(), Val::Path(Path::new(Base::Return))) == Some(true)
                 && view.function.returns.pointers == 0
-                && view.function.returns.name != "bool";
-            self.left_stored |= !exit.throws && (succeeds || returns.max() == Some(exit.span.start));
+                && view.function.returns.name != "bool"
+                && !matches!(last, Some(End::Return { value: Some(Operand::Int(0)), .. }));
+            let is_last = matches!(last, Some(End::Return { span, .. }) if span.start == exit.span.start);
+            self.left_stored |= !exit.throws && (succeeds || is_last);
             return;
         }
         let mut outs = held.holders.iter().filter(|(_, standing)| *standing == Standing::Out).peekable();

@@ -11,24 +11,19 @@ use crate::view::{OpKind, View};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
-    engine.each(
-        &found.releasers,
-        |releaser| releaser.record.file,
-        |releaser| {
-            let assigns = |&&id: &&_| {
-                let function = engine.program.function(id);
-                function.kind == FunctionKind::Method
-                    && matches!(function.name.as_str(), "operator=" | "reset" | "assign")
-            };
-            let applies = !releaser.elements && engine.program.language(releaser.record.file) == Language::C;
-            let members = engine.members(releaser.record);
-            members
-                .iter()
-                .filter(|id| applies && assigns(id))
-                .filter_map(|&id| judge(found, releaser, &engine.view(id)))
-                .collect()
-        },
-    )
+    found.each_releaser(|releaser| {
+        let assigns = |&&id: &&_| {
+            let function = engine.program.function(id);
+            function.kind == FunctionKind::Method && matches!(function.name.as_str(), "operator=" | "reset" | "assign")
+        };
+        let applies = !releaser.elements && engine.program.language(releaser.record.file) == Language::C;
+        let members = engine.members(releaser.record);
+        members
+            .iter()
+            .filter(|id| applies && assigns(id))
+            .filter_map(|&id| judge(found, releaser, &engine.view(id)))
+            .collect()
+    })
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, view: &View<'a>) -> Option<Finding> {

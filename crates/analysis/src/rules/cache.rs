@@ -1,6 +1,7 @@
 //! `unbounded-cache`: a long-lived container that gains a GPU resource for every new key and never loses one.
 
 use gpulint_ir::{FunctionId, FunctionKind, InstrKind, Language, Operand, Place, Projection, Span, Storage, Value};
+use rustc_hash::FxHashSet;
 
 use super::{Found, UNBOUNDED_CACHE};
 use crate::engine::{Engine, LANGUAGES};
@@ -25,20 +26,45 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
     let mut functions: Vec<_> = LANGUAGES
         .into_iter()
-        .flat_map(|language| engine.using(language, |api| api.is(Role::GpuObject) && (language != Language::C)))
+        .filter(|&language| language != Language::C)
+        .flat_map(|language| found.using(language, |api| api.is(Role::GpuObject)))
         .collect();
-    functions
-        .extend(found.lives.iter().filter(|life| !life.stores.is_empty() || life.handed_on).map(|life| life.view.id));
-    functions.sort_unstable();
-    functions.dedup();
-    let mut findings = engine.each_function(&functions, |view| {
+    functions.extend(found.acquiring(|life| !life.stores.is_empty() || life.handed_on));
+    functions.retain(|&id| may_insert(engine, id));
+    let mut findings = found.each_function(functions, |view| {
         let mut findings: Vec<_> =
             insertions(engine, view).iter().filter_map(|insertion| judge(found, view, insertion)).collect();
         findings.extend(memoised(found, view));
         findings
     });
-    findings.dedup_by_key(|finding| (finding.span.file, finding.symbol.clone()));
+    let mut told = FxHashSet::default();
+    findings.retain(|finding| told.insert((finding.span.file, finding.symbol.clone())));
     findings
+}
+
+/// Whether the function's text has a keyed insertion, a caching decorator, or an index that may insert.
+fn may_insert(engine: &Engine, id: FunctionId) -> bool {
+    let text = engine.text_of(id);
+    let assigns = |(at, _): (usize, &str)| {
+        let after = text[at + 1..].trim_start();
+        after.starts_with('=') && !after.starts_with("==")
+    };
+    match engine.program.language(id.file) {
+        Language::C => true,
+        Language::Rust => {
+            ["insert", "set("].iter().any(|sign| text.contains(sign)) || text.match_indices(']').any(assigns)
+        }
+        Language::Python => {
+            let is_keyed = |(at, _): (usize, &str)| {
+                naming::has_stem(text[at..].split([']', '\n']).next().unwrap_or_default(), &["q", "stream", "key"])
+            };
+            text.match_indices(']').any(assigns)
+                || [".setdefault(", ".insert(", ".put("].iter().any(|sign| text.contains(sign))
+                || engine.program.function(id).attributes.iter().any(|attribute| attribute.name.contains("cache"))
+                || engine.program.file_names(id.file, "defaultdict")
+                || text.match_indices('[').any(is_keyed)
+        }
+    }
 }
 
 fn insertions<'a>(engine: &Engine<'a>, view: &View<'a>) -> Vec<Insertion> {
@@ -149,8 +175,7 @@ fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, insertion: &Insertion) -> O
     let type_name = typed.map_or("", |typed| typed.ty.base_name());
     let makes_default =
         type_name == "defaultdict" || typed.is_none() && home.calls().any(|(_, call)| call.name == "defaultdict");
-    let life =
-        found.lives.iter().find(|life| life.view.id == view.id && life.stores.iter().any(|store| store.owner == owner));
+    let life = found.survey.lives(view.id).iter().find(|life| life.stores.iter().any(|store| store.owner == owner));
     let holds_object =
         |value: Val| view.calls().any(|(_, call)| call.is(Role::GpuObject) && call.dest.as_ref() == value.path());
     let of_objects =
@@ -241,16 +266,14 @@ fn memoised<'a>(found: &Found<'_, 'a>, view: &View<'a>) -> Option<Finding> {
         unlimited && engine.model(view.file(), attribute.name).is_some_and(|api| api.is(Role::Memoises))
     })?;
     let makes = view.calls().any(|(_, call)| call.is(Role::GpuObject))
-        || found.lives.iter().any(|life| life.view.id == view.id && life.handed_on);
+        || found.survey.lives(view.id).iter().any(|life| life.handed_on);
     let keys = view.body.units[0]
         .params
         .iter()
         .filter_map(|&param| unbounded(engine, view, &Val::Path(Path::local(param)), 0));
     let (key, _) = keys.into_iter().find(|&(_, keeps_key)| keeps_key || makes)?;
     let name = view.function.name;
-    let clears = |&user: &FunctionId| {
-        engine.program.snippet(engine.program.function(user).span).contains(&format!("{name}.cache_clear()"))
-    };
+    let clears = |&user: &FunctionId| engine.text_of(user).contains(&format!("{name}.cache_clear()"));
     if engine.naming(view.language, &["cache_clear".into()]).iter().any(clears) {
         return None;
     }

@@ -7,17 +7,16 @@ use crate::engine::Engine;
 use crate::finding::Finding;
 use crate::lasting::Releaser;
 use crate::models::Role;
+use crate::naming;
 use crate::path::{Path, Val};
 use crate::view::{OpKind, View};
 
+/// How far a copy is looked for.
+const MAX_FILES: usize = 40;
 const MAX_USERS: usize = 150;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    found.engine.each(
-        &found.releasers,
-        |releaser| releaser.record.file,
-        |releaser| judge(found, releaser).into_iter().collect(),
-    )
+    found.each_releaser(|releaser| judge(found, releaser).into_iter().collect())
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>) -> Option<Finding> {
@@ -28,8 +27,17 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>) -> Option<Finding> 
     {
         return None;
     }
-    let users = if language == Language::C { engine.naming(language, &[record.name]) } else { Vec::new() };
-    let copy = users.iter().take(MAX_USERS).find_map(|&user| copied_in(engine, &engine.view(user), releaser.record));
+    let files = if language == Language::C { engine.program.files_naming(language, &record.name) } else { Vec::new() };
+    let likely = files.into_iter().filter(|&file| may_copy(engine.program.text(file), &record.name));
+    let likely: Vec<_> = likely.take(MAX_FILES).chain([releaser.record.file]).collect();
+    let users =
+        engine.naming_within(language, &[record.name], &|file| language == Language::C && likely.contains(&file));
+    let is_likely = |&&user: &&_| may_copy(engine.text_of(user), &record.name);
+    let copy = users
+        .iter()
+        .take(MAX_USERS)
+        .filter(is_likely)
+        .find_map(|&user| copied_in(engine, &engine.view(user), releaser.record));
     let message = format!("`{}` releases `{}` when it is destroyed, and can be copied", record.name, releaser.field);
     let help = match language {
         Language::Rust => "remove the derived `Clone`, or write one that retains or duplicates the handle",
@@ -55,10 +63,8 @@ fn is_copyable(engine: &Engine, id: RecordId, depth: u8) -> bool {
             .layers(typed)
             .take_while(|layer| layer.ty.pointers == 0 && !layer.ty.reference && layer.ty.base_name() != "shared_ptr")
             .all(|layer| {
-                let named = crate::naming::has_stem(
-                    layer.ty.base_name(),
-                    &["noncopy", "nocopy", "uncopy", "non_copy", "moveonly"],
-                );
+                let named =
+                    naming::has_stem(layer.ty.base_name(), &["noncopy", "nocopy", "uncopy", "non_copy", "moveonly"]);
                 !named
                     && !engine.type_is(layer, Role::Uncopyable)
                     && engine.record_of(layer).is_none_or(|inner| depth == 0 || is_copyable(engine, inner, depth - 1))
@@ -70,6 +76,24 @@ fn is_copyable(engine: &Engine, id: RecordId, depth: u8) -> bool {
         .filter(|field| field.storage == Storage::Automatic)
         .filter_map(|field| engine.field_type(id, field));
     record.copying != Copying::Forbidden && engine.bases(id).chain(fields).all(copyable)
+}
+
+/// Whether the text has a container of the type, or a variable of it that is used other than through its members.
+fn may_copy(text: &str, record: &str) -> bool {
+    let is_used_whole = |variable: &str| {
+        let whole = |&at: &usize| {
+            let after = text[at + variable.len()..].trim_start();
+            after.starts_with([',', ')', ';', '}']) && text[..at].trim_end().ends_with(['(', ',', '=', '{'])
+        };
+        naming::identifiers(text, variable).any(|at| whole(&at))
+    };
+    naming::identifiers(text, record).any(|at| {
+        let after = text[at + record.len()..].trim_start_matches(|next: char| next.is_whitespace() || next == '&');
+        let variable = after.split(|next: char| !next.is_alphanumeric() && next != '_').next().unwrap_or_default();
+        variable.is_empty() && !after.starts_with("::")
+            || !variable.is_empty() && is_used_whole(variable)
+            || !variable.is_empty() && after[variable.len()..].trim_start().starts_with(['=', '[', ','])
+    })
 }
 
 fn copied_in<'a>(engine: &Engine<'a>, view: &View<'a>, record: RecordId) -> Option<Span> {

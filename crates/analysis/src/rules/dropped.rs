@@ -6,30 +6,31 @@ use super::{Found, UNRELEASED_FIELD};
 use crate::fate::Want;
 use crate::finding::Finding;
 use crate::holders::{Owner, Scope, Store};
-use crate::owners::Upkeep;
+use crate::owners::{Asked, Upkeep};
 use crate::view::{OpId, OpKind};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
-    // An owner with no release at all is told once, at its acquisition.
-    let released = found.holdings.iter().filter(|holding| holding.is_released() && !holding.adopts());
-    let mut findings: Vec<Finding> =
-        released.flat_map(|holding| emptied(found, holding.store.owner, &holding.upkeep)).collect();
-    findings.extend(engine.each(
-        &found.releasers,
-        |releaser| releaser.record.file,
-        |releaser| {
-            let owner = Owner { scope: Scope::Record(releaser.record), name: releaser.field };
-            let store = Store {
-                owner,
-                element: Some(crate::path::Step::Element),
-                root: None,
-                function: releaser.destructor,
-                span: releaser.release.span,
-            };
-            if releaser.elements { emptied(found, owner, &engine.upkeep(&store, Want::Memory, 0)) } else { Vec::new() }
-        },
-    ));
+    let mut findings = found.each_holding(|holding| {
+        // An owner with no release at all is told once, at its acquisition.
+        let applies = holding.is_released() && !holding.adopts();
+        if applies { emptied(found, holding.store.owner, holding.upkeep()) } else { Vec::new() }
+    });
+    findings.extend(found.each_releaser(|releaser| {
+        let owner = Owner { scope: Scope::Record(releaser.record), name: releaser.field };
+        let store = Store {
+            owner,
+            element: Some(crate::path::Step::Element),
+            root: None,
+            function: releaser.destructor,
+            span: releaser.release.span,
+        };
+        if releaser.elements {
+            emptied(found, owner, &engine.upkeep(&store, Want::Memory, Asked::Uses))
+        } else {
+            Vec::new()
+        }
+    }));
     findings
 }
 

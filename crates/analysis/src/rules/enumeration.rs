@@ -8,6 +8,7 @@ use crate::engine::LANGUAGES;
 use crate::finding::Finding;
 use crate::guards::{Point, Racers};
 use crate::models::{Api, Role};
+use crate::reach::Subject;
 use crate::view::Call;
 
 const HELP: &str = "list the devices once under a lock or a once-guard, or before any thread starts";
@@ -16,22 +17,29 @@ const MAX_TESTS: usize = 60;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
-    let lists = |api: &Api| api.is(Role::ListsDevices) || api.is(Role::ListsPlatforms) || api.is(Role::ListingBuilder);
-    let functions: Vec<_> = LANGUAGES.into_iter().flat_map(|language| engine.using(language, lists)).collect();
-    let listings = engine.each_function(&functions, |view| {
-        let builds = view.calls().any(|(_, call)| call.name == "build");
-        let devices = |call: &Call| call.is(Role::ListsDevices) || builds && call.is(Role::ListingBuilder);
-        // The first listing of devices is the one that races. Platforms matter only where there is none.
-        let first = view
-            .calls()
-            .find(|(_, call)| devices(call))
-            .or_else(|| view.calls().find(|(_, call)| call.is(Role::ListsPlatforms)));
-        let listing = |(op, call)| {
-            let point = Point { view: Arc::clone(view), op };
-            (engine.racers(&point), point, devices(call))
-        };
-        first.map(listing).into_iter().collect()
-    });
+    if !found.wants(Subject::Listings) {
+        return Vec::new();
+    }
+    let functions: Vec<_> = LANGUAGES.into_iter().flat_map(|language| engine.using(language, Api::lists)).collect();
+    let listings = engine.each(
+        &functions,
+        |id| id.file,
+        |&id| {
+            let view = &engine.view(id);
+            let builds = view.calls().any(|(_, call)| call.name == "build");
+            let devices = |call: &Call| call.is(Role::ListsDevices) || builds && call.is(Role::ListingBuilder);
+            // The first listing of devices is the one that races. Platforms matter only where there is none.
+            let first = view
+                .calls()
+                .find(|(_, call)| devices(call))
+                .or_else(|| view.calls().find(|(_, call)| call.is(Role::ListsPlatforms)));
+            let listing = |(op, call)| {
+                let point = Point { view: Arc::clone(view), op };
+                (engine.racers(&point), point, devices(call))
+            };
+            first.map(listing).into_iter().collect()
+        },
+    );
     let mut findings = Vec::new();
     let mut by_binary: BTreeMap<(bool, String), Vec<(&Point, &Point)>> = BTreeMap::new();
     for (racers, point, devices) in &listings {
@@ -54,7 +62,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
             finding.with(test.span(), "this test gets there, in parallel with the others")
         }));
     }
-    findings
+    found.confined(Subject::Listings, findings)
 }
 
 fn finding(found: &Found, point: &Point, devices: bool, who: &str) -> Finding {

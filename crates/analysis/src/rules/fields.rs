@@ -6,8 +6,10 @@ use super::{Found, THREAD_LOCAL_HANDLE, UNRELEASED_FIELD, UNRELEASED_HANDLE, des
 use crate::finding::Finding;
 use crate::handles::Life;
 use crate::holders::{Scope, Variable};
+use crate::ledger::Shelf;
 use crate::models::Kind;
 use crate::owners::{Holding, OwnerRelease};
+use crate::reach::Subject;
 
 /// With more fields of one kind missed than this, it is one decision and gets one finding.
 const MAX_ALIKE: usize = 6;
@@ -17,7 +19,8 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         &found.holdings,
         |holding| holding.store.function.file,
         |holding| {
-            let alike = (holding.store.owner.scope, holding.store.function.file, holding.lives[0].site.resource);
+            let alike =
+                (holding.store.owner.scope, holding.shelf, holding.store.function.file, holding.lives[0].site.resource);
             judge(found, holding).into_iter().map(|finding| (alike, finding)).collect()
         },
     );
@@ -27,26 +30,25 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         left.0 == right.0 && left.1.pedantic == right.1.pedantic && left.1.rule.name == right.1.rule.name
     }) {
         let foldable = matches!(group[0].0.0, Scope::Record(_)) && group[0].1.rule.name == UNRELEASED_FIELD.name;
-        findings.extend(super::folded(
+        let folded = super::folded(
             group.iter().map(|(_, finding)| finding.clone()).collect(),
             if foldable { MAX_ALIKE } else { usize::MAX },
-        ));
+        );
+        findings.extend(found.confined(Subject::Shelf(group[0].0.1), folded));
     }
     findings
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
     let (engine, store) = (found.engine, holding.store);
-    if holding.is_released() && !is_left_to_chance(found, holding) || holding.upkeep.too_common {
+    if holding.is_released() && !is_left_to_chance(found, holding) || holding.upkeep().too_common {
         return Vec::new();
     }
     // A handle left with several owners needs only one of them to release it, and is told under the first.
     let answers_for = |life: &&&Life<'a>| {
-        let others = found.holdings.iter().filter(|other| other.lives.iter().any(|known| std::ptr::eq(*known, **life)));
+        let others = life.stores.iter().skip(1).filter_map(|store| found.ledger.holding(life, store));
         life.stores[0].owner == store.owner
-            && others
-                .filter(|other| other.store.owner != store.owner)
-                .all(|other| !other.is_released() && other.upkeep.escapes.is_empty())
+            && others.into_iter().all(|other| !other.is_released() && other.upkeep().escapes.is_empty())
     };
 
     let siblings = sibling_clean_ups(found, holding);
@@ -57,7 +59,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
             || siblings.contains(function)
             || engine.is_clean_up(*function)
     };
-    if holding.upkeep.escapes.iter().any(matters) {
+    if holding.upkeep().escapes.iter().any(matters) {
         return Vec::new();
     }
     let (lent, kept): (Vec<&Life>, Vec<&Life>) =
@@ -126,21 +128,14 @@ fn unreleased<'a>(
         _ => Vec::new(),
     };
     // A process-wide context that keeps most of what it makes does so on purpose.
-    let kept = found
-        .holdings
-        .iter()
-        .filter(|other| other.store.owner.scope == store.owner.scope && !other.is_released())
-        .count();
-    let deliberate = kept > MAX_ALIKE && is_per_device(found, holding);
-    let evidence = !deliberate && (!siblings.is_empty() || !holding.upkeep.touched_by.is_empty());
+    let deliberate = is_per_device(found, holding)
+        && found.ledger.beside(holding).iter().filter(|other| !other.is_released()).nth(MAX_ALIKE).is_some();
+    let evidence = !deliberate && (!siblings.is_empty() || !holding.upkeep().touched_by.is_empty());
     let resource = found.resource(life);
     let inside_context = life.kept_at.is_some_and(|(_, path)| {
         engine.owners(&life.view, &path).iter().any(|(outer, _)| {
             outer.scope != store.owner.scope
-                && found
-                    .holdings
-                    .iter()
-                    .any(|other| other.store.owner.scope == outer.scope && is_per_device(found, other))
+                && found.ledger.on(Shelf::Scope(outer.scope)).first().is_some_and(|other| is_per_device(found, other))
         })
     });
     let bounded = store.root.is_some()
@@ -154,7 +149,7 @@ fn unreleased<'a>(
         store.owner.name
     };
     let what = described(resource, &symbol);
-    let clean_up = siblings.iter().chain(&holding.upkeep.touched_by).chain(&own_clean_ups).next().copied();
+    let clean_up = siblings.iter().chain(&holding.upkeep().touched_by).chain(&own_clean_ups).next().copied();
     let release = found.release_for(life);
     let (message, help) = match clean_up {
         Some(clean_up) => {
@@ -177,7 +172,7 @@ fn unreleased<'a>(
     for &function in siblings.iter().take(4) {
         finding = finding.with(found.name_span(function), "this releases its neighbours, and misses it");
     }
-    for &function in holding.upkeep.touched_by.iter().chain(&own_clean_ups).take(4) {
+    for &function in holding.upkeep().touched_by.iter().chain(&own_clean_ups).take(4) {
         finding = finding.with(found.name_span(function), "this does not release it");
     }
     for other in holding.lives.iter().take(6) {
@@ -192,19 +187,25 @@ fn unreleased<'a>(
 /// The functions that release other handles of the same record, or ones made by the same function.
 fn sibling_clean_ups<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<FunctionId> {
     let store = holding.store;
-    let related = |other: &&Holding| match store.owner.scope {
-        Scope::Record(_) | Scope::File(_) => other.store.owner.scope == store.owner.scope,
-        Scope::Function(..) => false,
-        Scope::Unknown => other.store.function == store.function && other.store.root.is_some() == store.root.is_some(),
+    let related = match store.owner.scope {
+        Scope::Record(_) | Scope::File(_) => found.ledger.beside(holding),
+        Scope::Function(..) => Vec::new(),
+        Scope::Unknown => {
+            let mut related = found.ledger.filled_by(holding.lives[0].view.id);
+            related.retain(|other| {
+                other.store.function == store.function && other.store.root.is_some() == store.root.is_some()
+            });
+            related
+        }
     };
     let mut releases: Vec<(FunctionId, bool)> = Vec::new();
-    for other in found.holdings.iter().filter(related) {
+    for other in related {
         let mut functions: Vec<_> =
             other.final_releases().filter(|release| release.direct).map(|release| release.function).collect();
         functions.dedup();
         releases.extend(functions.into_iter().map(|function| (function, other.store.function == store.function)));
     }
-    let own = found.releasers.iter().filter(|releaser| store.owner.scope == Scope::Record(releaser.record));
+    let own = found.engine.releaser_of(store.owner.scope);
     releases.extend(own.map(|releaser| (releaser.destructor, false)));
     releases.sort_by_key(|&(function, _)| (!found.engine.is_clean_up(function), function));
     let counts = |group: &&[(FunctionId, bool)]| {
@@ -240,23 +241,17 @@ fn thread_local<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Lif
 }
 
 /// An object that makes a context, or is named for one or for a device, usually lasts as long as the process.
-fn is_per_device(found: &Found, holding: &Holding) -> bool {
+fn is_per_device<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> bool {
     let Scope::Record(record) = holding.store.owner.scope else { return false };
-    let has_context = |other: &Holding| {
-        other.store.owner.scope == holding.store.owner.scope
-            && found.engine.models.resource(other.lives[0].site.resource).name.ends_with("context")
-    };
-    found.holdings.iter().any(has_context)
-        || crate::naming::words(&found.engine.program.record(record).name)
-            .last()
-            .is_some_and(|word| word == "device" || word == "context")
+    let makes_context = |other: &Holding<'_, 'a>| found.resource(other.lives[0]).name.ends_with("context");
+    found.ledger.beside(holding).iter().any(|other| makes_context(other))
+        || crate::naming::ends_with_word(&found.engine.program.record(record).name, &["device", "context"])
 }
 
 /// The destructor releases the record's other handles, and this one is released only by methods that nobody need call.
 fn is_left_to_chance(found: &Found, holding: &Holding) -> bool {
     let (engine, store) = (found.engine, holding.store);
-    let Some(releaser) = found.releasers.iter().find(|releaser| store.owner.scope == Scope::Record(releaser.record))
-    else {
+    let Some(releaser) = engine.releaser_of(store.owner.scope).filter(|_| !holding.upkeep().destroyed) else {
         return false;
     };
     let members = engine.members(releaser.record);
@@ -272,15 +267,15 @@ fn is_left_to_chance(found: &Found, holding: &Holding) -> bool {
     };
     let optional = |release: &OwnerRelease| {
         let name = engine.program.function(release.function).name;
-        let refills = |other: &Holding| {
-            other.store.owner.scope == store.owner.scope
-                && other.lives.iter().any(|life| life.view.id == release.function)
+        let refills = || {
+            let mut stores = found.survey.lives(release.function).iter().flat_map(|life| &life.stores);
+            stores.any(|other| other.owner.scope == store.owner.scope)
         };
         members.contains(&release.function)
             && release.function != releaser.destructor
             && !destructor.calls().any(|(_, call)| name == call.name)
-            && (found.holdings.iter().any(refills)
+            && (refills()
                 || engine.is_clean_up(release.function) && !is_general_clean_up(&name) && !is_called(release.function))
     };
-    !holding.upkeep.destroyed && releaser.field != store.owner.name && holding.final_releases().all(optional)
+    releaser.field != store.owner.name && holding.final_releases().all(optional)
 }

@@ -31,29 +31,21 @@ struct Sizes<'s, 'a> {
 pub(super) fn check<'a>(found: &Found<'_, 'a>) -> Vec<Finding> {
     let engine = found.engine;
     let sources: Vec<_> =
-        LANGUAGES.into_iter().flat_map(|language| engine.using(language, |api| api.is(Role::DeviceSize))).collect();
+        LANGUAGES.into_iter().flat_map(|language| found.using(language, |api| api.is(Role::DeviceSize))).collect();
     let pins = |op: usize, view: &View<'a>| {
         let pinned = |life: &crate::handles::Life<'a>| {
-            life.view.id == view.id
-                && life.site.op == op
-                && found.resource(life).kind == Kind::PinnedMemory
-                && !life.site.ambiguous
+            life.site.op == op && found.resource(life).kind == Kind::PinnedMemory && !life.site.ambiguous
         };
-        view.ops[op].call().is_some_and(|call| call.is(Role::Pins)) || found.lives.iter().any(pinned)
+        view.ops[op].call().is_some_and(|call| call.is(Role::Pins)) || found.survey.lives(view.id).iter().any(pinned)
     };
-    let pinning: Vec<_> = found
-        .lives
-        .iter()
-        .filter(|life| found.resource(life).kind == Kind::PinnedMemory)
-        .map(|life| life.view.id)
-        .collect();
-    engine.each_function(&sources, |source| {
+    found.each_function(sources, |source| {
+        let is_pinning = |&id: &FunctionId| {
+            found.survey.lives(id).iter().any(|life| found.resource(life).kind == Kind::PinnedMemory)
+        };
+        let pinning: Vec<_> = found.survey.acquirers_in(source.file()).filter(is_pinning).collect();
         let mut sizes = Sizes { engine, cells: FxHashMap::default() };
         let mut views = vec![Arc::clone(source)];
-        views.extend(
-            pinning.iter().filter(|id| id.file == source.file() && **id != source.id).map(|&id| engine.view(id)),
-        );
-        views.dedup_by_key(|view| view.id);
+        views.extend(pinning.iter().filter(|id| **id != source.id).map(|&id| engine.view(id)));
         for _ in 0..ROUNDS {
             views.iter().for_each(|view| sizes.spread(view, &pinning));
         }

@@ -13,11 +13,8 @@ use crate::owners::Holding;
 use crate::path::Path;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    found.engine.each(
-        &found.holdings,
-        |holding| holding.store.function.file,
-        |holding| holding.lives.iter().find_map(|life| judge(found, holding, life)).into_iter().collect(),
-    )
+    found
+        .each_holding(|holding| holding.lives.iter().find_map(|life| judge(found, holding, life)).into_iter().collect())
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) -> Option<Finding> {

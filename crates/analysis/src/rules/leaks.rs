@@ -13,21 +13,18 @@ use crate::models::{Api, Kind, Role};
 const MAX_ALIKE: usize = 4;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    let mut findings = found.engine.each(
-        found.lives,
-        |life| life.view.file(),
-        |life| {
-            let finding = life.loss.map(|loss| lost(found, life, loss)).or_else(|| unprotected(found, life));
-            let on_failure = life.loss.is_some_and(|loss| loss.cause == Cause::FailureExit);
-            finding.map(|finding| (on_failure.then_some(life.view.id), finding)).into_iter().collect()
-        },
-    );
-    findings.sort_by_key(|(failing, finding)| (*failing, finding.span));
-    let fold = |group: &[(Option<_>, Finding)]| {
-        let limit = if group[0].0.is_some() && !group[0].1.pedantic { MAX_ALIKE } else { usize::MAX };
-        super::folded(group.iter().map(|(_, finding)| finding.clone()).collect(), limit)
-    };
-    findings.chunk_by(|left, right| left.0 == right.0).flat_map(fold).collect()
+    found.each_function(found.acquirers.clone(), |view| {
+        let (mut findings, mut on_failure) = (Vec::new(), Vec::new());
+        for life in found.survey.lives(view.id) {
+            let fails = life.loss.is_some_and(|loss| loss.cause == Cause::FailureExit);
+            let group = if fails { &mut on_failure } else { &mut findings };
+            group.extend(life.loss.map(|loss| lost(found, life, loss)).or_else(|| unprotected(found, life)));
+        }
+        on_failure.sort_by_key(|finding| finding.span);
+        let limit = if on_failure.first().is_some_and(|first| first.pedantic) { usize::MAX } else { MAX_ALIKE };
+        findings.extend(super::folded(on_failure, limit));
+        findings
+    })
 }
 
 /// The variable that the handle goes into, past any temporaries.

@@ -6,23 +6,31 @@ use super::{Found, MISMATCHED_RELEASE, described};
 use crate::finding::{Edit, Finding, Fix};
 use crate::handles::Life;
 use crate::models::{Api, Kind, Position};
+use crate::owners::Holding;
 use crate::path::Val;
 use crate::view::View;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    let models = found.engine.models;
-    let wrong = |life: &Life, api: Option<&Api>| {
-        !life.site.ambiguous && api.is_some_and(|api| !models.suits(api, life.site.resource))
-    };
+    let mut findings =
+        found.each_function(found.acquirers.clone(), |view| in_function(found, found.survey.lives(view.id)));
+    findings.extend(found.each_holding(|holding| in_owner(found, holding)));
+    let releasing = found.using(Language::C, |api| frees_gpu_memory(found, api));
+    findings.extend(found.each_function(releasing, |view| host_memory(found, view)));
+    findings
+}
+
+fn is_wrong(found: &Found, life: &Life, api: Option<&Api>) -> bool {
+    !life.site.ambiguous && api.is_some_and(|api| !found.engine.models.suits(api, life.site.resource))
+}
+
+fn in_function<'a>(found: &Found<'_, 'a>, lives: &[Life<'a>]) -> Vec<Finding> {
     let mut findings = Vec::new();
     // One right release among them means that a flag chooses.
-    for life in found.lives.iter().filter(|life| life.releases.iter().all(|release| wrong(life, release.api))) {
+    for life in lives.iter().filter(|life| {
+        !life.releases.is_empty() && life.releases.iter().all(|release| is_wrong(found, life, release.api))
+    }) {
         let symbol = super::leaks::symbol(found, life);
-        let alone = |other: &Life| {
-            other.view.id != life.view.id
-                || other.site.holder != life.site.holder
-                || other.site.resource == life.site.resource
-        };
+        let alone = |other: &Life| other.site.holder != life.site.holder || other.site.resource == life.site.resource;
         // A variable that is chosen from several may be released the right way for the others.
         let chosen = |release: &crate::fate::Release| {
             let locals = life.view.ops[release.op].inputs().into_iter().filter_map(|input| input.as_local());
@@ -34,39 +42,43 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
                     > 1
             })
         };
-        if life.releases.is_empty() || life.releases.iter().any(chosen) || !found.lives.iter().all(alone) {
+        if life.releases.iter().any(chosen) || !lives.iter().all(alone) {
             continue;
         }
         findings.extend(life.releases.iter().filter_map(|release| {
             Some(mismatch(found, life, &symbol, release.span, release.api?).within(found.engine, life.view.id))
         }));
     }
-    for holding in found.holdings.iter().filter(|holding| !holding.upkeep.too_common) {
-        let wrong_for_all = |api| holding.lives.iter().all(|life| wrong(life, api));
-        let releases = || {
-            holding
-                .upkeep
-                .releases
-                .iter()
-                .filter(|release| release.certain || release.direct && holding.store.root.is_some())
-        };
-        let (adopts, never_right) = (holding.adopts(), releases().all(|release| wrong_for_all(release.api)));
-        for release in releases() {
-            let wrong_here =
-                releases().filter(|other| other.function == release.function).all(|other| wrong_for_all(other.api));
-            if let Some(api) = release.api.filter(|_| never_right || wrong_here && !adopts) {
-                let finding = mismatch(found, holding.lives[0], &holding.store.owner.name, release.span, api);
-                // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.
-                let own = found.engine.program.function(release.function).record;
-                let same_class = own.is_some()
-                    && own == holding.lives[0].view.function.record
-                    && holding.adopted_only_outside(found.engine, own);
-                findings.push(finding.within(found.engine, release.function).pedantic_if(adopts && !same_class));
-            }
+    findings
+}
+
+fn in_owner<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if !found.resource(holding.lives[0]).kind.is_memory() || holding.upkeep().too_common {
+        return findings;
+    }
+    let wrong_for_all = |api| holding.lives.iter().all(|life| is_wrong(found, life, api));
+    let releases = || {
+        holding
+            .upkeep()
+            .releases
+            .iter()
+            .filter(|release| release.certain || release.direct && holding.store.root.is_some())
+    };
+    let (adopts, never_right) = (holding.adopts(), releases().all(|release| wrong_for_all(release.api)));
+    for release in releases() {
+        let wrong_here =
+            releases().filter(|other| other.function == release.function).all(|other| wrong_for_all(other.api));
+        if let Some(api) = release.api.filter(|_| never_right || wrong_here && !adopts) {
+            let finding = mismatch(found, holding.lives[0], &holding.store.owner.name, release.span, api);
+            // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.
+            let own = found.engine.program.function(release.function).record;
+            let same_class = own.is_some()
+                && own == holding.lives[0].view.function.record
+                && holding.adopted_only_outside(found.engine, own);
+            findings.push(finding.within(found.engine, release.function).pedantic_if(adopts && !same_class));
         }
     }
-    let releasing = found.engine.using(Language::C, |api| frees_gpu_memory(found, api));
-    findings.extend(found.engine.each_function(&releasing, |view| host_memory(found, view)));
     findings
 }
 

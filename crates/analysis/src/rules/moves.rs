@@ -14,22 +14,20 @@ use crate::view::{OpKind, View};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
-    engine.each(
-        &found.releasers,
-        |releaser| releaser.record.file,
-        |releaser| {
-            let mut findings: Vec<Finding> = emptied(found, releaser).into_iter().collect();
-            if engine.program.language(releaser.record.file) == Language::Rust {
-                let members = engine.members(releaser.record);
-                let consuming =
-                    members.iter().filter(|&&id| engine.program.function(id).consumes_self).map(|&id| engine.view(id));
-                findings.extend(consuming.filter_map(|view| {
+    found.each_releaser(|releaser| {
+        let mut findings: Vec<Finding> = emptied(found, releaser).into_iter().collect();
+        if engine.program.language(releaser.record.file) == Language::Rust {
+            let members = engine.members(releaser.record);
+            let consuming =
+                members.iter().filter(|&&id| engine.program.function(id).consumes_self).map(|&id| engine.view(id));
+            findings.extend(
+                consuming.filter_map(|view| {
                     forgotten(found, releaser, &view).or_else(|| second_owner(found, releaser, &view))
-                }));
-            }
-            findings
-        },
-    )
+                }),
+            );
+        }
+        findings
+    })
 }
 
 fn field(name: gpulint_ir::Name) -> Path {
@@ -107,8 +105,8 @@ fn second_owner<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, view: &View<
     let mut owners = stores.filter_map(|store| {
         if let Scope::Record(record) = store.owner.scope { Some((record, store.owner.name)) } else { None }
     });
-    let (record, _) = owners
-        .find(|&(record, name)| found.releasers.iter().any(|other| other.record == record && other.field == name))?;
+    let (record, _) =
+        owners.find(|&(record, name)| engine.releaser(record).is_some_and(|other| other.field == name))?;
 
     let message = format!(
         "`{}` goes into a new `{}` while `self` is still dropped, so it is released twice",

@@ -12,42 +12,38 @@ use crate::view::View;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
-    engine.each(
-        &found.releasers,
-        |releaser| releaser.record.file,
-        |releaser| {
-            let per_thread = engine
-                .instances(releaser.record)
-                .into_iter()
-                .filter(|instance| instance.variable.storage == Storage::ThreadLocal && instance.destroyed);
-            let judge = |instance: crate::lasting::Instance| {
-                let variable = instance.variable;
-                let (base, users) = match instance.local {
-                    Some((function, local)) => (Base::Static(function, local), vec![function]),
-                    None => (
-                        Base::Global(variable.name),
-                        engine.naming(engine.program.language(releaser.record.file), &[variable.name]),
-                    ),
-                };
-                let holder = Path::new(base).then(Step::Field(releaser.field));
-                let stores: Vec<Store> = users
-                    .iter()
-                    .flat_map(|&user| {
-                        let view = engine.view(user);
-                        let all: Vec<usize> = (0..view.ops.len()).collect();
-                        kept(found, &view, &all, &holder, 2)
-                    })
-                    .collect();
-                let (store, serious) = stores
-                    .iter()
-                    .filter(|store| store.owner.scope != Scope::Record(releaser.record))
-                    .map(|store| (store, is_used_at_end(found, store)))
-                    .max_by_key(|&(_, serious)| serious)?;
-                Some(finding(releaser, variable, store).pedantic_if(!serious))
+    found.each_releaser(|releaser| {
+        let per_thread = engine
+            .instances(releaser.record)
+            .into_iter()
+            .filter(|instance| instance.variable.storage == Storage::ThreadLocal && instance.destroyed);
+        let judge = |instance: crate::lasting::Instance| {
+            let variable = instance.variable;
+            let (base, users) = match instance.local {
+                Some((function, local)) => (Base::Static(function, local), vec![function]),
+                None => (
+                    Base::Global(variable.name),
+                    engine.naming(engine.program.language(releaser.record.file), &[variable.name]),
+                ),
             };
-            per_thread.filter_map(judge).collect()
-        },
-    )
+            let holder = Path::new(base).then(Step::Field(releaser.field));
+            let stores: Vec<Store> = users
+                .iter()
+                .flat_map(|&user| {
+                    let view = engine.view(user);
+                    let all: Vec<usize> = (0..view.ops.len()).collect();
+                    kept(found, &view, &all, &holder, 2)
+                })
+                .collect();
+            let (store, serious) = stores
+                .iter()
+                .filter(|store| store.owner.scope != Scope::Record(releaser.record))
+                .map(|store| (store, is_used_at_end(found, store)))
+                .max_by_key(|&(_, serious)| serious)?;
+            Some(finding(releaser, variable, store).pedantic_if(!serious))
+        };
+        per_thread.filter_map(judge).collect()
+    })
 }
 
 /// The owners that a handle is copied into, here or by the callers that it is returned to.

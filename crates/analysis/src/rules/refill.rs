@@ -1,5 +1,7 @@
 //! `overwritten-handle` across calls: a function that can run again fills a field without releasing it first.
 
+use std::sync::Arc;
+
 use gpulint_ir::{BlockId, Comparison, End, FunctionId, FunctionKind, InstrKind, Span};
 
 use super::{Found, OVERWRITTEN_HANDLE, described};
@@ -7,40 +9,34 @@ use crate::finding::Finding;
 use crate::guards::Point;
 use crate::handles::Life;
 use crate::holders::Scope;
-use crate::naming;
+use crate::naming::{self, is_setter};
 use crate::owners::Holding;
 use crate::path::{Base, Path, Val};
 use crate::view::{Graph, Op, OpId, Test, View};
 
 const MAX_ALIKE: usize = 2;
-const REPEATING: &[&str] = &[
-    "resize",
-    "realloc",
-    "reallocate",
-    "grow",
-    "reshape",
-    "reserve",
-    "expand",
-    "enlarge",
-    "reinit",
-    "recreate",
-    "rebuild",
-    "reload",
-];
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    let mut findings = found.engine.each(
-        &found.holdings,
-        |holding| holding.store.function.file,
-        |holding| holding.lives.iter().filter_map(|life| judge(found, holding, life)).collect(),
-    );
-    findings.sort_by_key(|finding| finding.span);
-    // A function that refills many fields has one mistake: it does not expect to run twice.
-    let alike = findings.chunk_by(|left, right| left.span.file == right.span.file && left.container == right.container);
-    alike.flat_map(|group| super::folded(group.to_vec(), MAX_ALIKE)).collect()
+    found.each_function(found.acquiring(|life| life.kept_at.is_some()).collect(), |view| {
+        let holdings = found.ledger.filled_by(view.id);
+        let mut findings = Vec::new();
+        for holding in &holdings {
+            let own = holding.lives.iter().filter(|life| life.view.id == view.id);
+            findings.extend(own.filter_map(|life| judge(found, holding, life, &holdings)));
+        }
+        findings.sort_by_key(|finding| finding.span);
+        // A function that refills many fields has one mistake: it does not expect to run twice.
+        super::folded(findings, MAX_ALIKE)
+    })
 }
 
-fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) -> Option<Finding> {
+/// `filled` is all that the life's function fills.
+fn judge<'a>(
+    found: &Found<'_, 'a>,
+    holding: &Holding<'_, 'a>,
+    life: &Life<'a>,
+    filled: &[Arc<Holding<'_, 'a>>],
+) -> Option<Finding> {
     let (engine, view) = (found.engine, &life.view);
     let (op, field) = life.kept_at?;
     let once = matches!(view.function.kind, FunctionKind::Constructor | FunctionKind::Initializer) || view.is_main();
@@ -63,18 +59,19 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
     let orders = |test: &Test| matches!(test, Test::Compare(comparison, ..) if !matches!(comparison, Comparison::Equal | Comparison::NotEqual));
     let grows = conditions.iter().any(|it| orders(&it.test) && it.test.paths().any(|path| assigned_after(it, &path)));
     let first_time = conditions.iter().any(|it| {
-        it.means_equal() && it.test.paths().any(|path| assigned_after(it, &path) || holds_handle(found, view, &path))
+        it.means_equal()
+            && it.test.paths().any(|path| assigned_after(it, &path) || holds_handle(found, filled, view, &path))
     });
     let is_owner = |path: Path| engine.owner_in(view, &path, &holding.store.owner).is_some();
     let live = conditions.iter().find(|it| it.means_not_null() && it.test.paths().any(is_owner));
-    let neighbour = found.holdings.iter().filter(|other| other.store.owner != holding.store.owner).find_map(|other| {
+    let neighbour = filled.iter().filter(|other| other.store.owner != holding.store.owner).find_map(|other| {
         let own = other.lives.iter().find(|other| other.view.id == view.id)?;
         let before = |release: &&crate::owners::OwnerRelease| {
             release.function == view.id
                 && release.span.start
                     < view.ops[own.site.op.min(life.site.op)].span.start.max(view.ops[own.site.op].span.start)
         };
-        let release = other.upkeep.releases.iter().find(before)?;
+        let release = other.upkeep().releases.iter().find(before)?;
         // The neighbour must be refilled under the same conditions, and not merely be a retry.
         let together =
             Graph::from(view.body, view.ops[own.site.op.min(op)].block, |_| false)[view.ops[own.site.op.max(op)].block];
@@ -96,7 +93,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
         || conditions
             .iter()
             .any(|it| it.test.paths().any(|path| naming::has_stem(&engine.symbol(view, &path), &["first", "init"])));
-    let named = naming::has_word(&view.function.name, REPEATING)
+    let named = naming::suggests_repeating(&view.function.name)
         || field.base_local().is_none() && naming::has_word(&view.function.name, &["update"]);
     let (evidence, why) = match neighbour {
         _ if live.is_some() => (live?.span, "it is known to be live here"),
@@ -121,9 +118,9 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, life: &Life<'a>) 
     Some(finding.within(engine, view.id).costing(resource).doubtful_if(neighbour.is_none()))
 }
 
-fn holds_handle<'a>(found: &Found<'_, 'a>, view: &View<'a>, path: &Path) -> bool {
+fn holds_handle<'a>(found: &Found<'_, 'a>, filled: &[Arc<Holding<'_, 'a>>], view: &View<'a>, path: &Path) -> bool {
     path.base_local().is_none_or(|_| path.last_field().is_some())
-        && found.holdings.iter().any(|holding| {
+        && filled.iter().any(|holding| {
             holding.store.function == view.id && found.engine.owner_in(view, path, &holding.store.owner).is_some()
         })
 }
@@ -176,7 +173,7 @@ fn is_seen_before<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &V
     let engine = found.engine;
     let is_owner = |path: &Path| engine.owner_in(view, path, &holding.store.owner).is_some();
     let acquires = |id: OpId| holding.lives.iter().any(|life| life.view.id == view.id && life.site.op == id);
-    let released = holding.upkeep.releases.iter().any(|release| {
+    let released = holding.upkeep().releases.iter().any(|release| {
         release.function == view.id && (release.span.start < view.ops[op].span.start || release.through_copy)
     });
     let guarded =
@@ -204,7 +201,7 @@ fn reaches_release<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &
         let inner = found.engine.view(callee);
         inner.calls().any(|(op, _)| reaches_release(found, holding, &inner, op, depth - 1))
     };
-    callees.iter().any(|callee| holding.upkeep.releases.iter().any(|release| release.function == *callee))
+    callees.iter().any(|callee| holding.upkeep().releases.iter().any(|release| release.function == *callee))
         || depth > 0 && naming::suggests_clean_up(call.name) && (callees.is_empty() || callees.iter().any(further))
 }
 
@@ -221,8 +218,8 @@ fn repeating_caller<'a>(
     function: FunctionId,
     depth: u8,
 ) -> Option<Point<'a>> {
-    let callers = found.engine.callers(function)?;
-    let repeats = |name: &str| naming::has_word(name, REPEATING) || is_setter(name);
+    let callers = may_repeat(found, function, depth).then(|| found.engine.callers(function))??;
+    let repeats = |name: &str| naming::suggests_repeating(name) || is_setter(name);
     let unguarded = |caller: &&Point<'a>| {
         let flagged = conditions(&caller.view, caller.op).iter().any(|it| {
             it.test
@@ -236,19 +233,16 @@ fn repeating_caller<'a>(
         let outside = |user: &Point<'a>| {
             found.is_short_lived(user.view.id) || user.view.is_main() || is_setter(&user.view.function.name)
         };
-        let made_elsewhere = |other: &Holding| {
-            matches!(other.store.owner.scope, Scope::Record(_))
-                && other.store.owner.scope == holding.store.owner.scope
-                && other.lives.iter().all(|life| life.view.id != function)
-        };
-        found.holdings.iter().any(made_elsewhere)
+        let made_elsewhere = |other: &Arc<Holding>| other.lives.iter().all(|life| life.view.id != function);
+        matches!(holding.store.owner.scope, Scope::Record(_))
+            && found.ledger.beside(holding).iter().any(made_elsewhere)
             && holding.is_released()
             && !found.is_short_lived(caller.view.id)
             && found.engine.callers(caller.view.id).is_some_and(|users| users.iter().all(outside))
     };
     let found_here =
         callers.iter().filter(|caller| depth > 1 || repeats(&caller.view.function.name)).filter_map(|caller| {
-            if naming::has_word(&caller.view.function.name, REPEATING)
+            if naming::suggests_repeating(&caller.view.function.name)
                 || is_setter(&caller.view.function.name) && is_entry(caller)
             {
                 return Some((caller, caller.clone()));
@@ -264,7 +258,13 @@ fn repeating_caller<'a>(
     found_here.into_iter().find(|(caller, _)| unguarded(caller)).map(|(_, again)| again)
 }
 
-fn is_setter(name: &str) -> bool {
-    !naming::has_stem(name, &["setup", "set_up", "setting"])
-        && naming::words(name).iter().any(|word| word.starts_with("set"))
+/// Whether the names of the functions that may call one leave room for a [`repeating_caller`].
+fn may_repeat(found: &Found, function: FunctionId, depth: u8) -> bool {
+    const MAX_FORWARDERS: usize = 3;
+    let mut users = found.engine.possible_callers(function).unwrap_or_default();
+    users.retain(|&user| user != function);
+    let names = || users.iter().map(|&user| found.engine.program.function(user).name);
+    let is_forwarded = || users.iter().filter(|&&user| !found.is_short_lived(user)).count() <= MAX_FORWARDERS;
+    names().any(|name| naming::suggests_repeating(&name) || is_setter(&name))
+        || depth > 1 && is_forwarded() && users.iter().any(|&user| may_repeat(found, user, depth - 1))
 }

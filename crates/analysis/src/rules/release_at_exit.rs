@@ -9,21 +9,17 @@ use crate::models::Role;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
-    engine.each(
-        &found.releasers,
-        |releaser| releaser.record.file,
-        |releaser| {
-            if engine.program.language(releaser.record.file) != Language::C {
-                return Vec::new();
-            }
-            engine
-                .instances(releaser.record)
-                .iter()
-                .filter(|instance| instance.destroyed)
-                .map(|instance| judge(found, releaser, instance))
-                .collect()
-        },
-    )
+    found.each_releaser(|releaser| {
+        if engine.program.language(releaser.record.file) != Language::C {
+            return Vec::new();
+        }
+        engine
+            .instances(releaser.record)
+            .iter()
+            .filter(|instance| instance.destroyed)
+            .map(|instance| judge(found, releaser, instance))
+            .collect()
+    })
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, instance: &Instance) -> Finding {
@@ -47,7 +43,7 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, instance: &Instance
         crate::naming::has_stem(engine.program.snippet(destructor.function.span), &["unloading", "deinitiali"]);
     // Statics die in the reverse order of their making, so one whose constructor started the runtime dies before it.
     let constructors = engine.members_of_kind(releaser.record, FunctionKind::Constructor);
-    let starts_runtime = instance.single && found.lives.iter().any(|life| constructors.contains(&life.view.id));
+    let starts_runtime = instance.single && constructors.iter().any(|&id| !found.survey.lives(id).is_empty());
     let unconditional =
         releaser.release.certain || destructor.body.blocks[destructor.ops[releaser.release.op].block].in_loop.is_some();
     let serious = match (variable.storage, instance.local) {

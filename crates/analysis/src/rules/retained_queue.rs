@@ -10,8 +10,7 @@ use crate::path::Val;
 use crate::view::{Call, Graph, View};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    let engine = found.engine;
-    let findings = engine.each_function(&engine.using(Language::Python, |api| api.is(Role::MakesQueue)), |view| {
+    let findings = found.each_function(found.using(Language::Python, |api| api.is(Role::MakesQueue)), |view| {
         judge(found, view).into_iter().collect()
     });
     if findings.is_empty() || is_drained(found) { Vec::new() } else { findings }

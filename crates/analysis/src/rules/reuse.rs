@@ -1,6 +1,6 @@
 //! What follows a release: `double-release` and `use-after-release`.
 
-use gpulint_ir::{Callee, Comparison, End, Language, Span};
+use gpulint_ir::{Callee, Comparison, Language, Span};
 
 use super::{DOUBLE_RELEASE, Found, USE_AFTER_RELEASE, described};
 use crate::engine::{Engine, LANGUAGES};
@@ -8,20 +8,15 @@ use crate::explore::{Exit, Tracker, Trail, Walk};
 use crate::fate::{DEPTH, Want, carried};
 use crate::finding::Finding;
 use crate::handles::is_inevitable;
-use crate::holders::Scope;
-use crate::lasting::Releaser;
 use crate::models::{Api, Position, Resource, Role};
 use crate::path::{Base, Path, Relation, Step, Val};
 use crate::view::{Call, Graph, OpId, OpKind, Test, View};
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
-    let mut functions: Vec<_> =
-        LANGUAGES.into_iter().flat_map(|language| engine.using(language, |api| engine.is_gpu_release(api))).collect();
-    functions.extend(found.lives.iter().filter(|life| !life.releases.is_empty()).map(|life| life.view.id));
-    functions.sort_unstable();
-    functions.dedup();
-    engine.each_function(&functions, |view| {
+    let mut functions: Vec<_> = LANGUAGES.into_iter().flat_map(|language| found.releasing(language)).collect();
+    functions.extend(found.acquiring(|life| !life.releases.is_empty()));
+    found.each_function(functions, |view| {
         if view.calls().any(|(_, call)| call.is(Role::Retains)) {
             return Vec::new();
         }
@@ -31,7 +26,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
             let Val::Path(holder) = call.args.get(position)? else { return None };
             Some((op, *holder, api))
         });
-        let own = found.lives.iter().filter(|life| life.view.id == view.id);
+        let own = found.survey.lives(view.id).iter();
         let wrapped = own.flat_map(|life| life.releases.iter().map(move |release| (life, release))).filter_map(
             |(life, release)| {
                 let (holder, call) = (life.site.holder?, view.ops[release.op].call()?);
@@ -80,10 +75,7 @@ fn by_hand<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, holder: &Path, 
         })
     };
     let reached = Graph::from(view.body, view.ops[op].block, refills);
-    let returns = view.graph.order.iter().filter_map(|&block| {
-        if let End::Return { span, .. } = view.body.blocks[block].end { Some((span.start, block)) } else { None }
-    });
-    if !returns.max().is_some_and(|(_, last)| reached[last])
+    if !view.last_return(view.unit_of(op)).is_some_and(|last| reached[last])
         || view.calls().any(gives_up)
         || engine.view(destructor).calls().next().is_none()
     {
@@ -123,10 +115,8 @@ fn adoption<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a
         .and_then(|release| release.api);
     let by_destructor = || {
         let store = fate.copies.iter().find_map(|copy| engine.store(view, copy, view.ops[op].span))?;
-        let owns = |releaser: &&Releaser<'a>| {
-            store.owner.scope == Scope::Record(releaser.record) && releaser.field == store.owner.name
-        };
-        found.releasers.iter().find(owns).filter(|releaser| releaser.release.certain).map(|releaser| releaser.api)
+        let releaser = engine.releaser_of(store.owner.scope)?;
+        (releaser.field == store.owner.name && releaser.release.certain).then_some(releaser.api)
     };
     Some((*holder, by_deleter.or_else(by_destructor).filter(|api| engine.is_gpu_release(api))?))
 }

@@ -22,16 +22,25 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         let words: Vec<Name> = words.collect();
         // A function that leaves all checking to macros recovers from nothing.
         let checks = |id: &FunctionId| {
-            words.iter().any(|word| engine.program.snippet(engine.program.function(*id).span).contains(word.as_str()))
+            let text = engine.text_of(*id);
+            words.iter().any(|word| text.contains(word.as_str())) && (language != Language::C || may_call(engine, text))
         };
-        functions.extend(engine.naming(language, &words).into_iter().filter(checks));
-        functions.extend(engine.using(language, |api| api.is(Role::FailsRoutinely)));
+        functions.extend(found.naming(language, &words).into_iter().filter(checks));
+        functions.extend(found.using(language, |api| api.is(Role::FailsRoutinely)));
     }
-    functions.extend(found.lives.iter().map(|life| life.view.id));
-    functions.sort_unstable();
-    functions.dedup();
-    engine
-        .each_function(&functions, |view| view.calls().filter_map(|(op, call)| judge(found, view, op, call)).collect())
+    functions.extend(&found.acquirers);
+    found.each_function(functions, |view| view.calls().filter_map(|(op, call)| judge(found, view, op, call)).collect())
+}
+
+/// Whether C-family text may name a runtime's function, and not only its statuses. A macro may rename one.
+fn may_call(engine: &Engine, text: &str) -> bool {
+    let callee = |(at, _): (usize, &str)| {
+        text[..at].trim_end().rsplit(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next()
+    };
+    let is_runtimes = |name: &str| {
+        engine.models.error_slot(name).is_some() || naming::has_stem(name, &["gpu", "malloc", "cuda", "hip"])
+    };
+    text.match_indices('(').filter_map(callee).any(is_runtimes)
 }
 
 fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) -> Option<Finding> {
@@ -124,7 +133,7 @@ fn is_macro_use(text: &str) -> bool {
 /// Whether the file clears the error on purpose somewhere, which shows that its writers want it clean.
 fn clears_elsewhere<'a>(engine: &Engine<'a>, view: &View<'a>) -> bool {
     let words: Vec<Name> = engine.models.error_slots().map(|slot| Name::from(&format!("{slot}GetLastError"))).collect();
-    let users = engine.program.functions_naming(view.language, &words, &|file| file == view.file());
+    let users = engine.naming_within(view.language, &words, &|file| file == view.file());
     users
         .into_iter()
         .any(|user| engine.view(user).calls().any(|(_, call)| call.is(Role::ClearsError) && call.dest.is_none()))

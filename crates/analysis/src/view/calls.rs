@@ -179,7 +179,7 @@ impl<'a> Engine<'a> {
         if let Some(record) = view.record.filter(|_| view.language == Language::C) {
             let methods = self.methods(record, path);
             if !methods.is_empty() {
-                return self.functions(methods, arity, true);
+                return self.overloads(methods, arity, true);
             }
         }
         if view.language == Language::Rust && path == "Self" {
@@ -193,7 +193,7 @@ impl<'a> Engine<'a> {
             let alias = self.program.alias(*id);
             return self.construct(Typed::new(&alias.ty, id.file, &alias.scope), false, arity);
         }
-        self.functions(items.iter().filter_map(AsItem::as_function).collect(), arity, true)
+        self.overloads(items.iter().filter_map(AsItem::as_function).collect(), arity, true)
     }
 
     fn resolve_method(&self, view: &View<'a>, receiver: &Path, name: Name, arity: usize, depth: usize) -> Target<'a> {
@@ -201,7 +201,7 @@ impl<'a> Engine<'a> {
         let record = typed.and_then(|typed| self.inner_record(typed));
         let methods = record.map(|record| self.methods(record, name)).unwrap_or_default();
         if !methods.is_empty() {
-            return self.functions(methods, arity, true);
+            return self.overloads(methods, arity, true);
         }
         let foreign = typed.is_some_and(|typed| record.is_none() && typed.ty.name.contains("::"));
         if view.language != Language::C || foreign || name == "operator()" {
@@ -215,10 +215,10 @@ impl<'a> Engine<'a> {
         if let Some(base) = record {
             namesakes.retain(|&id| self.record_of_function(id).is_some_and(|own| self.lineage(own).contains(&base)));
         }
-        self.functions(namesakes, arity, false)
+        self.overloads(namesakes, arity, false)
     }
 
-    fn functions(&self, mut functions: Vec<FunctionId>, arity: usize, certain: bool) -> Target<'a> {
+    fn overloads(&self, mut functions: Vec<FunctionId>, arity: usize, certain: bool) -> Target<'a> {
         self.keep_fitting(&mut functions, arity);
         if functions.is_empty() || functions.len() > MAX_CANDIDATES {
             return Target::Unknown;
@@ -259,9 +259,7 @@ impl<'a> Engine<'a> {
             || name.ends_with("_t")
             || name.starts_with("CU")
             || name.len() == 1;
-        let owning = naming::words(name)
-            .last()
-            .is_some_and(|word| matches!(word.as_str(), "ptr" | "guard" | "holder" | "owner" | "wrapper"));
+        let owning = naming::ends_with_word(name, &["ptr", "guard", "holder", "owner", "wrapper"]);
         typed.indirect
             || self.is_handle_type(typed)
             || !owning && self.record_of(typed).is_none() && typed.ty.args.is_empty() && spelled_plain
@@ -271,6 +269,15 @@ impl<'a> Engine<'a> {
     pub(super) fn getter(&self, view: &View<'a>, call: &'a gpulint_ir::Call) -> Option<Val> {
         if call.args.len() > 1 || call.dest.is_none() {
             return None;
+        }
+        // Only C-family code has static locals for a free function to return.
+        if view.language != Language::C && !matches!(call.callee, Callee::Method(..)) {
+            return None;
+        }
+        if let (Callee::Method(receiver, name), Language::C) = (&call.callee, view.language) {
+            // Only the receiver's own method will do, and the search for namesakes is long.
+            let record = self.inner_record(self.type_within(view, &self.path(view, receiver), 2)?)?;
+            self.methods(record, *name).first()?;
         }
         let Target::Functions(Targets { functions, certain: true }) = self.resolve(view, call, 2) else { return None };
         let (value, this) = self.getters.get(functions[0], || self.returned_place(functions[0]))?;

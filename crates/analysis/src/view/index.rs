@@ -20,8 +20,8 @@ impl View<'_> {
             let mut index = Index::default();
             for (id, op) in self.ops.iter().enumerate() {
                 let add = |ops: &mut Vec<OpId>| ops.extend((ops.last() != Some(&id)).then_some(id));
-                let evicted = if let OpKind::Evict(container) = op.kind { Some(container) } else { None };
-                for path in op.inputs().into_iter().chain(op.dest()).chain(evicted) {
+
+                for path in op.inputs().into_iter().chain(op.dest()).chain(op.evicted()) {
                     add(index.by_base.entry(path.base).or_default());
                     let base = match path.base {
                         Base::Global(name) => Some(last_segment(name).into()),

@@ -12,7 +12,7 @@ use crate::suppress::UNUSED_SUPPRESSION;
 
 /// Every open document has an entry. So has a closed file, if a finding in it has a related location in an open one.
 pub(super) fn by_uri(projects: &Projects) -> BTreeMap<String, Vec<lsp::Diagnostic>> {
-    let mut by_uri: BTreeMap<_, _> = projects.checked_documents().map(|(uri, _)| (uri.clone(), Vec::new())).collect();
+    let mut by_uri: BTreeMap<_, _> = projects.documents().map(|(uri, _)| (uri.clone(), Vec::new())).collect();
     for found in projects.diagnostics() {
         by_uri.entry(location(projects, &found.location).uri.0).or_default().push(diagnostic(projects, found));
     }
@@ -43,7 +43,7 @@ pub(super) fn diagnostic(projects: &Projects, found: &Diagnostic) -> lsp::Diagno
 
 pub(super) fn location(projects: &Projects, Location { source, range }: &Location) -> lsp::Location {
     let mut range = lsp::Range { start: position(source, range.start), end: position(source, range.end) };
-    let Some((uri, document)) = projects.checked_documents().find(|(_, document)| document.disk == source.disk) else {
+    let Some((uri, document)) = projects.documents().find(|(_, document)| document.disk == source.disk) else {
         return lsp::Location { uri: lsp::Uri(uri::from_path(&source.disk)), range };
     };
     // A finding may be older than the text.

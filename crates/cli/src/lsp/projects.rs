@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use gen_lsp_types::{TextDocumentContentChangeEvent as Change, TextDocumentItem};
 use gpulint_ir::Language;
 
-use super::session::{FullCheck, Session, Settled};
+use super::session::Session;
 use super::{convert, uri};
 use crate::diagnostic::Diagnostic;
 use crate::{files, workspace};
@@ -99,9 +99,8 @@ impl Projects {
         self.documents.get(uri)
     }
 
-    /// Leaves out those whose project is still having its first check.
-    pub(super) fn checked_documents(&self) -> impl Iterator<Item = (&String, &Document)> {
-        self.documents.iter().filter(|(_, document)| self.sessions.get(&document.root).is_some_and(Session::has_answer))
+    pub(super) fn documents(&self) -> impl Iterator<Item = (&String, &Document)> {
+        self.documents.iter()
     }
 
     pub(super) fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
@@ -121,20 +120,9 @@ impl Projects {
         new
     }
 
-    /// Whether some project has no findings to show until a full check is run.
-    pub(super) fn awaits_first_check(&self) -> bool {
-        !self.sessions.values().all(Session::has_answer)
-    }
-
-    /// The next full check that a large project is waiting for.
-    pub(super) fn next_full_check(&mut self) -> Option<FullCheck> {
-        by_root(&self.documents).into_iter().find_map(|(root, open)| self.sessions.get_mut(root)?.full_check(&open))
-    }
-
-    pub(super) fn accept(&mut self, settled: Settled) {
-        if let Some(session) = self.sessions.get_mut(settled.root()) {
-            session.accept(settled);
-        }
+    /// Whether every document has been checked since the last edit of any.
+    pub(super) fn is_fresh(&self) -> bool {
+        self.sessions.values().all(Session::is_fresh)
     }
 }
 

@@ -1,18 +1,14 @@
 //! One project's findings, kept up with its open documents.
 //!
-//! A small project is checked in full on every edit. A large one is checked in full in the background, and until that
-//! catches up the editor is shown a [`Preview`].
+//! The parsed project is kept from one check to the next, and each check judges only what the documents reach.
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Result;
-use gpulint_frontend::SourceFile;
-use gpulint_ir::{Language, Program};
+use gpulint_frontend::{Project, SourceFile};
+use gpulint_ir::{FileId, Language, Program};
 
-use super::preview::Preview;
 use super::projects::Document;
 use crate::args::Selection;
 use crate::baseline::Baseline;
@@ -22,89 +18,36 @@ use crate::paths;
 use crate::run::Run;
 use crate::workspace::Workspace;
 
-/// Up to this much source, a full check is about as quick as a preview.
-const SMALL_PROJECT: usize = 1 << 20;
+/// With more files changed on disk than this, it is quicker to start afresh.
+const MAX_EDITS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Session {
     /// `None` when the disk must be read again.
-    disk: Option<Result<Disk>>,
-    settled: Option<Settled>,
-    preview: Option<Preview>,
+    settings: Option<Result<Settings>>,
+    project: Option<Project>,
     shown: Vec<Diagnostic>,
-    /// Whether `shown` is up to date.
+    failures: Vec<String>,
+    /// Whether `shown` is up to date for every document.
     is_fresh: bool,
-    /// Whether the last full check to start saw today's text and settings.
-    is_checked: bool,
 }
 
-struct Disk {
-    checker: Arc<Checker>,
-    files: Files,
-}
-
-/// A project's settings and baseline.
-pub(super) struct Checker {
+struct Settings {
     workspace: Workspace,
     baseline: Baseline,
 }
 
-impl Checker {
-    pub(super) fn run(&self, files: Files) -> Run {
-        let mut run = Run::of(&self.workspace, files);
-        self.baseline.subtract_from(&mut run.diagnostics);
-        run
-    }
-
-    fn source(&self, document: &Document) -> Option<SourceFile> {
-        let path = paths::relative(&document.disk, &self.workspace.root);
-        let is_read = !self.workspace.config.exclude.cover(&path);
-        is_read.then(|| SourceFile { path, language: document.language, text: document.text.clone() })
-    }
-}
-
-/// A check of a whole project, ready to run on any thread.
-pub(super) struct FullCheck {
-    checker: Arc<Checker>,
-    files: Files,
-    begun: Instant,
-}
-
-impl FullCheck {
-    pub(super) fn run(self) -> Settled {
-        Settled { run: self.checker.run(self.files), checker: self.checker, begun: self.begun }
-    }
-}
-
-/// What a full check found.
-pub(super) struct Settled {
-    pub(super) checker: Arc<Checker>,
-    pub(super) run: Run,
-    begun: Instant,
-}
-
-impl Settled {
-    pub(super) fn root(&self) -> &Path {
-        &self.checker.workspace.root
-    }
-
-    fn has_seen(&self, source: &SourceFile) -> bool {
-        self.run.project.file(&source.path).is_some_and(|file| self.run.project.text(file) == source.text)
-    }
-}
-
 impl Session {
     pub(super) fn touch(&mut self) {
-        (self.is_fresh, self.is_checked) = (false, false);
+        self.is_fresh = false;
     }
 
     pub(super) fn forget_disk(&mut self) {
-        self.disk = None;
-        self.touch();
+        (self.settings, self.is_fresh) = (None, false);
     }
 
-    pub(super) fn has_answer(&self) -> bool {
-        self.settled.is_some() || matches!(self.disk, Some(Err(_)))
+    pub(super) fn is_fresh(&self) -> bool {
+        self.is_fresh
     }
 
     pub(super) fn shown(&self) -> &[Diagnostic] {
@@ -112,74 +55,92 @@ impl Session {
     }
 
     pub(super) fn complaints(&self) -> Vec<String> {
-        let unusable = self.disk.iter().filter_map(|disk| disk.as_ref().err()).map(|error| format!("{error:#}"));
-        let failures = self.settled.iter().flat_map(|settled| &settled.run.failures);
-        unusable.chain(failures.map(|file| format!("{}: {}", file.path, file.reason))).collect()
+        let unusable = self.settings.iter().filter_map(|settings| settings.as_ref().err());
+        unusable.map(|error| format!("{error:#}")).chain(self.failures.iter().cloned()).collect()
     }
 
-    pub(super) fn full_check(&mut self, open: &[&Document]) -> Option<FullCheck> {
-        let disk = self.disk.as_ref()?.as_ref().ok().filter(|_| !self.is_checked)?;
-        let mut files = disk.files.clone();
-        open.iter().filter_map(|document| disk.checker.source(document)).for_each(|source| files.insert(source));
-        self.is_checked = true;
-        Some(FullCheck { checker: Arc::clone(&disk.checker), files, begun: Instant::now() })
-    }
-
-    /// A check that edits have overtaken is still the best base for a preview.
-    pub(super) fn accept(&mut self, settled: Settled) {
-        if self.settled.as_ref().is_none_or(|known| known.begun <= settled.begun) {
-            // The next edit is likely to be where the last was, and should not wait for this.
-            self.preview = self.preview.take().map(|preview| Preview::new(&settled, preview.edited));
-            (self.settled, self.is_fresh) = (Some(settled), false);
-        }
-    }
-
+    /// After an edit it checks only the edited documents, so that they need not wait for the others. The next call
+    /// checks them all.
     pub(super) fn refresh(&mut self, root: &Path, open: &[&Document], pedantic: bool) {
-        if self.is_fresh {
+        if std::mem::replace(&mut self.is_fresh, true) {
             return;
         }
-        let size = match self.disk.get_or_insert_with(|| Disk::read(root, pedantic)) {
-            Ok(disk) => disk.files.sources.values().map(|source| source.text.len()).sum::<usize>(),
-            Err(_) => {
-                *self = Session { disk: self.disk.take(), is_fresh: true, ..Session::default() };
-                return;
-            }
+        let is_unread = self.settings.is_none() || self.project.is_none();
+        let Ok(settings) = self.settings.get_or_insert_with(|| Settings::read(root, pedantic)) else {
+            (self.project, self.shown, self.failures) = Default::default();
+            return;
         };
-        if size <= SMALL_PROJECT
-            && let Some(check) = self.full_check(open)
-        {
-            self.accept(check.run());
+        let open: Vec<(String, &Document)> = open.iter().filter_map(|&it| Some((settings.path(it)?, it))).collect();
+        let mut project = match self.project.take() {
+            Some(project) if !is_unread => project,
+            earlier => settings.project(earlier, &open),
+        };
+        let is_edited = |(path, document): &&(String, &Document)| edit(&mut project, path, &document.text);
+        let mut due: Vec<&Document> = open.iter().filter(is_edited).map(|&(_, document)| document).collect();
+        if due.is_empty() {
+            due.extend(open.iter().map(|&(_, document)| document));
         }
-        self.is_fresh = true;
-        let Some(settled) = &self.settled else { return };
-        let sources = open.iter().filter_map(|document| settled.checker.source(document));
-        let edited: Vec<SourceFile> = sources.filter(|source| !settled.has_seen(source)).collect();
-        let (mut found, skipped) = if edited.is_empty() {
-            (settled.run.diagnostics.clone(), settled.run.skipped.clone())
-        } else {
-            let paths: BTreeSet<String> = edited.iter().map(|source| source.path.clone()).collect();
-            self.preview.take_if(|preview| preview.edited != paths);
-            let run = self.preview.get_or_insert_with(|| Preview::new(settled, paths)).run(settled, edited);
-            (run.diagnostics, run.skipped)
-        };
+        self.is_fresh = due.len() == open.len();
+
+        let workspace = settings.workspace.narrowed(due.iter().map(|document| document.disk.clone()));
+        let Run { project, mut diagnostics, skipped, failures, .. } = Run::on(&workspace, project, Default::default());
+        settings.baseline.subtract_from(&mut diagnostics);
+        self.project = Some(project);
+        self.failures = failures.iter().map(|file| format!("{}: {}", file.path, file.reason)).collect();
+
         // An open bracket can hide the rest of a Rust file, whose findings should not flicker as the user types.
-        for file in skipped {
-            let is_in_it = |found: &Diagnostic| {
-                found.location.source.language == Language::Rust && found.location.source.shown == file.path
-            };
-            if self.shown.iter().any(is_in_it) && !found.iter().any(is_in_it) {
-                found.extend(self.shown.iter().filter(|found| is_in_it(found)).cloned());
-            }
-        }
-        found.retain(|found| found.locations().any(|at| open.iter().any(|document| document.disk == at.source.disk)));
-        self.shown = found;
+        let mut hidden: BTreeSet<&String> = skipped.iter().map(|file| &file.path).collect();
+        hidden.retain(|&path| diagnostics.iter().all(|found| found.location.source.shown != *path));
+        let is_hidden = |found: &Diagnostic| {
+            found.location.source.language == Language::Rust && hidden.contains(&found.location.source.shown)
+        };
+        let is_due = |found: &Diagnostic| found.locations().any(|at| workspace.covers(&at.source.path));
+        let is_replaced = |old: &Diagnostic| diagnostics.iter().any(|new| new.fingerprint == old.fingerprint);
+        self.shown.retain(|old| is_hidden(old) || !self.is_fresh && !is_due(old) && !is_replaced(old));
+        self.shown.extend(diagnostics);
+        self.shown.sort_by(|a, b| a.order().cmp(&b.order()));
     }
 }
 
-impl Disk {
-    fn read(root: &Path, pedantic: bool) -> Result<Disk> {
+/// Says whether the text was new.
+fn edit(project: &mut Project, path: &str, text: &str) -> bool {
+    let changed = project.file(path).filter(|&file| project.text(file) != text);
+    changed.inspect(|&file| project.edit(file, text.to_owned())).is_some()
+}
+
+impl Settings {
+    fn read(root: &Path, pedantic: bool) -> Result<Settings> {
         let workspace = Workspace::new(root.into(), [root.into()], &Selection { pedantic, ..Selection::default() })?;
         let baseline = workspace.config.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
-        Ok(Disk { files: Files::read(&workspace), checker: Arc::new(Checker { workspace, baseline }) })
+        Ok(Settings { workspace, baseline })
+    }
+
+    /// `None` for a document that is excluded.
+    fn path(&self, document: &Document) -> Option<String> {
+        let path = paths::relative(&document.disk, &self.workspace.root);
+        (!self.workspace.config.exclude.cover(&path)).then_some(path)
+    }
+
+    /// Reads the disk, and keeps what is still true of an earlier project.
+    fn project(&self, earlier: Option<Project>, open: &[(String, &Document)]) -> Project {
+        let (mut files, options) = (Files::read(&self.workspace), &self.workspace.config.options);
+        for (path, document) in open {
+            files.insert(SourceFile { path: path.clone(), language: document.language, text: document.text.clone() });
+        }
+        let is_alike = |project: &Project| {
+            let known = (0..project.file_count() as u32).map(FileId);
+            let changed =
+                known.clone().zip(files.sources.values()).filter(|(file, now)| project.text(*file) != now.text);
+            project.options() == options
+                && known.map(|file| project.path(file)).eq(files.sources.keys())
+                && changed.count() <= MAX_EDITS
+        };
+        let Some(mut project) = earlier.filter(is_alike) else {
+            return Project::new(files.sources.into_values().collect(), options);
+        };
+        for file in files.sources.values() {
+            edit(&mut project, &file.path, &file.text);
+        }
+        project
     }
 }

@@ -9,7 +9,7 @@ use super::lexer::{begins_line, split_directive};
 use crate::project::sources::Sources;
 
 pub(super) struct Includes {
-    sources: Arc<Sources>,
+    pub(super) sources: Arc<Sources>,
     folders: Vec<String>,
     by_file_name: FxHashMap<Box<str>, Vec<FileId>>,
     direct: Vec<OnceLock<Box<[FileId]>>>,
@@ -64,7 +64,7 @@ impl Includes {
     }
 
     /// Includes count under any `#if`.
-    fn direct(&self, file: FileId) -> &[FileId] {
+    pub(super) fn direct(&self, file: FileId) -> &[FileId] {
         self.direct[file.0 as usize].get_or_init(|| {
             let lines = directives(&self.sources.get(file).text).filter(|&(_, keyword, _)| keyword == "include");
             lines.filter_map(|(_, _, rest)| self.resolve(file, rest)).collect()

@@ -142,6 +142,18 @@ impl Layout {
         self.definitions.binary_search(&start).is_ok()
     }
 
+    /// A number that tells apart the ways in which the preprocessor line in this range can be read.
+    pub(super) fn reading(&self, start: u32, end: u32) -> u8 {
+        match self.lines.binary_search_by_key(&start, |line| line.start).map(|at| &self.lines[at]) {
+            Ok(line) => {
+                4 * (1 + line.becomes.map_or(0, |class| class as u8))
+                    + 2 * u8::from(line.is_impossible)
+                    + u8::from(line.resume > end)
+            }
+            Err(_) => self.has_definition_at(start).into(),
+        }
+    }
+
     /// The tokens of every arm that some build may take, even those that are not read.
     pub(super) fn possible_tokens<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Token<'a>> {
         let (mut lexer, mut lines) = (Lexer::new(text, 0), self.lines.iter().peekable());

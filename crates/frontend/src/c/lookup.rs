@@ -6,21 +6,41 @@ use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, RecordId, last_segm
 use rustc_hash::FxHashMap;
 
 use super::Family;
-use super::sieve::may_declare;
+use super::sieve::{Offer, may_define_member, offer};
 use super::vocabulary::is_standard_name;
+
+/// A name that nothing in sight defines is looked for in this many of the nearest files that hold it, and read from
+/// the first few of those that may declare it. One that is commoner than that is nobody's in particular.
+const MAX_SIFTED: usize = 400;
+const MAX_FAR_FILES: usize = 8;
+/// A longer header is a whole library, whose names mean nothing to a file that does not include it.
+const MAX_FAR_HEADER: usize = 256 << 10;
+/// With more files than this that may define a method, its name says nothing.
+const MAX_IMPLEMENTERS: usize = 24;
 
 /// For each name asked for so far, where it could be declared.
 #[derive(Default)]
 pub(super) struct Definitions(RwLock<FxHashMap<Name, Arc<Namesakes>>>);
 
+impl Definitions {
+    /// Follows an edit of one file, after which it `holds` other words.
+    pub(super) fn forget(&mut self, file: FileId, holds: impl Fn(&str) -> bool) {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).retain(|_, namesakes| {
+            let Some(Namesakes { spellings, files, .. }) = Arc::get_mut(namesakes) else { return false };
+            let at = files.partition_point(|entry| entry.0 < file);
+            let end = at + usize::from(files.get(at).is_some_and(|entry| entry.0 == file));
+            files.splice(at..end, spellings.iter().any(|word| holds(word)).then(|| (file, OnceLock::new())));
+            !spellings.is_empty()
+        });
+    }
+}
+
 struct Namesakes {
     name: Name,
     /// How it may be written. Empty if that is no plain word.
     spellings: Vec<Name>,
-    /// The files that hold it, in order, each with whether it passes the sieve.
-    files: Vec<(FileId, OnceLock<bool>)>,
-    /// What all of them declare by it, sorted. Most names are settled without this.
-    items: OnceLock<Vec<ItemId>>,
+    /// The files that hold it, in order, each with what the sieve makes of it.
+    files: Vec<(FileId, OnceLock<Offer>)>,
 }
 
 /// How well an item's scope fits a use. A greater one hides a lesser.
@@ -86,16 +106,16 @@ impl Family {
             return self.without_declarations(near);
         }
         let visible = self
-            .definitions(&namesakes)
-            .iter()
-            .copied()
+            .nearest(file, &namesakes)
             .filter(|&item| self.is_visible_from(file, item) && !self.is_declaration(item));
         let (far_fit, far) = best(visible.filter_map(fitting));
         if far.is_empty() || (far_fit <= fit && !near.iter().all(|&item| self.is_declaration(item))) {
             return self.without_declarations(near);
         }
         // Several programs in one tree often define the same name, and the nearest is likeliest to be linked in.
-        best(far.into_iter().map(|item| (self.includes.nearness(file, file_of(item)), item))).1
+        let mut nearest = best(far.into_iter().map(|item| (self.includes.nearness(file, file_of(item)), item))).1;
+        nearest.sort_unstable();
+        nearest
     }
 
     pub(crate) fn members(&self, id: RecordId) -> Vec<FunctionId> {
@@ -104,11 +124,11 @@ impl Family {
         let may_see = |file: FileId| {
             self.is_header(id.file) || self.includes.reaches(file, id.file) || self.includes.reaches(id.file, file)
         };
-        let others = namesakes
-            .files
-            .iter()
-            .map(|entry| entry.0)
-            .filter(|&file| file != id.file && may_see(file) && self.may_define_member(file, name));
+        let others = namesakes.files.iter().map(|entry| entry.0).filter(|&file| {
+            file != id.file
+                && may_see(file)
+                && may_define_member(&self.sources.get(file).text, &name, self.sources.offsets(file, &name))
+        });
         let mut members = Vec::new();
         for file in others.chain([id.file]) {
             let (outline, mut owners) = (self.outline(file), FxHashMap::default());
@@ -131,9 +151,18 @@ impl Family {
     pub(crate) fn methods_named(&self, name: Name) -> Vec<FunctionId> {
         let is_method = |id: &FunctionId| self.items(id.file).functions[id.index as usize].record.is_some();
         let namesakes = self.namesakes(name);
-        self.definitions(&namesakes)
+        let declaring = namesakes
+            .files
             .iter()
-            .filter_map(|&item| if let ItemId::Function(id) = item { Some(id) } else { None })
+            .filter(|entry| !self.is_library(entry.0) && self.offer(&namesakes, entry) != Offer::Nothing);
+        let declaring: Vec<_> = declaring.take(MAX_IMPLEMENTERS + 1).collect();
+        if declaring.len() > MAX_IMPLEMENTERS {
+            return Vec::new();
+        }
+        declaring
+            .into_iter()
+            .flat_map(|entry| self.declared(&namesakes, entry))
+            .filter_map(|item| if let ItemId::Function(id) = item { Some(id) } else { None })
             .filter(is_method)
             .collect()
     }
@@ -151,7 +180,7 @@ impl Family {
             return included;
         }
         let may_see = |id: &RecordId| self.is_header(id.file) || self.includes.reaches(id.file, file);
-        let all = self.definitions(&namesakes).iter().copied().filter_map(as_record);
+        let all = self.nearest(file, &namesakes).filter_map(as_record);
         best(all.filter(may_see).filter(is_related).map(key)).1
     }
 
@@ -160,24 +189,11 @@ impl Family {
         let namesakes = self.namesakes(name);
         self.includes.in_sight(file, &namesakes.files, |entry| entry.0).into_iter().any(|other| {
             let text = &self.sources.get(other[0].0).text;
-            crate::words::occurrences(text, &name).any(|at| {
+            self.sources.offsets(other[0].0, &name).any(|at| {
                 let (before, after) = (text[..at].trim_ascii_end(), text[at + name.len()..].trim_ascii_start());
                 let line = before.rsplit(['\n', ';', '{', '}']).next().unwrap_or_default().trim_ascii_start();
                 after.starts_with('{') && (before.ends_with("namespace") || line.starts_with("namespace "))
             })
-        })
-    }
-
-    /// Whether the file has `Name::`, `Name<…>::` or `(Name,`, as out-of-line methods and tests with fixtures do.
-    fn may_define_member(&self, file: FileId, name: Name) -> bool {
-        let text = &self.sources.get(file).text;
-        crate::words::occurrences(text, &name).any(|at| {
-            let after = text[at + name.len()..].trim_ascii_start();
-            let closes_qualifier =
-                || after.bytes().take(500).take_while(|byte| !b"(;{=".contains(byte)).any(|byte| byte == b':');
-            after.starts_with(':')
-                || (after.starts_with('<') && closes_qualifier())
-                || (after.starts_with(',') && text[..at].trim_ascii_end().ends_with('('))
         })
     }
 
@@ -195,37 +211,60 @@ impl Family {
         let mut spellings: Vec<Name> = self.macros_renaming(word).chain([word]).map(Name::from).collect();
         spellings.sort_unstable();
         spellings.dedup();
-        let mut files: Vec<FileId> = spellings.iter().flat_map(|word| self.sources.words.files(word)).collect();
+        let mut files: Vec<FileId> =
+            spellings.iter().flat_map(|word| self.sources.holding(Language::C, word)).collect();
         files.sort_unstable();
         files.dedup();
-        let files = files.into_iter().filter(|&file| self.sources.get(file).language == Language::C);
-        let files = files.map(|file| (file, OnceLock::new())).collect();
+        let files = files.into_iter().map(|file| (file, OnceLock::new())).collect();
         spellings.retain(|_| word != "operator" && !name.contains('$'));
         let mut known = self.definitions.0.write().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(
-            known.entry(name).or_insert_with(|| Arc::new(Namesakes { name, spellings, files, items: OnceLock::new() })),
-        )
+        Arc::clone(known.entry(name).or_insert_with(|| Arc::new(Namesakes { name, spellings, files })))
+    }
+
+    fn offer(&self, namesakes: &Namesakes, (file, known): &(FileId, OnceLock<Offer>)) -> Offer {
+        let sift = |word: &Name| {
+            offer(&self.sources.get(*file).text, word, self.sources.offsets(*file, word), self.is_header(*file))
+        };
+        *known.get_or_init(|| namesakes.spellings.iter().map(sift).max().unwrap_or(Offer::External))
     }
 
     /// What one of its files declares by a name. The answer is the same whether or not the file has been outlined.
     fn declared(
         &self,
         namesakes: &Namesakes,
-        (file, passes): &(FileId, OnceLock<bool>),
+        entry: &(FileId, OnceLock<Offer>),
     ) -> impl Iterator<Item = ItemId> + use<'_> {
-        let (name, text) = (namesakes.name, &self.sources.get(*file).text);
+        let (name, file) = (namesakes.name, entry.0);
         let has_none = self.outlines[file.0 as usize].get().is_some_and(|outline| outline.named(name).next().is_none());
-        let sift = || namesakes.spellings.is_empty() || namesakes.spellings.iter().any(|word| may_declare(text, word));
-        (!has_none && *passes.get_or_init(sift)).then(|| self.outline(*file).named(name)).into_iter().flatten()
+        (!has_none && self.offer(namesakes, entry) != Offer::Nothing)
+            .then(|| self.outline(file).named(name))
+            .into_iter()
+            .flatten()
     }
 
-    fn definitions<'n>(&self, namesakes: &'n Namesakes) -> &'n [ItemId] {
-        namesakes.items.get_or_init(|| {
-            let mut items: Vec<ItemId> =
-                namesakes.files.iter().flat_map(|entry| self.declared(namesakes, entry)).collect();
-            items.sort_unstable();
-            items
-        })
+    /// What the nearest files that may declare the name do declare by it.
+    fn nearest<'n>(&'n self, file: FileId, namesakes: &'n Namesakes) -> impl Iterator<Item = ItemId> + 'n {
+        // Files are sorted by path, so nearness falls on each side.
+        let (before, after) = namesakes.files.split_at(namesakes.files.partition_point(|entry| entry.0 < file));
+        let ranked = move |entry: &'n (FileId, OnceLock<Offer>)| (self.includes.nearness(file, entry.0), entry);
+        let (mut before, mut after) = (before.iter().rev().map(ranked).peekable(), after.iter().map(ranked).peekable());
+        let outwards = std::iter::from_fn(move || {
+            let is_before = before.peek().map(|next| next.0) > after.peek().map(|next| next.0);
+            if is_before { before.next() } else { after.next() }
+        });
+        let declaring = outwards.map(|(_, entry)| entry).take(MAX_SIFTED).filter(move |entry| {
+            (!self.is_library(entry.0) || self.includes.reaches(file, entry.0))
+                && match self.offer(namesakes, entry) {
+                    Offer::Nothing => false,
+                    Offer::Internal => self.is_header(file) && self.includes.reaches(entry.0, file),
+                    Offer::External => true,
+                }
+        });
+        declaring.take(MAX_FAR_FILES).flat_map(|entry| self.declared(namesakes, entry))
+    }
+
+    fn is_library(&self, file: FileId) -> bool {
+        self.sources.get(file).text.len() > MAX_FAR_HEADER && self.is_header(file)
     }
 
     fn fit(&self, item: ItemId, scope: &[Name], qualifier: &[Name]) -> Option<Fit> {
@@ -259,8 +298,7 @@ impl Family {
 
     fn is_record(&self, file: FileId, name: Name) -> bool {
         let is_record = |item: ItemId| matches!(item, ItemId::Record(_));
-        self.outline(file).named(name).any(is_record)
-            || self.definitions(&self.namesakes(name)).iter().copied().any(is_record)
+        self.outline(file).named(name).any(is_record) || self.nearest(file, &self.namesakes(name)).any(is_record)
     }
 
     fn is_visible_from(&self, file: FileId, item: ItemId) -> bool {

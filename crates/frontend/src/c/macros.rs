@@ -30,6 +30,8 @@ pub(super) struct Macros {
     sites: Vec<Site>,
     /// The range of `sites` for each hash of a name.
     ranges: FxHashMap<u32, (u32, u32)>,
+    /// For each file, whether it has any.
+    is_defining: Vec<bool>,
     mentions: Vec<OnceLock<naming::Mentions>>,
     /// The definitions that hold `##`.
     pasting: Vec<Site>,
@@ -104,7 +106,10 @@ impl Macros {
         for (position, (site, _)) in (0..).zip(&found) {
             ranges.entry(site.name_hash).or_insert((position, position)).1 = position + 1;
         }
+        let mut is_defining = vec![false; sources.files.len()];
+        found.iter().for_each(|(site, _)| is_defining[site.file.0 as usize] = true);
         Macros {
+            is_defining,
             reserved: options.reserved.iter().map(Name::as_str).collect(),
             given: options.defines.iter().cloned().collect(),
             sites: found.iter().map(|&(site, _)| site).collect(),
@@ -114,6 +119,13 @@ impl Macros {
             ranges,
             mentions: sources.files.iter().map(|_| OnceLock::new()).collect(),
         }
+    }
+
+    /// Follows an edit that moved a file's lines and changed none of them.
+    pub(super) fn move_lines(&mut self, file: FileId, moved: impl Fn(u32) -> u32) {
+        let sites = self.sites.iter_mut().chain(&mut self.pasting).chain(self.renames.iter_mut().map(|(_, site)| site));
+        sites.filter(|site| site.file == file).for_each(|site| site.start = moved(site.start));
+        self.mentions[file.0 as usize].take();
     }
 
     pub(super) fn is_reserved(&self, name: &str) -> bool {

@@ -12,6 +12,7 @@ mod condition;
 mod coverage;
 mod cursor;
 mod declarator;
+mod edit;
 mod includes;
 mod layout;
 mod lexer;
@@ -24,7 +25,7 @@ mod vocabulary;
 
 use std::sync::{Arc, OnceLock};
 
-use gpulint_ir::{FileId, Items};
+use gpulint_ir::{FileId, ItemId, Items, Name};
 
 use crate::Options;
 use crate::project::sources::Sources;
@@ -33,6 +34,7 @@ use includes::Includes;
 use layout::{Layout, Reader};
 use macros::Macros;
 use outline::Outline;
+pub(crate) use sieve::{is_commented, may_export, may_keep};
 
 pub(crate) struct Family {
     sources: Arc<Sources>,
@@ -59,8 +61,31 @@ impl Family {
         &self.outline(file).items
     }
 
+    pub(crate) fn named(&self, file: FileId, name: Name) -> impl Iterator<Item = ItemId> {
+        self.outline(file).named(name)
+    }
+
+    pub(crate) fn is_macro(&self, word: &str) -> bool {
+        self.macros.may_define(word)
+    }
+
     pub(crate) fn includes(&self, file: FileId, other: FileId) -> bool {
         self.includes.reaches(file, other)
+    }
+
+    /// Two source files share definitions through a header that both include, or else if they lie side by side.
+    pub(crate) fn may_share(&self, file: FileId, user: FileId) -> bool {
+        let (path, users) = (&self.sources.get(file).path, &self.sources.get(user).path);
+        let beside =
+            || path.rsplit_once('/').map(|(folder, _)| folder) == users.rsplit_once('/').map(|(folder, _)| folder);
+        // An include that fits several files is left unresolved.
+        let unresolved = || {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            self.sources.words.contains(user, name.split('.').next().unwrap_or(name))
+                && self.sources.get(user).text.contains(name)
+        };
+        let shared = || self.includes.direct(file).iter().any(|&header| self.includes(user, header));
+        self.includes(user, file) || if self.is_header(file) { unresolved() } else { shared() || beside() }
     }
 
     fn outline(&self, file: FileId) -> &Outline {
@@ -80,7 +105,7 @@ impl Family {
         Settings { defines: &self.macros.given, is_plain_c: self.sources.get(file).path.ends_with(".c") }
     }
 
-    fn is_header(&self, file: FileId) -> bool {
+    pub(crate) fn is_header(&self, file: FileId) -> bool {
         let extension = self.sources.get(file).path.rsplit('.').next().unwrap_or_default();
         !["c", "cc", "cpp", "cxx", "cu", "hip"].iter().any(|source| source.eq_ignore_ascii_case(extension))
     }

@@ -2,20 +2,118 @@
 //!
 //! Most files that hold a name only use it. Every doubt is settled in favour of "could".
 
-use crate::words::{is_word_byte, occurrences};
+use crate::words::is_word_byte;
 
 /// How far it looks along a parameter list or a line.
 const REACH: usize = 2000;
 
-pub(super) fn may_declare(text: &str, word: &str) -> bool {
+/// How widely a file could offer a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Offer {
+    Nothing,
+    /// Only to itself and its includers.
+    Internal,
+    External,
+}
+
+/// Like the functions below, it is given the offsets at which the text holds the word.
+pub(super) fn offer(text: &str, word: &str, offsets: impl Iterator<Item = usize>, is_header: bool) -> Offer {
+    let (bytes, mut offer) = (text.as_bytes(), Offer::Nothing);
+    for at in offsets.filter(|&at| is_declarator(&bytes[..at], bytes[at + word.len()..].trim_ascii_start())) {
+        if is_header && !last_line(&bytes[..at]).starts_with(b"static ") || is_exported(&bytes[..at]) {
+            return Offer::External;
+        }
+        offer = Offer::Internal;
+    }
+    offer
+}
+
+/// Whether it has `Name::f(…) {` or `Name<…>::f(…) {`, a static member's definition, or a test with that fixture.
+pub(super) fn may_define_member(text: &str, record: &str, mut offsets: impl Iterator<Item = usize>) -> bool {
     let bytes = text.as_bytes();
-    occurrences(text, word).any(|at| is_declarator(&bytes[..at], bytes[at + word.len()..].trim_ascii_start()))
+    offsets.any(|at| {
+        let (before, mut after) = (&bytes[..at], bytes[at + record.len()..].trim_ascii_start());
+        if after.starts_with(b"<") {
+            after = after_brackets(after, b"<>");
+        }
+        let Some(member) = after.strip_prefix(b"::").map(<[u8]>::trim_ascii_start) else {
+            return after.starts_with(b",")
+                && before.trim_ascii_end().ends_with(b"(")
+                && !last_line(before).starts_with(b"      ");
+        };
+        let length = member.iter().take_while(|&&byte| is_word_byte(byte)).count();
+        let rest = member[length..].trim_ascii_start();
+        length == 0 || member.starts_with(b"operator") || is_declarator(before, rest)
+    })
+}
+
+/// Whether it may define a function of this name that another file can call.
+pub(crate) fn may_export(text: &str, word: &str, mut offsets: impl Iterator<Item = usize>, is_header: bool) -> bool {
+    let bytes = text.as_bytes();
+    offsets.any(|at| {
+        let (before, after) = (&bytes[..at], bytes[at + word.len()..].trim_ascii_start());
+        let has_body = || {
+            let rest = after_brackets(after, b"()");
+            rest.iter().take(REACH).find(|byte| b";{)".contains(byte)) == Some(&b'{')
+                || rest.is_empty()
+                || rest.starts_with(b":")
+        };
+        after.starts_with(b"(") && is_declarator(before, after) && has_body() && (is_header || is_exported(before))
+    })
+}
+
+/// Whether what a source file declares here could be linked to from another.
+fn is_exported(before: &[u8]) -> bool {
+    let line = last_line(before);
+    let is_own = ["static ", "struct ", "class ", "using ", "typedef ", "enum "]
+        .iter()
+        .any(|lead| line.trim_ascii_start().starts_with(lead.as_bytes()));
+    let returns_record = || {
+        line.trim_ascii().split(|&byte| byte == b' ').count() > 1 && !holds(line, &["static ", "using ", "typedef "])
+    };
+    (!is_own || returns_record()) && is_outside_braces(before, line)
+}
+
+/// Whether it has a global or static variable, or an alias, whose type names the word.
+pub(crate) fn may_keep(text: &str, word: &str, mut offsets: impl Iterator<Item = usize>) -> bool {
+    let bytes = text.as_bytes();
+    offsets.any(|at| {
+        let (before, after) = (&bytes[..at], &bytes[at + word.len()..]);
+        let line = last_line(before);
+        let lasts = ["static ", "thread", "THREAD", "using ", "typedef "].iter().any(|sign| holds(line, &[sign]));
+        let end = after.iter().take(REACH).position(|byte| b";={[()".contains(byte)).unwrap_or(0);
+        let is_variable = match after.get(end) {
+            Some(b'(') => after_brackets(&after[end..], b"()").starts_with(b";"),
+            other => other != Some(&b')'),
+        };
+        !is_commented(before) && (lasts || is_variable && !line.contains(&b'(') && may_be_item(before, line))
+    })
+}
+
+/// Whether the line that this text ends in is plainly a comment.
+pub(crate) fn is_commented(before: &[u8]) -> bool {
+    is_comment(last_line(before))
+}
+
+fn is_comment(line: &[u8]) -> bool {
+    let line = line.trim_ascii_start();
+    let is_block = (line.starts_with(b"* ") || line.starts_with(b"/*")) && !holds(line, &["*/"]);
+    line.starts_with(b"//") || is_block && line.iter().any(u8::is_ascii_alphabetic) && !line.contains(&b'=')
+}
+
+fn last_line(before: &[u8]) -> &[u8] {
+    let reach = &before[before.len().saturating_sub(REACH)..];
+    &reach[memchr::memrchr2(b'\n', b'\r', reach).map_or(0, |at| at + 1)..]
+}
+
+fn holds(text: &[u8], words: &[&str]) -> bool {
+    let starts = |word: &[u8], at: usize| text[at..].starts_with(word);
+    words.iter().map(|word| word.as_bytes()).any(|word| memchr::memchr_iter(word[0], text).any(|at| starts(word, at)))
 }
 
 fn is_declarator(before: &[u8], after: &[u8]) -> bool {
-    let reach = &before[before.len().saturating_sub(REACH)..];
-    let line = &reach[memchr::memrchr2(b'\n', b'\r', reach).map_or(0, |at| at + 1)..];
-    if line.trim_ascii_start().starts_with(b"//") {
+    let line = last_line(before);
+    if is_comment(line) {
         return false;
     }
     let mut lead = line.trim_ascii_end();
@@ -35,7 +133,7 @@ fn is_declarator(before: &[u8], after: &[u8]) -> bool {
     let is_in_list = matches!(lead.last(), Some(b',' | b'('));
     match after {
         [b':', b':', ..] | [b'=', b'=', ..] => false,
-        [b'(', ..] => match after_parentheses(after) {
+        [b'(', ..] => match after_brackets(after, b"()") {
             [b';' | b',', ..] => follows_type && may_be_item(before, line),
             [b')' | b'.' | b'=' | b'!' | b'+' | b'*' | b'<' | b'>' | b'|' | b'?' | b']' | b'}', ..] => false,
             _ => starts_line || follows_type || matches!(lead.last(), Some(b';' | b'{' | b':')),
@@ -59,10 +157,13 @@ fn is_declarator(before: &[u8], after: &[u8]) -> bool {
 
 /// False for what is indented under the head of a function, class or statement, as locals and fields are.
 fn may_be_item(before: &[u8], line: &[u8]) -> bool {
-    let holds =
-        |text: &[u8], words: &[&str]| words.iter().any(|word| memchr::memmem::find(text, word.as_bytes()).is_some());
+    holds(line, &["static", "using", "typedef", "struct", "class", "union", "}"]) || is_outside_braces(before, line)
+}
+
+/// Namespaces aside, and going by indentation.
+fn is_outside_braces(before: &[u8], line: &[u8]) -> bool {
     let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
-    if indent(line) == 0 || holds(line, &["static", "using", "typedef", "struct", "class", "union", "}"]) {
+    if indent(line) == 0 {
         return true;
     }
     let above = before[before.len().saturating_sub(10 * REACH)..].rsplit(|byte| matches!(byte, b'\n' | b'\r')).skip(1);
@@ -81,10 +182,10 @@ fn last_word(text: &[u8]) -> &[u8] {
 }
 
 /// Empty if they do not close within reach.
-fn after_parentheses(text: &[u8]) -> &[u8] {
+fn after_brackets<'t>(text: &'t [u8], [open, close]: &[u8; 2]) -> &'t [u8] {
     let mut depth = 0;
     let close = text.iter().take(REACH).position(|&byte| {
-        depth += i32::from(byte == b'(') - i32::from(byte == b')');
+        depth += i32::from(byte == *open) - i32::from(byte == *close);
         depth == 0
     });
     close.map_or(&[], |close| text[close + 1..].trim_ascii_start())
@@ -92,7 +193,11 @@ fn after_parentheses(text: &[u8]) -> &[u8] {
 
 #[cfg(test)]
 mod tests {
-    use super::may_declare;
+    use super::{Offer, offer};
+
+    fn may_declare(text: &str, word: &str) -> bool {
+        offer(text, word, crate::words::occurrences(text, word), true) != Offer::Nothing
+    }
 
     #[test]
     fn declarations_pass_and_uses_do_not() {

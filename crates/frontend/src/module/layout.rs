@@ -17,7 +17,7 @@ pub(super) enum Space {
 }
 
 pub(super) struct Layout {
-    sources: Arc<Sources>,
+    pub(super) sources: Arc<Sources>,
     /// The paths, less `.py`, that an absolute Python import of each name could mean.
     python_roots: OnceLock<FxHashMap<String, Vec<String>>>,
     /// The `lib.rs` of each crate, by the name of its folder.

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Name};
-use rayon::prelude::*;
+use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Mentions, Name};
 
 use super::{Modules, layout};
 use crate::words::{self, is_word_byte};
@@ -17,19 +16,15 @@ type Spellings<'a> = BTreeMap<FileId, BTreeSet<&'a str>>;
 
 impl Modules {
     /// A function names `a::b::c` if it holds `c` and its file holds `b`, or what imports call them there.
-    pub(crate) fn functions_naming(
-        &self,
-        language: Language,
-        paths: &[Name],
-        within: &(dyn Fn(FileId) -> bool + Sync),
-    ) -> Vec<FunctionId> {
+    pub(crate) fn mentions(&self, language: Language, paths: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {
         let mut spellings = Spellings::new();
         let mut qualifiers: BTreeMap<&str, Spellings> = BTreeMap::new();
-        let holding = |word: &str| self.holding(language, word);
+        let holding = |word: &str| self.sources.holding(language, word);
         for path in paths {
             let mut segments = path.as_str().trim_end_matches('!').rsplit(':').filter(|segment| !segment.is_empty());
             let Some(last) = segments.next() else { continue };
             let mut files = holding(last);
+            files.retain(|&file| within(file));
             if let Some(qualifier) = segments.next().filter(|_| !files.is_empty()) {
                 let qualified =
                     qualifiers.entry(qualifier).or_insert_with(|| self.spread(language, qualifier, holding(qualifier)));
@@ -42,21 +37,15 @@ impl Modules {
             }
         }
         spellings.retain(|&file, _| within(file));
-        let search = |(&file, words): (&FileId, &BTreeSet<&str>)| self.functions_holding(file, words);
-        // A worker that waits for rayon runs other jobs meanwhile, and deadlocks if its caller holds a lock they need.
-        if rayon::current_thread_index().is_some() {
-            spellings.iter().flat_map(search).collect()
-        } else {
-            spellings.par_iter().flat_map_iter(search).collect()
-        }
+        spellings.into_iter().map(|(file, words)| (file, words.into_iter().map(Name::from).collect())).collect()
+    }
+
+    pub(crate) fn may_share(&self, file: FileId, user: FileId) -> bool {
+        self.may_import(user, module_name(&self.sources.get(file).path)) || self.language(file) == Language::Rust
     }
 
     fn holds(&self, file: FileId, word: &str) -> bool {
         self.sources.words.contains(file, word)
-    }
-
-    fn holding(&self, language: Language, word: &str) -> Vec<FileId> {
-        self.sources.words.files(word).filter(|&file| self.language(file) == language).collect()
     }
 
     /// Adds, to files that hold a word, their other names for it and the files that may import those from them.
@@ -68,7 +57,7 @@ impl Modules {
             let mut exports: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
             for (file, word) in std::mem::take(&mut pending) {
                 let source = self.sources.get(file);
-                let names = words::occurrences(&source.text, word).filter_map(|at| self.bound_as(file, at, word));
+                let names = self.sources.offsets(file, word).filter_map(|at| self.bound_as(file, at, word));
                 for (name, is_exported) in names {
                     pending.push((file, name));
                     if is_exported {
@@ -77,7 +66,7 @@ impl Modules {
                 }
             }
             for (name, modules) in exports {
-                let mut files = self.holding(language, name);
+                let mut files = self.sources.holding(language, name);
                 files.retain(|file| !found.get(file).is_some_and(|words| words.contains(name)));
                 files.retain(|&file| modules.iter().any(|module| self.may_import(file, module)));
                 pending.extend(files.into_iter().map(|file| (file, name)));
@@ -117,10 +106,14 @@ impl Modules {
             || self.sources.get(file).path.split('/').any(|part| part == module)
     }
 
-    fn functions_holding(&self, file: FileId, words: &BTreeSet<&str>) -> Vec<FunctionId> {
+    pub(crate) fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId> {
         let text = &self.sources.get(file).text;
-        let words: Vec<&str> = words.iter().copied().collect();
-        let mut offsets: Vec<u32> = words::positions(text, &words).into_values().flatten().collect();
+        let mut offsets: Vec<u32> =
+            words.iter().flat_map(|word| self.sources.offsets(file, word)).map(|at| at as u32).collect();
+        offsets.retain(|&at| !is_prose(text, at as usize, self.language(file)));
+        if offsets.is_empty() {
+            return Vec::new();
+        }
         offsets.sort_unstable();
         let functions = &self.module(file).items.functions;
         let before = |offset: u32| offsets.partition_point(|&at| at < offset);
@@ -128,7 +121,7 @@ impl Modules {
         let own_type = if self.language(file) == Language::Rust { "Self" } else { "cls" };
         let names_own_type = |function: &Function| {
             let code = &text[function.span.start as usize..function.span.end as usize];
-            function.record.is_some_and(|record| words.contains(&record.as_str()))
+            function.record.is_some_and(|record| words.contains(&record))
                 && words::occurrences(code, own_type).next().is_some()
         };
         let names_one = |&index: &usize| !held(index).is_empty() || names_own_type(&functions[index]);
@@ -145,6 +138,23 @@ impl Modules {
         }
         found.into_iter().map(|index| FunctionId { file, index: index as u32 }).collect()
     }
+}
+
+/// Whether a word is plainly in a comment or, in Python, in a sentence: two names never stand side by side in code.
+fn is_prose(text: &str, at: usize, language: Language) -> bool {
+    const KEYWORDS: &[&str] = &[
+        "and", "as", "assert", "async", "await", "case", "class", "def", "del", "elif", "else", "except", "for",
+        "from", "global", "if", "import", "in", "is", "lambda", "match", "nonlocal", "not", "or", "raise", "return",
+        "type", "while", "with", "yield",
+    ];
+    let line = line_before(text, at).trim_ascii();
+    if language == Language::Rust {
+        return line.starts_with(b"//");
+    }
+    let is_name = |word: &[u8]| !word.is_empty() && !KEYWORDS.iter().any(|keyword| keyword.as_bytes() == word);
+    let earlier = line.rsplit(|&byte| !is_word_byte(byte)).next().unwrap_or_default();
+    let later = first_word(text[at + first_word(&text[at..]).len()..].trim_start_matches(' '));
+    line.starts_with(b"#") || is_name(earlier) || is_name(later.as_bytes())
 }
 
 /// What other files call this one when they import from it. Empty for the root of a crate or project.

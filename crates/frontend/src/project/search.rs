@@ -1,59 +1,89 @@
-//! Finds the functions whose text names given words.
+//! Finds words in functions, and functions by their words, without lowering any.
 
-use std::collections::BTreeMap;
-
-use gpulint_ir::{FileId, FunctionId, Language, Program, Span};
-use rayon::prelude::*;
+use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Program, Span};
 
 use super::Project;
-use crate::words;
+use crate::{c, words};
 
-/// A word such as `a::b` is named by a function that holds all of its segments.
-pub(super) fn functions_naming(
-    project: &Project,
-    language: Language,
-    paths: &[&str],
-    within: &(dyn Fn(FileId) -> bool + Sync),
-) -> Vec<FunctionId> {
-    let index = &project.sources.words;
-    let mut by_file: BTreeMap<FileId, Vec<&str>> = BTreeMap::new();
-    for &path in paths {
-        let Some(last) = segments(path).last() else { continue };
-        for file in index.files(last).filter(|&file| project.language(file) == language) {
-            if last == path || segments(path).all(|segment| index.contains(file, segment)) {
-                by_file.entry(file).or_default().push(path);
+const KEYWORDS: &[&str] =
+    &["if", "for", "while", "switch", "return", "sizeof", "catch", "constexpr", "static_cast", "defined"];
+
+impl Project {
+    /// A word such as `a::b` is mentioned by what holds all of its segments.
+    pub(super) fn c_mentions(&self, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {
+        let mut mentions = Mentions::new();
+        for &path in words.iter().chain(&self.c.macros_naming(words)) {
+            let Some(last) = segments(&path).last() else { continue };
+            for file in self.sources.holding(Language::C, last) {
+                if last.len() == path.len() || segments(&path).all(|segment| self.sources.words.contains(file, segment))
+                {
+                    mentions.entry(file).or_default().push(path);
+                }
             }
         }
+        mentions.retain(|&file, _| within(file));
+        mentions
     }
-    by_file.retain(|&file, _| within(file));
-    let search = |(&file, paths): (&FileId, &Vec<&str>)| search_file(project, file, paths);
-    // A worker that waits for rayon runs other jobs meanwhile, and deadlocks if its caller holds a lock they need.
-    if rayon::current_thread_index().is_some() {
-        by_file.iter().flat_map(search).collect()
-    } else {
-        by_file.par_iter().flat_map_iter(search).collect()
+
+    pub(super) fn c_functions_holding(&self, file: FileId, paths: &[Name]) -> Vec<FunctionId> {
+        let text = self.text(file).as_bytes();
+        let is_code = |&at: &usize| !c::is_commented(&text[..at]);
+        let offsets = |word| self.sources.offsets(file, word);
+        let (qualified, plain): (Vec<&str>, Vec<&str>) =
+            paths.iter().map(Name::as_str).partition(|path| path.contains(':'));
+        let mut plain: Vec<usize> = plain.into_iter().flat_map(offsets).collect();
+        plain.sort_unstable();
+        let qualified: Vec<Vec<Vec<usize>>> =
+            qualified.into_iter().map(|path| segments(path).map(|word| offsets(word).collect()).collect()).collect();
+        if !plain.iter().any(is_code) && !qualified.iter().any(|path| path.iter().all(|word| word.iter().any(is_code)))
+        {
+            return Vec::new();
+        }
+        let holds = |span: Span, offsets: &[usize]| {
+            let from = &offsets[offsets.partition_point(|&at| at < span.start as usize)..];
+            from.iter().take_while(|&&at| at < span.end as usize).any(is_code)
+        };
+        let names_one =
+            |span: Span| holds(span, &plain) || qualified.iter().any(|path| path.iter().all(|word| holds(span, word)));
+        let functions = self.items(file).functions.iter().zip(0..);
+        functions
+            .filter(|(function, _)| names_one(function.span))
+            .map(|(_, index)| FunctionId { file, index })
+            .collect()
+    }
+
+    /// The words that stand before `(` or type arguments, and what the macros among its words may call.
+    pub(super) fn called_words(&self, id: FunctionId) -> Vec<Name> {
+        let (function, language) = (self.function(id), self.language(id.file));
+        let text = self.snippet(Span { start: function.name_span.end.max(function.span.start), ..function.span });
+        let mut names = Vec::new();
+        words::each_word(text.as_bytes(), |at, word| {
+            let (word, after) = (&text[at..at + word.len()], text.as_bytes()[at + word.len()..].trim_ascii_start());
+            if matches!(after, [b'(' | b'<', ..] | [b':', b':', b'<', ..])
+                || language == Language::C && self.c.is_macro(word)
+            {
+                names.push(Name::from(word));
+            }
+        });
+        names.sort_unstable_by_key(Name::precomputed_hash);
+        names.dedup();
+        if language == Language::C {
+            self.c.add_macro_words(&mut names);
+            names.retain(|name| !KEYWORDS.contains(&name.as_str()));
+        }
+        names
+    }
+
+    pub(super) fn may_define_function(&self, file: FileId, name: &str) -> bool {
+        let (text, mut offsets) = (self.text(file), self.sources.offsets(file, name));
+        match self.language(file) {
+            Language::C => c::may_export(text, name, offsets, self.c.is_header(file)),
+            Language::Python => offsets.any(|at| text[..at].ends_with("def ")),
+            Language::Rust => offsets.any(|at| text[..at].ends_with("fn ")),
+        }
     }
 }
 
 fn segments(path: &str) -> impl Iterator<Item = &str> {
     path.split(':').filter(|segment| !segment.is_empty())
-}
-
-fn search_file(project: &Project, file: FileId, paths: &[&str]) -> Vec<FunctionId> {
-    let mut wanted: Vec<&str> = paths.iter().flat_map(|path| segments(path)).collect();
-    wanted.sort_unstable();
-    wanted.dedup();
-    let positions = words::positions(project.text(file), &wanted);
-    let offsets = |word: &str| positions.get(word).map_or(&[][..], Vec::as_slice);
-    let holds = |span: Span, offsets: &[u32]| {
-        offsets.get(offsets.partition_point(|&at| at < span.start)).is_some_and(|&at| at < span.end)
-    };
-    let (qualified, plain): (Vec<&str>, Vec<&str>) = paths.iter().partition(|path| path.contains(':'));
-    let mut plain: Vec<u32> = plain.iter().flat_map(|word| offsets(word)).copied().collect();
-    plain.sort_unstable();
-    let names_one = |span: Span| {
-        holds(span, &plain) || qualified.iter().any(|path| segments(path).all(|word| holds(span, offsets(word))))
-    };
-    let functions = project.items(file).functions.iter().zip(0..);
-    functions.filter(|(function, _)| names_one(function.span)).map(|(_, index)| FunctionId { file, index }).collect()
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gpulint_ir::{FileId, Language};
 
-use crate::words::WordIndex;
+use crate::words::{self, Concordance, WordIndex};
 
 /// One file of a project.
 #[derive(Clone, Debug)]
@@ -21,14 +22,37 @@ pub(crate) struct Sources {
     /// Sorted by path.
     pub(crate) files: Vec<SourceFile>,
     pub(crate) words: WordIndex,
+    searches: Vec<Searches>,
     skipped: Mutex<BTreeMap<FileId, String>>,
+}
+
+#[derive(Default)]
+struct Searches {
+    count: AtomicUsize,
+    concordance: OnceLock<Concordance>,
 }
 
 impl Sources {
     pub(crate) fn new(mut files: Vec<SourceFile>) -> Sources {
         files.sort_by(|a, b| a.path.cmp(&b.path));
         let words = WordIndex::new(&files.iter().map(|file| file.text.as_str()).collect::<Vec<_>>());
-        Sources { files, words, skipped: Mutex::default() }
+        Sources {
+            searches: files.iter().map(|_| Searches::default()).collect(),
+            files,
+            words,
+            skipped: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn replace(&mut self, file: FileId, text: String) {
+        self.words.replace(file, &text);
+        (self.files[file.0 as usize].text, self.searches[file.0 as usize]) = (text, Searches::default());
+        self.forgive(file);
+    }
+
+    /// Takes a file off the list of those skipped.
+    pub(crate) fn forgive(&self, file: FileId) {
+        self.skipped.lock().unwrap_or_else(PoisonError::into_inner).remove(&file);
     }
 
     pub(crate) fn get(&self, file: FileId) -> &SourceFile {
@@ -39,8 +63,27 @@ impl Sources {
         self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok().map(|index| FileId(index as u32))
     }
 
+    /// In order.
+    pub(crate) fn holding(&self, language: Language, word: &str) -> Vec<FileId> {
+        let mut files = self.words.files(word);
+        files.retain(|&file| self.get(file).language == language);
+        files
+    }
+
     pub(crate) fn of_language(&self, language: Language) -> impl Iterator<Item = FileId> {
         (0..self.files.len() as u32).map(FileId).filter(move |&file| self.get(file).language == language)
+    }
+
+    /// Where a file holds an identifier, in order.
+    pub(crate) fn offsets<'a>(&'a self, file: FileId, word: &'a str) -> impl Iterator<Item = usize> + 'a {
+        /// A concordance costs about as much to build as this many searches.
+        const WORTHWHILE: usize = 24;
+        let (text, searches) = (&self.get(file).text, &self.searches[file.0 as usize]);
+        let is_busy =
+            searches.concordance.get().is_some() || searches.count.fetch_add(1, Ordering::Relaxed) >= WORTHWHILE;
+        let listed = is_busy.then(|| searches.concordance.get_or_init(|| Concordance::new(text)).offsets(text, word));
+        let searched = (!is_busy).then(|| words::occurrences(text, word));
+        listed.into_iter().flatten().chain(searched.into_iter().flatten())
     }
 
     /// Runs some work on a file. If it fails or panics, the file is listed as skipped.

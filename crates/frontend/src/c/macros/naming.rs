@@ -3,7 +3,7 @@
 use gpulint_ir::{FileId, Language, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Definition, defined_name};
+use super::{Definition, defined_name, leading_word};
 use crate::c::Family;
 use crate::c::includes::directives;
 use crate::c::lexer::{directive_end, split_directive};
@@ -18,7 +18,7 @@ pub(super) type PastedParts = FxHashMap<&'static str, Vec<&'static str>>;
 impl Family {
     /// The macros that lead to one of the words, at any depth. A path such as `cuda::Malloc` stands for parts
     /// that a macro could paste together.
-    pub(crate) fn macros_naming(&self, words: &[&str]) -> Vec<&'static str> {
+    pub(crate) fn macros_naming(&self, words: &[Name]) -> Vec<Name> {
         let mut found: FxHashSet<&str> = FxHashSet::default();
         let mut pending: Vec<&str> = words.iter().filter_map(|path| path.rsplit(':').next()).collect();
         let mut halves = Vec::new();
@@ -27,7 +27,7 @@ impl Family {
         {
             let (vendor, rest) = api.split_at(api.find(char::is_uppercase).unwrap_or(0));
             let mut pasting: Vec<&str> = self.macros_pasting(api).collect();
-            if !vendor.is_empty() && self.sources.words.files(rest).next().is_some() {
+            if !vendor.is_empty() && !self.sources.words.files(rest).is_empty() {
                 pasting.extend(self.macros_mentioning(rest));
                 halves.extend(self.macros_renaming(vendor).chain([vendor]).map(|start| format!("{start}::{rest}")));
             }
@@ -40,15 +40,37 @@ impl Family {
             let naming = self.macros_mentioning(word).chain(given);
             pending.extend(naming.filter(|name| self.macros.may_define(name) && found.insert(name)));
         }
-        let mut found: Vec<&'static str> = found.into_iter().map(|name| Name::from(name).as_str()).collect();
+        let mut found: Vec<Name> = found.into_iter().map(Name::from).collect();
         found.sort_unstable();
         found
     }
 
+    /// Adds the words that any definition of the macros among these holds, at any depth.
+    pub(crate) fn add_macro_words(&self, words: &mut Vec<Name>) {
+        const MAX_DEFINITIONS: usize = 16;
+        const MAX_WORDS: usize = 4096;
+        let mut pending: Vec<Name> = words.iter().copied().filter(|word| self.macros.may_define(word)).collect();
+        let (mut seen, written): (FxHashSet<Name>, _) = (words.iter().copied().collect(), words.len());
+        while let Some(name) = pending.pop().filter(|_| words.len() < written + MAX_WORDS) {
+            let lines = self.macros.sites(&name).iter().take(MAX_DEFINITIONS).map(|&site| self.line_at(site));
+            for line in lines.chain(self.macros.given.get(name.as_str()).map(String::as_str)) {
+                each_word(line.as_bytes(), |at, word| {
+                    let (word, after) = (&line[at..at + word.len()], line[at + word.len()..].trim_ascii_start());
+                    let is_macro = self.macros.may_define(word);
+                    if (is_macro || after.is_empty() || after.starts_with(['(', '<', '/'])) && seen.insert(word.into())
+                    {
+                        words.push(word.into());
+                        pending.extend(is_macro.then(|| Name::from(word)));
+                    }
+                });
+            }
+        }
+    }
+
     pub(in crate::c) fn macros_mentioning<'a>(&'a self, word: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         let wanted = hash(word.as_bytes());
-        let files = self.sources.words.files(word).filter(|&file| self.sources.get(file).language == Language::C);
-        files.flat_map(move |file| {
+        let files = self.sources.holding(Language::C, word);
+        files.into_iter().filter(|file| self.macros.is_defining[file.0 as usize]).flat_map(move |file| {
             let (mentions, text) = (self.mentions(file), &self.sources.get(file).text);
             let from = &mentions[mentions.partition_point(|&(word, _)| word < wanted)..];
             let starts = from.iter().take_while(move |&&(word, _)| word == wanted);
@@ -59,12 +81,21 @@ impl Family {
     fn mentions(&self, file: FileId) -> &Mentions {
         self.macros.mentions[file.0 as usize].get_or_init(|| {
             let (text, mut mentions, mut end) = (&self.sources.get(file).text, Vec::new(), 0);
+            // A macro does not mention itself or its parameters.
+            const MAX_OWN_WORDS: usize = 32;
+            let mut own: Vec<&[u8]> = Vec::new();
             for (start, _, rest) in directives(text).filter(|&(_, keyword, _)| keyword == "define") {
                 if start >= end {
                     end = directive_end(text.as_bytes(), start);
-                    let name = defined_name(rest).as_bytes();
-                    each_word(text.as_bytes().get(text.len() - rest.len()..end).unwrap_or_default(), |_, word| {
-                        mentions.extend((word != name).then(|| (hash(word), start as u32)));
+                    let line = text.get(text.len() - rest.len()..end).unwrap_or_default();
+                    let (name, after) = leading_word(line);
+                    let (params, body) =
+                        after.split_once(')').filter(|_| after.starts_with('(')).unwrap_or(("", after));
+                    own.clear();
+                    own.push(name.as_bytes());
+                    each_word(params.as_bytes(), |_, param| own.extend((own.len() < MAX_OWN_WORDS).then_some(param)));
+                    each_word(body.as_bytes(), |_, word| {
+                        mentions.extend((!own.contains(&word)).then(|| (hash(word), start as u32)));
                     });
                 }
             }

@@ -1,0 +1,223 @@
+//! Which functions acquire a handle, through wrappers of any depth, and the lives of those handles.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use elsa::sync::FrozenMap;
+use gpulint_ir::{FileId, FunctionId, Language, Name, Param};
+
+use crate::engine::{Engine, LANGUAGES};
+use crate::handles::{Life, Wrappers};
+use crate::memo::Memo;
+use crate::models::{Api, Kind, ResourceId};
+use crate::naming;
+use crate::search::Search;
+use crate::types::Typed;
+
+/// How many wrappers deep an acquisition is followed.
+const DEPTH: u8 = 5;
+/// With more files than this that define it and name no GPU API, a name is not followed into them.
+const MAX_DEFINERS: usize = 8;
+
+/// Works down from a function to the wrappers that it calls, so that it reads nothing else.
+pub(crate) struct Survey<'s, 'a> {
+    engine: &'s Engine<'a>,
+    /// For each language, where an acquiring call is named.
+    direct: [Search; LANGUAGES.len()],
+    /// The files that name an acquisition, a release or a handle's type.
+    gpu_files: BTreeSet<FileId>,
+    /// Every function that may acquire, if they were looked for.
+    all: OnceLock<BTreeSet<FunctionId>>,
+    direct_in: Memo<FileId, Arc<[FunctionId]>>,
+    callees: Memo<FunctionId, Arc<[Name]>>,
+    definers: Memo<(Language, Name), Arc<[FileId]>>,
+    shares: Memo<(FileId, FileId), bool>,
+    givers: Memo<(FunctionId, u8), bool>,
+    wrappers: Memo<(FunctionId, u8), Option<Arc<Wrappers<'a>>>>,
+    lives: FrozenMap<(FunctionId, u8), Box<OnceLock<Vec<Life<'a>>>>>,
+}
+
+impl<'s, 'a> Survey<'s, 'a> {
+    pub(crate) fn new(engine: &'s Engine<'a>) -> Survey<'s, 'a> {
+        let models = engine.models;
+        let tracked =
+            |&(id, _): &(ResourceId, _)| !matches!(models.resource(id).kind, Kind::HostMemory | Kind::Untracked);
+        let direct = LANGUAGES.map(|language| {
+            let acquiring = engine.search_models(language, |api: &Api| api.acquires.iter().any(tracked));
+            acquiring.and(engine.search(language, &models.types_filled_by_libraries()))
+        });
+        let mut gpu_files: BTreeSet<FileId> = direct.iter().flat_map(Search::files).collect();
+        for language in LANGUAGES {
+            gpu_files.extend(engine.releasing(language).files());
+            gpu_files.extend(models.handle_types().flat_map(|name| engine.program.files_naming(language, name)));
+        }
+        let (all, direct_in, callees, definers, shares, givers, wrappers, lives) = Default::default();
+        Survey { engine, direct, gpu_files, all, direct_in, callees, definers, shares, givers, wrappers, lives }
+    }
+
+    /// Works up from the modelled calls to every function that may acquire. That spares later questions some reading,
+    /// and changes no answer.
+    pub(crate) fn find_all(&self) -> Vec<FunctionId> {
+        let (engine, mut all) = (self.engine, BTreeSet::new());
+        for (language, direct) in LANGUAGES.into_iter().zip(&self.direct) {
+            let mut functions = engine.functions(direct, |_| true);
+            for _ in 0..=DEPTH {
+                functions.retain(|&id| all.insert(id));
+                let name = |&id: &FunctionId| {
+                    let gives = Wrappers::is_made_by(self.lives(id)) && may_give(engine, id);
+                    Vec::from_iter(gives.then(|| engine.program.function(id).name))
+                };
+                functions = engine.naming(language, &engine.each(&functions, |id| id.file, name));
+            }
+        }
+        self.all.get_or_init(|| all).iter().copied().collect()
+    }
+
+    pub(crate) fn is_gpu_file(&self, file: FileId) -> bool {
+        self.gpu_files.contains(&file)
+    }
+
+    /// Whether any file of the language names an acquiring call.
+    pub(crate) fn has_any(&self, language: Language) -> bool {
+        self.direct[language as usize].files().next().is_some()
+    }
+
+    /// False only if no function of the file acquires. Parses nothing.
+    pub(crate) fn may_acquire_in(&self, file: FileId) -> bool {
+        let within = FunctionId { file, index: 0 }..=FunctionId { file, index: u32::MAX };
+        self.has_any(self.engine.program.language(file))
+            && self.all.get().is_none_or(|all| all.range(within).next().is_some())
+    }
+
+    /// The functions of a file that may have lives, in order.
+    pub(crate) fn acquirers_in(&self, file: FileId) -> impl Iterator<Item = FunctionId> {
+        let count = if self.may_acquire_in(file) { self.engine.program.items(file).functions.len() } else { 0 };
+        (0..count as u32).map(move |index| FunctionId { file, index }).filter(|&id| self.may_acquire(id))
+    }
+
+    pub(crate) fn may_acquire(&self, id: FunctionId) -> bool {
+        self.all.get().map_or_else(|| self.is_direct(id) || self.wrappers(id, DEPTH).is_some(), |all| all.contains(&id))
+    }
+
+    pub(crate) fn lives(&self, id: FunctionId) -> &[Life<'a>] {
+        if self.all.get().is_some_and(|all| !all.contains(&id)) { &[] } else { self.lives_within(id, DEPTH) }
+    }
+
+    /// The lives of each function that was walked and has any.
+    pub(crate) fn walked(&self) -> impl Iterator<Item = &[Life<'a>]> {
+        let ids: BTreeSet<FunctionId> = self.lives.keys_cloned().into_iter().map(|(id, _)| id).collect();
+        let deepest = |id| (0..=DEPTH).rev().find_map(|depth| self.lives.get(&(id, depth))?.get());
+        ids.into_iter().filter_map(deepest).map(Vec::as_slice).filter(|lives| !lives.is_empty())
+    }
+
+    /// The names that a function may call.
+    pub(crate) fn callees(&self, id: FunctionId) -> Arc<[Name]> {
+        self.callees.get(id, || self.engine.program.callees(id).into())
+    }
+
+    /// The functions of other files that a call of this name could get a handle from.
+    pub(crate) fn definitions(&self, caller: FileId, name: Name) -> Vec<FunctionId> {
+        let program = self.engine.program;
+        let is_visible =
+            |&&file: &&FileId| file != caller && self.shares.get((file, caller), || program.may_share(file, caller));
+        let files = self.definers(program.language(caller), name);
+        files.iter().filter(is_visible).flat_map(|&file| program.functions_named(file, name)).collect()
+    }
+
+    /// The GPU files that may define a function, and the other files too if it is named for making something.
+    fn definers(&self, language: Language, name: Name) -> Arc<[FileId]> {
+        self.definers.get((language, name), || {
+            let (program, makes) = (self.engine.program, naming::suggests_making(&name));
+            let files =
+                program.files_naming(language, &name).into_iter().filter(|&file| makes || self.is_gpu_file(file));
+            let mut files: Vec<FileId> = files.filter(|&file| program.may_export(file, &name)).collect();
+            if files.iter().filter(|&&file| !self.is_gpu_file(file)).count() > MAX_DEFINERS {
+                files.retain(|&file| self.is_gpu_file(file));
+            }
+            files.into()
+        })
+    }
+
+    fn is_direct(&self, id: FunctionId) -> bool {
+        let search = &self.direct[self.engine.program.language(id.file) as usize];
+        self.direct_in.get(id.file, || self.engine.functions_in(search, id.file).into()).binary_search(&id).is_ok()
+    }
+
+    fn lives_within(&self, id: FunctionId, depth: u8) -> &[Life<'a>] {
+        let (engine, wrappers) = (self.engine, self.wrappers(id, depth));
+        if wrappers.is_none() && !self.is_direct(id) {
+            return &[];
+        }
+        let key = (id, if wrappers.is_some() { depth } else { 0 });
+        let walk = || engine.attempt(id.file, || engine.lives(&engine.view(id), &wrappers.unwrap_or_default()));
+        self.lives.get(&key).unwrap_or_else(|| self.lives.insert(key, Box::default())).get_or_init(walk)
+    }
+
+    /// Those that the function may call, if there are any.
+    fn wrappers(&self, id: FunctionId, depth: u8) -> Option<Arc<Wrappers<'a>>> {
+        let program = self.engine.program;
+        let below = depth.checked_sub(1).filter(|_| self.has_any(program.language(id.file)))?;
+        self.wrappers.get((id, depth), || {
+            let mut wrappers = Wrappers::default();
+            for &name in self.callees(id).iter() {
+                let gives =
+                    |&other: &FunctionId| other != id && self.givers.get((other, below), || self.gives(other, below));
+                let own = program.functions_named(id.file, name);
+                for callee in own.into_iter().chain(self.definitions(id.file, name)).filter(gives) {
+                    wrappers.learn(callee, name, self.lives_within(callee, below));
+                }
+            }
+            (!wrappers.is_empty()).then(|| Arc::new(wrappers))
+        })
+    }
+
+    /// Whether a function acquires for its caller. The cheapest tests come first.
+    fn gives(&self, id: FunctionId, depth: u8) -> bool {
+        let function = self.engine.program.function(id);
+        let is_plain =
+            |ty: &gpulint_ir::Type| ty.pointers == 0 && !ty.array && (is_number(ty.base_name()) || ty.name == "void");
+        let is_input = |param: &Param| is_plain(&param.ty) || is_read_only(param);
+        !(self.engine.program.language(id.file) == Language::C
+            && is_plain(&function.returns)
+            && function.params.iter().all(is_input))
+            && (self.is_direct(id) || self.wrappers(id, depth).is_some())
+            && may_give(self.engine, id)
+            && Wrappers::is_made_by(self.lives_within(id, depth))
+    }
+}
+
+fn is_number(name: &str) -> bool {
+    matches!(name, "bool" | "int" | "float" | "double" | "string") || name.ends_with("rror_t")
+}
+
+fn is_read_only(param: &Param) -> bool {
+    param.ty.constant && param.ty.pointers < 2
+}
+
+/// Whether a function's result or parameters could carry a bare handle to its caller.
+fn may_give<'a>(engine: &Engine<'a>, id: FunctionId) -> bool {
+    let function = engine.program.function(id);
+    let typed = |ty| Typed::new(ty, id.file, &function.scope);
+    let may_be_handle =
+        |typed: Typed<'a>| typed.indirect || !is_number(typed.ty.base_name()) && engine.record_of(typed).is_none();
+    let is_filled = |param: &'a Param| {
+        let Some(written) = typed(&param.ty) else { return true };
+        let actual = engine.unalias(written);
+        let levels = written.ty.pointers.saturating_add(u8::from(written.ty.array) + u8::from(written.ty.reference));
+        let aliased = if std::ptr::eq(actual.ty, written.ty) { 0 } else { actual.ty.pointers };
+        match levels.saturating_add(aliased) {
+            0 => !actual.ty.args.is_empty(),
+            1 => may_be_handle(actual.pointee()),
+            _ => true,
+        }
+    };
+    let returns = || {
+        typed(&function.returns).is_none_or(|written| {
+            let nothing = written.ty.name == "void" || naming::has_stem(written.ty.base_name(), &["status", "error"]);
+            written.indirect || !nothing && may_be_handle(engine.unalias(written))
+        })
+    };
+    engine.program.language(id.file) != Language::C
+        || returns()
+        || function.params.iter().filter(|param| !is_read_only(param)).any(is_filled)
+}

@@ -1,0 +1,167 @@
+//! Which files hold which identifiers, and where one file holds each.
+
+use std::ops::Range;
+
+use gpulint_ir::FileId;
+use rayon::prelude::*;
+
+use super::{each_batch, hash, hash_at, is_word_at};
+
+/// Values by the hash of a word, each hash's in the order given.
+struct Buckets<T> {
+    /// Where each bucket starts in `entries`, and then where the last ends.
+    starts: Vec<u32>,
+    entries: Vec<(T, u32)>,
+}
+
+impl<T: Copy + Default> Buckets<T> {
+    fn new(total: usize, entries: impl DoubleEndedIterator<Item = (T, u32)> + Clone) -> Buckets<T> {
+        let buckets = (total / 8).next_power_of_two();
+        let mut starts = vec![0u32; buckets + 1];
+        entries.clone().for_each(|(_, hash)| starts[hash as usize & (buckets - 1)] += 1);
+        for bucket in 1..=buckets {
+            starts[bucket] += starts[bucket - 1];
+        }
+        let mut sorted = vec![(T::default(), 0); total];
+        entries.rev().for_each(|entry| {
+            let start = &mut starts[entry.1 as usize & (buckets - 1)];
+            *start -= 1;
+            sorted[*start as usize] = entry;
+        });
+        Buckets { starts, entries: sorted }
+    }
+
+    fn bucket(&self, hash: u32) -> &[(T, u32)] {
+        let bucket = hash as usize & (self.starts.len() - 2);
+        &self.entries[self.starts[bucket] as usize..self.starts[bucket + 1] as usize]
+    }
+
+    fn get(&self, hash: u32) -> impl Iterator<Item = T> {
+        self.bucket(hash).iter().filter(move |entry| entry.1 == hash).map(|entry| entry.0)
+    }
+}
+
+/// Which files hold which identifiers. It keeps hashes, so it may rarely name a file too many.
+pub(crate) struct WordIndex {
+    /// Runs of files, each built on a thread of its own.
+    shards: Vec<(Range<usize>, Buckets<FileId>)>,
+    /// The files that have changed since, each with its hashes. Both are sorted.
+    edited: Vec<(FileId, Vec<u32>)>,
+}
+
+impl WordIndex {
+    pub(crate) fn new(texts: &[&str]) -> WordIndex {
+        const MAX_SHARDS: usize = 4;
+        let hashes: Vec<Vec<u32>> = texts.par_iter().with_max_len(16).map(|text| hashes_in(text)).collect();
+        let length = hashes.len().div_ceil(rayon::current_num_threads().min(MAX_SHARDS)).max(1);
+        let shard = |(number, files): (usize, &[Vec<u32>])| {
+            let range = number * length..number * length + files.len();
+            let entries = files
+                .iter()
+                .zip(range.clone())
+                .flat_map(|(hashes, file)| hashes.iter().map(move |&hash| (FileId(file as u32), hash)));
+            (range, Buckets::new(files.iter().map(Vec::len).sum(), entries))
+        };
+        WordIndex { shards: hashes.par_chunks(length).enumerate().map(shard).collect(), edited: Vec::new() }
+    }
+
+    pub(crate) fn replace(&mut self, file: FileId, text: &str) {
+        let mut hashes = hashes_in(text);
+        hashes.sort_unstable();
+        match self.edited.binary_search_by_key(&file, |edited| edited.0) {
+            Ok(at) => self.edited[at].1 = hashes,
+            Err(at) => self.edited.insert(at, (file, hashes)),
+        }
+    }
+
+    /// In order.
+    pub(crate) fn files(&self, word: &str) -> Vec<FileId> {
+        let hash = hash(word.as_bytes());
+        let mut files: Vec<FileId> = self.shards.iter().flat_map(|(_, shard)| shard.get(hash)).collect();
+        files.dedup();
+        for (file, hashes) in &self.edited {
+            match (files.binary_search(file), hashes.binary_search(&hash).is_ok()) {
+                (Ok(at), false) => drop(files.remove(at)),
+                (Err(at), true) => files.insert(at, *file),
+                _ => {}
+            }
+        }
+        files
+    }
+
+    pub(crate) fn contains(&self, file: FileId, word: &str) -> bool {
+        let hash = hash(word.as_bytes());
+        if let Ok(at) = self.edited.binary_search_by_key(&file, |edited| edited.0) {
+            return self.edited[at].1.binary_search(&hash).is_ok();
+        }
+        self.shards.iter().filter(|(files, _)| files.contains(&(file.0 as usize))).any(|(_, shard)| {
+            let bucket = shard.bucket(hash);
+            let from_file = &bucket[bucket.partition_point(|entry| entry.0 < file)..];
+            from_file.iter().take_while(|entry| entry.0 == file).any(|entry| entry.1 == hash)
+        })
+    }
+}
+
+/// The hash of each identifier. A few may be repeated, which saves a branch that could not be predicted.
+fn hashes_in(text: &str) -> Vec<u32> {
+    let text = text.as_bytes();
+    let mut latest = vec![0u32; (text.len() / 8).clamp(64, 1 << 15).next_power_of_two()];
+    let (mut hashes, mut fresh) = (Vec::with_capacity(latest.len() / 4), [0; super::BATCH]);
+    each_batch(text, |words| {
+        let (mut count, last) = (0, latest.len() - 1);
+        for &[start, end] in words {
+            let hash = hash_at(text, start as usize, end as usize);
+            let is_new = std::mem::replace(&mut latest[hash as usize & last], hash) != hash;
+            fresh[count % super::BATCH] = hash;
+            count += usize::from(is_new & !text[start as usize].is_ascii_digit());
+        }
+        hashes.extend_from_slice(&fresh[..count]);
+    });
+    hashes
+}
+
+/// Where one file holds each identifier.
+pub(crate) struct Concordance(Buckets<u32>);
+
+impl Concordance {
+    pub(crate) fn new(text: &str) -> Concordance {
+        let (text, mut entries) = (text.as_bytes(), Vec::with_capacity(text.len() / 10));
+        each_batch(text, |words| {
+            entries.extend(words.iter().map(|&[start, end]| (start, hash_at(text, start as usize, end as usize))));
+        });
+        Concordance(Buckets::new(entries.len(), entries.iter().copied()))
+    }
+
+    /// In order.
+    pub(crate) fn offsets<'a>(&'a self, text: &'a str, word: &'a str) -> impl Iterator<Item = usize> + 'a {
+        self.0.get(hash(word.as_bytes())).map(|at| at as usize).filter(move |&at| is_word_at(text.as_bytes(), at, word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_index_knows_whole_words_only() {
+        let index = WordIndex::new(&["free(p); free(q)", "unfree", "// free"]);
+        assert_eq!(index.files("free"), [FileId(0), FileId(2)]);
+        assert!(index.contains(FileId(1), "unfree") && !index.contains(FileId(1), "free"));
+    }
+
+    #[test]
+    fn an_edit_moves_a_word() {
+        let mut index = WordIndex::new(&["free(p)", "keep", "// free"]);
+        index.replace(FileId(1), "free");
+        index.replace(FileId(0), "keep");
+        assert_eq!((index.files("free"), index.files("keep")), (vec![FileId(1), FileId(2)], vec![FileId(0)]));
+        assert!(index.contains(FileId(0), "keep") && !index.contains(FileId(0), "p"));
+    }
+
+    #[test]
+    fn a_concordance_agrees_with_a_search() {
+        let text = "a ab a_ a\n".repeat(500);
+        let searched: Vec<usize> = super::super::occurrences(&text, "a").collect();
+        assert_eq!((searched.len(), Concordance::new(&text).offsets(&text, "a").collect()), (1000, searched));
+    }
+}
