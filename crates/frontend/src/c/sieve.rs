@@ -20,7 +20,7 @@ pub(super) enum Offer {
 pub(super) fn offer(text: &str, word: &str, offsets: impl Iterator<Item = usize>, is_header: bool) -> Offer {
     let (bytes, mut offer) = (text.as_bytes(), Offer::Nothing);
     for at in offsets.filter(|&at| is_declarator(&bytes[..at], bytes[at + word.len()..].trim_ascii_start())) {
-        if is_header && !last_line(&bytes[..at]).starts_with(b"static ") || is_exported(&bytes[..at]) {
+        if is_header && !declaration_before(&bytes[..at]).starts_with(b"static ") || is_exported(&bytes[..at]) {
             return Offer::External;
         }
         offer = Offer::Internal;
@@ -64,14 +64,14 @@ pub(crate) fn may_export(text: &str, word: &str, mut offsets: impl Iterator<Item
 
 /// Whether what a source file declares here could be linked to from another.
 fn is_exported(before: &[u8]) -> bool {
-    let line = last_line(before);
-    let is_own = ["static ", "struct ", "class ", "using ", "typedef ", "enum "]
-        .iter()
-        .any(|lead| line.trim_ascii_start().starts_with(lead.as_bytes()));
-    let returns_record = || {
-        line.trim_ascii().split(|&byte| byte == b' ').count() > 1 && !holds(line, &["static ", "using ", "typedef "])
-    };
-    (!is_own || returns_record()) && is_outside_braces(before, line)
+    let lead = declaration_before(before);
+    let names_type = [&b"struct"[..], b"class", b"enum", b"union"].contains(&lead);
+    !names_type && !holds(lead, &["static ", "using ", "typedef "]) && is_outside_braces(before, last_line(before))
+}
+
+/// As much of a declaration as is on the line that this text ends in.
+fn declaration_before(before: &[u8]) -> &[u8] {
+    last_line(before).rsplit(|byte| b";{}".contains(byte)).next().unwrap_or_default().trim_ascii()
 }
 
 /// Whether it has a global or static variable, or an alias, whose type names the word.
