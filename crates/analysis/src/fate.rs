@@ -137,6 +137,17 @@ impl<'a> Engine<'a> {
 
     /// What these operations (a sorted list) may do, in any order, with the handle and its copies.
     pub(crate) fn scan(&self, view: &View<'a>, ops: &[OpId], holder: &Path, want: Want, depth: u8) -> Fate<'a> {
+        self.scan_where(view, |op| ops.binary_search(&op).is_ok(), holder, want, depth)
+    }
+
+    fn scan_where(
+        &self,
+        view: &View<'a>,
+        wanted: impl Fn(OpId) -> bool,
+        holder: &Path,
+        want: Want,
+        depth: u8,
+    ) -> Fate<'a> {
         let mut fate = Fate::copied(Some(*holder));
         let mut next = 0;
         while let Some(&copy) = fate.copies.get(next) {
@@ -144,7 +155,7 @@ impl<'a> Engine<'a> {
                 fate.escapes = true;
                 break;
             }
-            for op in view.ops_on(copy.base).into_iter().filter(|op| ops.binary_search(op).is_ok()) {
+            for op in view.ops_on(copy.base).into_iter().filter(|&op| wanted(op)) {
                 let mut effect = self.op_fate(view, op, &copy, want, depth);
                 effect.rewrites = next == 0
                     && (effect.rewrites || view.ops[op].dest().is_some_and(|dest| holder.is_replaced_by(&dest)));
@@ -154,6 +165,12 @@ impl<'a> Engine<'a> {
         }
         fate.copies.remove(0);
         fate
+    }
+
+    /// What any of a function's operations may do with a handle. Many fields can pass through one local.
+    pub(crate) fn scan_whole(&self, view: &View<'a>, holder: Path, want: Want) -> Arc<Fate<'a>> {
+        let scan = || Arc::new(self.scan_where(view, |_| true, &holder, want, DEPTH));
+        self.whole_scans.get((view.id, holder, holder.many, want), scan)
     }
 
     /// What a function or closure may do with a handle in its parameters or receiver. The copies left are the ones
@@ -170,7 +187,7 @@ impl<'a> Engine<'a> {
         self.fates.get((function, unit, holder, want, depth), || {
             let Some(depth) = depth.checked_sub(1) else { return Arc::new(Fate::escaped()) };
             let view = self.view(function);
-            let mut fate = self.scan(&view, &view.ops_of(unit), &holder, want, depth);
+            let mut fate = self.scan_where(&view, |op| view.is_within(view.unit_of(op), unit), &holder, want, depth);
             for copy in std::mem::take(&mut fate.copies) {
                 let parameter = copy.base_local().filter(|&local| view.parameter(local).is_some());
                 let captured =
@@ -225,8 +242,7 @@ impl<'a> Engine<'a> {
         if units.iter().any(|it| std::iter::successors(it.parent, |&id| units[id].parent).nth(MAX_NESTING).is_some()) {
             return Fate::escaped();
         }
-        let ops = view.ops_of(unit);
-        let inner = self.scan(view, &ops, holder, want, depth - 1);
+        let inner = self.scan_where(view, |op| view.is_within(view.unit_of(op), unit), holder, want, depth - 1);
         let leaves =
             |copy: &Path| copy.base == Base::Return || self.standing(view, unit, copy, false) != Standing::Local;
         let deferred = |release: &Release<'a>| Release { op, certain: false, deferred: true, ..*release };

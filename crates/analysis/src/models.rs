@@ -20,6 +20,8 @@ pub struct Models {
     handle_types: FxHashMap<String, ResourceId>,
     /// Other calls that start like this only borrow their arguments.
     prefixes: Vec<String>,
+    /// The same, for the prefixes that end with `::`.
+    namespaces: Vec<String>,
     /// Calls that start like this leave their failure in a last-error slot.
     error_prefixes: Vec<String>,
     bindings: Vec<Binding>,
@@ -106,9 +108,7 @@ impl Models {
     }
 
     fn c_names(&self, wanted: impl Fn(&Api) -> bool) -> Vec<Name> {
-        let mut names: Vec<Name> = self.all().filter(|api| wanted(api)).map(|api| Name::from(&api.name)).collect();
-        names.sort_unstable();
-        names
+        self.all().filter(|api| wanted(api)).map(|api| Name::from(&api.name)).collect()
     }
 
     fn all(&self) -> impl Iterator<Item = &Api> {
@@ -138,7 +138,7 @@ impl Models {
 
     /// The model of a function or type, by its `::`-joined path.
     pub(crate) fn find(&self, language: Language, path: &str) -> Option<&Api> {
-        let (written, name) = path.rsplit_once("::").unwrap_or(("", path));
+        let (written, name) = split_path(path);
         let fits = |api: &&Api| {
             let standard = matches!(written, "" | "std" | "ctypes" | "collections" | "typing" | "boost")
                 || written.starts_with("std::");
@@ -187,14 +187,10 @@ impl Models {
     }
 
     pub(crate) fn is_vendor_call(&self, path: &str) -> bool {
-        let name = path.rfind(':').map_or(path, |colon| &path[colon + 1..]);
-        self.prefixes.iter().any(|prefix| {
-            if prefix.ends_with(':') {
-                name.len() < path.len() && is_inside(path, prefix)
-            } else {
-                has_prefix(name, prefix)
-            }
-        })
+        let (_, name) = split_path(path);
+        let first = name.as_bytes().first();
+        self.prefixes.iter().any(|prefix| prefix.as_bytes().first() == first && has_prefix(name, prefix))
+            || name.len() < path.len() && self.namespaces.iter().any(|namespace| is_inside(path, namespace))
     }
 
     pub(crate) fn error_slots(&self) -> impl Iterator<Item = &str> {
@@ -272,7 +268,17 @@ const TABLE_PREFIX: &str = "cu";
 const VERSIONS: [&str; 5] = ["_ptsz", "_spt", "_v2", "_v3", "_v4"];
 
 fn without_version(name: &str) -> &str {
+    if !name.ends_with(['z', 't', '2', '3', '4']) {
+        return name;
+    }
     VERSIONS.iter().fold(name, |name, suffix| name.strip_suffix(suffix).unwrap_or(name))
+}
+
+/// `("a::b", "c")` for `a::b::c`.
+fn split_path(path: &str) -> (&str, &str) {
+    path.bytes()
+        .rposition(|byte| byte == b':')
+        .map_or(("", path), |colon| (&path[..colon.saturating_sub(1)], &path[colon + 1..]))
 }
 
 /// `cu` starts `cuInit`, but not `cut`. Projects name their own helpers `cuda_…` and `cl_…`, so those do not count.

@@ -258,7 +258,6 @@ impl<'a> Engine<'a> {
     }
 
     fn read_uses(&self, view: &View<'a>, store: &Store, want: Want, upkeep: &mut Upkeep<'a>, getters: &mut Vec<Name>) {
-        let all = std::cell::LazyCell::new(|| (0..view.ops.len()).collect::<Vec<_>>());
         let is_owner = |path: &Path| self.owner_in(view, path, &store.owner);
         let in_clean_up = self.is_clean_up(view.id);
         let mut touched =
@@ -304,10 +303,10 @@ impl<'a> Engine<'a> {
                 for copy in
                     fate.copies.clone().into_iter().filter(|copy| self.standing(view, 0, copy, true) == Standing::Local)
                 {
-                    let further = self.scan(view, &all, &copy, want, DEPTH);
-                    fate.releases.extend(further.releases);
-                    fate.copies.extend(further.copies);
-                    fate.stores.extend(further.stores);
+                    let further = self.scan_whole(view, copy, want);
+                    fate.releases.extend(&further.releases);
+                    fate.copies.extend(&further.copies);
+                    fate.stores.extend(&further.stores);
                     fate.escapes |= further.escapes;
                 }
                 saved |= fate.settles()

@@ -128,6 +128,14 @@ impl<'s, 'a> Survey<'s, 'a> {
     fn definers(&self, language: Language, name: Name) -> Arc<[FileId]> {
         self.definers.get((language, name), || {
             let (program, makes) = (self.engine.program, naming::suggests_making(&name));
+            if self
+                .engine
+                .models
+                .find(language, &name)
+                .is_some_and(|api| !(api.acquires.is_empty() && api.releases.is_empty()))
+            {
+                return Arc::default();
+            }
             let files =
                 program.files_naming(language, &name).into_iter().filter(|&file| makes || self.is_gpu_file(file));
             let mut files: Vec<FileId> = files.filter(|&file| program.may_export(file, &name)).collect();

@@ -25,6 +25,7 @@ use crate::path::{Path, Val};
 use crate::types::Typed;
 
 pub(crate) type OpId = usize;
+pub(crate) type Paths = smallvec::SmallVec<[Path; 4]>;
 
 pub(crate) struct View<'a> {
     pub(crate) id: FunctionId,
@@ -135,15 +136,15 @@ impl<'a> Op<'a> {
     }
 
     /// The places that it reads or passes.
-    pub(crate) fn inputs(&self) -> Vec<Path> {
-        let paths = |values: &[Val]| values.iter().filter_map(Val::path).copied().collect::<Vec<_>>();
+    pub(crate) fn inputs(&self) -> Paths {
+        let paths = |values: &[Val]| values.iter().filter_map(Val::path).copied().collect::<Paths>();
         match &self.kind {
             OpKind::Copy { from, .. } | OpKind::Insert { value: from, .. } => paths(&[*from]),
             OpKind::Compute { from, .. } => paths(from),
             OpKind::Test { test, .. } => test.paths().collect(),
-            OpKind::Call(call) => paths(&call.args).into_iter().chain(call.receiver).collect(),
-            OpKind::Unknown(places) => places.clone(),
-            OpKind::Evict(_) | OpKind::Fail(_) | OpKind::Drop(_) => Vec::new(),
+            OpKind::Call(call) => call.args.iter().filter_map(Val::path).copied().chain(call.receiver).collect(),
+            OpKind::Unknown(places) => places[..].into(),
+            OpKind::Evict(_) | OpKind::Fail(_) | OpKind::Drop(_) => Paths::new(),
         }
     }
 }

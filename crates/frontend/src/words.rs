@@ -24,6 +24,19 @@ pub(crate) fn hash(word: &[u8]) -> u32 {
 /// The hash of a range of the text. Most words take no branch that depends on their length.
 #[inline(always)]
 fn hash_at(text: &[u8], start: usize, end: usize) -> u32 {
+    let length = end - start;
+    let mut state = mix(0x9e37_79b9_7f4a_7c15 ^ length as u64, text, start, end, length);
+    let mut middle = start + 16;
+    while middle + 16 < end {
+        (state, middle) = (mix(state, text, middle, end, length), middle + 16);
+    }
+    state = mix(state, text, start + length.saturating_sub(16), end, length);
+    ((state ^ (state >> 32)) as u32).max(1)
+}
+
+/// Takes in up to sixteen bytes of a word of this length.
+#[inline(always)]
+fn mix(state: u64, text: &[u8], at: usize, end: usize, length: usize) -> u64 {
     const MASKS: [u128; 17] = {
         let (mut masks, mut length) = ([0; 17], 1);
         while length <= 16 {
@@ -32,21 +45,12 @@ fn hash_at(text: &[u8], start: usize, end: usize) -> u32 {
         }
         masks
     };
-    let length = end - start;
-    let mix = |state: u64, at: usize| {
-        let block = match text[at..].first_chunk::<16>() {
-            Some(block) => u128::from_le_bytes(*block) & MASKS[length.min(16)],
-            None => short_block(&text[at..end]),
-        };
-        let product = u128::from(block as u64 ^ 0x243f_6a88_85a3_08d3) * u128::from((block >> 64) as u64 ^ state);
-        product as u64 ^ (product >> 64) as u64
+    let block = match text[at..].first_chunk::<16>() {
+        Some(block) => u128::from_le_bytes(*block) & MASKS[length.min(16)],
+        None => short_block(&text[at..end]),
     };
-    let mut state = mix(0x9e37_79b9_7f4a_7c15 ^ length as u64, start);
-    if length > 32 {
-        state = (start + 16..end - 16).step_by(16).fold(state, mix);
-    }
-    state = mix(state, start + length.saturating_sub(16));
-    ((state ^ (state >> 32)) as u32).max(1)
+    let product = u128::from(block as u64 ^ 0x243f_6a88_85a3_08d3) * u128::from((block >> 64) as u64 ^ state);
+    product as u64 ^ (product >> 64) as u64
 }
 
 /// Fewer than sixteen bytes as a number, read as two halves that may overlap.

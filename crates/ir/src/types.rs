@@ -37,5 +37,5 @@ impl Type {
 /// `c` for `a::b::c`.
 pub fn last_segment(path: Name) -> &'static str {
     let text = path.as_str();
-    text.rfind(':').map_or(text, |colon| &text[colon + 1..])
+    text.bytes().rposition(|byte| byte == b':').map_or(text, |colon| &text[colon + 1..])
 }

@@ -72,7 +72,9 @@ impl Models {
                 self.entry(name, language).roles |= 1 << *role as u64;
             }
         }
-        self.prefixes.extend(file.prefixes);
+        for prefix in file.prefixes {
+            if prefix.ends_with(':') { &mut self.namespaces } else { &mut self.prefixes }.push(prefix);
+        }
         self.error_prefixes.extend(file.last_error);
         self.bindings.extend(file.binding);
         Ok(())

@@ -142,7 +142,7 @@ fn handled<'v>(view: &'v View, is_clean_up: bool) -> impl Iterator<Item = Path> 
     };
     let is_local = |path: &Path| path.as_local().is_some();
     let of_op = move |op: &Op| match &op.kind {
-        OpKind::Call(call) if releases(call) => op.inputs(),
+        OpKind::Call(call) if releases(call) => op.inputs().to_vec(),
         OpKind::Copy { to, from: Val::Int(0) }
         | OpKind::Insert { container: to, value: Val::Int(0), .. }
         | OpKind::Evict(to)

@@ -45,7 +45,10 @@ impl<'a> Engine<'a> {
     }
 
     pub(crate) fn build_view(&self, id: FunctionId) -> View<'a> {
-        let view = self.bare_view(id);
+        let mut view = self.bare_view(id);
+        view.ops.reserve_exact(
+            view.graph.order.iter().map(|&block| view.body.blocks[block].instrs.len()).sum::<usize>() + 2,
+        );
         let mut builder = Builder { engine: self, view, block: 0, span: Span::default(), region: Region::Plain };
         for block in builder.view.graph.order.clone() {
             builder.block(block);

@@ -73,8 +73,10 @@ impl Includes {
 
     /// How many leading folders two files share.
     pub(super) fn nearness(&self, file: FileId, other: FileId) -> usize {
-        let (a, b) = (self.sources.get(file).path.bytes(), self.sources.get(other).path.bytes());
-        a.zip(b).take_while(|(a, b)| a == b).filter(|&(byte, _)| byte == b'/').count()
+        let (a, b) = (self.sources.get(file).path.as_bytes(), self.sources.get(other).path.as_bytes());
+        let same = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count() * 8;
+        let same = same + a[same..].iter().zip(&b[same..]).take_while(|(a, b)| a == b).count();
+        a[..same].iter().filter(|&&byte| byte == b'/').count()
     }
 
     fn closure(&self, file: FileId) -> &Closure {

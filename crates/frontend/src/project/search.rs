@@ -45,9 +45,12 @@ impl Project {
         };
         let names_one =
             |span: Span| holds(span, &plain) || qualified.iter().any(|path| path.iter().all(|word| holds(span, word)));
+        let (first, last) =
+            plain.first().zip(plain.last()).filter(|_| qualified.is_empty()).map_or((0, usize::MAX), |(&a, &b)| (a, b));
+        let is_between = |span: Span| span.start as usize <= last && first < span.end as usize;
         let functions = self.items(file).functions.iter().zip(0..);
         functions
-            .filter(|(function, _)| names_one(function.span))
+            .filter(|(function, _)| is_between(function.span) && names_one(function.span))
             .map(|(_, index)| FunctionId { file, index })
             .collect()
     }

@@ -77,10 +77,14 @@ struct Group {
     in_parameters: bool,
     /// The next braces are a function's or a macro's body.
     expects_body: bool,
+    /// Where the last function's name starts and ends.
+    name: (usize, usize),
     part: Part,
     role: Role,
     has_items: bool,
     is_damaged: bool,
+    /// It declares a foreign function named like the one around it, as generated bindings do by the thousand.
+    is_binding: bool,
 }
 
 /// How far a `static` or `const` has been read.
@@ -109,6 +113,7 @@ impl Group {
         self.tokens += inner.tokens;
         self.has_items |= inner.has_items;
         self.is_damaged |= inner.is_damaged;
+        self.is_binding |= inner.is_binding && inner.role != Role::Body;
         self
     }
 
@@ -214,6 +219,9 @@ impl Scanner {
         }
         if self.last == Last::Fn {
             (group.expects_body, group.has_items) = (true, true);
+            group.name = (start, self.at);
+            let is_same = |outer: &Group| &self.text[outer.name.0..outer.name.1] == word;
+            group.is_binding |= group.role == Role::Unread && self.outer.iter().rev().take(3).any(is_same);
         }
         match word {
             b"r" | b"br" | b"cr" => {
@@ -306,9 +314,11 @@ impl Scanner {
             return Last::Value;
         }
         let Group { start, role, has_items, is_damaged, .. } = self.group;
-        if self.outline && (role == Role::Unread || role == Role::Body && (!has_items || is_damaged)) {
+        if self.outline
+            && (role == Role::Unread || role == Role::Body && (!has_items || is_damaged || self.group.is_binding))
+        {
             self.text[start..self.at - 1].fill(b' ');
-            self.group = Group::default();
+            self.group = Group { is_binding: self.group.is_binding && role == Role::Unread, ..Group::default() };
         }
         self.pop();
         if role != Role::Attribute {
