@@ -30,6 +30,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) models: &'a Models,
     views: Memo<FunctionId, Arc<View<'a>>>,
     pub(crate) lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
+    pub(crate) in_sight: Memo<(FileId, Name), bool>,
     pub(crate) lineages: Memo<RecordId, Arc<[RecordId]>>,
     pub(crate) members: Memo<RecordId, Arc<[FunctionId]>>,
     pub(crate) namesakes: Memo<Name, Arc<[FunctionId]>>,
@@ -54,6 +55,7 @@ impl<'a> Engine<'a> {
             models,
             views: Memo::default(),
             lookups: Memo::default(),
+            in_sight: Memo::default(),
             lineages: Memo::default(),
             members: Memo::default(),
             namesakes: Memo::default(),
@@ -99,6 +101,12 @@ impl<'a> Engine<'a> {
     ) -> Vec<T> {
         // Items differ a thousandfold in cost, so each can be stolen on its own.
         items.par_iter().with_max_len(1).flat_map_iter(|item| self.attempt(file(item), || work(item))).collect()
+    }
+
+    pub(crate) fn leak(&self) {
+        self.views.leak();
+        self.lookups.leak();
+        self.fates.leak();
     }
 
     pub(crate) fn take_failures(&self) -> Vec<(FileId, String)> {

@@ -60,11 +60,19 @@ pub struct Stats {
     pub unknown_instructions: usize,
 }
 
+/// What the process does after a check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    CarryOn,
+    /// It ends soon, so freeing what the check built would be time lost.
+    Exit,
+}
+
 /// Runs every rule over the program.
 ///
 /// With a `focus`, the findings are those of the whole program that lie in, or mention, one of those files, and all
 /// the others that lie in the same files as these. Little else is read.
-pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>) -> Report {
+pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, then: Then) -> Report {
     let engine = Engine::new(program, models);
     let survey = Survey::new(&engine);
     let ledger = Ledger::new(&engine, &survey);
@@ -93,5 +101,9 @@ pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>) -
         stats.unknown_instructions +=
             lives[0].view.ops.iter().filter(|op| matches!(op.kind, view::OpKind::Unknown(_))).count();
     }
-    Report { findings: rules::one_at_each_place(findings), stats, failures: engine.take_failures() }
+    let report = Report { findings: rules::one_at_each_place(findings), stats, failures: engine.take_failures() };
+    if then == Then::Exit {
+        engine.leak();
+    }
+    report
 }

@@ -1,10 +1,11 @@
 //! Which functions acquire a handle, through wrappers of any depth, and the lives of those handles.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use elsa::sync::FrozenMap;
 use gpulint_ir::{FileId, FunctionId, Language, Name, Param};
+use rustc_hash::FxHashSet;
 
 use crate::engine::{Engine, LANGUAGES};
 use crate::handles::{Life, Wrappers};
@@ -28,6 +29,8 @@ pub(crate) struct Survey<'s, 'a> {
     gpu_files: BTreeSet<FileId>,
     /// Every function that may acquire, if they were looked for.
     all: OnceLock<BTreeSet<FunctionId>>,
+    /// The names of the wrappers that were found on the way, which are all those of the depths passed so far.
+    makers: [OnceLock<RwLock<FxHashSet<Name>>>; LANGUAGES.len()],
     direct_in: Memo<FileId, Arc<[FunctionId]>>,
     callees: Memo<FunctionId, Arc<[Name]>>,
     definers: Memo<(Language, Name), Arc<[FileId]>>,
@@ -51,8 +54,8 @@ impl<'s, 'a> Survey<'s, 'a> {
             gpu_files.extend(engine.releasing(language).files());
             gpu_files.extend(models.handle_types().flat_map(|name| engine.program.files_naming(language, name)));
         }
-        let (all, direct_in, callees, definers, shares, givers, wrappers, lives) = Default::default();
-        Survey { engine, direct, gpu_files, all, direct_in, callees, definers, shares, givers, wrappers, lives }
+        let (all, makers, direct_in, callees, definers, shares, givers, wrappers, lives) = Default::default();
+        Survey { engine, direct, gpu_files, all, makers, direct_in, callees, definers, shares, givers, wrappers, lives }
     }
 
     /// Works up from the modelled calls to every function that may acquire. That spares later questions some reading,
@@ -61,14 +64,17 @@ impl<'s, 'a> Survey<'s, 'a> {
         let (engine, mut all) = (self.engine, BTreeSet::new());
         for (language, direct) in LANGUAGES.into_iter().zip(&self.direct) {
             let mut functions = engine.functions(direct, |_| true);
-            for _ in 0..=DEPTH {
-                functions.retain(|&id| all.insert(id));
-                let name = |&id: &FunctionId| {
-                    let gives = Wrappers::is_made_by(self.lives(id)) && may_give(engine, id);
-                    Vec::from_iter(gives.then(|| engine.program.function(id).name))
-                };
-                functions = engine.naming(language, &engine.each(&functions, |id| id.file, name));
+            let makers = self.makers[language as usize].get_or_init(Default::default);
+            for depth in 0..DEPTH {
+                all.extend(&functions);
+                let name = |&id: &FunctionId| Vec::from_iter(self.gives(id, depth).then(|| engine.program.function(id).name));
+                let mut names = engine.each(&functions, |id| id.file, name);
+                makers.write().unwrap_or_else(PoisonError::into_inner).extend(&names);
+                names.sort_unstable();
+                names.dedup();
+                functions = engine.naming(language, &names);
             }
+            all.extend(functions);
         }
         self.all.get_or_init(|| all).iter().copied().collect()
     }
@@ -167,7 +173,12 @@ impl<'s, 'a> Survey<'s, 'a> {
         let below = depth.checked_sub(1).filter(|_| self.has_any(program.language(id.file)))?;
         self.wrappers.get((id, depth), || {
             let mut wrappers = Wrappers::default();
-            for &name in self.callees(id).iter() {
+            let mut names = self.callees(id).to_vec();
+            if let Some(makers) = self.makers[program.language(id.file) as usize].get() {
+                let makers = makers.read().unwrap_or_else(PoisonError::into_inner);
+                names.retain(|name| makers.contains(name));
+            }
+            for name in names {
                 let gives =
                     |&other: &FunctionId| other != id && self.givers.get((other, below), || self.gives(other, below));
                 let own = program.functions_named(id.file, name);

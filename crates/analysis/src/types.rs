@@ -47,6 +47,10 @@ impl<'a> Engine<'a> {
         self.lookups.get((file, scope, path), || self.program.lookup(file, scope, path).into())
     }
 
+    pub(crate) fn is_in_sight(&self, file: FileId, path: Name) -> bool {
+        self.in_sight.get((file, path), || self.program.is_in_sight(file, path))
+    }
+
     /// The type behind any aliases.
     pub(crate) fn unalias(&self, mut typed: Typed<'a>) -> Typed<'a> {
         for _ in 0..DEPTH {

@@ -59,7 +59,7 @@ impl Run {
     pub(crate) fn on(workspace: &Workspace, project: Project, unread: BTreeMap<String, String>) -> Run {
         let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
         let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
-        let report = gpulint_analysis::check(&project, &workspace.config.models, focus);
+        let report = gpulint_analysis::check(&project, &workspace.config.models, focus, workspace.then);
         Run::from_report(workspace, project, report, unread)
     }
 
@@ -157,7 +157,7 @@ mod tests {
         }
         let workspace = Workspace::holding(&[root.path().into()], &Selection::default()).unwrap().remove(0);
         let project = Run::check(&workspace).project;
-        let mut report = gpulint_analysis::check(&project, &workspace.config.models, None);
+        let mut report = gpulint_analysis::check(&project, &workspace.config.models, None, workspace.then);
         report.failures.push((FileId(0), "index out of bounds".into()));
 
         let run = Run::from_report(&workspace, project, report, BTreeMap::new());

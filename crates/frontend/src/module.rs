@@ -34,6 +34,8 @@ pub(crate) struct Module {
     pub(crate) owners: BTreeMap<usize, Name>,
     /// For Rust functions that declare items with common names, each name and the scope that it was moved to.
     pub(crate) private: BTreeMap<Span, Vec<(Name, Name)>>,
+    /// Python's strings of several lines, in order. They hold documentation and other languages' code.
+    pub(crate) long_strings: Vec<Range<u32>>,
     /// The keys of `owners` by the name of their record.
     methods: FxHashMap<Name, Vec<usize>>,
     /// One cell for each import, used if it is a glob.
@@ -90,6 +92,10 @@ impl Module {
             Binding::Import(index) => Some((index, &self.imports[index])),
             Binding::Item(_) => None,
         })
+    }
+
+    fn is_in_long_string(&self, at: u32) -> bool {
+        self.long_strings.get(self.long_strings.partition_point(|string| string.end <= at)).is_some_and(|it| it.start <= at)
     }
 
     fn is_inline(&self, scope: &[Name]) -> bool {

@@ -195,6 +195,10 @@ impl Program for Project {
         }
     }
 
+    fn is_in_sight(&self, file: FileId, path: Name) -> bool {
+        self.language(file) != Language::C || self.c.is_in_sight(file, path)
+    }
+
     fn imported(&self, file: FileId, path: Name) -> Vec<Name> {
         match self.language(file) {
             Language::C => Vec::new(),

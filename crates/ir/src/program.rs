@@ -57,6 +57,10 @@ pub trait Program: Sync {
     /// definitions that only a build could choose between. Methods are found only through a qualified path.
     fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId>;
 
+    /// False if no C-family file that this one includes declares the path's last segment, so that only a search of the
+    /// whole project could find it.
+    fn is_in_sight(&self, file: FileId, path: Name) -> bool;
+
     /// The path with its first segment replaced by what it imports: `cuda::bindings::runtime::cudaFree` for
     /// `cudart::cudaFree`. Several come back for glob and alternative imports, and none if nothing imports it.
     fn imported(&self, file: FileId, path: Name) -> Vec<Name>;

@@ -288,7 +288,7 @@ impl<'a> Builder<'_, 'a> {
         let candidate = matches!(written.callee, Callee::Construct { .. })
             || self.view.language == Language::Rust
             || args.len() == 1;
-        if !candidate || args.is_empty() {
+        if !candidate || args.is_empty() || self.engine.is_far_function(&self.view, written) {
             return false;
         }
         match self.engine.resolve(&self.view, written, 2) {

@@ -265,9 +265,18 @@ impl<'a> Engine<'a> {
             || !owning && self.record_of(typed).is_none() && typed.ty.args.is_empty() && spelled_plain
     }
 
+    /// Whether the callee is a plain name that nothing in sight defines. It is then no type, and seldom a getter.
+    pub(super) fn is_far_function(&self, view: &View<'a>, call: &gpulint_ir::Call) -> bool {
+        let is_method = |name| view.record.is_some_and(|record| !self.methods(record, name).is_empty());
+        matches!(call.callee, Callee::Named(path) if !self.is_in_sight(view.file(), path) && !is_method(path))
+    }
+
     /// The place that a function with no other effect returns, as its caller sees it.
     pub(super) fn getter(&self, view: &View<'a>, call: &'a gpulint_ir::Call) -> Option<Val> {
         if call.args.len() > 1 || call.dest.is_none() {
+            return None;
+        }
+        if !call.args.is_empty() && self.is_far_function(view, call) {
             return None;
         }
         // Only C-family code has static locals for a free function to return.

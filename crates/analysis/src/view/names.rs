@@ -40,7 +40,7 @@ impl<'a> Engine<'a> {
             return Some(Val::Int(0));
         }
         let variable =
-            || self.global(view, root).is_some() || view.record.is_some_and(|r| self.field(r, root).is_some());
+            || self.is_in_sight(view.file(), root) && self.global(view, root).is_some() || view.record.is_some_and(|r| self.field(r, root).is_some());
         (naming::looks_constant(name) && !variable()).then(|| Val::Constant(name.into()))
     }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use gpulint_analysis::Then;
 use gpulint_ir::Program;
 
 use super::stats::Totals;
@@ -36,7 +37,10 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     if let Some(output) = args.output.as_deref().filter(|path| path.exists() && files::language_of(path).is_some()) {
         bail!("refusing to write the report over the source file {}", output.display());
     }
-    let workspaces = Workspace::holding(&args.paths, &args.selection)?;
+    let mut workspaces = Workspace::holding(&args.paths, &args.selection)?;
+    if let ([only], false) = (&mut workspaces[..], args.fix || args.since.is_some()) {
+        only.then = Then::Exit;
+    }
     let mut recorded = args.write_baseline.as_deref().map(Baseline::salvage).transpose()?;
     crate::start_threads()?;
     let mut outcome = Outcome::default();

@@ -118,6 +118,18 @@ impl Family {
         nearest
     }
 
+    pub(crate) fn is_in_sight(&self, file: FileId, path: Name) -> bool {
+        let name = Name::from(last_segment(path));
+        if path.starts_with("std::") || is_standard_name(&name) {
+            return false;
+        }
+        self.outline(file).named(name).next().is_some() || {
+            let namesakes = self.namesakes(name);
+            let included = self.includes.in_sight(file, &namesakes.files, |entry| entry.0);
+            included.into_iter().any(|other| self.declared(&namesakes, &other[0]).next().is_some())
+        }
+    }
+
     pub(crate) fn members(&self, id: RecordId) -> Vec<FunctionId> {
         let record = &self.items(id.file).records[id.index as usize];
         let (name, namesakes) = (record.name, self.namesakes(record.name));

@@ -115,6 +115,7 @@ impl Modules {
             return Vec::new();
         }
         offsets.sort_unstable();
+        offsets.retain(|&at| !self.module(file).is_in_long_string(at));
         let functions = &self.module(file).items.functions;
         let before = |offset: u32| offsets.partition_point(|&at| at < offset);
         let held = |index: usize| before(functions[index].span.start)..before(functions[index].span.end);
@@ -154,7 +155,8 @@ fn is_prose(text: &str, at: usize, language: Language) -> bool {
     let is_name = |word: &[u8]| !word.is_empty() && !KEYWORDS.iter().any(|keyword| keyword.as_bytes() == word);
     let earlier = line.rsplit(|&byte| !is_word_byte(byte)).next().unwrap_or_default();
     let later = first_word(text[at + first_word(&text[at..]).len()..].trim_start_matches(' '));
-    line.starts_with(b"#") || is_name(earlier) || is_name(later.as_bytes())
+    let is_quoted = line.ends_with(b"\"") || line.ends_with(b"'");
+    line.starts_with(b"#") || is_quoted && memchr::memmem::find(line, b"attr(").is_none() && !line.contains(&b':') || is_name(earlier) || is_name(later.as_bytes())
 }
 
 /// What other files call this one when they import from it. Empty for the root of a crate or project.
