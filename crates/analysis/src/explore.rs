@@ -8,11 +8,17 @@ use rustc_hash::FxHashMap;
 use crate::engine::Engine;
 use crate::facts::Facts;
 use crate::flow::Ending;
-use crate::path::Val;
+use crate::path::{Path, Val};
+use crate::stretches::Stretches;
 use crate::view::{OpId, OpKind, Test, View};
 
 /// How many states may enter one block. Further ones are dropped, never joined, so that every path reported is real.
 const STATES_PER_BLOCK: usize = 24;
+
+/// After this many blocks a walk passes over the code that names nothing it follows, and after this many exits in such
+/// code, over those too. Otherwise a function's cost would be its length times its handles.
+const BLOCKS_IN_FULL: usize = 64;
+const EXITS_HEEDED: usize = 48;
 
 /// What one analysis follows along a path. Returning false ends the path.
 pub(crate) trait Tracker {
@@ -23,6 +29,11 @@ pub(crate) trait Tracker {
 
     fn enter(&mut self, _block: BlockId, _walk: &mut Walk<Self::State>) -> bool {
         true
+    }
+
+    /// The only places whose mention can change the state. `None` if any call may.
+    fn watched(&self, _state: &Self::State) -> Option<Vec<Path>> {
+        None
     }
 
     /// Called on every edge.
@@ -114,13 +125,21 @@ impl<'a> Engine<'a> {
             trails: Trails::default(),
             seen: FxHashMap::default(),
             pending: BTreeMap::new(),
+            blocks: 0,
+            exits: 0,
         };
         explorer.run(block, first, Walk { state, facts, trail: Trail::default() });
         while let Some((rank, walks)) = explorer.pending.pop_first() {
             let block = view.graph.order[rank];
             for mut walk in walks {
                 if explorer.is_new(block, &walk) && explorer.tracker.enter(block, &mut walk) {
-                    explorer.run(block, view.ranges[block].start, walk);
+                    match explorer.shortcut(block, &walk) {
+                        Some(to) => {
+                            walk.facts.pass(view.terms(), block, to);
+                            explorer.follow(Edge { from: block, to, free: false }, walk);
+                        }
+                        None => explorer.run(block, view.ranges[block].start, walk),
+                    }
                 }
             }
         }
@@ -136,6 +155,9 @@ struct Explorer<'e, 'a, T: Tracker> {
     seen: FxHashMap<BlockId, Vec<(T::State, Facts)>>,
     /// By rank, so that the paths into a join meet before any goes on.
     pending: BTreeMap<usize, Vec<Walk<T::State>>>,
+    /// How many of each it has been through.
+    blocks: usize,
+    exits: usize,
 }
 
 impl<T: Tracker> Explorer<'_, '_, T> {
@@ -153,6 +175,17 @@ impl<T: Tracker> Explorer<'_, '_, T> {
         }
         seen.push((walk.state.clone(), walk.facts.clone()));
         true
+    }
+
+    /// A later block that the walk can go straight to.
+    fn shortcut(&mut self, block: BlockId, walk: &Walk<T::State>) -> Option<BlockId> {
+        self.blocks += 1;
+        let mut watched = (self.blocks > BLOCKS_IN_FULL).then(|| self.tracker.watched(&walk.state))??;
+        watched.extend(walk.facts.particular(self.view.terms(), block));
+        let stretches = self.view.stretches.get_or_init(|| Stretches::new(self.engine, self.view));
+        let (next, is_exit) = stretches.next(block, &watched, self.exits < EXITS_HEEDED)?;
+        self.exits += usize::from(is_exit && next == block);
+        (next != block).then_some(next)
     }
 
     fn decide(&mut self, test: &Test, walk: &mut Walk<T::State>) -> Option<bool> {

@@ -63,7 +63,7 @@ impl Terms {
         let need_test = |terms: &mut Terms, test: &Test, block| match *test {
             Test::Compare(_, left, right) => [left, right].into_iter().for_each(|side| need(terms, side, block)),
             Test::Failed(value) => need(terms, value, block),
-            Test::Configured(text) => need(terms, configured(text), block),
+            Test::Configured(text) => need(terms, Val::Path(configured(text)), block),
             Test::Unknown => {}
         };
         for &block in &view.graph.order {
@@ -123,7 +123,7 @@ impl Terms {
             Test::Failed(value) => {
                 return Some(Fact { subject: self.id(&value)?, claim: Claim::Failed, holds: outcome });
             }
-            Test::Configured(text) => (Comparison::NotEqual, configured(text), Val::Int(0)),
+            Test::Configured(text) => (Comparison::NotEqual, Val::Path(configured(text)), Val::Int(0)),
             Test::Unknown => return None,
         };
         let swap = !matches!(left, Val::Path(_)) && !matches!(right, Val::Int(_));
@@ -169,8 +169,9 @@ impl Terms {
     }
 }
 
-fn configured(text: Name) -> Val {
-    Val::Path(Path::new(Base::Global(format!("#{text}").into())))
+/// What stands for the answer to a preprocessor condition.
+pub(crate) fn configured(text: Name) -> Path {
+    Path::new(Base::Global(format!("#{text}").into()))
 }
 
 impl Facts {
@@ -314,6 +315,24 @@ impl Facts {
                 call.dest.iter().for_each(|dest| self.forget(terms, dest));
             }
         }
+    }
+
+    /// The places that these facts speak of, leaving out what holds on every path into the block.
+    pub(crate) fn particular(&self, terms: &Terms, block: BlockId) -> impl Iterator<Item = Path> {
+        let own = self.0.iter().filter(move |fact| terms.on_entry[block].0.binary_search(fact).is_err());
+        let ids = own.flat_map(|fact| match fact.claim {
+            Claim::Equal(Side::Term(id)) | Claim::Less(Side::Term(id)) | Claim::Greater(Side::Term(id)) => {
+                [fact.subject, id]
+            }
+            _ => [fact.subject; 2],
+        });
+        ids.filter_map(|id| terms.values[id as usize].path().copied())
+    }
+
+    /// Carries the facts over code that names none of their [`Facts::particular`] places.
+    pub(crate) fn pass(&mut self, terms: &Terms, from: BlockId, to: BlockId) {
+        self.0.retain(|fact| terms.on_entry[from].0.binary_search(fact).is_err());
+        terms.on_entry[to].0.iter().for_each(|&fact| self.insert(fact));
     }
 
     /// Forgets what no block from this rank on asks about.

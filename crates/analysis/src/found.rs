@@ -49,7 +49,7 @@ impl<'s, 'a> Found<'s, 'a> {
                 let mut candidates =
                     engine.each(files, |&file| file, |&file| reach.functions(file).iter().copied().collect());
                 found.elsewhere = candidates.iter().copied().collect();
-                candidates.extend(engine.each(files, |&file| file, |&file| survey.acquirers_in(file).collect()));
+                candidates.extend(engine.each(files, |&file| file, |&file| reach.all_functions(file).collect()));
                 sorted(candidates)
             }
             None => survey.find_all(),

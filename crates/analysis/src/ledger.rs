@@ -15,6 +15,9 @@ use crate::owners::Holding;
 use crate::path::Step;
 use crate::survey::Survey;
 
+/// A file this long is better searched through its index than read through for each owner.
+const LONG_FILE: usize = 256 << 10;
+
 /// Owners that are judged together. What fills them can be found from their names, without walking the whole program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Shelf {
@@ -131,7 +134,9 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let mut fillers: BTreeSet<FunctionId> = self.members(scope).iter().copied().collect();
         fillers.extend(self.survey.acquirers_in(home));
         let filling = |name| {
-            self.filling(self.engine.program.language(home), Owner { scope, name }, |file| self.sees(file, home))
+            self.filling(self.engine.program.language(home), Owner { scope, name }, |file| {
+                file != home && self.sees(file, home)
+            })
         };
         fillers.extend(self.owner_names(scope).into_iter().flat_map(filling));
         fillers
@@ -141,9 +146,11 @@ impl<'s, 'a> Ledger<'s, 'a> {
     fn filling(&self, language: Language, owner: Owner, within: impl Fn(FileId) -> bool) -> Vec<FunctionId> {
         let program = self.engine.program;
         let is_likely = |&file: &FileId| {
-            self.survey.may_acquire_in(file)
-                && within(file)
-                && (language != Language::C || self.may_fill(file, program.text(file), owner))
+            within(file)
+                && self.survey.may_acquire_in(file)
+                && (language != Language::C
+                    || program.text(file).len() > LONG_FILE
+                    || self.may_fill(file, program.text(file), owner))
         };
         let files = program.files_naming(language, &owner.name).into_iter().filter(is_likely);
         let functions = files.flat_map(|file| program.functions_holding(file, &[owner.name]));

@@ -22,6 +22,7 @@ mod path;
 mod reach;
 mod rules;
 mod search;
+mod stretches;
 mod survey;
 mod types;
 mod view;

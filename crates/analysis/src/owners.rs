@@ -152,6 +152,8 @@ impl<'a> Engine<'a> {
             }
             members.extend(self.members(record).iter());
         }
+        let mut near_files: Vec<FileId> = members.iter().map(|member: &FunctionId| member.file).collect();
+        near_files.dedup();
         let near = |id: &FunctionId| {
             id.file == store.function.file
                 || members.contains(id)
@@ -162,7 +164,7 @@ impl<'a> Engine<'a> {
         let mut read = Vec::new();
         // What is near usually settles it. Only then is the whole project searched, with any getters found so far.
         for everywhere in [false, true] {
-            let is_near = |file| file == store.function.file || members.iter().any(|member| member.file == file);
+            let is_near = |file| file == store.function.file || near_files.contains(&file);
             let within = |file| is_near(file) || everywhere && self.may_use_owner(file, owner, &words);
             let mut users = match owner.scope {
                 Scope::Function(function, _) if words.len() == 1 => vec![function],

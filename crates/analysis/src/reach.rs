@@ -7,9 +7,10 @@ mod functions;
 mod owners;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{FileId, FunctionId, RecordId, Span};
+use rustc_hash::FxHashMap;
 
 use crate::engine::Engine;
 use crate::finding::Finding;
@@ -37,12 +38,13 @@ pub(crate) struct Reach<'s, 'a> {
     shelves: Memo<FileId, Reached<Shelf>>,
     records: Memo<FileId, Reached<RecordId>>,
     listings: Memo<FileId, bool>,
+    classes: OnceLock<FxHashMap<FileId, Vec<FileId>>>,
 }
 
 impl<'s, 'a> Reach<'s, 'a> {
     pub(crate) fn new(engine: &'s Engine<'a>, survey: &'s Survey<'s, 'a>, ledger: &'s Ledger<'s, 'a>) -> Self {
-        let (functions, shelves, records, listings) = Default::default();
-        Reach { engine, survey, ledger, functions, shelves, records, listings }
+        let (functions, shelves, records, listings, classes) = Default::default();
+        Reach { engine, survey, ledger, functions, shelves, records, listings, classes }
     }
 
     pub(crate) fn reaches(&self, file: FileId, subject: Subject) -> bool {
@@ -78,7 +80,7 @@ impl<'s, 'a> Reach<'s, 'a> {
         format!("{}:{line}", program.path(span.file))
     }
 
-    fn all_functions(&self, file: FileId) -> impl Iterator<Item = FunctionId> + use<> {
+    pub(crate) fn all_functions(&self, file: FileId) -> impl Iterator<Item = FunctionId> + use<> {
         (0..self.engine.program.items(file).functions.len() as u32).map(move |index| FunctionId { file, index })
     }
 }

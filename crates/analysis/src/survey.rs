@@ -32,7 +32,6 @@ pub(crate) struct Survey<'s, 'a> {
     /// The names of the wrappers that were found on the way, which are all those of the depths passed so far.
     makers: [OnceLock<RwLock<FxHashSet<Name>>>; LANGUAGES.len()],
     direct_in: Memo<FileId, Arc<[FunctionId]>>,
-    callees: Memo<FunctionId, Arc<[Name]>>,
     definers: Memo<(Language, Name), Arc<[FileId]>>,
     shares: Memo<(FileId, FileId), bool>,
     givers: Memo<(FunctionId, u8), bool>,
@@ -54,8 +53,8 @@ impl<'s, 'a> Survey<'s, 'a> {
             gpu_files.extend(engine.releasing(language).files());
             gpu_files.extend(models.handle_types().flat_map(|name| engine.program.files_naming(language, name)));
         }
-        let (all, makers, direct_in, callees, definers, shares, givers, wrappers, lives) = Default::default();
-        Survey { engine, direct, gpu_files, all, makers, direct_in, callees, definers, shares, givers, wrappers, lives }
+        let (all, makers, direct_in, definers, shares, givers, wrappers, lives) = Default::default();
+        Survey { engine, direct, gpu_files, all, makers, direct_in, definers, shares, givers, wrappers, lives }
     }
 
     /// Works up from the modelled calls to every function that may acquire. That spares later questions some reading,
@@ -67,7 +66,8 @@ impl<'s, 'a> Survey<'s, 'a> {
             let makers = self.makers[language as usize].get_or_init(Default::default);
             for depth in 0..DEPTH {
                 all.extend(&functions);
-                let name = |&id: &FunctionId| Vec::from_iter(self.gives(id, depth).then(|| engine.program.function(id).name));
+                let name =
+                    |&id: &FunctionId| Vec::from_iter(self.gives(id, depth).then(|| engine.program.function(id).name));
                 let mut names = engine.each(&functions, |id| id.file, name);
                 makers.write().unwrap_or_else(PoisonError::into_inner).extend(&names);
                 names.sort_unstable();
@@ -116,11 +116,6 @@ impl<'s, 'a> Survey<'s, 'a> {
         ids.into_iter().filter_map(deepest).map(Vec::as_slice).filter(|lives| !lives.is_empty())
     }
 
-    /// The names that a function may call.
-    pub(crate) fn callees(&self, id: FunctionId) -> Arc<[Name]> {
-        self.callees.get(id, || self.engine.program.callees(id).into())
-    }
-
     /// The functions of other files that a call of this name could get a handle from.
     pub(crate) fn definitions(&self, caller: FileId, name: Name) -> Vec<FunctionId> {
         let program = self.engine.program;
@@ -144,7 +139,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             }
             let files =
                 program.files_naming(language, &name).into_iter().filter(|&file| makes || self.is_gpu_file(file));
-            let mut files: Vec<FileId> = files.filter(|&file| program.may_export(file, &name)).collect();
+            let mut files: Vec<FileId> = files.filter(|&file| program.may_export(file, name)).collect();
             if files.iter().filter(|&&file| !self.is_gpu_file(file)).count() > MAX_DEFINERS {
                 files.retain(|&file| self.is_gpu_file(file));
             }
@@ -173,7 +168,7 @@ impl<'s, 'a> Survey<'s, 'a> {
         let below = depth.checked_sub(1).filter(|_| self.has_any(program.language(id.file)))?;
         self.wrappers.get((id, depth), || {
             let mut wrappers = Wrappers::default();
-            let mut names = self.callees(id).to_vec();
+            let mut names = program.callees(id).to_vec();
             if let Some(makers) = self.makers[program.language(id.file) as usize].get() {
                 let makers = makers.read().unwrap_or_else(PoisonError::into_inner);
                 names.retain(|name| makers.contains(name));

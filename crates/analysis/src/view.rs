@@ -22,6 +22,7 @@ use crate::facts::Terms;
 use crate::flow::Ending;
 use crate::models::{Api, Returns, Role};
 use crate::path::{Path, Val};
+use crate::stretches::Stretches;
 use crate::types::Typed;
 
 pub(crate) type OpId = usize;
@@ -44,6 +45,7 @@ pub(crate) struct View<'a> {
     aliases: Vec<Option<Alias>>,
     terms: OnceLock<Terms>,
     index: OnceLock<Index>,
+    pub(crate) stretches: OnceLock<Stretches>,
 }
 
 pub(crate) struct Op<'a> {

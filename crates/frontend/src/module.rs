@@ -95,7 +95,9 @@ impl Module {
     }
 
     fn is_in_long_string(&self, at: u32) -> bool {
-        self.long_strings.get(self.long_strings.partition_point(|string| string.end <= at)).is_some_and(|it| it.start <= at)
+        self.long_strings
+            .get(self.long_strings.partition_point(|string| string.end <= at))
+            .is_some_and(|it| it.start <= at)
     }
 
     fn is_inline(&self, scope: &[Name]) -> bool {

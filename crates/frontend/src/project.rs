@@ -4,7 +4,7 @@ mod edit;
 mod search;
 pub(crate) mod sources;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError};
 
 use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId, Span};
 
@@ -39,6 +39,7 @@ pub struct Project {
     c: c::Family,
     modules: Modules,
     bodies: Vec<OnceLock<Bodies>>,
+    calls: Vec<search::Calls>,
 }
 
 /// One cell for each function of a file.
@@ -55,6 +56,7 @@ impl Project {
             options: options.clone(),
             c: c::Family::new(Arc::clone(&sources), options),
             modules: Modules::new(Arc::clone(&sources)),
+            calls: sources.files.iter().map(|_| search::Calls::default()).collect(),
             sources,
             bodies,
         }
@@ -172,12 +174,15 @@ impl Program for Project {
         }
     }
 
-    fn callees(&self, function: FunctionId) -> Vec<Name> {
-        self.called_words(function)
+    fn callees(&self, function: FunctionId) -> &[Name] {
+        let cells = || self.items(function.file).functions.iter().map(|_| OnceLock::new()).collect();
+        self.calls[function.file.0 as usize].made.get_or_init(cells)[function.index as usize]
+            .get_or_init(|| self.called_words(function))
     }
 
-    fn may_export(&self, file: FileId, name: &str) -> bool {
-        self.may_define_function(file, name)
+    fn may_export(&self, file: FileId, name: Name) -> bool {
+        let mut offered = self.calls[file.0 as usize].offered.lock().unwrap_or_else(PoisonError::into_inner);
+        *offered.entry(name).or_insert_with(|| self.may_define_function(file, &name))
     }
 
     fn functions_named(&self, file: FileId, name: Name) -> Vec<FunctionId> {

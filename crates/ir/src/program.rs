@@ -46,10 +46,10 @@ pub trait Program: Sync {
     fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId>;
 
     /// The names that a function may call, told from its text and macros without lowering it.
-    fn callees(&self, function: FunctionId) -> Vec<Name>;
+    fn callees(&self, function: FunctionId) -> &[Name];
 
     /// Whether the file may define a function of this name that other files can call. Parses nothing.
-    fn may_export(&self, file: FileId, name: &str) -> bool;
+    fn may_export(&self, file: FileId, name: Name) -> bool;
 
     fn functions_named(&self, file: FileId, name: Name) -> Vec<FunctionId>;
 

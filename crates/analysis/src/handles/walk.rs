@@ -2,6 +2,7 @@
 
 mod surroundings;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gpulint_ir::{BlockId, Comparison, End, LoopId, Operand, UnitId};
@@ -105,7 +106,12 @@ impl<'a> Engine<'a> {
     }
 }
 
-impl<'a> Walker<'_, 'a> {
+impl<'w, 'a> Walker<'w, 'a> {
+    fn sites_in(&self, ops: Range<OpId>) -> &'w [Site<'a>] {
+        let before = |op: OpId| self.sites.partition_point(|site| site.op < op);
+        &self.sites[before(ops.start)..before(ops.end)]
+    }
+
     fn settle(&mut self, op: OpId) -> bool {
         self.settled.push(self.view.ops[op].block);
         false
@@ -228,7 +234,7 @@ impl<'a> Tracker for Walker<'_, 'a> {
             walk.state.exposed |= global
                 && call.api.is_none()
                 && !self.engine.models.is_vendor_call(call.name)
-                && self.sites.iter().all(|site| site.op != id);
+                && self.sites_in(id..id + 1).is_empty();
             if resets {
                 self.left_stored |= walk.state.stored;
                 return self.hand_on(id);
@@ -237,9 +243,8 @@ impl<'a> Tracker for Walker<'_, 'a> {
         if !walk.state.holders.iter().any(|(path, _)| view.may_touch(id, path.base)) {
             return true;
         }
-        let writes =
-            |site: &&Site| site.op == id && self.engine.models.resource(site.resource).kind != Kind::Registration;
-        let acquired = self.sites.iter().filter(writes).find_map(|site| {
+        let writes = |site: &&Site| self.engine.models.resource(site.resource).kind != Kind::Registration;
+        let acquired = self.sites_in(id..id + 1).iter().filter(writes).find_map(|site| {
             let holder =
                 site.holder.filter(|holder| walk.state.holders.iter().any(|(path, _)| path.is_replaced_by(holder)))?;
             Some((holder, site.replaces))
@@ -265,10 +270,13 @@ impl<'a> Tracker for Walker<'_, 'a> {
         let resets = id < self.site.op && op.block == view.ops[self.site.op].block && written == self.site.holder;
         // The new handle may reach the variable through a tuple or a checking helper.
         let from_temporary = op.inputs().iter().any(|input| view.is_temporary(input));
-        let just_made = |site: &&Site| {
-            site.op < id && id - site.op <= 4 && site.holder.is_some_and(|holder| view.is_temporary(&holder))
-        };
-        let unpacks = self.sites.iter().rfind(just_made).filter(|_| from_temporary).map(|site| site.op);
+        let just_made = |site: &&Site| site.holder.is_some_and(|holder| view.is_temporary(&holder));
+        let unpacks = self
+            .sites_in(id.saturating_sub(4)..id)
+            .iter()
+            .rfind(just_made)
+            .filter(|_| from_temporary)
+            .map(|site| site.op);
         let end = match acquired {
             Some(_) => Ending::Acquired(id),
             None if unpacks.is_some() => Ending::Acquired(unpacks.unwrap_or(id)),
@@ -286,6 +294,12 @@ impl<'a> Tracker for Walker<'_, 'a> {
             },
             end,
         )
+    }
+
+    fn watched(&self, held: &Held) -> Option<Vec<Path>> {
+        let is_global = |path: &Path| matches!(path.base, Base::Global(_) | Base::Static(..));
+        let holders: Vec<Path> = held.holders.iter().map(|&(path, _)| path).collect();
+        (held.exposed || !holders.iter().any(is_global)).then_some(holders)
     }
 
     /// A loop that releases an element releases the whole group, however often it runs.

@@ -49,8 +49,8 @@ impl Reach<'_, '_> {
     }
 
     fn called_by(&self, caller: FunctionId) -> impl Iterator<Item = FunctionId> {
-        let names = self.survey.callees(caller).to_vec();
-        names.into_iter().flat_map(move |name| self.survey.definitions(caller.file, name))
+        let names = self.engine.program.callees(caller);
+        names.iter().flat_map(move |&name| self.survey.definitions(caller.file, name))
     }
 
     /// Whether it starts threads, or has tests that run in parallel.

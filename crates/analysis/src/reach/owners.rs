@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gpulint_ir::{Callee, FileId, FunctionId, Language, Name, RecordId, Storage};
+use rustc_hash::FxHashMap;
 
 use super::{Reach, Reached};
 use crate::holders::{Owner, Scope};
@@ -53,15 +54,34 @@ impl<'a> Reach<'_, 'a> {
     pub(crate) fn releasing_records(&self, file: FileId) -> Reached<RecordId> {
         self.records.get(file, || {
             let (engine, program) = (self.engine, self.engine.program);
+            let classes = (program.language(file) == Language::C).then(|| self.classes());
+            let definers: BTreeSet<FileId> =
+                classes.and_then(|classes| classes.get(&file)).into_iter().flatten().copied().collect();
             let may_define_one = |other: FileId| match program.language(file) {
                 _ if other == file => true,
-                Language::C => classes_defined(program.text(other)).any(|name| program.file_names(file, name)),
+                Language::C => definers.contains(&other),
                 Language::Python | Language::Rust => program.may_share(other, file),
             };
             let is_named =
                 |id: &FunctionId| program.function(*id).record.is_some_and(|it| program.file_names(file, &it));
             let methods = engine.functions(engine.releasing(program.language(file)), may_define_one);
             Arc::new(methods.into_iter().filter(is_named).filter_map(|id| engine.record_of_function(id)).collect())
+        })
+    }
+
+    /// For each C-family file, the files with releases that define a class which it names.
+    fn classes(&self) -> &FxHashMap<FileId, Vec<FileId>> {
+        self.classes.get_or_init(|| {
+            let (program, mut classes) = (self.engine.program, FxHashMap::<_, Vec<_>>::default());
+            for definer in self.engine.releasing(Language::C).files() {
+                for name in classes_defined(program.text(definer)).collect::<BTreeSet<_>>() {
+                    program
+                        .files_naming(Language::C, name)
+                        .into_iter()
+                        .for_each(|user| classes.entry(user).or_default().push(definer));
+                }
+            }
+            classes
         })
     }
 

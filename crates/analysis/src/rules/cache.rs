@@ -45,26 +45,40 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
 /// Whether the function's text has a keyed insertion, a caching decorator, or an index that may insert.
 fn may_insert(engine: &Engine, id: FunctionId) -> bool {
     let text = engine.text_of(id);
-    let assigns = |(at, _): (usize, &str)| {
-        let after = text[at + 1..].trim_start();
-        after.starts_with('=') && !after.starts_with("==")
-    };
+    let assigns = |after: &str| after.trim_start().strip_prefix('=').is_some_and(|rest| !rest.starts_with('='));
     match engine.program.language(id.file) {
         Language::C => true,
         Language::Rust => {
-            ["insert", "set("].iter().any(|sign| text.contains(sign)) || text.match_indices(']').any(assigns)
+            ["insert", "set("].iter().any(|sign| text.contains(sign)) || text.split(']').skip(1).any(assigns)
         }
         Language::Python => {
-            let is_keyed = |(at, _): (usize, &str)| {
-                naming::has_stem(text[at..].split([']', '\n']).next().unwrap_or_default(), &["q", "stream", "key"])
+            let has_default = engine.program.file_names(id.file, "defaultdict");
+            let inserts = |(at, _): (usize, &str)| {
+                let Some((key, after)) = text[at + 1..].split_once(']') else { return false };
+                let is_read = has_default || naming::has_word(key, &["q", "queue", "stream"]);
+                !key.contains([':', ','])
+                    && key.starts_with(char::is_alphabetic)
+                    && (is_read || assigns(after))
+                    && may_last(text, at)
             };
-            text.match_indices(']').any(assigns)
+            text.match_indices('[').any(inserts)
                 || [".setdefault(", ".insert(", ".put("].iter().any(|sign| text.contains(sign))
                 || engine.program.function(id).attributes.iter().any(|attribute| attribute.name.contains("cache"))
-                || engine.program.file_names(id.file, "defaultdict")
-                || text.match_indices('[').any(is_keyed)
         }
     }
+}
+
+/// False if what ends at this offset of a Python function is a local that starts as a literal, a tensor or an array.
+fn may_last(text: &str, end: usize) -> bool {
+    let name = text[..end].rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap_or_default();
+    let is_fresh = |at: usize| {
+        let value = text[at + name.len()..].strip_prefix(" = ").filter(|_| text[..at].ends_with("  "));
+        let callee = value.and_then(|value| value.split(['(', '\n']).next());
+        callee.is_some_and(|it| {
+            it.starts_with(['{', '[']) || naming::has_word(it, &["torch", "np", "numpy", "empty", "zeros", "clone"])
+        })
+    };
+    name.is_empty() || text[..end - name.len()].ends_with('.') || !naming::identifiers(text, name).any(is_fresh)
 }
 
 fn insertions<'a>(engine: &Engine<'a>, view: &View<'a>) -> Vec<Insertion> {

@@ -12,8 +12,8 @@ use crate::path::{Path, Val};
 use crate::view::{OpKind, View};
 
 /// How far a copy is looked for.
-const MAX_FILES: usize = 40;
-const MAX_USERS: usize = 150;
+const MAX_FILES: usize = 24;
+const MAX_BYTES: usize = 48 << 10;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     found.each_releaser(|releaser| judge(found, releaser).into_iter().collect())
@@ -32,11 +32,15 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>) -> Option<Finding> 
     let likely: Vec<_> = likely.take(MAX_FILES).chain([releaser.record.file]).collect();
     let users =
         engine.naming_within(language, &[record.name], &|file| language == Language::C && likely.contains(&file));
-    let is_likely = |&&user: &&_| may_copy(engine.text_of(user), &record.name);
+    let is_likely =
+        |&&user: &&_| engine.text_of(user).len() <= MAX_BYTES && may_copy(engine.text_of(user), &record.name);
+    let mut budget = MAX_BYTES;
+    let is_affordable =
+        |&&user: &&_| budget.checked_sub(engine.text_of(user).len()).map(|rest| budget = rest).is_some();
     let copy = users
         .iter()
-        .take(MAX_USERS)
         .filter(is_likely)
+        .filter(is_affordable)
         .find_map(|&user| copied_in(engine, &engine.view(user), releaser.record));
     let message = format!("`{}` releases `{}` when it is destroyed, and can be copied", record.name, releaser.field);
     let help = match language {

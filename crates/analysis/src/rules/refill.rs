@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use gpulint_ir::{BlockId, Comparison, End, FunctionId, FunctionKind, InstrKind, Span};
+use gpulint_ir::{BlockId, Comparison, End, FunctionId, FunctionKind, InstrKind, Name, Span};
+use rustc_hash::FxHashSet;
 
 use super::{Found, OVERWRITTEN_HANDLE, described};
 use crate::finding::Finding;
@@ -19,10 +20,17 @@ const MAX_ALIKE: usize = 2;
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     found.each_function(found.acquiring(|life| life.kept_at.is_some()).collect(), |view| {
         let holdings = found.ledger.filled_by(view.id);
+        let releases_here = |holding: &&Arc<Holding>| holding.upkeep().releases.iter().any(|it| it.function == view.id);
+        let function = Function {
+            released: holdings.iter().filter(releases_here).map(Arc::as_ref).collect(),
+            filled: &holdings,
+            tested: view.tests.iter().flat_map(Test::paths).flat_map(|path| names_in(found, view, path)).collect(),
+            may_repeat: may_repeat_itself(view) || may_repeat(found, view.id, 2),
+        };
         let mut findings = Vec::new();
         for holding in &holdings {
             let own = holding.lives.iter().filter(|life| life.view.id == view.id);
-            findings.extend(own.filter_map(|life| judge(found, holding, life, &holdings)));
+            findings.extend(own.filter_map(|life| judge(found, holding, life, &function)));
         }
         findings.sort_by_key(|finding| finding.span);
         // A function that refills many fields has one mistake: it does not expect to run twice.
@@ -30,12 +38,42 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     })
 }
 
-/// `filled` is all that the life's function fills.
+/// What is known of the function that a life is in.
+struct Function<'f, 's, 'a> {
+    filled: &'f [Arc<Holding<'s, 'a>>],
+    /// Those of them that it also releases.
+    released: Vec<&'f Holding<'s, 'a>>,
+    /// The variables and fields that its branches name.
+    tested: FxHashSet<Name>,
+    /// False if neither its name, its tests nor its callers' names could show that it runs again.
+    may_repeat: bool,
+}
+
+fn names_in<'a>(found: &Found<'_, 'a>, view: &View<'a>, path: Path) -> Vec<Name> {
+    path.fields().map(|(_, name)| name).chain([found.engine.symbol(view, &path.prefix(0))]).collect()
+}
+
+fn may_repeat_itself(view: &View) -> bool {
+    let is_assigned = |path: Path| view.ops_on(path.base).into_iter().any(|op| view.ops[op].dest() == Some(path));
+    let grows = |test: &Test| is_ordering(test) && test.paths().any(|path| is_lasting(&path) && is_assigned(path));
+    naming::suggests_repeating(&view.function.name)
+        || naming::has_word(&view.function.name, &["update"])
+        || view.tests.iter().any(grows)
+}
+
+fn is_lasting(path: &Path) -> bool {
+    path.base_local().is_none() || path.last_field().is_some()
+}
+
+fn is_ordering(test: &Test) -> bool {
+    matches!(test, Test::Compare(comparison, ..) if !matches!(comparison, Comparison::Equal | Comparison::NotEqual))
+}
+
 fn judge<'a>(
     found: &Found<'_, 'a>,
     holding: &Holding<'_, 'a>,
     life: &Life<'a>,
-    filled: &[Arc<Holding<'_, 'a>>],
+    function: &Function<'_, '_, 'a>,
 ) -> Option<Finding> {
     let (engine, view) = (found.engine, &life.view);
     let (op, field) = life.kept_at?;
@@ -50,45 +88,55 @@ fn judge<'a>(
         return None;
     }
     engine.owner_in(view, &field, &holding.store.owner)?;
+    let is_tested = || function.tested.contains(&holding.store.owner.name);
+    if !function.may_repeat && function.released.is_empty() && !is_tested() {
+        return None;
+    }
     let conditions = conditions(view, op);
-    let lasting = |path: &Path| path.base_local().is_none() || path.last_field().is_some();
+
     let assigned_after = |condition: &Condition, path: &Path| {
         let later = |op: &Op| view.graph.rank[op.block] > view.graph.rank[condition.block];
-        lasting(path) && view.ops.iter().any(|op| op.dest() == Some(*path) && later(op))
+        is_lasting(path) && view.ops.iter().any(|op| op.dest() == Some(*path) && later(op))
     };
-    let orders = |test: &Test| matches!(test, Test::Compare(comparison, ..) if !matches!(comparison, Comparison::Equal | Comparison::NotEqual));
-    let grows = conditions.iter().any(|it| orders(&it.test) && it.test.paths().any(|path| assigned_after(it, &path)));
+    let grows =
+        conditions.iter().any(|it| is_ordering(&it.test) && it.test.paths().any(|path| assigned_after(it, &path)));
     let first_time = conditions.iter().any(|it| {
         it.means_equal()
-            && it.test.paths().any(|path| assigned_after(it, &path) || holds_handle(found, filled, view, &path))
+            && it
+                .test
+                .paths()
+                .any(|path| assigned_after(it, &path) || holds_handle(found, function.filled, view, &path))
     });
     let is_owner = |path: Path| engine.owner_in(view, &path, &holding.store.owner).is_some();
     let live = conditions.iter().find(|it| it.means_not_null() && it.test.paths().any(is_owner));
-    let neighbour = filled.iter().filter(|other| other.store.owner != holding.store.owner).find_map(|other| {
-        let own = other.lives.iter().find(|other| other.view.id == view.id)?;
-        let before = |release: &&crate::owners::OwnerRelease| {
-            release.function == view.id
-                && release.span.start
-                    < view.ops[own.site.op.min(life.site.op)].span.start.max(view.ops[own.site.op].span.start)
-        };
-        let release = other.upkeep().releases.iter().find(before)?;
-        // The neighbour must be refilled under the same conditions, and not merely be a retry.
-        let together =
-            Graph::from(view.body, view.ops[own.site.op.min(op)].block, |_| false)[view.ops[own.site.op.max(op)].block];
-        let theirs = self::conditions(view, own.site.op);
-        let flag = |it: &&Condition| {
-            it.test.paths().any(|path| path.as_local().is_some_and(|local| view.body.locals[local].ty.name == "bool"))
-        };
-        let together =
-            together && conditions.iter().filter(flag).all(|it| theirs.iter().any(|their| their.block == it.block));
-        (together
-            && other
-                .lives
-                .iter()
-                .filter(|other| other.view.id == view.id)
-                .all(|other| view.ops[other.site.op].span.start > release.span.start))
-        .then_some(release.span)
-    });
+    let neighbour =
+        function.released.iter().filter(|other| other.store.owner != holding.store.owner).find_map(|other| {
+            let own = other.lives.iter().find(|other| other.view.id == view.id)?;
+            let before = |release: &&crate::owners::OwnerRelease| {
+                release.function == view.id
+                    && release.span.start
+                        < view.ops[own.site.op.min(life.site.op)].span.start.max(view.ops[own.site.op].span.start)
+            };
+            let release = other.upkeep().releases.iter().find(before)?;
+            // The neighbour must be refilled under the same conditions, and not merely be a retry.
+            let together = Graph::from(view.body, view.ops[own.site.op.min(op)].block, |_| false)
+                [view.ops[own.site.op.max(op)].block];
+            let theirs = self::conditions(view, own.site.op);
+            let flag = |it: &&Condition| {
+                it.test
+                    .paths()
+                    .any(|path| path.as_local().is_some_and(|local| view.body.locals[local].ty.name == "bool"))
+            };
+            let together =
+                together && conditions.iter().filter(flag).all(|it| theirs.iter().any(|their| their.block == it.block));
+            (together
+                && other
+                    .lives
+                    .iter()
+                    .filter(|other| other.view.id == view.id)
+                    .all(|other| view.ops[other.site.op].span.start > release.span.start))
+            .then_some(release.span)
+        });
     let first_time = first_time
         || conditions
             .iter()

@@ -246,5 +246,9 @@ impl Tracker for Released<'_, '_> {
         }
     }
 
+    fn watched(&self, _: &()) -> Option<Vec<Path>> {
+        (!matches!(self.holder.base, Base::Global(_) | Base::Static(..))).then(|| vec![self.holder])
+    }
+
     fn leave(&mut self, _: Exit, _: &Walk<()>) {}
 }

@@ -41,6 +41,7 @@ impl<'a> Engine<'a> {
             aliases: vec![None; body.locals.len()],
             terms: OnceLock::new(),
             index: OnceLock::new(),
+            stretches: OnceLock::new(),
         }
     }
 

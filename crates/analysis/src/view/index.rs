@@ -54,6 +54,11 @@ impl View<'_> {
         merged(self.index().by_base.get(&base), Some(&self.index().capturing))
     }
 
+    /// Whether an operation may reach any variable, through a closure.
+    pub(crate) fn captures(&self, op: OpId) -> bool {
+        self.index().capturing.binary_search(&op).is_ok()
+    }
+
     pub(crate) fn may_touch(&self, op: OpId, base: Base) -> bool {
         let index = self.index();
         index.by_base.get(&base).into_iter().chain([&index.capturing]).any(|ops| ops.binary_search(&op).is_ok())

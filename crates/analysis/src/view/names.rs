@@ -39,8 +39,10 @@ impl<'a> Engine<'a> {
         if naming::is_success(name) {
             return Some(Val::Int(0));
         }
-        let variable =
-            || self.is_in_sight(view.file(), root) && self.global(view, root).is_some() || view.record.is_some_and(|r| self.field(r, root).is_some());
+        let variable = || {
+            self.is_in_sight(view.file(), root) && self.global(view, root).is_some()
+                || view.record.is_some_and(|r| self.field(r, root).is_some())
+        };
         (naming::looks_constant(name) && !variable()).then(|| Val::Constant(name.into()))
     }
 

@@ -25,7 +25,7 @@ mod vocabulary;
 
 use std::sync::{Arc, OnceLock};
 
-use gpulint_ir::{FileId, ItemId, Items, Name};
+use gpulint_ir::{FileId, FunctionId, ItemId, Items, Name};
 
 use crate::Options;
 use crate::project::sources::Sources;
@@ -63,6 +63,15 @@ impl Family {
 
     pub(crate) fn named(&self, file: FileId, name: Name) -> impl Iterator<Item = ItemId> {
         self.outline(file).named(name)
+    }
+
+    /// The functions that lie round one of these offsets, in order.
+    pub(crate) fn functions_around(&self, file: FileId, offsets: &[usize]) -> Vec<FunctionId> {
+        let outline = self.outline(file);
+        let mut found: Vec<u32> = offsets.iter().flat_map(|&at| outline.functions_at(at as u32)).collect();
+        found.sort_unstable();
+        found.dedup();
+        found.into_iter().map(|index| FunctionId { file, index }).collect()
     }
 
     pub(crate) fn is_macro(&self, word: &str) -> bool {

@@ -8,7 +8,7 @@ mod record;
 
 use std::ops::Range;
 
-use gpulint_ir::{AliasId, FileId, FunctionId, GlobalId, ItemId, Items, Name, RecordId, Span};
+use gpulint_ir::{AliasId, FileId, Function, FunctionId, GlobalId, ItemId, Items, Name, RecordId, Span};
 use rustc_hash::FxHashMap;
 
 use super::Family;
@@ -32,6 +32,15 @@ pub(super) struct Outline {
     by_name: Vec<(u64, ItemId)>,
     /// The positions of the functions that have a record, sorted by the hash of its name.
     by_record: Vec<(u64, u32)>,
+    /// The functions in the order of the text.
+    by_place: Vec<Place>,
+}
+
+struct Place {
+    range: Range<u32>,
+    /// The furthest that it or an earlier function ends.
+    reach: u32,
+    index: u32,
 }
 
 /// Where a function's code is.
@@ -67,6 +76,18 @@ impl Outline {
     fn index(&mut self, file: FileId) {
         let Items { functions, records, globals, aliases } = &mut self.items;
         functions.shrink_to_fit();
+        let place = |(function, index): (&Function, u32)| Place {
+            range: function.span.start..function.span.end,
+            reach: 0,
+            index,
+        };
+        self.by_place = functions.iter().zip(0..).map(place).collect();
+        self.by_place.sort_by_key(|place| place.range.start);
+        let mut reach = 0;
+        for place in &mut self.by_place {
+            reach = place.range.end.max(reach);
+            place.reach = reach;
+        }
         let members = functions
             .iter()
             .zip(0..)
@@ -89,6 +110,14 @@ impl Outline {
 
     pub(super) fn named(&self, name: Name) -> impl Iterator<Item = ItemId> + use<'_> {
         entries(&self.by_name, name)
+    }
+
+    pub(super) fn functions_at(&self, at: u32) -> impl Iterator<Item = u32> {
+        let earlier = self.by_place[..self.by_place.partition_point(|place| place.range.start <= at)].iter().rev();
+        earlier
+            .take_while(move |place| at < place.reach)
+            .filter(move |place| at < place.range.end)
+            .map(|place| place.index)
     }
 
     pub(super) fn members_of(&self, file: FileId, record: Name) -> impl Iterator<Item = FunctionId> + use<'_> {

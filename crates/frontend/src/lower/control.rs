@@ -67,7 +67,13 @@ impl<'t> Builder<'t> {
     }
 
     fn sequence(&mut self, code: &'t [Expr], dest: Option<&Place>) {
+        /// The analyses pass over whole blocks, and replay the part of one that comes before an operation.
+        const LONGEST_BLOCK: usize = 128;
         for (position, expr) in code.iter().enumerate() {
+            if self.body.blocks[self.at.block].instrs.len() > LONGEST_BLOCK {
+                let next = self.new_block();
+                self.fall_into(next);
+            }
             self.evaluate(expr, dest.filter(|_| position + 1 == code.len()));
         }
     }

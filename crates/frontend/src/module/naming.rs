@@ -156,7 +156,10 @@ fn is_prose(text: &str, at: usize, language: Language) -> bool {
     let earlier = line.rsplit(|&byte| !is_word_byte(byte)).next().unwrap_or_default();
     let later = first_word(text[at + first_word(&text[at..]).len()..].trim_start_matches(' '));
     let is_quoted = line.ends_with(b"\"") || line.ends_with(b"'");
-    line.starts_with(b"#") || is_quoted && memchr::memmem::find(line, b"attr(").is_none() && !line.contains(&b':') || is_name(earlier) || is_name(later.as_bytes())
+    line.starts_with(b"#")
+        || is_quoted && memchr::memmem::find(line, b"attr(").is_none() && !line.contains(&b':')
+        || is_name(earlier)
+        || is_name(later.as_bytes())
 }
 
 /// What other files call this one when they import from it. Empty for the root of a crate or project.

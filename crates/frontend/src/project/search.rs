@@ -1,6 +1,9 @@
 //! Finds words in functions, and functions by their words, without lowering any.
 
+use std::sync::{Mutex, OnceLock};
+
 use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Program, Span};
+use rustc_hash::FxHashMap;
 
 use super::Project;
 use crate::{c, words};
@@ -8,20 +11,28 @@ use crate::{c, words};
 const KEYWORDS: &[&str] =
     &["if", "for", "while", "switch", "return", "sizeof", "catch", "constexpr", "static_cast", "defined"];
 
+/// What one file's text says about calls. It outlasts edits of other files.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// For each function, the names that it may call.
+    pub(super) made: OnceLock<Box<[OnceLock<Vec<Name>>]>>,
+    /// For each name asked about, whether it may define a function by it.
+    pub(super) offered: Mutex<FxHashMap<Name, bool>>,
+}
+
 impl Project {
     /// A word such as `a::b` is mentioned by what holds all of its segments.
     pub(super) fn c_mentions(&self, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {
         let mut mentions = Mentions::new();
         for &path in words.iter().chain(&self.c.macros_naming(words)) {
             let Some(last) = segments(&path).last() else { continue };
-            for file in self.sources.holding(Language::C, last) {
+            for file in self.sources.holding(Language::C, last).into_iter().filter(|&file| within(file)) {
                 if last.len() == path.len() || segments(&path).all(|segment| self.sources.words.contains(file, segment))
                 {
                     mentions.entry(file).or_default().push(path);
                 }
             }
         }
-        mentions.retain(|&file, _| within(file));
         mentions
     }
 
@@ -43,16 +54,16 @@ impl Project {
             let from = &offsets[offsets.partition_point(|&at| at < span.start as usize)..];
             from.iter().take_while(|&&at| at < span.end as usize).any(is_code)
         };
-        let names_one =
-            |span: Span| holds(span, &plain) || qualified.iter().any(|path| path.iter().all(|word| holds(span, word)));
-        let (first, last) =
-            plain.first().zip(plain.last()).filter(|_| qualified.is_empty()).map_or((0, usize::MAX), |(&a, &b)| (a, b));
-        let is_between = |span: Span| span.start as usize <= last && first < span.end as usize;
-        let functions = self.items(file).functions.iter().zip(0..);
-        functions
-            .filter(|(function, _)| is_between(function.span) && names_one(function.span))
-            .map(|(_, index)| FunctionId { file, index })
-            .collect()
+        let in_one = |offsets: &[usize]| self.c.functions_around(file, offsets);
+        let span = |id: &FunctionId| self.function(*id).span;
+        let mut found: Vec<FunctionId> = in_one(&plain).into_iter().filter(|id| holds(span(id), &plain)).collect();
+        for path in &qualified {
+            let rarest = path.iter().min_by_key(|offsets| offsets.len()).map_or(&[][..], Vec::as_slice);
+            found.extend(in_one(rarest).into_iter().filter(|id| path.iter().all(|word| holds(span(id), word))));
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
     }
 
     /// The words that stand before `(` or type arguments, and what the macros among its words may call.

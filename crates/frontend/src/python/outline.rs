@@ -83,7 +83,8 @@ impl<'a> Outline<'a> {
         self.close(statement.level);
         let (level, whole) = (statement.level, self.span(statement.tokens));
         self.end = whole.end;
-        let is_long = |token: &&Token| token.class == Class::String && token.text.ends_with("\"\"\"") && token.text.len() > 80;
+        let is_long =
+            |token: &&Token| token.class == Class::String && token.text.ends_with("\"\"\"") && token.text.len() > 80;
         self.module.long_strings.extend(statement.tokens.iter().filter(is_long).map(|token| token.start..token.end()));
         if statement.broken {
             self.module.damage.get_or_insert(whole.start);

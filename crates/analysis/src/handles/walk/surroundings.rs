@@ -35,7 +35,7 @@ impl Walker<'_, '_> {
     /// Takes in what was arranged before the acquisition: a guard that watches the variable, or another name for
     /// the array that it fills.
     pub(super) fn look_back(&mut self, held: &mut Held, holder: &Path) -> bool {
-        let (view, sites) = (self.view, self.sites);
+        let view = self.view;
         let unit = self.unit;
         if held.stored || holder.base_local().is_none() {
             return true;
@@ -44,7 +44,7 @@ impl Walker<'_, '_> {
         for op in view.ops_on(holder.base).into_iter().filter(|&op| op < first && view.unit_of(op) == unit) {
             let watches = |value: &Val| matches!(value, Val::Address(_) | Val::Closure(_));
             let lasting = match &view.ops[op].kind {
-                _ if sites.iter().any(|site| site.op == op) => false,
+                _ if !self.sites_in(op..op + 1).is_empty() => false,
                 OpKind::Copy { from, .. } | OpKind::Insert { value: from, .. } => {
                     watches(from) || carried(holder, from).is_some_and(|rest| !rest.is_empty())
                 }
@@ -86,7 +86,7 @@ impl Walker<'_, '_> {
             let fills = call.args.iter().any(|value| matches!(value, Val::Address(path) if is_holder(path)));
             (call.dest.is_some_and(|dest| is_holder(&dest) || returned(&dest))
                 || fills && crate::naming::has_stem(call.name, &["alloc", "align"]))
-                && self.sites.iter().all(|site| site.op != op)
+                && self.sites_in(op..op + 1).is_empty()
         };
         view.calls().any(allocates)
     }
@@ -95,7 +95,7 @@ impl Walker<'_, '_> {
         let view = self.view;
         let touches = |path: &Path| holder.relate(path) == Relation::Same;
         let earlier = &view.ops[..self.site.op];
-        let acquires = |op: usize| self.sites.iter().any(|site| site.op == op);
+        let acquires = |op: usize| !self.sites_in(op..op + 1).is_empty();
         self.site.replaces
             || earlier.iter().enumerate().any(|(id, op)| !acquires(id) && op.inputs().iter().any(touches))
             || earlier
