@@ -203,6 +203,10 @@ impl Tracker for Follower<'_, '_> {
             (failure.noticed, failure.rejoined) = (Some((block, to)), false);
         }
         if let Some((block, taken)) = failure.noticed.filter(|_| !failure.rejoined) {
+            // Another path can come in only where several meet.
+            if view.graph.predecessors[to].len() < 2 {
+                return;
+            }
             let others = view.body.blocks[block].successors().filter(|&other| other != taken);
             let start = view.ops[self.first].block;
             failure.rejoined = others

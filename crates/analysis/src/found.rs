@@ -64,6 +64,8 @@ impl<'s, 'a> Found<'s, 'a> {
         let records = found.records(&shelves);
         found.releasers =
             engine.each(&records, |record| record.file, |&record| engine.releaser(record).into_iter().collect());
+        // Several rules need each upkeep. Left to them, their threads would queue for one after another.
+        engine.each(&found.holdings, |holding| holding.store.function.file, |holding| vec![holding.upkeep().destroyed]);
         found
     }
 

@@ -8,7 +8,7 @@ use crate::engine::Engine;
 use crate::models::Role;
 use crate::naming;
 use crate::path::Val;
-use crate::view::{Call, Graph, OpId, OpKind, View};
+use crate::view::{Call, Graph, OpId, OpKind, View, is_main};
 
 const MAX_CALLERS: usize = 300;
 const CLIMB: usize = 6;
@@ -44,26 +44,37 @@ impl<'a> Engine<'a> {
     }
 
     /// The functions whose text may call one, which is told without lowering them. `None` if its name is too common.
-    pub(crate) fn possible_callers(&self, id: FunctionId) -> Option<Vec<FunctionId>> {
-        let function = self.program.function(id);
-        let language = self.program.language(id.file);
-        let private = function.internal && !self.program.path(id.file).contains(".h");
-        // A Rust function is named through its type.
-        let through = function.record.filter(|_| language == Language::Rust && function.kind == FunctionKind::Free);
-        let class = self.record_of_function(id).filter(|_| language == Language::C);
-        let within = |file| {
-            (!private || file == id.file)
-                && through.is_none_or(|record| self.program.file_names(file, &record))
-                && class.is_none_or(|class| file == id.file || self.program.includes(file, class.file))
-        };
-        let users = self.naming_within(language, &[called_as(function)], &within);
-        (users.len() <= MAX_CALLERS).then_some(users)
+    pub(crate) fn possible_callers(&self, id: FunctionId) -> Option<Arc<[FunctionId]>> {
+        self.possible_callers.get(id, || {
+            let (function, language) = (self.program.function(id), self.program.language(id.file));
+            if is_main(function) {
+                return Some(Arc::default());
+            }
+            let private = self.is_private(id);
+            // A Rust function is named through its type.
+            let through = function.record.filter(|_| language == Language::Rust && function.kind == FunctionKind::Free);
+            let class = self.record_of_function(id).filter(|_| language == Language::C);
+            let within = |file| {
+                (!private || file == id.file)
+                    && through.is_none_or(|record| self.program.file_names(file, &record))
+                    && class.is_none_or(|class| file == id.file || self.program.includes(file, class.file))
+            };
+            let search = self.search_within(language, &[called_as(function)], &within);
+            let users = search.files().nth(MAX_CALLERS).is_none().then(|| self.functions(&search, |_| true))?;
+            (users.len() <= MAX_CALLERS).then(|| users.into())
+        })
+    }
+
+    /// Whether only its own file can call it.
+    pub(crate) fn is_private(&self, id: FunctionId) -> bool {
+        let path = self.program.path(id.file);
+        self.program.function(id).internal && !path.contains(".h") && !path.ends_with(".cuh")
     }
 
     fn find_callers(&self, id: FunctionId) -> Option<Vec<Point<'a>>> {
         let (name, users) = (called_as(self.program.function(id)), self.possible_callers(id)?);
         let mut points = Vec::new();
-        for view in users.into_iter().map(|user| self.view(user)) {
+        for view in users.iter().map(|&user| self.view(user)) {
             let passes = |value: &Val| {
                 value.path().is_some_and(|path| path.base_local().is_none() && self.symbol(&view, path) == name)
             };

@@ -14,7 +14,7 @@ use crate::naming;
 use crate::path::{Base, Path, Relation, Step, Val};
 use crate::view::{OpId, OpKind, Test, View};
 
-/// With more users than this an owner's name is too common to judge.
+/// With more users than this an owner's name is too common to judge. One that a handle only flows into gets a quarter.
 const MAX_USERS: usize = 400;
 /// How many callers of a getter are read to see whether one takes the handle over.
 const MAX_TAKERS: usize = 16;
@@ -179,7 +179,7 @@ impl<'a> Engine<'a> {
                 !read.contains(id)
                     && (near(id) || takers.contains(id) || self.may_mean(*id, owner, &words) && releases(id))
             });
-            if users.len() > MAX_USERS {
+            if users.len() > if asked == Asked::AnyRelease { MAX_USERS / 4 } else { MAX_USERS } {
                 upkeep.too_common = true;
                 break;
             }

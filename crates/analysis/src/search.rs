@@ -36,7 +36,11 @@ pub(crate) struct Searches<'a> {
 
 impl<'a> Engine<'a> {
     pub(crate) fn search(&self, language: Language, words: &[Name]) -> Search {
-        Search(Arc::new(self.program.mentions(language, words, &|_| true)))
+        self.search_within(language, words, &|_| true)
+    }
+
+    pub(crate) fn search_within(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Search {
+        Search(Arc::new(self.program.mentions(language, words, within)))
     }
 
     /// For the modelled names that `wanted` picks.
@@ -47,7 +51,7 @@ impl<'a> Engine<'a> {
         }
         let search = |(library, words): (Option<Name>, Vec<Name>)| {
             let within = |file| library.is_none_or(|library| self.program.file_names(file, &library));
-            Search(Arc::new(self.program.mentions(language, &words, &within)))
+            self.search_within(language, &words, &within)
         };
         by_library.into_iter().map(search).reduce(Search::and).unwrap_or_default()
     }
@@ -89,7 +93,7 @@ impl<'a> Engine<'a> {
         if words.is_empty() {
             return Vec::new();
         }
-        self.functions(&Search(Arc::new(self.program.mentions(language, words, within))), |_| true)
+        self.functions(&self.search_within(language, words, within), |_| true)
     }
 
     /// The functions that may use one of the modelled names that `wanted` picks.

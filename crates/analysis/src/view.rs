@@ -220,7 +220,10 @@ impl<'a> View<'a> {
 
     /// The program ends when this does.
     pub(crate) fn is_main(&self) -> bool {
-        let name = self.function.name.as_str();
-        self.function.record.is_none() && matches!(name, "main" | "wmain" | "_tmain" | "WinMain" | "<module>")
+        is_main(self.function)
     }
+}
+
+pub(crate) fn is_main(function: &Function) -> bool {
+    function.record.is_none() && matches!(function.name.as_str(), "main" | "wmain" | "_tmain" | "WinMain" | "<module>")
 }

@@ -19,8 +19,6 @@ use crate::tree::Callable;
 use crate::{python, rust};
 use layout::Layout;
 
-const MAX_FILE_BYTES: usize = 16 << 20;
-
 /// The outline of one file.
 #[derive(Default)]
 pub(crate) struct Module {
@@ -186,7 +184,6 @@ impl Modules {
         self.files[file.0 as usize].module.get_or_init(|| {
             let text = &self.sources.get(file).text;
             let outline = || match self.language(file) {
-                _ if text.len() > MAX_FILE_BYTES => Err(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)),
                 Language::Python => python::outline(file, text),
                 _ => rust::outline(file, text),
             };

@@ -92,7 +92,7 @@ impl Reach<'_, '_> {
             if function.kind == FunctionKind::Destructor {
                 keepers.extend(function.record);
             } else if text.len() < LONGEST_KEEPER
-                && !is_private(program.path(file), function)
+                && !self.engine.is_private(id)
                 && hands_out(text, &globals)
             {
                 keepers.push(function.name);
@@ -102,10 +102,6 @@ impl Reach<'_, '_> {
         keepers.dedup();
         keepers
     }
-}
-
-fn is_private(path: &str, function: &gpulint_ir::Function) -> bool {
-    function.internal && !path.contains(".h") && !path.ends_with(".cuh")
 }
 
 /// Whether a function's text returns a global, or has a static local that it may return.

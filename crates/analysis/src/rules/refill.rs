@@ -1,5 +1,6 @@
 //! `overwritten-handle` across calls: a function that can run again fills a field without releasing it first.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use gpulint_ir::{BlockId, Comparison, End, FunctionId, FunctionKind, InstrKind, Name, Span};
@@ -19,13 +20,16 @@ const MAX_ALIKE: usize = 2;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     found.each_function(found.acquiring(|life| life.kept_at.is_some()).collect(), |view| {
+        if matches!(view.function.kind, FunctionKind::Constructor | FunctionKind::Initializer) || view.is_main() {
+            return Vec::new();
+        }
         let holdings = found.ledger.filled_by(view.id);
         let releases_here = |holding: &&Arc<Holding>| holding.upkeep().releases.iter().any(|it| it.function == view.id);
         let function = Function {
             released: holdings.iter().filter(releases_here).map(Arc::as_ref).collect(),
             filled: &holdings,
             tested: view.tests.iter().flat_map(Test::paths).flat_map(|path| names_in(found, view, path)).collect(),
-            may_repeat: may_repeat_itself(view) || may_repeat(found, view.id, 2),
+            may_repeat: OnceCell::new(),
         };
         let mut findings = Vec::new();
         for holding in &holdings {
@@ -46,7 +50,7 @@ struct Function<'f, 's, 'a> {
     /// The variables and fields that its branches name.
     tested: FxHashSet<Name>,
     /// False if neither its name, its tests nor its callers' names could show that it runs again.
-    may_repeat: bool,
+    may_repeat: OnceCell<bool>,
 }
 
 fn names_in<'a>(found: &Found<'_, 'a>, view: &View<'a>, path: Path) -> Vec<Name> {
@@ -77,9 +81,7 @@ fn judge<'a>(
 ) -> Option<Finding> {
     let (engine, view) = (found.engine, &life.view);
     let (op, field) = life.kept_at?;
-    let once = matches!(view.function.kind, FunctionKind::Constructor | FunctionKind::Initializer) || view.is_main();
-    if once
-        || field.many
+    if field.many
         || life.site.replaces
         || holding.store.element.is_some()
         || engine.is_guarded_once(view, op)
@@ -88,8 +90,8 @@ fn judge<'a>(
         return None;
     }
     engine.owner_in(view, &field, &holding.store.owner)?;
-    let is_tested = || function.tested.contains(&holding.store.owner.name);
-    if !function.may_repeat && function.released.is_empty() && !is_tested() {
+    let repeats = || *function.may_repeat.get_or_init(|| may_repeat_itself(view) || may_repeat(found, view.id, 2));
+    if function.released.is_empty() && !function.tested.contains(&holding.store.owner.name) && !repeats() {
         return None;
     }
     let conditions = conditions(view, op);
@@ -309,7 +311,7 @@ fn repeating_caller<'a>(
 /// Whether the names of the functions that may call one leave room for a [`repeating_caller`].
 fn may_repeat(found: &Found, function: FunctionId, depth: u8) -> bool {
     const MAX_FORWARDERS: usize = 3;
-    let mut users = found.engine.possible_callers(function).unwrap_or_default();
+    let mut users = found.engine.possible_callers(function).unwrap_or_default().to_vec();
     users.retain(|&user| user != function);
     let names = || users.iter().map(|&user| found.engine.program.function(user).name);
     let is_forwarded = || users.iter().filter(|&&user| !found.is_short_lived(user)).count() <= MAX_FORWARDERS;

@@ -65,13 +65,11 @@ impl Family {
         self.outline(file).named(name)
     }
 
-    /// The functions that lie round one of these offsets, in order.
-    pub(crate) fn functions_around(&self, file: FileId, offsets: &[usize]) -> Vec<FunctionId> {
-        let outline = self.outline(file);
-        let mut found: Vec<u32> = offsets.iter().flat_map(|&at| outline.functions_at(at as u32)).collect();
-        found.sort_unstable();
-        found.dedup();
-        found.into_iter().map(|index| FunctionId { file, index }).collect()
+    /// The functions that have code at one of these sorted offsets.
+    pub(crate) fn functions_around(&self, file: FileId, offsets: &[usize]) -> impl Iterator<Item = FunctionId> {
+        let text = self.sources.get(file).text.as_bytes();
+        let found = self.outline(file).functions_at(offsets, |at| !is_commented(&text[..at]));
+        found.into_iter().map(move |index| FunctionId { file, index })
     }
 
     pub(crate) fn is_macro(&self, word: &str) -> bool {

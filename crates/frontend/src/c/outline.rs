@@ -112,12 +112,18 @@ impl Outline {
         entries(&self.by_name, name)
     }
 
-    pub(super) fn functions_at(&self, at: u32) -> impl Iterator<Item = u32> {
-        let earlier = self.by_place[..self.by_place.partition_point(|place| place.range.start <= at)].iter().rev();
-        earlier
-            .take_while(move |place| at < place.reach)
-            .filter(move |place| at < place.range.end)
-            .map(|place| place.index)
+    /// The positions of the functions that lie round an offset which `counts`. The offsets are sorted.
+    pub(super) fn functions_at(&self, offsets: &[usize], counts: impl Fn(usize) -> bool) -> Vec<u32> {
+        let (Some(&first), Some(&last)) = (offsets.first(), offsets.last()) else { return Vec::new() };
+        let from = &self.by_place[self.by_place.partition_point(|place| place.reach as usize <= first)..];
+        let mut rest = offsets;
+        let holds = |place: &&Place| {
+            while rest.first().is_some_and(|&at| at < place.range.start as usize) {
+                rest = &rest[1..];
+            }
+            rest.iter().take_while(|&&at| at < place.range.end as usize).any(|&at| counts(at))
+        };
+        from.iter().take_while(|place| place.range.start as usize <= last).filter(holds).map(|it| it.index).collect()
     }
 
     pub(super) fn members_of(&self, file: FileId, record: Name) -> impl Iterator<Item = FunctionId> + use<'_> {

@@ -54,12 +54,11 @@ impl Project {
             let from = &offsets[offsets.partition_point(|&at| at < span.start as usize)..];
             from.iter().take_while(|&&at| at < span.end as usize).any(is_code)
         };
-        let in_one = |offsets: &[usize]| self.c.functions_around(file, offsets);
         let span = |id: &FunctionId| self.function(*id).span;
-        let mut found: Vec<FunctionId> = in_one(&plain).into_iter().filter(|id| holds(span(id), &plain)).collect();
+        let mut found: Vec<FunctionId> = self.c.functions_around(file, &plain).collect();
         for path in &qualified {
             let rarest = path.iter().min_by_key(|offsets| offsets.len()).map_or(&[][..], Vec::as_slice);
-            found.extend(in_one(rarest).into_iter().filter(|id| path.iter().all(|word| holds(span(id), word))));
+            found.extend(self.c.functions_around(file, rarest).filter(|id| path.iter().all(|word| holds(span(id), word))));
         }
         found.sort_unstable();
         found.dedup();
