@@ -83,6 +83,15 @@ fn a_team_can_model_its_own_api() {
 }
 
 #[test]
+fn a_method_releases_through_a_pointer_too() {
+    let code =
+        "void f() {\n  Slab *s = slab_open();\n  s->shut();\n}\nvoid g() {\n  Slab *s = slab_open();\n  s->use();\n}\n";
+    let model = "[[resource]]\nname = 'slab'\nacquire.slab_open = 'result'\nrelease.'.shut' = 'self'\n";
+    let project = Project::new(&[("a.cpp", code), ("gpulint.toml", "models = ['slab.toml']"), ("slab.toml", model)]);
+    assert_eq!(project.found(&[]), ["a.cpp:6 unreleased-handle"]);
+}
+
+#[test]
 fn mistakes_have_a_place_and_the_nearest_name() {
     let project = Project::new(&[]);
     for (settings, complaint) in [

@@ -8,7 +8,7 @@ use crate::explore::{Edge, Exit, Tracker, Walk};
 use crate::models::Role;
 use crate::naming;
 use crate::path::{Base, Path, Relation, Val};
-use crate::view::{Call, Graph, OpId, OpKind, Target, Test, View};
+use crate::view::{Call, OpId, OpKind, Target, Test, View};
 
 /// How the program goes on after the failure, from the most to the least telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -211,7 +211,7 @@ impl Tracker for Follower<'_, '_> {
             let start = view.ops[self.first].block;
             failure.rejoined = others
                 .into_iter()
-                .any(|other| Graph::from(view.body, other, |barred| barred == block || barred == start)[to])
+                .any(|other| view.graph.leads(view.body, other, to, |barred| barred == block || barred == start))
                 || particular(block) && self.is_equal_side(failure) && self.is_success_too(block, to);
         }
     }
@@ -251,6 +251,6 @@ impl Follower<'_, '_> {
 
     /// In `e != success && e != tolerated`, the tolerated code goes where success does.
     fn is_success_too(&self, test: BlockId, to: BlockId) -> bool {
-        Graph::from(self.view.body, self.view.ops[self.first].block, |barred| barred == test)[to]
+        self.view.graph.leads(self.view.body, self.view.ops[self.first].block, to, |barred| barred == test)
     }
 }

@@ -116,7 +116,7 @@ impl<'a> Engine<'a> {
             OpKind::Insert { container, key, value } => {
                 let mut fate = copy(container.any_element(), value);
                 // A table of live allocations, which is walked to free them.
-                fate.doubtful |= key.is_some_and(|key| carried(holder, &key).is_some());
+                fate.doubtful |= key.as_ref().is_some_and(|key| carried(holder, key).is_some());
                 fate
             }
             OpKind::Compute {

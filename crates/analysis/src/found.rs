@@ -62,10 +62,12 @@ impl<'s, 'a> Found<'s, 'a> {
         });
         found.holdings = engine.each(&shelves, |shelf| shelf.file(), |&shelf| ledger.on(shelf).to_vec());
         let records = found.records(&shelves);
-        found.releasers =
-            engine.each(&records, |record| record.file, |&record| engine.releaser(record).into_iter().collect());
         // Several rules need each upkeep. Left to them, their threads would queue for one after another.
-        engine.each(&found.holdings, |holding| holding.store.function.file, |holding| vec![holding.upkeep().destroyed]);
+        let upkeep = |holding: &Arc<Holding>| vec![holding.upkeep().destroyed];
+        (_, found.releasers) = rayon::join(
+            || engine.each(&found.holdings, |holding| holding.store.function.file, upkeep),
+            || engine.each(&records, |record| record.file, |&record| engine.releaser(record).into_iter().collect()),
+        );
         found
     }
 

@@ -24,8 +24,6 @@ const MAX_FLOWS: usize = 8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Asked {
     AnyRelease,
-    /// Its own uses, without following its handles into other owners.
-    Uses,
     Everything,
 }
 
@@ -44,7 +42,7 @@ pub(crate) struct Upkeep<'a> {
     /// The record's destructor reaches a release.
     pub(crate) destroyed: bool,
     /// The functions in which the handle goes out of sight.
-    pub(crate) escapes: Vec<FunctionId>,
+    escapes: Vec<FunctionId>,
     /// Functions named like clean-up that test or reset it.
     pub(crate) touched_by: Vec<FunctionId>,
     /// The operations that give it a value other than null.
@@ -82,8 +80,24 @@ impl<'s, 'a> Holding<'s, 'a> {
     }
 
     pub(crate) fn upkeep(&self) -> &Upkeep<'a> {
-        let want = self.engine.models.resource(self.lives[0].site.resource).kind.into();
-        self.upkeep.get_or_init(|| self.engine.upkeep(&self.store, want, Asked::Everything))
+        self.upkeep.get_or_init(|| self.engine.upkeep(&self.store, self.want(), Asked::Everything))
+    }
+
+    fn want(&self) -> Want {
+        self.engine.models.resource(self.lives[0].site.resource).kind.into()
+    }
+
+    /// The functions in which the handle goes out of sight, or into another owner that is released.
+    pub(crate) fn escapes(&self) -> impl Iterator<Item = FunctionId> {
+        let (engine, want) = (self.engine, self.want());
+        let is_released = move |(_, next): &&(FunctionId, Store)| {
+            engine.released_owners.get(((next.owner, next.element, next.function), want), || {
+                let moved = engine.upkeep(next, want, Asked::AnyRelease);
+                moved.destroyed || moved.too_common || !moved.releases.is_empty()
+            })
+        };
+        let flows = self.upkeep().flows.iter().filter(is_released).map(|&(function, _)| function);
+        self.upkeep().escapes.iter().copied().chain(flows)
     }
 
     /// The releases that end the owner's last handle. One in a function that fills it only makes room or backs out.
@@ -196,20 +210,13 @@ impl<'a> Engine<'a> {
                     .iter()
                     .any(|release| release.function != store.function && self.is_clean_up(release.function))
             {
-                return upkeep;
+                upkeep.flows.clear();
+                break;
             }
         }
-        let mut flows = std::mem::take(&mut upkeep.flows);
-        flows.sort_by_key(|(_, next)| next.owner);
-        flows.dedup_by_key(|(_, next)| next.owner);
-        for (function, next) in flows.into_iter().take(if asked == Asked::Everything { MAX_FLOWS } else { 0 }) {
-            let key = ((next.owner, next.element, next.function), want);
-            let released = self.released_owners.get(key, || {
-                let moved = self.upkeep(&next, want, Asked::AnyRelease);
-                moved.destroyed || moved.too_common || !moved.releases.is_empty()
-            });
-            upkeep.escapes.extend(released.then_some(function));
-        }
+        upkeep.flows.sort_by_key(|(_, next)| next.owner);
+        upkeep.flows.dedup_by_key(|(_, next)| next.owner);
+        upkeep.flows.truncate(MAX_FLOWS);
         upkeep
     }
 

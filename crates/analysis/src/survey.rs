@@ -44,15 +44,18 @@ impl<'s, 'a> Survey<'s, 'a> {
         let models = engine.models;
         let tracked =
             |&(id, _): &(ResourceId, _)| !matches!(models.resource(id).kind, Kind::HostMemory | Kind::Untracked);
-        let direct = LANGUAGES.map(|language| {
-            let acquiring = engine.search_models(language, |api: &Api| api.acquires.iter().any(tracked));
-            acquiring.and(engine.search(language, &models.types_filled_by_libraries()))
-        });
-        let mut gpu_files: BTreeSet<FileId> = direct.iter().flat_map(Search::files).collect();
-        for language in LANGUAGES {
-            gpu_files.extend(engine.releasing(language).files());
-            gpu_files.extend(models.handle_types().flat_map(|name| engine.program.files_naming(language, name)));
-        }
+        let acquiring = |language| {
+            let calls = engine.search_models(language, |api: &Api| api.acquires.iter().any(tracked));
+            calls.and(engine.search(language, &models.types_filled_by_libraries()))
+        };
+        let others = |language| {
+            let typed = models.handle_types().flat_map(move |name| engine.program.files_naming(language, name));
+            engine.releasing(language).files().chain(typed)
+        };
+        // The two go through the languages in opposite orders, so that neither waits for what they share.
+        let (direct, mut gpu_files): (_, BTreeSet<FileId>) =
+            rayon::join(|| LANGUAGES.map(acquiring), || LANGUAGES.into_iter().rev().flat_map(others).collect());
+        gpu_files.extend(direct.iter().flat_map(Search::files));
         let (all, makers, direct_in, definers, shares, givers, wrappers, lives) = Default::default();
         Survey { engine, direct, gpu_files, all, makers, direct_in, definers, shares, givers, wrappers, lives }
     }

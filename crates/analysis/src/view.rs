@@ -45,6 +45,7 @@ pub(crate) struct View<'a> {
     aliases: Vec<Option<Alias>>,
     terms: OnceLock<Terms>,
     index: OnceLock<Index>,
+    last_returns: OnceLock<Vec<Option<BlockId>>>,
     pub(crate) stretches: OnceLock<Stretches>,
 }
 
@@ -63,7 +64,7 @@ pub(crate) enum OpKind<'a> {
     /// A copy into a container, which grows by it. The key is known where one is written.
     Insert {
         container: Path,
-        key: Option<Val>,
+        key: Option<Box<Val>>,
         value: Val,
     },
     /// Something is taken out of the container.
@@ -75,7 +76,7 @@ pub(crate) enum OpKind<'a> {
     },
     Test {
         to: Path,
-        test: Test,
+        test: Box<Test>,
     },
     /// Rust's `Err`.
     Fail(Path),
@@ -211,11 +212,17 @@ impl<'a> View<'a> {
 
     /// The return that is written last in a unit, which is usually its ordinary end.
     pub(crate) fn last_return(&self, unit: UnitId) -> Option<BlockId> {
-        let returns = self.graph.order.iter().filter_map(|&block| match self.body.blocks[block].end {
-            End::Return { span, .. } if self.body.blocks[block].unit == unit => Some((span.start, block)),
-            _ => None,
-        });
-        returns.max().map(|(_, block)| block)
+        let find = || {
+            let mut last = vec![None; self.body.units.len()];
+            for &id in &self.graph.order {
+                let block = &self.body.blocks[id];
+                if let End::Return { span, .. } = block.end {
+                    last[block.unit] = last[block.unit].max(Some((span.start, id)));
+                }
+            }
+            last.into_iter().map(|last| Some(last?.1)).collect()
+        };
+        self.last_returns.get_or_init(find)[unit]
     }
 
     /// The program ends when this does.

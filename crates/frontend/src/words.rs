@@ -5,7 +5,7 @@ mod index;
 use memchr::memmem;
 use wide::u8x16;
 
-pub(crate) use index::{Concordance, WordIndex};
+pub(crate) use index::{Concordance, WordIndex, hashes_in};
 
 /// How many words [`each_batch`] hands over at most.
 const BATCH: usize = 1024;

@@ -73,7 +73,10 @@ impl<'a> Engine<'a> {
             captured.releases.iter_mut().for_each(|release| release.deferred = false);
             fate.absorb(captured);
         }
-        let receiver = call.receiver.map(|receiver| (None, Val::Path(receiver)));
+        // In `handle->close()` the receiver is what the handle points at.
+        let closes = call.api.is_some_and(|api| api.releases.iter().any(|&(_, at)| at == Position::Receiver));
+        let through = |on: Path| if closes && on == holder.then(Step::Element) { *holder } else { on };
+        let receiver = call.receiver.map(|receiver| (None, Val::Path(through(receiver))));
         for (argument, value) in
             call.args.iter().enumerate().map(|(position, value)| (Some(position), *value)).chain(receiver)
         {

@@ -168,8 +168,12 @@ impl<'a> Engine<'a> {
     /// How the path that starts with a deciding branch differs from the one through `other`.
     fn parting(&self, view: &View<'a>, edges: &[Edge], other: BlockId, end: End) -> Cause {
         let branch = edges[0].from;
-        let shared = Graph::from(view.body, other, |block| block == branch);
-        let alone = edges.iter().take_while(|edge| !shared[edge.to]).count();
+        // The other path can come in only where several meet.
+        let is_shared = |block: BlockId| {
+            (block == other || view.graph.predecessors[block].len() > 1)
+                && view.graph.leads(view.body, other, block, |barred| barred == branch)
+        };
+        let alone = edges.iter().take_while(|edge| !is_shared(edge.to)).count();
         let jumps = |block: BlockId| matches!(view.body.blocks[block].end, BlockEnd::Jump(..) | BlockEnd::Throw(_));
         let leaves =
             alone == edges.len() && matches!(end, End::Exit(_)) || edges[..alone].iter().any(|edge| jumps(edge.to));

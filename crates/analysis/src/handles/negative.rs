@@ -13,7 +13,11 @@ pub(super) fn is_meant_to_fail(view: &View, site: &Site) -> bool {
     let outcomes: Vec<Path> = site.status.iter().map(|&(place, _)| place).chain(site.holder).collect();
     let mut null = false;
     view.ops.iter().skip(site.op + 1).take(NEARBY).any(|op| {
-        null |= matches!(op.kind, OpKind::Test { test: Test::Compare(Comparison::Equal, Val::Path(tested), Val::Int(0)), .. } if Some(tested) == site.holder);
+        if let OpKind::Test { test, .. } = &op.kind
+            && let Test::Compare(Comparison::Equal, Val::Path(tested), Val::Int(0)) = **test
+        {
+            null |= Some(tested) == site.holder;
+        }
         let Some(call) = op.call().filter(|call| naming::has_word(call.name, &["expect", "assert", "require", "check", "test"])) else { return false };
         let failure = |value: &Val| matches!(value, Val::Constant(name) if naming::is_failure(name) && !name.contains(' ') && !name.contains("PROGRESS"));
         let on_outcome = op.inputs().iter().any(|input| outcomes.contains(input) || view.is_temporary(input));

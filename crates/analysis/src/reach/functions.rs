@@ -91,10 +91,7 @@ impl Reach<'_, '_> {
             let text = self.engine.text_of(id);
             if function.kind == FunctionKind::Destructor {
                 keepers.extend(function.record);
-            } else if text.len() < LONGEST_KEEPER
-                && !self.engine.is_private(id)
-                && hands_out(text, &globals)
-            {
+            } else if text.len() < LONGEST_KEEPER && !self.engine.is_private(id) && hands_out(text, &globals) {
                 keepers.push(function.name);
             }
         }

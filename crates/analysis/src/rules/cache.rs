@@ -84,8 +84,8 @@ fn may_last(text: &str, end: usize) -> bool {
 fn insertions<'a>(engine: &Engine<'a>, view: &View<'a>) -> Vec<Insertion> {
     let mut all: Vec<Insertion> = Vec::new();
     for op in &view.ops {
-        if let OpKind::Insert { container, key: Some(key), value } = op.kind {
-            all.push(Insertion { container, key, value: Some(value), span: op.span });
+        if let OpKind::Insert { container, key: Some(ref key), value } = op.kind {
+            all.push(Insertion { container, key: **key, value: Some(value), span: op.span });
         }
     }
     let mut read = |place: &Place, span: Span, value| {

@@ -26,7 +26,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
             span: releaser.release.span,
         };
         if releaser.elements {
-            emptied(found, owner, &engine.upkeep(&store, Want::Memory, Asked::Uses))
+            emptied(found, owner, &engine.upkeep(&store, Want::Memory, Asked::Everything))
         } else {
             Vec::new()
         }

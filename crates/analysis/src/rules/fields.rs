@@ -48,7 +48,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
     let answers_for = |life: &&&Life<'a>| {
         let others = life.stores.iter().skip(1).filter_map(|store| found.ledger.holding(life, store));
         life.stores[0].owner == store.owner
-            && others.into_iter().all(|other| !other.is_released() && other.upkeep().escapes.is_empty())
+            && others.into_iter().all(|other| !other.is_released() && other.escapes().next().is_none())
     };
 
     let siblings = sibling_clean_ups(found, holding);
@@ -59,7 +59,7 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
             || siblings.contains(function)
             || engine.is_clean_up(*function)
     };
-    if holding.upkeep().escapes.iter().any(matters) {
+    if holding.escapes().any(|function| matters(&function)) {
         return Vec::new();
     }
     let (lent, kept): (Vec<&Life>, Vec<&Life>) =

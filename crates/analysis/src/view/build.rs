@@ -41,6 +41,7 @@ impl<'a> Engine<'a> {
             aliases: vec![None; body.locals.len()],
             terms: OnceLock::new(),
             index: OnceLock::new(),
+            last_returns: OnceLock::new(),
             stretches: OnceLock::new(),
         }
     }
@@ -118,7 +119,7 @@ impl<'a> Builder<'_, 'a> {
             }
             InstrKind::Assign(dest, Value::Use(from)) => self.assign(dest, self.value(from)),
             InstrKind::Assign(dest, Value::Test(test)) => {
-                self.emit(OpKind::Test { to: self.path(dest), test: self.test(test) })
+                self.emit(OpKind::Test { to: self.path(dest), test: self.test(test).into() })
             }
             InstrKind::Assign(dest, Value::Failure(inner)) => {
                 let to = self.path(dest);
@@ -152,7 +153,7 @@ impl<'a> Builder<'_, 'a> {
                 Place { root: dest.root, projections: dest.projections[..dest.projections.len() - 1].to_vec() };
             return self.emit(OpKind::Insert {
                 container: self.path(&container),
-                key: Some(self.value(key)),
+                key: Some(self.value(key).into()),
                 value: from,
             });
         }
@@ -329,7 +330,7 @@ impl<'a> Builder<'_, 'a> {
             Some(container) if api.is(Role::Inserts) && !args.is_empty() => {
                 let key = (args.len() > 1).then(|| args[0]);
                 for &value in &args[usize::from(key.is_some() && self.view.language != Language::C)..] {
-                    self.emit(OpKind::Insert { container, key, value });
+                    self.emit(OpKind::Insert { container, key: key.map(Box::new), value });
                 }
                 result(self, Val::Path(container.any_element()));
             }
@@ -361,7 +362,7 @@ impl<'a> Builder<'_, 'a> {
                     (_, true) => Test::Compare(Comparison::NotEqual, subject, Val::Int(0)),
                     (_, false) => Test::Compare(Comparison::Equal, subject, Val::Int(0)),
                 };
-                self.emit(OpKind::Test { to: self.path(dest), test });
+                self.emit(OpKind::Test { to: self.path(dest), test: test.into() });
             }
             // A Rust lock gives what it guards.
             Some(guarded) if api.is(Role::Locks) && self.view.language == Language::Rust && args.is_empty() => {

@@ -1,5 +1,7 @@
 //! Order and reachability in a control-flow graph.
 
+use std::collections::VecDeque;
+
 use gpulint_ir::{BlockId, Body, LoopId};
 
 pub(crate) struct Graph {
@@ -8,6 +10,8 @@ pub(crate) struct Graph {
     /// Each block's position in `order`.
     pub(crate) rank: Vec<usize>,
     pub(crate) predecessors: Vec<Vec<BlockId>>,
+    /// For each position in `order`, the earliest that control can get back to from there or later.
+    floors: Vec<usize>,
 }
 
 impl Graph {
@@ -32,7 +36,30 @@ impl Graph {
             rank[block] = position;
             body.blocks[block].successors().for_each(|next| predecessors[next].push(block));
         }
-        Graph { order, rank, predecessors }
+        let mut floors: Vec<usize> = (0..order.len()).collect();
+        for position in (0..order.len()).rev() {
+            let next = body.blocks[order[position]].successors().map(|next| rank[next]);
+            floors[position] = next.chain(floors.get(position + 1).copied()).fold(position, usize::min);
+        }
+        for position in 0..order.len() {
+            floors[position] = floors[floors[position]];
+        }
+        Graph { order, rank, predecessors, floors }
+    }
+
+    /// What [`Graph::from`] says of one block, without going through the code after it.
+    pub(crate) fn leads(&self, body: &Body, start: BlockId, goal: BlockId, barred: impl Fn(BlockId) -> bool) -> bool {
+        let is_past = |block: BlockId| self.floors.get(self.rank[block]).is_some_and(|&floor| floor > self.rank[goal]);
+        let (mut seen, mut queue) = (vec![false; self.rank.len()], VecDeque::from([start]));
+        while let Some(block) = queue.pop_front() {
+            if !barred(block) && !is_past(block) && !std::mem::replace(&mut seen[block], true) {
+                if block == goal {
+                    return true;
+                }
+                queue.extend(body.blocks[block].successors());
+            }
+        }
+        false
     }
 
     /// The blocks that control can reach from `start` without entering one that `barred` names.

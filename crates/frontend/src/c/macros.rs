@@ -30,8 +30,8 @@ pub(super) struct Macros {
     sites: Vec<Site>,
     /// The range of `sites` for each hash of a name.
     ranges: FxHashMap<u32, (u32, u32)>,
-    /// For each file, whether it has any.
-    is_defining: Vec<bool>,
+    /// A Bloom filter of those hashes. Every word of a body is tried, and this stays in the cache.
+    filter: Vec<u64>,
     mentions: Vec<OnceLock<naming::Mentions>>,
     /// The definitions that hold `##`.
     pasting: Vec<Site>,
@@ -95,25 +95,30 @@ impl<'a> Definition<'a> {
 
 impl Macros {
     pub(super) fn new(sources: &Sources, options: &Options) -> Macros {
-        let files: Vec<FileId> = sources.of_language(Language::C).collect();
-        let mut found: Vec<(Site, Shape)> =
-            files.par_iter().flat_map_iter(|&file| sites_in(file, &sources.get(file).text)).collect();
+        let sites_in = |file| {
+            let site = move |line: &MacroLine| (Site { name_hash: line.name_hash, file, start: line.start }, *line);
+            sources.get(file).macro_lines.iter().map(site)
+        };
+        let mut found: Vec<(Site, MacroLine)> = sources.of_language(Language::C).flat_map(sites_in).collect();
         found.par_sort_unstable_by_key(|&(site, _)| site);
         let mut renames: Vec<(u32, Site)> =
-            found.iter().filter_map(|&(site, shape)| Some((shape.renames?, site))).collect();
+            found.iter().filter_map(|&(site, line)| Some((line.renames?, site))).collect();
         renames.sort_unstable();
         let mut ranges = FxHashMap::default();
         for (position, (site, _)) in (0..).zip(&found) {
             ranges.entry(site.name_hash).or_insert((position, position)).1 = position + 1;
         }
-        let mut is_defining = vec![false; sources.files.len()];
-        found.iter().for_each(|(site, _)| is_defining[site.file.0 as usize] = true);
+        let mut filter = vec![0; (found.len() / 4).next_power_of_two()];
+        for &hash in ranges.keys() {
+            let (word, bits) = filter_bits(hash, filter.len());
+            filter[word] |= bits;
+        }
         Macros {
-            is_defining,
+            filter,
             reserved: options.reserved.iter().map(Name::as_str).collect(),
             given: options.defines.iter().cloned().collect(),
             sites: found.iter().map(|&(site, _)| site).collect(),
-            pasting: found.iter().filter(|(_, shape)| shape.pastes).map(|&(site, _)| site).collect(),
+            pasting: found.iter().filter(|(_, line)| line.pastes).map(|&(site, _)| site).collect(),
             pasted_parts: OnceLock::new(),
             renames,
             ranges,
@@ -133,7 +138,9 @@ impl Macros {
     }
 
     fn sites(&self, name: &str) -> &[Site] {
-        let range = self.ranges.get(&hash(name.as_bytes()));
+        let hash = hash(name.as_bytes());
+        let (word, bits) = filter_bits(hash, self.filter.len());
+        let range = (self.filter[word] & bits == bits).then(|| self.ranges.get(&hash)).flatten();
         range.map_or(&[], |&(start, end)| &self.sites[start as usize..end as usize])
     }
 
@@ -145,18 +152,25 @@ impl Macros {
     }
 }
 
+fn filter_bits(hash: u32, words: usize) -> (usize, u64) {
+    (hash as usize & (words - 1), 1 << (hash >> 26) | 1 << (hash >> 20 & 63))
+}
+
+/// A `#define` or `#undef`.
 #[derive(Clone, Copy)]
-struct Shape {
+pub(crate) struct MacroLine {
+    name_hash: u32,
+    start: u32,
     pastes: bool,
     /// The hash of the one word that it stands for.
     renames: Option<u32>,
 }
 
-fn sites_in(file: FileId, text: &str) -> impl Iterator<Item = (Site, Shape)> {
+pub(crate) fn macro_lines(text: &str) -> Vec<MacroLine> {
     let mut pastes = memchr::memmem::find_iter(text.as_bytes(), "##").peekable();
     let lines = directives(text).filter(|(_, keyword, _)| matches!(*keyword, "define" | "undef"));
     let mut last_end = 0;
-    lines.map(move |(start, _, rest)| {
+    let read = |(start, _, rest)| {
         while pastes.next_if(|&at| at < start).is_some() {}
         let pastes = start >= last_end
             && pastes.peek().is_some_and(|&at| {
@@ -171,9 +185,10 @@ fn sites_in(file: FileId, text: &str) -> impl Iterator<Item = (Site, Shape)> {
                 .chars()
                 .next()
                 .is_none_or(|next| matches!(next, '\n' | '\r' | '/'));
-        let shape = Shape { pastes, renames: is_rename.then(|| hash(target.as_bytes())) };
-        (Site { name_hash: hash(name.as_bytes()), file, start: start as u32 }, shape)
-    })
+        let renames = is_rename.then(|| hash(target.as_bytes()));
+        MacroLine { name_hash: hash(name.as_bytes()), start: start as u32, pastes, renames }
+    };
+    lines.map(read).collect()
 }
 
 fn leading_word(text: &str) -> (&str, &str) {
@@ -199,7 +214,7 @@ impl Family {
     }
 
     fn line_at(&self, site: Site) -> &str {
-        let text = &self.sources.get(site.file).text;
+        let text = self.sources.get(site.file).text();
         &text[site.start as usize..directive_end(text.as_bytes(), site.start as usize)]
     }
 }

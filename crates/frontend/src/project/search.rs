@@ -58,7 +58,9 @@ impl Project {
         let mut found: Vec<FunctionId> = self.c.functions_around(file, &plain).collect();
         for path in &qualified {
             let rarest = path.iter().min_by_key(|offsets| offsets.len()).map_or(&[][..], Vec::as_slice);
-            found.extend(self.c.functions_around(file, rarest).filter(|id| path.iter().all(|word| holds(span(id), word))));
+            found.extend(
+                self.c.functions_around(file, rarest).filter(|id| path.iter().all(|word| holds(span(id), word))),
+            );
         }
         found.sort_unstable();
         found.dedup();

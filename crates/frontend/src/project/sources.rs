@@ -7,20 +7,12 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gpulint_ir::{FileId, Language};
 
+use super::source::{Source, SourceFile};
 use crate::words::{self, Concordance, WordIndex};
-
-/// One file of a project.
-#[derive(Clone, Debug)]
-pub struct SourceFile {
-    /// Relative to the project root, with `/`.
-    pub path: String,
-    pub language: Language,
-    pub text: String,
-}
 
 pub(crate) struct Sources {
     /// Sorted by path.
-    pub(crate) files: Vec<SourceFile>,
+    pub(crate) files: Vec<Source>,
     pub(crate) words: WordIndex,
     searches: Vec<Searches>,
     skipped: Mutex<BTreeMap<FileId, String>>,
@@ -33,9 +25,9 @@ struct Searches {
 }
 
 impl Sources {
-    pub(crate) fn new(mut files: Vec<SourceFile>) -> Sources {
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        let words = WordIndex::new(&files.iter().map(|file| file.text.as_str()).collect::<Vec<_>>());
+    pub(crate) fn new(mut files: Vec<Source>) -> Sources {
+        files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        let words = WordIndex::new(files.iter_mut().map(|file| std::mem::take(&mut file.hashes)).collect());
         Sources {
             searches: files.iter().map(|_| Searches::default()).collect(),
             files,
@@ -45,8 +37,10 @@ impl Sources {
     }
 
     pub(crate) fn replace(&mut self, file: FileId, text: String) {
-        self.words.replace(file, &text);
-        (self.files[file.0 as usize].text, self.searches[file.0 as usize]) = (text, Searches::default());
+        let (path, language) = (self.get(file).path.clone(), self.get(file).language);
+        let mut source = Source::from(SourceFile { path, language, text });
+        self.words.replace(file, std::mem::take(&mut source.hashes));
+        (self.files[file.0 as usize], self.searches[file.0 as usize]) = (source, Searches::default());
         self.forgive(file);
     }
 
@@ -55,7 +49,7 @@ impl Sources {
         self.skipped.lock().unwrap_or_else(PoisonError::into_inner).remove(&file);
     }
 
-    pub(crate) fn get(&self, file: FileId) -> &SourceFile {
+    pub(crate) fn get(&self, file: FileId) -> &Source {
         &self.files[file.0 as usize]
     }
 
@@ -78,7 +72,7 @@ impl Sources {
     pub(crate) fn offsets<'a>(&'a self, file: FileId, word: &'a str) -> impl Iterator<Item = usize> + 'a {
         /// A concordance costs about as much to build as this many searches.
         const WORTHWHILE: usize = 24;
-        let (text, searches) = (&self.get(file).text, &self.searches[file.0 as usize]);
+        let (text, searches) = (self.get(file).text(), &self.searches[file.0 as usize]);
         let is_busy =
             searches.concordance.get().is_some() || searches.count.fetch_add(1, Ordering::Relaxed) >= WORTHWHILE;
         let listed = is_busy.then(|| searches.concordance.get_or_init(|| Concordance::new(text)).offsets(text, word));

@@ -50,9 +50,9 @@ pub(crate) struct WordIndex {
 }
 
 impl WordIndex {
-    pub(crate) fn new(texts: &[&str]) -> WordIndex {
+    /// Takes what [`hashes_in`] gives for each file.
+    pub(crate) fn new(hashes: Vec<Vec<u32>>) -> WordIndex {
         const MAX_SHARDS: usize = 4;
-        let hashes: Vec<Vec<u32>> = texts.par_iter().with_max_len(16).map(|text| hashes_in(text)).collect();
         let length = hashes.len().div_ceil(rayon::current_num_threads().min(MAX_SHARDS)).max(1);
         let shard = |(number, files): (usize, &[Vec<u32>])| {
             let range = number * length..number * length + files.len();
@@ -65,8 +65,7 @@ impl WordIndex {
         WordIndex { shards: hashes.par_chunks(length).enumerate().map(shard).collect(), edited: Vec::new() }
     }
 
-    pub(crate) fn replace(&mut self, file: FileId, text: &str) {
-        let mut hashes = hashes_in(text);
+    pub(crate) fn replace(&mut self, file: FileId, mut hashes: Vec<u32>) {
         hashes.sort_unstable();
         match self.edited.binary_search_by_key(&file, |edited| edited.0) {
             Ok(at) => self.edited[at].1 = hashes,
@@ -103,7 +102,7 @@ impl WordIndex {
 }
 
 /// The hash of each identifier. A few may be repeated, which saves a branch that could not be predicted.
-fn hashes_in(text: &str) -> Vec<u32> {
+pub(crate) fn hashes_in(text: &str) -> Vec<u32> {
     let text = text.as_bytes();
     let mut latest = vec![0u32; (text.len() / 8).clamp(64, 1 << 15).next_power_of_two()];
     let (mut hashes, mut fresh) = (Vec::with_capacity(latest.len() / 4), [0; super::BATCH]);
@@ -117,7 +116,8 @@ fn hashes_in(text: &str) -> Vec<u32> {
         }
         hashes.extend_from_slice(&fresh[..count]);
     });
-    hashes
+    // A copy that fits, so that the next file reuses the spare room.
+    hashes.as_slice().into()
 }
 
 /// Where one file holds each identifier.
@@ -144,16 +144,16 @@ mod tests {
 
     #[test]
     fn the_index_knows_whole_words_only() {
-        let index = WordIndex::new(&["free(p); free(q)", "unfree", "// free"]);
+        let index = WordIndex::new(["free(p); free(q)", "unfree", "// free"].map(hashes_in).into());
         assert_eq!(index.files("free"), [FileId(0), FileId(2)]);
         assert!(index.contains(FileId(1), "unfree") && !index.contains(FileId(1), "free"));
     }
 
     #[test]
     fn an_edit_moves_a_word() {
-        let mut index = WordIndex::new(&["free(p)", "keep", "// free"]);
-        index.replace(FileId(1), "free");
-        index.replace(FileId(0), "keep");
+        let mut index = WordIndex::new(["free(p)", "keep", "// free"].map(hashes_in).into());
+        index.replace(FileId(1), hashes_in("free"));
+        index.replace(FileId(0), hashes_in("keep"));
         assert_eq!((index.files("free"), index.files("keep")), (vec![FileId(1), FileId(2)], vec![FileId(0)]));
         assert!(index.contains(FileId(0), "keep") && !index.contains(FileId(0), "p"));
     }

@@ -52,10 +52,9 @@ impl<'a> Expander<'a> {
     }
 
     fn expand(&mut self, mut input: Vec<Token<'a>>) -> Result<Vec<Token<'a>>, String> {
-        if input.iter().all(|token| self.definition(token).is_none()) {
-            return Ok(input);
-        }
+        let Some(first) = input.iter().position(|token| self.definition(token).is_some()) else { return Ok(input) };
         let mut output = Vec::with_capacity(input.len());
+        output.extend(input.drain(..first));
         input.reverse();
         while let Some(mut token) = self.take(&mut input) {
             if let Some(definition) = self.definition(&token) {
