@@ -74,8 +74,8 @@ impl<'a> Engine<'a> {
     }
 
     pub(crate) fn functions_in(&self, search: &Search, file: FileId) -> Vec<FunctionId> {
-        let words = search.0.get(&file).filter(|words| !self.only_binds(file, words));
-        let mut functions = words.map(|words| self.program.functions_holding(file, words)).unwrap_or_default();
+        let mut functions =
+            search.0.get(&file).map(|words| self.program.functions_holding(file, words)).unwrap_or_default();
         functions.retain(|&id| !self.is_binding(id));
         functions
     }
@@ -121,26 +121,6 @@ impl<'a> Engine<'a> {
             && function.record.is_none()
             && self.models.is_vendor_call(&function.name)
             && naming::holds_identifier(body(), &function.name)
-    }
-
-    /// Whether a long Rust file has these words only in bindings, going by its unindented lines. Parses nothing.
-    fn only_binds(&self, file: FileId, words: &[Name]) -> bool {
-        const WORTHWHILE: usize = 32 << 10;
-        const MAX_LINES: usize = 64;
-        let is_bound = |word: &Name| {
-            let text = self.program.text(file);
-            let in_binding = |at: usize| {
-                let mut above = text[..at + word.len()].rsplit('\n').take(MAX_LINES);
-                let heading = above.find(|line| line.starts_with(char::is_alphabetic)).unwrap_or_default();
-                match heading.split_once("fn ") {
-                    Some((_, name)) => name.split('(').next() == Some(word),
-                    None => heading.trim_start_matches("unsafe ").starts_with("extern \""),
-                }
-            };
-            text.len() > WORTHWHILE && self.program.offsets(file, word).into_iter().all(in_binding)
-        };
-        self.program.language(file) == Language::Rust
-            && words.iter().all(|word| self.models.is_vendor_call(word) && is_bound(word))
     }
 
     fn triggers(&self, language: Language) -> &[Trigger<'a>] {

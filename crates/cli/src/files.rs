@@ -5,11 +5,9 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+use std::sync::{Mutex, PoisonError};
 
-use gpulint_frontend::{Source, SourceFile};
+use gpulint_frontend::SourceFile;
 use gpulint_ir::{Language, Name};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
@@ -34,59 +32,23 @@ const UNREAD: &[(&str, &[&str])] = &[
 ];
 
 /// What was found in a project, by path under its root.
-#[derive(Clone)]
-pub(crate) struct Files<T = SourceFile> {
-    pub(crate) sources: BTreeMap<String, T>,
+#[derive(Clone, Default)]
+pub(crate) struct Files {
+    pub(crate) sources: BTreeMap<String, SourceFile>,
     /// Why each of these was not read.
     pub(crate) skipped: BTreeMap<String, String>,
 }
 
-/// A path, with its file or the reason to skip it.
-type Outcome<T> = (String, Result<T, String>);
-
-/// A file's length and time of last change.
-type Stamp = (u64, Option<SystemTime>);
-
-impl<T> Default for Files<T> {
-    fn default() -> Self {
-        Files { sources: BTreeMap::new(), skipped: BTreeMap::new() }
-    }
+enum Outcome {
+    Read(SourceFile),
+    Skipped { path: String, reason: String },
 }
 
 impl Files {
     pub(crate) fn read(workspace: &Workspace) -> Files {
-        Files::read_as(workspace, &|file, _, _| file)
-    }
-
-    pub(crate) fn insert(&mut self, file: SourceFile) {
-        self.add([(file.path.clone(), Ok(file))]);
-    }
-}
-
-impl Files<Source> {
-    /// Keeps no long text, and reads it again if it is needed. `stale` is set if a file has changed by then.
-    pub(crate) fn skim(workspace: &Workspace, stale: &Arc<AtomicBool>) -> Files<Source> {
-        /// Keeping this much costs no more than opening a file.
-        const SHORT: usize = 4 << 10;
-        Files::read_as(workspace, &|file, disk, stamp| {
-            if file.text.len() <= SHORT {
-                return file.into();
-            }
-            let (disk, stale) = (disk.to_owned(), Arc::clone(stale));
-            Source::from(file).shelved(move || {
-                let same = read_text(&disk, false).ok().filter(|(_, now)| *now == stamp);
-                stale.fetch_or(same.is_none(), Ordering::Relaxed);
-                same.map(|(text, _)| text)
-            })
-        })
-    }
-}
-
-impl<T: Send> Files<T> {
-    fn read_as(workspace: &Workspace, keep: &(dyn Fn(SourceFile, &Path, Stamp) -> T + Sync)) -> Files<T> {
         let calls = workspace.config.models.lifetime_calls();
         let languages = workspace.targets().map(|(_, disk)| language_of(disk).filter(|_| !disk.is_dir())).collect();
-        let reader = Reader { workspace, calls: calls.iter().map(Name::as_str).collect(), languages, keep };
+        let reader = Reader { workspace, calls: calls.iter().map(Name::as_str).collect(), languages };
         let mut files = Files::default();
         files.add(reader.folder(&workspace.root));
         // Naming a path overrides git's ignores. It does not override `exclude`, since pre-commit names every file.
@@ -98,7 +60,7 @@ impl<T: Send> Files<T> {
                 files.add(reader.folder(disk));
             } else {
                 let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
-                files.add([reader.file(disk, false).unwrap_or((path.into(), Err(reason)))]);
+                files.add([reader.file(disk, false).unwrap_or(Outcome::Skipped { path: path.into(), reason })]);
             }
         }
         files
@@ -111,27 +73,31 @@ impl<T: Send> Files<T> {
             || self.sources.range(folder.clone()..).next().is_some_and(|(first, _)| first.starts_with(&folder))
     }
 
-    fn add(&mut self, outcomes: impl IntoIterator<Item = Outcome<T>>) {
-        for (path, outcome) in outcomes {
+    pub(crate) fn insert(&mut self, file: SourceFile) {
+        self.skipped.remove(&file.path);
+        self.sources.insert(file.path.clone(), file);
+    }
+
+    fn add(&mut self, outcomes: impl IntoIterator<Item = Outcome>) {
+        for outcome in outcomes {
             match outcome {
-                Ok(file) => drop((self.skipped.remove(&path), self.sources.insert(path, file))),
-                Err(reason) => drop(self.skipped.insert(path, reason)),
+                Outcome::Read(file) => self.insert(file),
+                Outcome::Skipped { path, reason } => drop(self.skipped.insert(path, reason)),
             }
         }
     }
 }
 
-struct Reader<'a, T> {
+struct Reader<'a> {
     workspace: &'a Workspace,
     /// The calls that acquire and release.
     calls: HashSet<&'static str>,
     /// If only source files were named, their languages. Names never resolve across languages, so no other can matter.
     languages: Option<HashSet<Language>>,
-    keep: &'a (dyn Fn(SourceFile, &Path, Stamp) -> T + Sync),
 }
 
-impl<T: Send> Reader<'_, T> {
-    fn folder(&self, folder: &Path) -> Vec<Outcome<T>> {
+impl Reader<'_> {
+    fn folder(&self, folder: &Path) -> Vec<Outcome> {
         let root = &self.workspace.root;
         let in_repository = paths::repository(folder).is_some();
         let (exclude, base) = (self.workspace.config.exclude.clone(), root.clone());
@@ -149,10 +115,10 @@ impl<T: Send> Reader<'_, T> {
             Ok(entry) if entry.path_is_symlink() && !self.follows(entry.path()) => None,
             Ok(entry) => self.file(entry.path(), entry.file_type().is_some_and(|kind| kind.is_file())),
             // Anything but an I/O error is a bad line in an ignore file, which git passes over too.
-            Err(error) => Some((
-                paths::relative(path_of(&error)?, root),
-                Err(format!("it cannot be read: {}", error.io_error()?.kind())),
-            )),
+            Err(error) => Some(Outcome::Skipped {
+                path: paths::relative(path_of(&error)?, root),
+                reason: format!("it cannot be read: {}", error.io_error()?.kind()),
+            }),
         };
         let outcomes = Mutex::new(Vec::new());
         walk.run(|| {
@@ -171,22 +137,22 @@ impl<T: Send> Reader<'_, T> {
         !dunce::canonicalize(link).is_ok_and(|target| target.is_dir() || repeats(&target))
     }
 
-    fn file(&self, disk: &Path, is_regular: bool) -> Option<Outcome<T>> {
+    fn file(&self, disk: &Path, is_regular: bool) -> Option<Outcome> {
         let path = || paths::relative(disk, &self.workspace.root);
         if let Some(language) = language_of(disk) {
             if self.languages.as_ref().is_some_and(|languages| !languages.contains(&language)) {
                 return None;
             }
-            let path = path();
-            let keep = |(text, stamp)| (self.keep)(SourceFile { path: path.clone(), language, text }, disk, stamp);
-            let file = read_text(disk, is_regular).map(keep);
-            return Some((path, file));
+            return Some(match read_bytes(disk, is_regular).and_then(source_text) {
+                Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }),
+                Err(reason) => Outcome::Skipped { path: path(), reason },
+            });
         }
         let extension = disk.extension()?.to_str()?.to_ascii_lowercase();
         let (language, _) = UNREAD.iter().find(|(_, extensions)| extensions.contains(&extension.as_str()))?;
         let path = Some(path()).filter(|path| self.workspace.covers(path))?;
-        let call = self.first_call(&read_text(disk, is_regular).ok()?.0)?;
-        Some((path, Err(format!("it calls `{call}`, but gpulint does not read {language}"))))
+        let call = self.first_call(&read_bytes(disk, is_regular).and_then(source_text).ok()?)?;
+        Some(Outcome::Skipped { path, reason: format!("it calls `{call}`, but gpulint does not read {language}") })
     }
 
     fn first_call(&self, text: &str) -> Option<&'static str> {
@@ -219,15 +185,14 @@ fn path_of(error: &ignore::Error) -> Option<&Path> {
     }
 }
 
-fn read_text(path: &Path, is_regular: bool) -> Result<(String, Stamp), String> {
+fn read_bytes(path: &Path, is_regular: bool) -> Result<Vec<u8>, String> {
     let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
     // Opening a named pipe would wait for a writer.
     if !is_regular && !fs::metadata(path).map_err(unreadable)?.is_file() {
         return Err("it is not a regular file".into());
     }
     let mut file = fs::File::open(path).map_err(unreadable)?;
-    let metadata = file.metadata().map_err(unreadable)?;
-    let length = metadata.len();
+    let length = file.metadata().map_err(unreadable)?.len();
     within_limit(length)?;
     // One read nearly always gives the length that was promised. `read_to_end` would make four calls to be sure.
     let mut bytes = vec![0; length as usize + 1];
@@ -236,7 +201,7 @@ fn read_text(path: &Path, is_regular: bool) -> Result<(String, Stamp), String> {
     if read as u64 != length {
         file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     }
-    Ok((source_text(bytes)?, (length, metadata.modified().ok())))
+    Ok(bytes)
 }
 
 /// A source file's text, or the reason to skip it.

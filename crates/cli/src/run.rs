@@ -1,11 +1,9 @@
 //! One check of one project: files in, located findings out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use gpulint_analysis::{Report, Stats, Then};
-use gpulint_frontend::{Project, Source, SourceFile};
+use gpulint_analysis::{Report, Stats};
+use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Program};
 use serde::Serialize;
 
@@ -46,17 +44,10 @@ impl Skipped {
 impl Run {
     /// Checks the workspace as it is on disk.
     pub(crate) fn check(workspace: &Workspace) -> Run {
-        if workspace.then == Then::Exit {
-            let stale = Arc::default();
-            let run = Run::of(workspace, Files::skim(workspace, &stale));
-            if !stale.load(Ordering::Relaxed) {
-                return run;
-            }
-        }
         Run::of(workspace, Files::read(workspace))
     }
 
-    pub(crate) fn of(workspace: &Workspace, files: Files<impl Into<Source> + Send>) -> Run {
+    pub(crate) fn of(workspace: &Workspace, files: Files) -> Run {
         Run::on(
             workspace,
             Project::new(files.sources.into_values().collect(), &workspace.config.options),
@@ -120,9 +111,10 @@ fn diagnostics(
     let mut locator = Locator::new(workspace, project);
     let mut suppressions = Suppressions::default();
     let flagged: BTreeSet<FileId> = findings.iter().map(|finding| finding.span.file).collect();
+    let marker = memchr::memmem::Finder::new(suppress::MARKER);
     for file in file_ids(project).filter(|file| flagged.contains(file) || workspace.covers(project.path(*file))) {
         let may_have_one = flagged.contains(&file) || project.file_names(file, suppress::MARKER.trim_end_matches(':'));
-        if may_have_one && project.text(file).contains(suppress::MARKER) {
+        if may_have_one && marker.find(project.text(file).as_bytes()).is_some() {
             suppressions.read(file, &locator.source(file));
         }
     }

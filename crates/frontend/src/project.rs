@@ -2,20 +2,17 @@
 
 mod edit;
 mod search;
-pub(crate) mod source;
 pub(crate) mod sources;
 
 use std::sync::{Arc, OnceLock, PoisonError};
 
 use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId, Span};
-use rayon::prelude::*;
 
 use crate::c;
 use crate::lower::lower;
 use crate::module::Modules;
 use crate::tree::{Callable, Kind};
-use source::Source;
-use sources::Sources;
+use sources::{SourceFile, Sources};
 
 /// How C-family code is preprocessed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,8 +49,8 @@ type Bodies = Box<[OnceLock<Box<Body>>]>;
 const BODY_STACK: usize = 12 << 20;
 
 impl Project {
-    pub fn new(files: Vec<impl Into<Source> + Send>, options: &Options) -> Project {
-        let sources = Arc::new(Sources::new(files.into_par_iter().map(Into::into).collect()));
+    pub fn new(files: Vec<SourceFile>, options: &Options) -> Project {
+        let sources = Arc::new(Sources::new(files));
         let bodies = sources.files.iter().map(|_| OnceLock::new()).collect();
         Project {
             options: options.clone(),
@@ -122,7 +119,7 @@ impl Program for Project {
     }
 
     fn text(&self, file: FileId) -> &str {
-        self.sources.get(file).text()
+        &self.sources.get(file).text
     }
 
     fn items(&self, file: FileId) -> &Items {
@@ -141,10 +138,6 @@ impl Program for Project {
 
     fn file_names(&self, file: FileId, word: &str) -> bool {
         self.sources.words.contains(file, word)
-    }
-
-    fn offsets(&self, file: FileId, word: &str) -> Vec<usize> {
-        self.sources.offsets(file, word).collect()
     }
 
     fn files_naming(&self, language: Language, word: &str) -> Vec<FileId> {

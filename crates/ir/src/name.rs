@@ -24,7 +24,7 @@ struct Entry {
 static EMPTY: Entry = Entry { hash: 0, text: "" };
 
 const SHARDS: usize = 32;
-const RECENT: usize = 4096;
+const RECENT: usize = 8192;
 
 static ALL: [Mutex<HashTable<Name>>; SHARDS] = [const { Mutex::new(HashTable::new()) }; SHARDS];
 

@@ -29,9 +29,6 @@ pub trait Program: Sync {
     /// Whether the identifier occurs anywhere in the file. Parses nothing.
     fn file_names(&self, file: FileId, word: &str) -> bool;
 
-    /// Where the file holds the identifier, in order. Parses nothing.
-    fn offsets(&self, file: FileId, word: &str) -> Vec<usize>;
-
     /// The files in which the identifier occurs, in order. Parses nothing.
     fn files_naming(&self, language: Language, word: &str) -> Vec<FileId>;
 

@@ -273,7 +273,7 @@ impl<'a> Engine<'a> {
 
     /// The place that a function with no other effect returns, as its caller sees it.
     pub(super) fn getter(&self, view: &View<'a>, call: &'a gpulint_ir::Call) -> Option<Val> {
-        if call.args.len() > 1 || call.dest.is_none() {
+        if call.args.len() > 1 || call.dest.is_none() || matches!(call.callee, Callee::Construct { .. }) {
             return None;
         }
         if !call.args.is_empty() && self.is_far_function(view, call) {

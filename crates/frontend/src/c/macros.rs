@@ -97,7 +97,7 @@ impl Macros {
     pub(super) fn new(sources: &Sources, options: &Options) -> Macros {
         let sites_in = |file| {
             let site = move |line: &MacroLine| (Site { name_hash: line.name_hash, file, start: line.start }, *line);
-            sources.get(file).macro_lines.iter().map(site)
+            sources.macro_lines[file.0 as usize].iter().map(site)
         };
         let mut found: Vec<(Site, MacroLine)> = sources.of_language(Language::C).flat_map(sites_in).collect();
         found.par_sort_unstable_by_key(|&(site, _)| site);
@@ -214,7 +214,7 @@ impl Family {
     }
 
     fn line_at(&self, site: Site) -> &str {
-        let text = self.sources.get(site.file).text();
+        let text = &self.sources.get(site.file).text;
         &text[site.start as usize..directive_end(text.as_bytes(), site.start as usize)]
     }
 }

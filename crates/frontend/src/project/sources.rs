@@ -6,13 +6,32 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gpulint_ir::{FileId, Language};
+use rayon::prelude::*;
 
-use super::source::{Source, SourceFile};
+use crate::c::{self, MacroLine};
 use crate::words::{self, Concordance, WordIndex};
+
+/// One file of a project.
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    /// Relative to the project root, with `/`.
+    pub path: String,
+    pub language: Language,
+    pub text: String,
+}
+
+impl SourceFile {
+    /// What every check needs of it, taken while the text is in the cache.
+    fn digest(&self) -> (Vec<u32>, Vec<MacroLine>) {
+        let macro_lines = if self.language == Language::C { c::macro_lines(&self.text) } else { Vec::new() };
+        (words::hashes_in(&self.text), macro_lines)
+    }
+}
 
 pub(crate) struct Sources {
     /// Sorted by path.
-    pub(crate) files: Vec<Source>,
+    pub(crate) files: Vec<SourceFile>,
+    pub(crate) macro_lines: Vec<Vec<MacroLine>>,
     pub(crate) words: WordIndex,
     searches: Vec<Searches>,
     skipped: Mutex<BTreeMap<FileId, String>>,
@@ -25,22 +44,24 @@ struct Searches {
 }
 
 impl Sources {
-    pub(crate) fn new(mut files: Vec<Source>) -> Sources {
+    pub(crate) fn new(mut files: Vec<SourceFile>) -> Sources {
         files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        let words = WordIndex::new(files.iter_mut().map(|file| std::mem::take(&mut file.hashes)).collect());
+        let (hashes, macro_lines) = files.par_iter().with_max_len(16).map(SourceFile::digest).unzip();
         Sources {
             searches: files.iter().map(|_| Searches::default()).collect(),
             files,
-            words,
+            macro_lines,
+            words: WordIndex::new(hashes),
             skipped: Mutex::default(),
         }
     }
 
     pub(crate) fn replace(&mut self, file: FileId, text: String) {
-        let (path, language) = (self.get(file).path.clone(), self.get(file).language);
-        let mut source = Source::from(SourceFile { path, language, text });
-        self.words.replace(file, std::mem::take(&mut source.hashes));
-        (self.files[file.0 as usize], self.searches[file.0 as usize]) = (source, Searches::default());
+        let at = file.0 as usize;
+        (self.files[at].text, self.searches[at]) = (text, Searches::default());
+        let (hashes, macro_lines) = self.files[at].digest();
+        self.words.replace(file, hashes);
+        self.macro_lines[at] = macro_lines;
         self.forgive(file);
     }
 
@@ -49,7 +70,7 @@ impl Sources {
         self.skipped.lock().unwrap_or_else(PoisonError::into_inner).remove(&file);
     }
 
-    pub(crate) fn get(&self, file: FileId) -> &Source {
+    pub(crate) fn get(&self, file: FileId) -> &SourceFile {
         &self.files[file.0 as usize]
     }
 
@@ -72,7 +93,7 @@ impl Sources {
     pub(crate) fn offsets<'a>(&'a self, file: FileId, word: &'a str) -> impl Iterator<Item = usize> + 'a {
         /// A concordance costs about as much to build as this many searches.
         const WORTHWHILE: usize = 24;
-        let (text, searches) = (self.get(file).text(), &self.searches[file.0 as usize]);
+        let (text, searches) = (&self.get(file).text, &self.searches[file.0 as usize]);
         let is_busy =
             searches.concordance.get().is_some() || searches.count.fetch_add(1, Ordering::Relaxed) >= WORTHWHILE;
         let listed = is_busy.then(|| searches.concordance.get_or_init(|| Concordance::new(text)).offsets(text, word));

@@ -18,6 +18,7 @@ pub(super) struct Scanned {
 
 /// Blanks comments, a byte-order mark, a shebang and long strings. For an `outline` it also blanks what declares no
 /// item: most function bodies, tables, variants, `extern` blocks, macro definitions and the arguments of attributes.
+/// A generated binding goes whole, since it says no more than the foreign declaration inside it.
 pub(super) fn scan(source: &str, outline: bool) -> Result<Scanned, String> {
     let mut scanner = Scanner { text: source.as_bytes().to_vec(), outline, ..Scanner::default() };
     scanner.preamble();
@@ -67,6 +68,8 @@ enum Last {
 #[derive(Default)]
 struct Group {
     start: usize,
+    /// Just after the last `;` or `}`.
+    item_start: usize,
     closer: u8,
     /// Tokens since the start of the statement, arm or element, each of which could nest the rest.
     run: usize,
@@ -263,7 +266,7 @@ impl Scanner {
             (b'!', _) if self.last == Last::Hash => return Last::Hash,
             (b';', _) => {
                 group.restart();
-                (group.expects_body, group.part) = (false, Part::None);
+                (group.expects_body, group.part, group.item_start) = (false, Part::None, self.at);
             }
             (b',', _) if group.angles == 0 && !group.in_parameters => group.restart(),
             (b',', _) => return Last::Operator,
@@ -313,14 +316,18 @@ impl Scanner {
             self.group.is_damaged = true;
             return Last::Value;
         }
-        let Group { start, role, has_items, is_damaged, .. } = self.group;
-        if self.outline
-            && (role == Role::Unread || role == Role::Body && (!has_items || is_damaged || self.group.is_binding))
-        {
+        let Group { start, role, has_items, is_damaged, is_binding, .. } = self.group;
+        if self.outline && (role == Role::Unread || role == Role::Body && (!has_items || is_damaged || is_binding)) {
             self.text[start..self.at - 1].fill(b' ');
-            self.group = Group { is_binding: self.group.is_binding && role == Role::Unread, ..Group::default() };
+            self.group = Group { is_binding: is_binding && role == Role::Unread, ..Group::default() };
         }
         self.pop();
+        if byte == b'}' {
+            let item_start = std::mem::replace(&mut self.group.item_start, self.at).max(self.group.start);
+            if self.outline && is_binding && role == Role::Body {
+                self.text[item_start..self.at].fill(b' ');
+            }
+        }
         if role != Role::Attribute {
             self.group.lengthen();
         }
