@@ -101,8 +101,24 @@ impl<'a> Engine<'a> {
         file: impl Fn(&I) -> FileId + Sync,
         work: impl Fn(&I) -> Vec<T> + Sync,
     ) -> Vec<T> {
+        if let [item] = items {
+            return self.attempt(file(item), || work(item));
+        }
         // Items differ a thousandfold in cost, so each can be stolen on its own.
         items.par_iter().with_max_len(1).flat_map_iter(|item| self.attempt(file(item), || work(item))).collect()
+    }
+
+    /// Works out answers in parallel that will soon be asked for one by one.
+    pub(crate) fn prepare<I: Sync, T>(
+        &self,
+        items: &[I],
+        file: impl Fn(&I) -> FileId + Sync,
+        ask: impl Fn(&I) -> T + Sync,
+    ) {
+        self.each(items, file, |item| {
+            ask(item);
+            Vec::<()>::new()
+        });
     }
 
     pub(crate) fn leak(&self) {

@@ -63,9 +63,9 @@ impl<'s, 'a> Found<'s, 'a> {
         found.holdings = engine.each(&shelves, |shelf| shelf.file(), |&shelf| ledger.on(shelf).to_vec());
         let records = found.records(&shelves);
         // Several rules need each upkeep. Left to them, their threads would queue for one after another.
-        let upkeep = |holding: &Arc<Holding>| vec![holding.upkeep().destroyed];
+        let upkeep = |holding: &Arc<Holding>| holding.upkeep().destroyed;
         (_, found.releasers) = rayon::join(
-            || engine.each(&found.holdings, |holding| holding.store.function.file, upkeep),
+            || engine.prepare(&found.holdings, |holding| holding.store.function.file, upkeep),
             || engine.each(&records, |record| record.file, |&record| engine.releaser(record).into_iter().collect()),
         );
         found
@@ -80,7 +80,7 @@ impl<'s, 'a> Found<'s, 'a> {
             }
             None => {
                 let releasing =
-                    LANGUAGES.map(|language| engine.functions(engine.releasing(language), |_| true)).concat();
+                    LANGUAGES.map(|language| engine.functions_at_once(engine.releasing(language), |_| true)).concat();
                 engine.each(&releasing, |id| id.file, |&id| engine.record_of_function(id).into_iter().collect())
             }
         };
@@ -109,13 +109,13 @@ impl<'s, 'a> Found<'s, 'a> {
     }
 
     fn among(&self, search: impl FnOnce() -> Search, language: Language) -> Vec<FunctionId> {
-        let Some(files) = &self.focus else { return self.engine.functions(&search(), |_| true) };
+        let Some(files) = &self.focus else { return self.engine.functions_at_once(&search(), |_| true) };
         if files.iter().all(|&file| self.engine.program.language(file) != language) {
             return Vec::new();
         }
         let is_reached =
             |file| self.elsewhere.range(FunctionId { file, index: 0 }..).next().is_some_and(|id| id.file == file);
-        let mut functions = self.engine.functions(&search(), |file| files.contains(&file) || is_reached(file));
+        let mut functions = self.engine.functions_at_once(&search(), |file| files.contains(&file) || is_reached(file));
         functions.retain(|id| files.contains(&id.file) || self.elsewhere.contains(id));
         functions
     }

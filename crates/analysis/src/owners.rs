@@ -80,7 +80,11 @@ impl<'s, 'a> Holding<'s, 'a> {
     }
 
     pub(crate) fn upkeep(&self) -> &Upkeep<'a> {
-        self.upkeep.get_or_init(|| self.engine.upkeep(&self.store, self.want(), Asked::Everything))
+        // The work uses rayon, so it is done outside the cell's lock.
+        self.upkeep.get().unwrap_or_else(|| {
+            let upkeep = self.engine.upkeep(&self.store, self.want(), Asked::Everything);
+            self.upkeep.get_or_init(|| upkeep)
+        })
     }
 
     fn want(&self) -> Want {
@@ -183,7 +187,7 @@ impl<'a> Engine<'a> {
             let mut users = match owner.scope {
                 Scope::Function(function, _) if words.len() == 1 => vec![function],
                 _ if naming::is_positional(owner.name.as_str()) => members.clone(),
-                _ => self.naming_within(language, &words, &within),
+                _ => self.functions_at_once(&self.search_within(language, &words, &within), |_| true),
             };
             let releases =
                 |&id: &FunctionId| self.releasing_texts.get(id, || naming::suggests_release(self.text_of(id)));
@@ -196,6 +200,9 @@ impl<'a> Engine<'a> {
             if users.len() > if asked == Asked::AnyRelease { MAX_USERS / 4 } else { MAX_USERS } {
                 upkeep.too_common = true;
                 break;
+            }
+            if asked == Asked::Everything {
+                self.prepare(&users, |user| user.file, |&user| self.view(user));
             }
             for &user in &users {
                 self.read_uses(&self.view(user), store, want, &mut upkeep, &mut words);

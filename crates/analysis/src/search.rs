@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Span, last_segment};
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::engine::Engine;
@@ -64,13 +63,14 @@ impl<'a> Engine<'a> {
 
     /// In order, from the files that `within` accepts.
     pub(crate) fn functions(&self, search: &Search, within: impl Fn(FileId) -> bool) -> Vec<FunctionId> {
+        search.files().filter(|&file| within(file)).flat_map(|file| self.functions_in(search, file)).collect()
+    }
+
+    /// The same on all threads. A thread that waits for rayon runs other jobs meanwhile, so the caller must not be
+    /// filling a cell that they could wait for.
+    pub(crate) fn functions_at_once(&self, search: &Search, within: impl Fn(FileId) -> bool) -> Vec<FunctionId> {
         let files: Vec<FileId> = search.files().filter(|&file| within(file)).collect();
-        // A worker that waits for rayon runs other jobs meanwhile, and deadlocks if its caller holds a lock they need.
-        if rayon::current_thread_index().is_some() || files.len() < 2 {
-            files.iter().flat_map(|&file| self.functions_in(search, file)).collect()
-        } else {
-            files.par_iter().with_max_len(1).flat_map_iter(|&file| self.functions_in(search, file)).collect()
-        }
+        self.each(&files, |&file| file, |&file| self.functions_in(search, file))
     }
 
     pub(crate) fn functions_in(&self, search: &Search, file: FileId) -> Vec<FunctionId> {
@@ -96,9 +96,9 @@ impl<'a> Engine<'a> {
         self.functions(&self.search_within(language, words, within), |_| true)
     }
 
-    /// The functions that may use one of the modelled names that `wanted` picks.
+    /// The functions that may use one of the modelled names that `wanted` picks. It searches on all threads.
     pub(crate) fn using(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> Vec<FunctionId> {
-        self.functions(&self.search_models(language, wanted), |_| true)
+        self.functions_at_once(&self.search_models(language, wanted), |_| true)
     }
 
     /// Whether the file itself spells one of the modelled names that `wanted` picks. Parses nothing.

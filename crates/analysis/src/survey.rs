@@ -65,7 +65,7 @@ impl<'s, 'a> Survey<'s, 'a> {
     pub(crate) fn find_all(&self) -> Vec<FunctionId> {
         let (engine, mut all) = (self.engine, BTreeSet::new());
         for (language, direct) in LANGUAGES.into_iter().zip(&self.direct) {
-            let mut functions = engine.functions(direct, |_| true);
+            let mut functions = engine.functions_at_once(direct, |_| true);
             let makers = self.makers[language as usize].get_or_init(Default::default);
             for depth in 0..DEPTH {
                 all.extend(&functions);
@@ -75,7 +75,7 @@ impl<'s, 'a> Survey<'s, 'a> {
                 makers.write().unwrap_or_else(PoisonError::into_inner).extend(&names);
                 names.sort_unstable();
                 names.dedup();
-                functions = engine.naming(language, &names);
+                functions = engine.functions_at_once(&engine.search(language, &names), |_| true);
             }
             all.extend(functions);
         }

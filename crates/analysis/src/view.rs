@@ -38,15 +38,31 @@ pub(crate) struct View<'a> {
     /// Those of reachable blocks, in the graph's order.
     pub(crate) ops: Vec<Op<'a>>,
     pub(crate) ranges: Vec<Range<OpId>>,
-    /// The condition of each block that ends in a branch.
-    pub(crate) tests: Vec<Test>,
+    pub(crate) tests: Tests,
     /// The instructions that assign each whole local.
     pub(crate) definitions: Vec<Vec<&'a Instr>>,
-    aliases: Vec<Option<Alias>>,
+    aliases: Vec<Option<Box<Alias>>>,
     terms: OnceLock<Terms>,
     index: OnceLock<Index>,
     last_returns: OnceLock<Vec<Option<BlockId>>>,
     pub(crate) stretches: OnceLock<Stretches>,
+}
+
+/// The condition of each block that ends in a branch.
+pub(crate) struct Tests(Vec<Option<Box<Test>>>);
+
+impl Tests {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Test> {
+        self.0.iter().flatten().map(Box::as_ref)
+    }
+}
+
+impl std::ops::Index<BlockId> for Tests {
+    type Output = Test;
+
+    fn index(&self, block: BlockId) -> &Test {
+        self.0[block].as_deref().unwrap_or(&Test::Unknown)
+    }
 }
 
 pub(crate) struct Op<'a> {

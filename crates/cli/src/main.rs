@@ -91,7 +91,7 @@ fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T>
     })
 }
 
-/// Starts the threads that checks run on. Call it once, before the first check.
+/// Starts the threads that checks run on. Call it once, before any settings are read.
 pub(crate) fn start_threads() -> Result<()> {
     let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK);
     if env::var_os("RAYON_NUM_THREADS").is_none() {

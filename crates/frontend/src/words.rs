@@ -21,16 +21,18 @@ pub(crate) fn hash(word: &[u8]) -> u32 {
     hash_at(word, 0, word.len())
 }
 
-/// The hash of a range of the text. Most words take no branch that depends on their length.
+/// The hash of a range of the text.
 #[inline(always)]
 fn hash_at(text: &[u8], start: usize, end: usize) -> u32 {
     let length = end - start;
-    let mut state = mix(0x9e37_79b9_7f4a_7c15 ^ length as u64, text, start, end, length);
-    let mut middle = start + 16;
-    while middle + 16 < end {
-        (state, middle) = (mix(state, text, middle, end, length), middle + 16);
+    let mut state = mix(0x9e37_79b9_7f4a_7c15, text, start, end, length);
+    if length > 16 {
+        let (word, mut middle) = (&text[start..end], 16);
+        while middle + 16 < length {
+            (state, middle) = (mix(state, word, middle, length, 16), middle + 16);
+        }
+        state = mix(state ^ length as u64, word, length - 16, length, 16);
     }
-    state = mix(state, text, start + length.saturating_sub(16), end, length);
     ((state ^ (state >> 32)) as u32).max(1)
 }
 

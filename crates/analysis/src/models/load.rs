@@ -1,6 +1,7 @@
 //! Reads model files into [`Models`].
 
 use gpulint_ir::Language;
+use rayon::prelude::*;
 
 use super::schema::{Calls, File, ResourceEntry};
 use super::{Api, ModelError, Models, Position, Resource, Role};
@@ -37,16 +38,18 @@ const BUILT_IN: &[&str] = built_in![
 impl Models {
     pub fn builtin() -> Models {
         let mut models = Models::default();
-        for text in BUILT_IN {
-            models.add(text).expect("the built-in models are valid");
+        for file in BUILT_IN.par_iter().map(|text| parse(text)).collect::<Vec<_>>() {
+            file.and_then(|file| models.add_file(file)).expect("the built-in models are valid");
         }
         models
     }
 
     /// Adds one model file. After an error nothing has changed.
     pub fn add(&mut self, text: &str) -> Result<(), ModelError> {
-        let file: File = toml::from_str(text)
-            .map_err(|error| ModelError { message: error.message().to_owned(), range: error.span() })?;
+        self.add_file(parse(text)?)
+    }
+
+    fn add_file(&mut self, file: File) -> Result<(), ModelError> {
         let calls = file.resource.iter().map(|entry| Ok((positions(&entry.acquire)?, positions(&entry.release)?)));
         let calls = calls.collect::<Result<Vec<_>, ModelError>>()?;
         let language = file.language.map(Language::from);
@@ -108,6 +111,10 @@ impl Models {
         });
         &mut namesakes[position]
     }
+}
+
+fn parse(text: &str) -> Result<File, ModelError> {
+    toml::from_str(text).map_err(|error| ModelError { message: error.message().to_owned(), range: error.span() })
 }
 
 /// The calls in the order written.

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use gpulint_ir::{Argument, BlockId, Callee, Comparison, Condition, End, FunctionId, Instr, InstrKind, Language};
 use gpulint_ir::{Name, Operand, Place, Projection, Region, Span, Storage, Value, last_segment};
 
-use super::{Alias, Call, Graph, Op, OpKind, Target, Test, View};
+use super::{Alias, Call, Graph, Op, OpKind, Target, Test, Tests, View};
 use crate::engine::Engine;
 use crate::models::{Api, Role};
 use crate::path::{Base, Path, Step, Val};
@@ -36,7 +36,7 @@ impl<'a> Engine<'a> {
             graph,
             ops: Vec::new(),
             ranges: vec![0..0; body.blocks.len()],
-            tests: vec![Test::Unknown; body.blocks.len()],
+            tests: Tests(vec![None; body.blocks.len()]),
             definitions,
             aliases: vec![None; body.locals.len()],
             terms: OnceLock::new(),
@@ -76,7 +76,7 @@ impl<'a> Builder<'_, 'a> {
             self.instr(instr);
         }
         match &block.end {
-            End::Branch { condition, .. } => self.view.tests[id] = self.test(condition),
+            End::Branch { condition, .. } => self.view.tests.0[id] = Some(self.test(condition).into()),
             End::Return { value: Some(value), span, .. } => {
                 (self.span, self.region) = (*span, Region::Plain);
                 self.emit(OpKind::Copy { to: Path::new(Base::Return), from: self.value(value) });
@@ -168,14 +168,15 @@ impl<'a> Builder<'_, 'a> {
         if let Some(local) = dest.as_local().filter(single) {
             let about = &self.view.body.locals[local];
             let transparent = about.ty.reference || self.view.is_temporary(&to);
-            self.view.aliases[local] = match from {
+            let alias = match from {
                 Val::Address(_) | Val::Closure(_) => Some(Alias::Value(from)),
                 Val::Path(path) if path.base_local() == Some(local) => None,
                 Val::Path(_) if transparent => Some(Alias::Value(from)),
                 Val::Path(path) if !self.view.is_temporary(&path) => Some(Alias::Pointee(path)),
                 _ => None,
             };
-            if matches!(self.view.aliases[local], Some(Alias::Value(_))) {
+            self.view.aliases[local] = alias.map(Box::new);
+            if matches!(alias, Some(Alias::Value(_))) {
                 return;
             }
         }
@@ -375,7 +376,7 @@ impl<'a> Builder<'_, 'a> {
                     let param = self.view.body.units[*unit].params.first();
                     param
                         .into_iter()
-                        .for_each(|&param| self.view.aliases[param] = Some(Alias::Value(Val::Path(storage))));
+                        .for_each(|&param| self.view.aliases[param] = Some(Alias::Value(Val::Path(storage)).into()));
                 }
                 return false;
             }

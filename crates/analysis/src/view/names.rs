@@ -16,7 +16,7 @@ impl<'a> Engine<'a> {
     pub(crate) fn value(&self, view: &View<'a>, operand: &Operand) -> Val {
         match operand {
             Operand::Place(place) => {
-                if let Some(Some(Alias::Value(value))) = place.as_local().map(|local| view.aliases[local]) {
+                if let Some(&Alias::Value(value)) = place.as_local().and_then(|local| view.aliases[local].as_deref()) {
                     return value;
                 }
                 self.constant(view, place).unwrap_or_else(|| Val::Path(self.path(view, place)))
@@ -54,7 +54,7 @@ impl<'a> Engine<'a> {
             Root::Local(local) if view.body.locals[local].storage != Storage::Automatic => {
                 Path::new(Base::Static(view.id, local))
             }
-            Root::Local(local) => match (view.aliases[local], projections.first()) {
+            Root::Local(local) => match (view.aliases[local].as_deref().copied(), projections.first()) {
                 (Some(Alias::Value(Val::Address(path))), Some(Projection::Deref)) => {
                     projections = &projections[1..];
                     path

@@ -24,8 +24,8 @@ pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
 }
 
 fn open(path: &Path) -> Result<(Workspace, Project)> {
-    let workspace = Workspace::holding(&[path.into()], &Selection::default())?.remove(0);
     crate::start_threads()?;
+    let workspace = Workspace::holding(&[path.into()], &Selection::default())?.remove(0);
     let files = Files::read(&workspace);
     if let Some(reason) = workspace.targets().find_map(|(target, _)| files.skipped.get(target)) {
         bail!("skipped {}: {reason}", path.display());

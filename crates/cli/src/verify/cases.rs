@@ -43,8 +43,8 @@ pub(super) struct Case<'a> {
 impl Checked {
     pub(super) fn all(args: &VerifyArgs) -> Result<Vec<Checked>> {
         let named: Vec<_> = args.at.iter().map(|at| at.file.clone()).collect();
-        let workspaces = Workspace::holding(if named.is_empty() { &args.paths } else { &named }, &args.selection)?;
         crate::start_threads()?;
+        let workspaces = Workspace::holding(if named.is_empty() { &args.paths } else { &named }, &args.selection)?;
         Ok(workspaces.into_iter().map(|workspace| Checked { run: Run::check(&workspace), workspace }).collect())
     }
 

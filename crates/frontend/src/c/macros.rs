@@ -4,7 +4,7 @@ mod choose;
 mod expand;
 mod naming;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use gpulint_ir::{FileId, Language, Name};
 use rayon::prelude::*;
@@ -33,6 +33,8 @@ pub(super) struct Macros {
     /// A Bloom filter of those hashes. Every word of a body is tried, and this stays in the cache.
     filter: Vec<u64>,
     mentions: Vec<OnceLock<naming::Mentions>>,
+    /// For each file, the lines that macros in its bodies were found to mean.
+    chosen: Vec<Mutex<choose::Chosen>>,
     /// The definitions that hold `##`.
     pasting: Vec<Site>,
     pasted_parts: OnceLock<naming::PastedParts>,
@@ -50,6 +52,8 @@ struct Site {
 /// A parsed `#define`.
 struct Definition<'a> {
     name: &'a str,
+    /// `None` for one from the settings.
+    site: Option<Site>,
     /// `None` for a macro without parentheses.
     params: Option<Vec<&'a str>>,
     /// The last parameter takes all remaining arguments.
@@ -59,7 +63,7 @@ struct Definition<'a> {
 
 impl<'a> Definition<'a> {
     /// `None` for an `#undef`.
-    fn parse(line: &'a str) -> Option<Definition<'a>> {
+    fn parse(line: &'a str, site: Site) -> Option<Definition<'a>> {
         let ("define", rest) = split_directive(line) else { return None };
         let mut lexer = Lexer::of_directive(rest);
         let name = lexer.next()?;
@@ -77,7 +81,7 @@ impl<'a> Definition<'a> {
             }
         }
         let is_usable = params.as_ref().is_none_or(|params| params.len() <= MAX_PARAMETERS);
-        is_usable.then(|| Definition { name: name.text, params, is_variadic, body: lexer.collect() })
+        is_usable.then(|| Definition { name: name.text, site: Some(site), params, is_variadic, body: lexer.collect() })
     }
 
     fn param(&self, token: &Token) -> Option<usize> {
@@ -120,6 +124,7 @@ impl Macros {
             sites: found.iter().map(|&(site, _)| site).collect(),
             pasting: found.iter().filter(|(_, line)| line.pastes).map(|&(site, _)| site).collect(),
             pasted_parts: OnceLock::new(),
+            chosen: sources.files.iter().map(|_| Mutex::default()).collect(),
             renames,
             ranges,
             mentions: sources.files.iter().map(|_| OnceLock::new()).collect(),
@@ -131,6 +136,7 @@ impl Macros {
         let sites = self.sites.iter_mut().chain(&mut self.pasting).chain(self.renames.iter_mut().map(|(_, site)| site));
         sites.filter(|site| site.file == file).for_each(|site| site.start = moved(site.start));
         self.mentions[file.0 as usize].take();
+        self.chosen.fill_with(Mutex::default);
     }
 
     pub(super) fn is_reserved(&self, name: &str) -> bool {
@@ -142,6 +148,11 @@ impl Macros {
         let (word, bits) = filter_bits(hash, self.filter.len());
         let range = (self.filter[word] & bits == bits).then(|| self.ranges.get(&hash)).flatten();
         range.map_or(&[], |&(start, end)| &self.sites[start as usize..end as usize])
+    }
+
+    /// A number that changes at each of a file's own lines about the name.
+    fn version(&self, name: &str, file: FileId, at: u32) -> usize {
+        self.sites(name).partition_point(|site| (site.file, site.start) < (file, at))
     }
 
     /// A quick test that most words fail.

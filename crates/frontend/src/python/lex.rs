@@ -257,7 +257,11 @@ impl<'a> Lexer<'a> {
         self.at += closer.len();
         // For each open bracket of an f-string, whether its format specification has begun.
         let mut fields: Vec<bool> = Vec::new();
-        while let Some(byte) = self.peek(0) {
+        loop {
+            if !formatted && closer.len() == 3 {
+                self.at += memchr::memchr2(quote, b'\\', self.rest()).unwrap_or(self.rest().len());
+            }
+            let Some(byte) = self.peek(0) else { break };
             let in_code = fields.last() == Some(&false);
             if in_code && (is_word_byte(byte) || matches!(byte, b'"' | b'\'')) {
                 self.word_or_string(nesting + 1)?;

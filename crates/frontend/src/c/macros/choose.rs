@@ -1,6 +1,9 @@
 //! Which of a name's definitions a use means.
 
-use gpulint_ir::FileId;
+use std::sync::PoisonError;
+
+use gpulint_ir::{FileId, Name};
+use rustc_hash::FxHashMap;
 
 use super::{Definition, Site, defined_name};
 use crate::c::Family;
@@ -16,6 +19,8 @@ pub(in crate::c) enum Taste {
     Declarations,
 }
 
+pub(super) type Chosen = FxHashMap<(Name, usize), Option<Site>>;
+
 impl Family {
     /// The definition that `name` has at an offset of a file.
     pub(super) fn definition<'a>(
@@ -28,12 +33,26 @@ impl Family {
         if let Some(value) = self.macros.given.get(name) {
             return Some(Definition {
                 name,
+                site: None,
                 params: None,
                 is_variadic: false,
                 body: Lexer::of_directive(value).collect(),
             });
         }
-        self.written_definition(name, file, at, taste).filter(|definition| !is_better_as_written(definition))
+        let choose = || self.written_definition(name, file, at, taste).filter(|it| !is_better_as_written(it));
+        // A file is outlined once, but has many bodies.
+        if taste == Taste::Declarations {
+            return choose();
+        }
+        let key = (Name::from(name), self.macros.version(name, file, at));
+        let chosen = || self.macros.chosen[file.0 as usize].lock().unwrap_or_else(PoisonError::into_inner);
+        let known = chosen().get(&key).copied();
+        if let Some(site) = known {
+            return Definition::parse(self.line_at(site?), site?);
+        }
+        let definition = choose();
+        chosen().insert(key, definition.as_ref().and_then(|definition| definition.site));
+        definition
     }
 
     fn written_definition(&self, name: &str, file: FileId, at: u32, taste: Taste) -> Option<Definition<'_>> {
@@ -73,7 +92,7 @@ impl Family {
 
     /// What `name` is after these lines of one file: the preferred definition since the last `#undef`.
     fn defined_by(&self, sites: &[Site], name: &str, taste: Taste) -> Option<Definition<'_>> {
-        self.preferred(self.live(sites, name).map_while(|site| Definition::parse(self.line_at(site))), taste)
+        self.preferred(self.live(sites, name).map_while(|site| Definition::parse(self.line_at(site), site)), taste)
     }
 
     /// CUDA comes first so that `gpuMalloc` and `gpuFree` are of one vendor.

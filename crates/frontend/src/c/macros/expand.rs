@@ -53,7 +53,7 @@ impl<'a> Expander<'a> {
 
     fn expand(&mut self, mut input: Vec<Token<'a>>) -> Result<Vec<Token<'a>>, String> {
         let Some(first) = input.iter().position(|token| self.definition(token).is_some()) else { return Ok(input) };
-        let mut output = Vec::with_capacity(input.len());
+        let mut output = Vec::with_capacity(input.len() + input.len() / 2);
         output.extend(input.drain(..first));
         input.reverse();
         while let Some(mut token) = self.take(&mut input) {
@@ -81,8 +81,7 @@ impl<'a> Expander<'a> {
         if !token.is_word() || token.spent || !family.macros.may_define(token.text) {
             return None;
         }
-        let version =
-            family.macros.sites(token.text).partition_point(|site| (site.file, site.start) < (file, token.start));
+        let version = family.macros.version(token.text, file, token.start);
         let find = || family.definition(token.text, file, token.start, taste).map(Rc::new);
         self.known.entry((token.text, version)).or_insert_with(find).clone()
     }

@@ -109,7 +109,8 @@ impl Family {
     fn macros_pasting<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
         let parts = self.macros.pasted_parts.get_or_init(|| {
             let mut parts = PastedParts::default();
-            for definition in self.macros.pasting.iter().filter_map(|&site| Definition::parse(self.line_at(site))) {
+            for definition in self.macros.pasting.iter().filter_map(|&site| Definition::parse(self.line_at(site), site))
+            {
                 let sides = definition
                     .body
                     .windows(3)
