@@ -91,9 +91,15 @@ impl Trails {
 impl View<'_> {
     /// What is certain just after an operation.
     pub(crate) fn facts_after(&self, op: OpId) -> Facts {
+        let mut facts = self.facts_before(op);
+        facts.apply(self.terms(), &self.ops[op]);
+        facts
+    }
+
+    pub(crate) fn facts_before(&self, op: OpId) -> Facts {
         let (terms, block) = (self.terms(), self.ops[op].block);
         let mut facts = terms.on_entry[block].clone();
-        self.ops[self.ranges[block].start..=op].iter().for_each(|op| facts.apply(terms, op));
+        self.ops[self.ranges[block].start..op].iter().for_each(|op| facts.apply(terms, op));
         facts
     }
 

@@ -195,13 +195,31 @@ fn read_bytes(path: &Path, is_regular: bool) -> Result<Vec<u8>, String> {
     let length = file.metadata().map_err(unreadable)?.len();
     within_limit(length)?;
     // One read nearly always gives the length that was promised. `read_to_end` would make four calls to be sure.
-    let mut bytes = vec![0; length as usize + 1];
+    let mut bytes = buffer(length as usize + 1);
     let read = file.read(&mut bytes).map_err(unreadable)?;
     bytes.truncate(read);
     if read as u64 != length {
         file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     }
     Ok(bytes)
+}
+
+/// Zeroes. Linux is asked for their pages in one call, which costs a third less than a fault on each.
+fn buffer(length: usize) -> Vec<u8> {
+    let mut bytes = Vec::<u8>::with_capacity(length);
+    #[cfg(target_os = "linux")]
+    if length > 16 << 10 {
+        let skipped = bytes.as_ptr().addr().wrapping_neg() % 4096;
+        let pages = &mut bytes.spare_capacity_mut()[skipped..];
+        // SAFETY: the range is this vector's own, and the advice changes none of its bytes. It is harmless if it fails,
+        // as it does before Linux 5.14 and with larger pages.
+        #[expect(unsafe_code)]
+        unsafe {
+            libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_POPULATE_WRITE)
+        };
+    }
+    bytes.resize(length, 0);
+    bytes
 }
 
 /// A source file's text, or the reason to skip it.

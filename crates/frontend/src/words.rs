@@ -82,7 +82,7 @@ pub(crate) fn each_word<'a>(text: &'a [u8], mut visit: impl FnMut(usize, &'a [u8
 }
 
 /// Hands over where each identifier and number of a long text starts and ends, with few branches for each.
-#[inline]
+#[inline(always)]
 fn each_batch(text: &[u8], mut visit: impl FnMut(&[[u32; 2]])) {
     let (mut edges, mut count, mut inside) = ([0u32; 2 * BATCH], 0, 0);
     let (chunks, rest) = text.as_chunks::<64>();
@@ -111,7 +111,7 @@ fn each_batch(text: &[u8], mut visit: impl FnMut(&[[u32; 2]])) {
 }
 
 /// One bit for each byte that [`is_word_byte`].
-#[inline]
+#[inline(always)]
 fn word_mask(chunk: &[u8; 64]) -> u64 {
     let within = |bytes: u8x16, first: u8, last: u8| {
         let offset = bytes - u8x16::splat(first);

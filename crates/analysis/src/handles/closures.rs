@@ -2,9 +2,13 @@
 
 use gpulint_ir::Language;
 
-use super::{Site, Wrappers};
-use crate::path::{Base, Val};
+use super::{Made, Site, Wrappers};
+use crate::path::{Base, Path, Val};
 use crate::view::{Call, OpId, View};
+
+fn site<'a>(op: OpId, &Made { resource, origin, .. }: &Made<'a>, holder: Path) -> Site<'a> {
+    Site { op, resource, holder: Some(holder), origin, ambiguous: false, replaces: false, status: Vec::new() }
+}
 
 /// `new_value(Type, lambda out: create(byref(out)))`: a helper makes a ctypes value, has it filled, and returns it.
 pub(super) fn filled_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closures: &Wrappers<'a>) -> Option<Site<'a>> {
@@ -13,32 +17,14 @@ pub(super) fn filled_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closur
         _ => None,
     };
     let made = call.args.iter().find_map(fills).filter(|_| view.language == Language::Python)?;
-    let holder = Some(call.dest?);
-    Some(Site {
-        op,
-        resource: made.resource,
-        holder,
-        origin: made.origin,
-        ambiguous: false,
-        replaces: false,
-        status: Vec::new(),
-    })
+    Some(site(op, made, call.dest?))
 }
 
 /// `entry.or_insert_with(|| create())`: the closure's result goes into the receiver.
 pub(super) fn lazy_site<'a>(view: &View<'a>, op: OpId, call: &Call<'a>, closures: &Wrappers<'a>) -> Option<Site<'a>> {
     let Val::Closure(unit) = call.args.first()? else { return None };
     let made = closures.made.get(&(view.id, *unit))?.iter().find(|made| made.at.base == Base::Return)?;
-    let holder = Some(call.receiver?.any_element());
-    Some(Site {
-        op,
-        resource: made.resource,
-        holder,
-        origin: made.origin,
-        ambiguous: false,
-        replaces: true,
-        status: Vec::new(),
-    })
+    Some(Site { replaces: true, ..site(op, made, call.receiver?.any_element()) })
 }
 
 /// `(0..n).map(|_| create()).collect()`: each result of the closure is an element.

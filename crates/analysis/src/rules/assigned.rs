@@ -3,6 +3,7 @@
 use gpulint_ir::{FunctionKind, Language};
 
 use super::{Found, OVERWRITTEN_HANDLE};
+use crate::facts::Facts;
 use crate::fate::{DEPTH, Want};
 use crate::finding::Finding;
 use crate::lasting::Releaser;
@@ -36,11 +37,8 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, view: &View<'a>) ->
     let otherwise = view.calls().any(|(op, call)| {
         op < write && (call.name.starts_with('~') || crate::naming::has_stem(call.name, &["assert", "check", "expect"]))
     });
-    let only_if_empty = view
-        .facts_after(write.checked_sub(1).filter(|&op| view.ops[op].block == view.ops[write].block).unwrap_or(write))
-        .is_zero(view.terms(), Val::Path(field))
-        == Some(true)
-        || view.terms().on_entry[view.ops[write].block].is_zero(view.terms(), Val::Path(field)) == Some(true);
+    let is_empty = |facts: &Facts| facts.is_zero(view.terms(), Val::Path(field)) == Some(true);
+    let only_if_empty = is_empty(&view.facts_before(write)) || is_empty(&view.terms().on_entry[view.ops[write].block]);
     if fate.settles() || fate.rewrites || !fate.copies.is_empty() || otherwise || only_if_empty {
         return None;
     }

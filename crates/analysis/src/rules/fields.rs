@@ -7,7 +7,7 @@ use crate::finding::Finding;
 use crate::handles::Life;
 use crate::holders::{Scope, Variable};
 use crate::ledger::Shelf;
-use crate::models::Kind;
+use crate::models::{Kind, Role};
 use crate::owners::{Holding, OwnerRelease};
 use crate::reach::Subject;
 
@@ -178,7 +178,10 @@ fn unreleased<'a>(
     for other in holding.lives.iter().take(6) {
         finding = finding.with(other.view.ops[other.site.op].span, "also made here");
     }
+    // Destroying a context frees what was made in it.
+    let resets = |&function: &FunctionId| engine.view(function).calls().any(|(_, call)| call.is(Role::ReleasesAll));
     let harmless = life.view.is_main()
+        || siblings.iter().any(resets)
         || life.site.ambiguous && resource.kind == Kind::PinnedMemory
         || !evidence && (bounded || !known);
     finding.within(engine, life.view.id).costing(resource).pedantic_if(harmless).doubtful_if(!evidence)

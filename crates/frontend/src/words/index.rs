@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use gpulint_ir::FileId;
+use multiversion::multiversion;
 use rayon::prelude::*;
 
 use super::{each_batch, hash, hash_at, is_word_at};
@@ -102,6 +103,7 @@ impl WordIndex {
 }
 
 /// The hash of each identifier. A few may be repeated, which saves a branch that could not be predicted.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
 pub(crate) fn hashes_in(text: &str) -> Vec<u32> {
     let text = text.as_bytes();
     let mut latest = vec![0u32; (text.len() / 8).clamp(64, 1 << 15).next_power_of_two()];
@@ -120,15 +122,23 @@ pub(crate) fn hashes_in(text: &str) -> Vec<u32> {
     hashes.as_slice().into()
 }
 
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn hashes_at_offsets(text: &[u8]) -> Vec<(u32, u32)> {
+    let mut entries = Vec::with_capacity(text.len() / 10);
+    each_batch(text, |words| {
+        for &[start, end] in words {
+            entries.push((start, hash_at(text, start as usize, end as usize)));
+        }
+    });
+    entries
+}
+
 /// Where one file holds each identifier.
 pub(crate) struct Concordance(Buckets<u32>);
 
 impl Concordance {
     pub(crate) fn new(text: &str) -> Concordance {
-        let (text, mut entries) = (text.as_bytes(), Vec::with_capacity(text.len() / 10));
-        each_batch(text, |words| {
-            entries.extend(words.iter().map(|&[start, end]| (start, hash_at(text, start as usize, end as usize))));
-        });
+        let entries = hashes_at_offsets(text.as_bytes());
         Concordance(Buckets::new(entries.len(), entries.iter().copied()))
     }
 
