@@ -11,6 +11,7 @@ mod formats;
 mod generated;
 mod input;
 mod properties;
+mod reach;
 mod released;
 mod support;
 mod suppress;
