@@ -44,7 +44,9 @@ def main() -> None:
     for root in (root for root in packages() if root.name in args.packages):
         everything = sources(root)
         pools = {"any": everything, "GPU": [name for name in everything if GPU_CALL.search((root / name).read_bytes())]}
-        drawn = {kind: random.Random(args.seed).sample(pool, min(args.files, len(pool))) for kind, pool in pools.items()}
+        drawn = {
+            kind: random.Random(args.seed).sample(pool, min(args.files, len(pool))) for kind, pool in pools.items()
+        }
         if args.agree:
             count, wrong = disagreements(root, drawn["any"] + drawn["GPU"])
             print(f"{root.name}: {count - len(wrong)} of {count} files agree", *wrong, flush=True)

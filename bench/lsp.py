@@ -49,7 +49,9 @@ class Server:
         if version == 0:
             started = self.send("textDocument/didOpen", {"textDocument": {**document, "languageId": "", "text": text}})
         else:
-            started = self.send("textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
+            started = self.send(
+                "textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]}
+            )
         while True:
             length = int(self.process.stdout.readline().split(b":")[1])
             params = json.loads(self.process.stdout.read(length + 2)).get("params", {})

@@ -39,11 +39,15 @@ def branches(count: int) -> Files:
 
 def handles(count: int) -> Files:
     made = [f"void *p{n}; CHECK(cudaMalloc(&p{n}, 4));" for n in range(count)]
-    return function([*made, *(f"work(s, p{n});" for n in range(count)), *(f"CHECK(cudaFree(p{n}));" for n in range(count))])
+    return function(
+        [*made, *(f"work(s, p{n});" for n in range(count)), *(f"CHECK(cudaFree(p{n}));" for n in range(count))]
+    )
 
 
 def includes(count: int) -> Files:
-    project = {f"h{n}.h": f'#include "h{n + 1}.h"\nstruct S{n} {{ int x; }};\nint f{n}(S{n} s);\n' for n in range(count)}
+    project = {
+        f"h{n}.h": f'#include "h{n + 1}.h"\nstruct S{n} {{ int x; }};\nint f{n}(S{n} s);\n' for n in range(count)
+    }
     return {**project, f"h{count}.h": CHECK, "a.cu": function([])["a.cu"].replace(CHECK, '#include "h0.h"\n')}
 
 
