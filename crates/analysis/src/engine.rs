@@ -1,5 +1,6 @@
 //! The program, the models and every answer worked out so far.
 
+use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -30,6 +31,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) models: &'a Models,
     views: Memo<FunctionId, Arc<View<'a>>>,
     pub(crate) lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
+    pub(crate) imports: Memo<(FileId, Name), Arc<[Name]>>,
     pub(crate) in_sight: Memo<(FileId, Name), bool>,
     pub(crate) lineages: Memo<RecordId, Arc<[RecordId]>>,
     pub(crate) members: Memo<RecordId, Arc<[FunctionId]>>,
@@ -56,6 +58,7 @@ impl<'a> Engine<'a> {
             models,
             views: Memo::default(),
             lookups: Memo::default(),
+            imports: Memo::default(),
             in_sight: Memo::default(),
             lineages: Memo::default(),
             members: Memo::default(),
@@ -104,21 +107,13 @@ impl<'a> Engine<'a> {
         if let [item] = items {
             return self.attempt(file(item), || work(item));
         }
-        // Items differ a thousandfold in cost, so each can be stolen on its own.
-        items.par_iter().with_max_len(1).flat_map_iter(|item| self.attempt(file(item), || work(item))).collect()
-    }
-
-    /// Works out answers in parallel that will soon be asked for one by one.
-    pub(crate) fn prepare<I: Sync, T>(
-        &self,
-        items: &[I],
-        file: impl Fn(&I) -> FileId + Sync,
-        ask: impl Fn(&I) -> T + Sync,
-    ) {
-        self.each(items, file, |item| {
-            ask(item);
-            Vec::<()>::new()
-        });
+        // Items differ a thousandfold in cost, so each can be stolen on its own, and those of long files start first.
+        let mut order: Vec<(usize, &I)> = items.iter().enumerate().collect();
+        order.sort_by_cached_key(|(_, item)| Reverse(self.program.text(file(item)).len()));
+        let work = |&(at, item): &(usize, &I)| (at, self.attempt(file(item), || work(item)));
+        let mut done: Vec<(usize, Vec<T>)> = order.par_iter().with_max_len(1).map(work).collect();
+        done.sort_unstable_by_key(|&(at, _)| at);
+        done.into_iter().flat_map(|(_, results)| results).collect()
     }
 
     pub(crate) fn leak(&self) {

@@ -62,12 +62,8 @@ impl<'s, 'a> Found<'s, 'a> {
         });
         found.holdings = engine.each(&shelves, |shelf| shelf.file(), |&shelf| ledger.on(shelf).to_vec());
         let records = found.records(&shelves);
-        // Several rules need each upkeep. Left to them, their threads would queue for one after another.
-        let upkeep = |holding: &Arc<Holding>| holding.upkeep().destroyed;
-        (_, found.releasers) = rayon::join(
-            || engine.prepare(&found.holdings, |holding| holding.store.function.file, upkeep),
-            || engine.each(&records, |record| record.file, |&record| engine.releaser(record).into_iter().collect()),
-        );
+        found.releasers =
+            engine.each(&records, |record| record.file, |&record| engine.releaser(record).into_iter().collect());
         found
     }
 
@@ -89,6 +85,11 @@ impl<'s, 'a> Found<'s, 'a> {
             _ => None,
         }));
         sorted(records)
+    }
+
+    /// Several rules need each upkeep. Left to them, each would work it out at the same time.
+    pub(crate) fn prepare_upkeeps(&self) {
+        self.engine.each(&self.holdings, |it| it.store.function.file, |holding| vec![holding.upkeep().destroyed]);
     }
 
     pub(crate) fn wants(&self, subject: Subject) -> bool {

@@ -60,28 +60,46 @@ rules! {
     UNGUARDED_LAZY_INIT "unguarded-lazy-init" Warning "Shared GPU state filled on first use with no lock"
 }
 
+type Check = fn(&Found) -> Vec<Finding>;
+
+/// What a rule waits for. It affects only the time taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Needs {
+    Lives,
+    Upkeep,
+}
+
 pub(crate) fn run(found: &Found) -> Vec<Finding> {
     // Where two rules speak of one handle at one place, the earlier here is the more specific.
-    let rules = [
-        mismatch::check,
-        reuse::check,
-        moves::check,
-        cache::check,
-        fields::check,
-        leaks::check,
-        dropped::check,
-        refill::check,
-        assigned::check,
-        outlives::check,
-        release_at_exit::check,
-        copyable::check,
-        lazy_init::check,
-        stale_error::check,
-        enumeration::check,
-        host_pool::check,
-        retained_queue::check,
+    let rules: [(Check, Needs); _] = [
+        (mismatch::check, Needs::Upkeep),
+        (reuse::check, Needs::Lives),
+        (moves::check, Needs::Lives),
+        (cache::check, Needs::Lives),
+        (fields::check, Needs::Upkeep),
+        (leaks::check, Needs::Lives),
+        (dropped::check, Needs::Upkeep),
+        (refill::check, Needs::Upkeep),
+        (assigned::check, Needs::Lives),
+        (outlives::check, Needs::Lives),
+        (release_at_exit::check, Needs::Lives),
+        (copyable::check, Needs::Lives),
+        (lazy_init::check, Needs::Lives),
+        (stale_error::check, Needs::Lives),
+        (enumeration::check, Needs::Lives),
+        (host_pool::check, Needs::Lives),
+        (retained_queue::check, Needs::Lives),
     ];
-    rules.par_iter().with_max_len(1).flat_map_iter(|check| check(found)).collect()
+    let run = |wanted: Needs| -> Vec<Vec<Finding>> {
+        let check = |&(check, needs): &(Check, Needs)| if needs == wanted { check(found) } else { Vec::new() };
+        rules.par_iter().with_max_len(1).map(check).collect()
+    };
+    let with_upkeep = || {
+        found.prepare_upkeeps();
+        run(Needs::Upkeep)
+    };
+    let (late, early) = rayon::join(with_upkeep, || run(Needs::Lives));
+    late.into_iter().zip(early).flat_map(|(late, early)| late.into_iter().chain(early)).collect()
 }
 
 /// Takes what [`run`] gave, in its order.

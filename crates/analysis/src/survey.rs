@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use elsa::sync::FrozenMap;
 use gpulint_ir::{FileId, FunctionId, Language, Name, Param};
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use crate::engine::{Engine, LANGUAGES};
@@ -63,23 +64,26 @@ impl<'s, 'a> Survey<'s, 'a> {
     /// Works up from the modelled calls to every function that may acquire. That spares later questions some reading,
     /// and changes no answer.
     pub(crate) fn find_all(&self) -> Vec<FunctionId> {
-        let (engine, mut all) = (self.engine, BTreeSet::new());
-        for (language, direct) in LANGUAGES.into_iter().zip(&self.direct) {
-            let mut functions = engine.functions_at_once(direct, |_| true);
-            let makers = self.makers[language as usize].get_or_init(Default::default);
-            for depth in 0..DEPTH {
-                all.extend(&functions);
-                let name =
-                    |&id: &FunctionId| Vec::from_iter(self.gives(id, depth).then(|| engine.program.function(id).name));
-                let mut names = engine.each(&functions, |id| id.file, name);
-                makers.write().unwrap_or_else(PoisonError::into_inner).extend(&names);
-                names.sort_unstable();
-                names.dedup();
-                functions = engine.functions_at_once(&engine.search(language, &names), |_| true);
-            }
-            all.extend(functions);
-        }
+        let all: BTreeSet<FunctionId> = LANGUAGES.par_iter().flat_map_iter(|&language| self.find(language)).collect();
         self.all.get_or_init(|| all).iter().copied().collect()
+    }
+
+    fn find(&self, language: Language) -> Vec<FunctionId> {
+        let (engine, mut all) = (self.engine, Vec::new());
+        let mut functions = engine.functions_at_once(&self.direct[language as usize], |_| true);
+        let makers = self.makers[language as usize].get_or_init(Default::default);
+        for depth in 0..DEPTH {
+            let name =
+                |&id: &FunctionId| Vec::from_iter(self.gives(id, depth).then(|| engine.program.function(id).name));
+            let mut names = engine.each(&functions, |id| id.file, name);
+            makers.write().unwrap_or_else(PoisonError::into_inner).extend(&names);
+            names.sort_unstable();
+            names.dedup();
+            all.append(&mut functions);
+            functions = engine.functions_at_once(&engine.search(language, &names), |_| true);
+        }
+        all.extend(functions);
+        all
     }
 
     pub(crate) fn is_gpu_file(&self, file: FileId) -> bool {

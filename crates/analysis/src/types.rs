@@ -47,6 +47,10 @@ impl<'a> Engine<'a> {
         self.lookups.get((file, scope, path), || self.program.lookup(file, scope, path).into())
     }
 
+    pub(crate) fn imported(&self, file: FileId, path: Name) -> Arc<[Name]> {
+        self.imports.get((file, path), || self.program.imported(file, path).into())
+    }
+
     pub(crate) fn is_in_sight(&self, file: FileId, path: Name) -> bool {
         self.in_sight.get((file, path), || self.program.is_in_sight(file, path))
     }
@@ -190,7 +194,7 @@ impl<'a> Engine<'a> {
         if language == Language::C {
             return self.models.find(language, &path);
         }
-        let imported = self.program.imported(file, path);
+        let imported = self.imported(file, path);
         let bound = |full: &Name| self.models.bound(full).and_then(|(name, _)| self.models.find(language, &name));
         let found = imported.iter().find_map(|full| bound(full).or_else(|| self.models.find(language, full)));
         found.or_else(|| self.models.find(language, &path))

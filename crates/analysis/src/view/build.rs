@@ -239,12 +239,8 @@ impl<'a> Builder<'_, 'a> {
                 return;
             }
         }
-        let imported = if self.view.language == Language::Python {
-            engine.program.imported(self.view.file(), path)
-        } else {
-            Vec::new()
-        };
-        let bound = imported.iter().find_map(|full| engine.models.bound(full));
+        let imported = (self.view.language == Language::Python).then(|| engine.imported(self.view.file(), path));
+        let bound = imported.and_then(|paths| paths.iter().find_map(|full| engine.models.bound(full)));
         let returns = bound.as_ref().map(|(_, returns)| *returns);
         let name = bound.map_or(last_segment(path), |(name, _)| Name::from(&name).as_str());
         let guards =

@@ -65,7 +65,7 @@ impl<'a> Engine<'a> {
             Callee::Method(receiver, name) if view.language == Language::Python => {
                 let module = self.dotted(&self.path(view, receiver))?;
                 let root = module.split("::").next().map(Name::from)?;
-                let object = self.program.imported(view.file(), module).is_empty() && self.global(view, root).is_some();
+                let object = self.imported(view.file(), module).is_empty() && self.global(view, root).is_some();
                 let imported_object = || self.global(view, module).is_some();
                 (!object && !imported_object()).then(|| format!("{module}::{name}").into())
             }
@@ -127,7 +127,7 @@ impl<'a> Engine<'a> {
     }
 
     fn is_bound(&self, view: &View<'a>, path: Name) -> bool {
-        self.program.imported(view.file(), path).iter().any(|full| self.models.bound(full).is_some())
+        self.imported(view.file(), path).iter().any(|full| self.models.bound(full).is_some())
     }
 
     /// The model, unless the project's function of that name does the acquiring where it can be followed.

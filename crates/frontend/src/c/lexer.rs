@@ -1,6 +1,7 @@
 //! Splits C-family text into tokens. It accepts anything, and never looks at a byte more than a few times.
 
 use memchr::{memchr2, memmem};
+use wide::u8x16;
 
 use crate::words::is_word_byte;
 
@@ -79,10 +80,9 @@ impl<'a> Lexer<'a> {
 
     /// Moves to the next brace or directive, much faster than by reading the tokens between.
     pub(super) fn next_landmark(&mut self) -> Option<Token<'a>> {
-        const STOPS: [bool; 256] = byte_set(b"{}#/\"'");
         let bytes = self.text.as_bytes();
         loop {
-            self.at += bytes.get(self.at..)?.iter().position(|&byte| STOPS[byte as usize])?;
+            self.at += find_any(bytes.get(self.at..)?, b"{}#/\"'")?;
             match bytes[self.at] {
                 b'{' | b'}' => return self.next(),
                 b'#' if begins_line(bytes, self.at) => return self.next(),
@@ -172,6 +172,19 @@ const fn byte_set(members: &[u8]) -> [bool; 256] {
         at += 1;
     }
     table
+}
+
+#[inline(always)]
+fn find_any(bytes: &[u8], wanted: &[u8; 6]) -> Option<usize> {
+    let (chunks, rest) = bytes.as_chunks::<16>();
+    for (number, &chunk) in chunks.iter().enumerate() {
+        let matches = |all: u8x16, &byte: &u8| all | u8x16::from_array(chunk).simd_eq(u8x16::splat(byte));
+        let found = wanted.iter().fold(u8x16::splat(0), matches).to_bitmask();
+        if found != 0 {
+            return Some(16 * number + found.trailing_zeros() as usize);
+        }
+    }
+    rest.iter().position(|byte| wanted.contains(byte)).map(|at| bytes.len() - rest.len() + at)
 }
 
 fn punctuation_length(rest: &[u8]) -> usize {
@@ -283,9 +296,8 @@ fn is_in_number(bytes: &[u8], quote: usize) -> bool {
 }
 
 pub(super) fn directive_end(bytes: &[u8], start: usize) -> usize {
-    const STOPS: [bool; 256] = byte_set(b"\n\r\\/\"'");
     let mut at = start;
-    while let Some(length) = bytes[at..].iter().position(|&byte| STOPS[byte as usize]) {
+    while let Some(length) = find_any(&bytes[at..], b"\n\r\\/\"'") {
         at += length;
         at = match bytes[at] {
             b'\n' | b'\r' => return at,
