@@ -60,7 +60,7 @@ impl<'a> Engine<'a> {
                     && class.is_none_or(|class| file == id.file || self.program.includes(file, class.file))
             };
             let search = self.search_within(language, &[called_as(function)], &within);
-            let users = search.files().nth(MAX_CALLERS).is_none().then(|| self.functions(&search, |_| true))?;
+            let users = search.files().nth(MAX_CALLERS).is_none().then(|| self.functions_at_once(&search, |_| true))?;
             (users.len() <= MAX_CALLERS).then(|| users.into())
         })
     }
@@ -73,8 +73,8 @@ impl<'a> Engine<'a> {
 
     fn find_callers(&self, id: FunctionId) -> Option<Vec<Point<'a>>> {
         let (name, users) = (called_as(self.program.function(id)), self.possible_callers(id)?);
-        let mut points = Vec::new();
-        for view in users.iter().map(|&user| self.view(user)) {
+        let points_in = |&user: &FunctionId| {
+            let view = self.view(user);
             let passes = |value: &Val| {
                 value.path().is_some_and(|path| path.base_local().is_none() && self.symbol(&view, path) == name)
             };
@@ -82,9 +82,9 @@ impl<'a> Engine<'a> {
                 name == call.name && self.target(&view, call).certain_functions().contains(&id)
                     || call.args.iter().any(passes)
             });
-            points.extend(calls.map(|(op, _)| Point { view: Arc::clone(&view), op }).collect::<Vec<_>>());
-        }
-        Some(points)
+            calls.map(|(op, _)| Point { view: Arc::clone(&view), op }).collect()
+        };
+        Some(self.each(&users, |user| user.file, points_in))
     }
 
     /// The call that a closure is written as an argument of.

@@ -83,7 +83,10 @@ pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, t
         rules::run(&Found::new(&engine, &survey, &ledger, &reach, focus))
     };
     let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
-    let mut findings = run(files.as_ref());
+    let mut findings = match &files {
+        Some(files) => run(Some(files)),
+        None => engine.reading_ahead(|| run(None)),
+    };
     if let Some(files) = &mut files {
         // Which of two findings at one place is kept, and how each is numbered, depends on the rest of its file.
         let mentions = |finding: &&Finding| finding.related.iter().any(|related| files.contains(&related.span.file));

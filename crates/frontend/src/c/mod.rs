@@ -48,9 +48,13 @@ pub(crate) struct Family {
 
 impl Family {
     pub(crate) fn new(sources: Arc<Sources>, options: &Options) -> Family {
+        let (includes, macros) = rayon::join(
+            || Includes::new(Arc::clone(&sources), options.include_folders.clone()),
+            || Macros::new(&sources, options),
+        );
         Family {
-            includes: Includes::new(Arc::clone(&sources), options.include_folders.clone()),
-            macros: Macros::new(&sources, options),
+            includes,
+            macros,
             layouts: sources.files.iter().map(|_| OnceLock::new()).collect(),
             outlines: sources.files.iter().map(|_| OnceLock::new()).collect(),
             definitions: lookup::Definitions::default(),

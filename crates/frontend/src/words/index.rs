@@ -54,16 +54,21 @@ impl WordIndex {
     /// Takes what [`hashes_in`] gives for each file.
     pub(crate) fn new(hashes: Vec<Vec<u32>>) -> WordIndex {
         const MAX_SHARDS: usize = 4;
-        let length = hashes.len().div_ceil(rayon::current_num_threads().min(MAX_SHARDS)).max(1);
-        let shard = |(number, files): (usize, &[Vec<u32>])| {
-            let range = number * length..number * length + files.len();
-            let entries = files
-                .iter()
-                .zip(range.clone())
-                .flat_map(|(hashes, file)| hashes.iter().map(move |&hash| (FileId(file as u32), hash)));
-            (range, Buckets::new(files.iter().map(Vec::len).sum(), entries))
+        let total: usize = hashes.iter().map(Vec::len).sum();
+        let share = total / rayon::current_num_threads().min(MAX_SHARDS) + 1;
+        let (mut ranges, mut start, mut size) = (Vec::new(), 0, 0);
+        for (file, words) in hashes.iter().enumerate() {
+            size += words.len();
+            if size >= share || file + 1 == hashes.len() {
+                ranges.push((start..file + 1, size));
+                (start, size) = (file + 1, 0);
+            }
+        }
+        let shard = |(range, size): (Range<usize>, usize)| {
+            let entries_of = |file: usize| hashes[file].iter().map(move |&hash| (FileId(file as u32), hash));
+            (range.clone(), Buckets::new(size, range.flat_map(entries_of)))
         };
-        WordIndex { shards: hashes.par_chunks(length).enumerate().map(shard).collect(), edited: Vec::new() }
+        WordIndex { shards: ranges.into_par_iter().map(shard).collect(), edited: Vec::new() }
     }
 
     pub(crate) fn replace(&mut self, file: FileId, mut hashes: Vec<u32>) {
