@@ -8,6 +8,7 @@ import argparse
 import os
 import time
 from pathlib import Path
+from statistics import median
 
 from corpus import packages
 from speed import TOOLS, cost
@@ -22,22 +23,26 @@ def wall(command: list[str], root: Path, cores: int) -> float:
     return time.perf_counter() - started
 
 
+def compared(one: float, two: float) -> str:
+    return f"{1000 * one:4.0f} to {1000 * two:4.0f} ms, {one / two:.2f}x"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5, help="the best counts")
+    parser.add_argument("--runs", type=int, default=11)
     runs = parser.parse_args().runs
     if len(CORES) < 2:
         parser.error("this needs two cores")
     for tool in ["gpulint", "ripgrep"]:
-        times: list[tuple[float, float]] = []
+        best, middle = [0.0, 0.0], [0.0, 0.0]
         for root in packages():
             pairs = [(wall(TOOLS[tool], root, 1), wall(TOOLS[tool], root, 2)) for _ in range(runs)]
-            one, two = map(min, zip(*pairs, strict=True))
-            times.append((one, two))
+            one, two = zip(*pairs, strict=True)
+            best = [best[0] + min(one), best[1] + min(two)]
+            middle = [middle[0] + median(one), middle[1] + median(two)]
             if tool == "gpulint":
-                print(f"{root.name:22} {1000 * one:4.0f} to {1000 * two:4.0f} ms, {one / two:.2f}x", flush=True)
-        one, two = map(sum, zip(*times, strict=True))
-        print(f"{tool} in all: {one:.2f} to {two:.2f} s, {one / two:.2f}x")
+                print(f"{root.name:22} {compared(median(one), median(two))}", flush=True)
+        print(f"{tool} in all: medians {compared(*middle)}; best runs {compared(*best)}")
 
 
 if __name__ == "__main__":
