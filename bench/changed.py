@@ -30,8 +30,15 @@ def disagreements(root: Path, drawn: list[Path]) -> tuple[int, list[str]]:
     """How many files were checked alone, and those that gave other findings than their share of the full run."""
     full = check(root, "--pedantic")
     names = sorted(set(map(str, drawn)).union(*map(mentioned, full)))
-    share = {name: [finding for finding in full if name in mentioned(finding)] for name in names}
-    return len(names), [name for name in names if check(root, "--pedantic", name) != share[name]]
+
+    def agrees(name: str) -> bool:
+        alone, share = check(root, "--pedantic", name), [finding for finding in full if name in mentioned(finding)]
+        # A submodule is a project of its own, and a fingerprint holds the path from the project's root.
+        if any((root / folder / ".git").exists() for folder in Path(name).parents[:-1]):
+            alone, share = ([finding | {"fingerprint": None} for finding in each] for each in (alone, share))
+        return alone == share
+
+    return len(names), [name for name in names if not agrees(name)]
 
 
 def main() -> None:
