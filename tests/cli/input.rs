@@ -116,6 +116,14 @@ fn assert_skips(project: &Project, expected: &[(&str, &str)]) {
 }
 
 #[test]
+fn a_walk_that_is_cut_short_blames_nothing() {
+    let each = |line: &str| (0..1500).map(|n| line.replace('#', &n.to_string())).collect::<String>();
+    let (made, freed) = (each("void *p#; if (cudaMalloc(&p#, 4) || stop) abort();\n"), each("cudaFree(p#);\n"));
+    let project = Project::new(&[("a.cu", &format!("int main(int stop) {{\n{made}{freed}}}\n"))]);
+    assert_eq!(project.found(&["--pedantic"]), Vec::<String>::new());
+}
+
+#[test]
 fn what_cannot_be_checked_is_named_and_changes_no_status() {
     let project = Project::new(&[
         ("calls.pyx", "def f():\n    cudaStreamCreate(&s)\n"),

@@ -20,6 +20,10 @@ const STATES_PER_BLOCK: usize = 24;
 const BLOCKS_IN_FULL: usize = 64;
 const EXITS_HEEDED: usize = 48;
 
+/// The walks from a function's acquisitions share this many operations and blocks, but each gets at least the least.
+const STEPS: usize = 4 << 20;
+const LEAST_STEPS: usize = 1024;
+
 /// What one analysis follows along a path. Returning false ends the path.
 pub(crate) trait Tracker {
     type State: Clone + PartialEq;
@@ -67,7 +71,7 @@ pub(crate) struct Edge {
 #[derive(Default)]
 pub(crate) struct Trails {
     edges: Vec<(Trail, Edge)>,
-    /// Some states were dropped.
+    /// Some states were dropped, or the walk was cut short.
     pub(crate) bounded: bool,
 }
 
@@ -133,9 +137,14 @@ impl<'a> Engine<'a> {
             pending: BTreeMap::new(),
             blocks: 0,
             exits: 0,
+            steps: (STEPS / view.acquisitions.max(1)).max(LEAST_STEPS),
         };
         explorer.run(block, first, Walk { state, facts, trail: Trail::default() });
         while let Some((rank, walks)) = explorer.pending.pop_first() {
+            if explorer.steps == 0 {
+                explorer.trails.bounded = true;
+                break;
+            }
             let block = view.graph.order[rank];
             for mut walk in walks {
                 if explorer.is_new(block, &walk) && explorer.tracker.enter(block, &mut walk) {
@@ -164,6 +173,8 @@ struct Explorer<'e, 'a, T: Tracker> {
     /// How many of each it has been through.
     blocks: usize,
     exits: usize,
+    /// How many more it may take.
+    steps: usize,
 }
 
 impl<T: Tracker> Explorer<'_, '_, T> {
@@ -201,6 +212,7 @@ impl<T: Tracker> Explorer<'_, '_, T> {
     fn run(&mut self, block: BlockId, first: OpId, mut walk: Walk<T::State>) {
         let (view, terms) = (self.view, self.view.terms());
         let about = &view.body.blocks[block];
+        self.steps = self.steps.saturating_sub(1 + view.ranges[block].len());
         for id in first..view.ranges[block].end {
             let op = &view.ops[id];
             if !self.tracker.op(id, &mut walk) {

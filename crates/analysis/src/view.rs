@@ -37,6 +37,8 @@ pub(crate) struct View<'a> {
     pub(crate) graph: Graph,
     /// Those of reachable blocks, in the graph's order.
     pub(crate) ops: Vec<Op<'a>>,
+    /// How many of them are modelled calls that acquire.
+    pub(crate) acquisitions: usize,
     pub(crate) ranges: Vec<Range<OpId>>,
     pub(crate) tests: Tests,
     /// The instructions that assign each whole local.

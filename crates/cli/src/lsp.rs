@@ -54,7 +54,7 @@ struct Server {
 }
 
 pub(crate) fn serve() -> Result<Status> {
-    crate::start_threads()?;
+    crate::threads::start()?;
     let (events, incoming) = mpsc::channel();
     transport::listen(events);
     let mut server = Server {

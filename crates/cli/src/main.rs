@@ -19,16 +19,16 @@ mod run;
 mod since;
 mod suppress;
 mod terminal;
+mod threads;
 mod trace;
 mod verify;
 mod workspace;
 
 use std::any::Any;
-use std::num::NonZero;
 use std::process::ExitCode;
-use std::{env, panic, thread};
+use std::{env, panic};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use clap::Parser;
 
 use args::{Args, Command};
@@ -36,12 +36,6 @@ use args::{Args, Command};
 /// A check makes millions of small allocations, and the system's allocator took a quarter of its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Parsers and analyses recurse as deeply as the code nests, and a stack overflow cannot be caught.
-const STACK: usize = 64 << 20;
-
-/// Each thread reserves a whole stack, which counts against a limit on address space.
-const MAX_THREADS: usize = 16;
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +58,7 @@ fn main() -> ExitCode {
     if env::var_os("RUST_BACKTRACE").is_none() {
         panic::set_hook(Box::new(|_| {}));
     }
-    on_large_stack(|| dispatch(args.command)).unwrap_or_else(|error| {
+    threads::on_large_stack(|| dispatch(args.command)).unwrap_or_else(|error| {
         terminal::error(format_args!("{error:#}"));
         Status::Failure.into()
     })
@@ -82,22 +76,6 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Debug(command) => commands::debug::run(&command),
     };
     status.map(ExitCode::from)
-}
-
-fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    thread::scope(|scope| {
-        let worker = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
-        worker.context("cannot start a thread")?.join().map_err(|panic| panic_error(&*panic))?
-    })
-}
-
-/// Starts the threads that checks run on. Call it once, before any settings are read.
-pub(crate) fn start_threads() -> Result<()> {
-    let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK);
-    if env::var_os("RAYON_NUM_THREADS").is_none() {
-        pool = pool.num_threads(thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
-    }
-    pool.build_global().context("cannot start threads; set RAYON_NUM_THREADS to ask for fewer")
 }
 
 pub(crate) fn panic_error(panic: &(dyn Any + Send)) -> anyhow::Error {

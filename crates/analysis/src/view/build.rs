@@ -35,6 +35,7 @@ impl<'a> Engine<'a> {
             record: self.record_of_function(id),
             graph,
             ops: Vec::new(),
+            acquisitions: 0,
             ranges: vec![0..0; body.blocks.len()],
             tests: Tests(vec![None; body.blocks.len()]),
             definitions,
@@ -258,6 +259,7 @@ impl<'a> Builder<'_, 'a> {
             ending: OnceLock::new(),
             target: OnceLock::new(),
         };
+        self.view.acquisitions += usize::from(api.is_some_and(|api| !api.acquires.is_empty()));
         self.emit(OpKind::Call(Box::new(call)));
     }
 

@@ -37,7 +37,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     if let Some(output) = args.output.as_deref().filter(|path| path.exists() && files::language_of(path).is_some()) {
         bail!("refusing to write the report over the source file {}", output.display());
     }
-    crate::start_threads()?;
+    crate::threads::start()?;
     let mut workspaces = Workspace::holding(&args.paths, &args.selection)?;
     if let ([only], false) = (&mut workspaces[..], args.fix || args.since.is_some()) {
         only.then = Then::Exit;

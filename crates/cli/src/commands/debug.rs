@@ -24,7 +24,7 @@ pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
 }
 
 fn open(path: &Path) -> Result<(Workspace, Project)> {
-    crate::start_threads()?;
+    crate::threads::start()?;
     let workspace = Workspace::holding(&[path.into()], &Selection::default())?.remove(0);
     let files = Files::read(&workspace);
     if let Some(reason) = workspace.targets().find_map(|(target, _)| files.skipped.get(target)) {

@@ -43,7 +43,7 @@ pub(super) struct Case<'a> {
 impl Checked {
     pub(super) fn all(args: &VerifyArgs) -> Result<Vec<Checked>> {
         let named: Vec<_> = args.at.iter().map(|at| at.file.clone()).collect();
-        crate::start_threads()?;
+        crate::threads::start()?;
         let workspaces = Workspace::holding(if named.is_empty() { &args.paths } else { &named }, &args.selection)?;
         Ok(workspaces.into_iter().map(|workspace| Checked { run: Run::check(&workspace), workspace }).collect())
     }

@@ -30,7 +30,7 @@ pub(super) fn each<I: Sync, T: Send>(
         done.inspect(|_| bar.inc(1)).collect::<Vec<_>>()
     };
     let mut results = thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().stack_size(crate::STACK).spawn_scoped(scope, worker).ok();
+        let spawn = |_| thread::Builder::new().stack_size(crate::threads::STACK).spawn_scoped(scope, worker).ok();
         let helpers: Vec<_> = (1..jobs).filter_map(spawn).collect();
         let mut results = worker();
         for helper in helpers {
