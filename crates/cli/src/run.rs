@@ -113,8 +113,7 @@ fn diagnostics(
     let flagged: BTreeSet<FileId> = findings.iter().map(|finding| finding.span.file).collect();
     let marker = memchr::memmem::Finder::new(suppress::MARKER);
     for file in file_ids(project).filter(|file| flagged.contains(file) || workspace.covers(project.path(*file))) {
-        let may_have_one = flagged.contains(&file) || project.file_names(file, suppress::MARKER.trim_end_matches(':'));
-        if may_have_one && marker.find(project.text(file).as_bytes()).is_some() {
+        if marker.find(project.text(file).as_bytes()).is_some() {
             suppressions.read(file, &locator.source(file));
         }
     }

@@ -53,13 +53,13 @@ fn judge<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
 
     let siblings = sibling_clean_ups(found, holding);
     // Where its neighbours are released by hand, only that place or the acquirer could have passed it to an owner.
-    let matters = |function: &FunctionId| {
+    let matters = |function: FunctionId| {
         siblings.is_empty()
-            || *function == store.function
-            || siblings.contains(function)
-            || engine.is_clean_up(*function)
+            || function == store.function
+            || siblings.contains(&function)
+            || engine.is_clean_up(function)
     };
-    if holding.escapes().any(|function| matters(&function)) {
+    if holding.escapes().any(matters) {
         return Vec::new();
     }
     let (lent, kept): (Vec<&Life>, Vec<&Life>) =

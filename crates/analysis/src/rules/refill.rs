@@ -14,7 +14,7 @@ use crate::holders::Scope;
 use crate::naming::{self, is_setter};
 use crate::owners::Holding;
 use crate::path::{Base, Path, Val};
-use crate::view::{Graph, Op, OpId, Test, View};
+use crate::view::{Op, OpId, Test, View};
 
 const MAX_ALIKE: usize = 2;
 
@@ -121,8 +121,8 @@ fn judge<'a>(
             };
             let release = other.upkeep().releases.iter().find(before)?;
             // The neighbour must be refilled under the same conditions, and not merely be a retry.
-            let together = Graph::from(view.body, view.ops[own.site.op.min(op)].block, |_| false)
-                [view.ops[own.site.op.max(op)].block];
+            let (earlier, later) = (view.ops[own.site.op.min(op)].block, view.ops[own.site.op.max(op)].block);
+            let together = view.graph.leads(view.body, earlier, later, |_| false);
             let theirs = self::conditions(view, own.site.op);
             let flag = |it: &&Condition| {
                 it.test
