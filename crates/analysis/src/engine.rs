@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, Program, RecordId, UnitId};
+use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, Program, RecordId, Span, UnitId};
 use rayon::prelude::*;
 
 use crate::fate::{Fate, Want};
@@ -31,6 +31,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) models: &'a Models,
     views: Memo<FunctionId, Arc<View<'a>>>,
     pub(crate) lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
+    pub(crate) type_lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     pub(crate) imports: Memo<(FileId, Name), Arc<[Name]>>,
     pub(crate) in_sight: Memo<(FileId, Name), bool>,
     pub(crate) lineages: Memo<RecordId, Arc<[RecordId]>>,
@@ -47,6 +48,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) releasing_texts: Memo<FunctionId, bool>,
     pub(crate) instances: Memo<RecordId, Vec<Instance>>,
     pub(crate) releasers: Memo<RecordId, Option<Releaser<'a>>>,
+    pub(crate) copies: Memo<RecordId, Option<Option<Span>>>,
     pub(crate) searches: [Searches<'a>; LANGUAGES.len()],
     failures: Mutex<Vec<(FileId, String)>>,
 }
@@ -58,6 +60,7 @@ impl<'a> Engine<'a> {
             models,
             views: Memo::default(),
             lookups: Memo::default(),
+            type_lookups: Memo::default(),
             imports: Memo::default(),
             in_sight: Memo::default(),
             lineages: Memo::default(),
@@ -74,6 +77,7 @@ impl<'a> Engine<'a> {
             releasing_texts: Memo::default(),
             instances: Memo::default(),
             releasers: Memo::default(),
+            copies: Memo::default(),
             searches: Default::default(),
             failures: Mutex::default(),
         }
@@ -119,6 +123,7 @@ impl<'a> Engine<'a> {
     pub(crate) fn leak(&self) {
         self.views.leak();
         self.lookups.leak();
+        self.type_lookups.leak();
         self.fates.leak();
     }
 

@@ -156,7 +156,8 @@ impl<'a> Engine<'a> {
         let mut racers = Racers::default();
         let mut level = vec![start.clone()];
         for _ in 0..CLIMB {
-            for point in std::mem::take(&mut level) {
+            let mut callees = Vec::new();
+            for point in level {
                 let (view, op) = (&point.view, point.op);
                 if self.is_guarded(view, op) {
                     continue;
@@ -170,7 +171,7 @@ impl<'a> Engine<'a> {
                 } else if !racers.reaching.contains(&view.id) {
                     racers.reaching.push(view.id);
                     if !view.function.is_test {
-                        level.extend(self.callers(view.id).unwrap_or_default());
+                        callees.push(view.id);
                     } else if view.language == Language::Rust
                         && !view.function.attributes.iter().any(|attribute| attribute.name == "ignore")
                     {
@@ -178,6 +179,7 @@ impl<'a> Engine<'a> {
                     }
                 }
             }
+            level = self.each(&callees, |id| id.file, |&id| self.callers(id).unwrap_or_default());
         }
         racers
     }

@@ -1,6 +1,6 @@
 //! Records whose destructors release, and the variables that keep records for a thread's or the process's life.
 
-use gpulint_ir::{FunctionId, FunctionKind, Language, Name, RecordId, Storage, Type};
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name, RecordId, Storage, Type};
 
 use crate::engine::Engine;
 use crate::fate::{Release, Want};
@@ -86,40 +86,40 @@ impl<'a> Engine<'a> {
 
     fn find_instances(&self, record: RecordId) -> Vec<Instance> {
         let (name, language) = (self.program.record(record).name, self.program.language(record.file));
-        let mut found = Vec::new();
-        let mut note = |typed: Option<Typed<'a>>, variable, local| {
-            let holds = typed.and_then(|typed| self.holds_record(typed, record));
-            found.extend(holds.map(|(destroyed, single)| Instance { variable, destroyed, single, local }));
+        let instance = |typed: Option<Typed<'a>>, variable, local| {
+            let (destroyed, single) = self.holds_record(typed?, record)?;
+            Some(Instance { variable, destroyed, single, local })
         };
-        let files = self.program.files_keeping(language, &name);
-        for &file in &files {
+        let globals_in = |&file: &FileId| {
             let items = self.program.items(file);
             let is_candidate = |word: &str| name == word || items.aliases.iter().any(|alias| alias.name == word);
-            for global in items.globals.iter().filter(|global| {
+            let globals = items.globals.iter().filter(|global| {
                 !global.is_declaration && (language != Language::C || mentions(&global.ty, &is_candidate))
-            }) {
+            });
+            let instances = globals.filter_map(|global| {
                 let storage =
                     if global.storage == Storage::ThreadLocal { Storage::ThreadLocal } else { Storage::Static };
-                note(
-                    Typed::new(&global.ty, file, &global.scope),
-                    Variable { name: global.name, storage, declaration: global.span },
-                    None,
-                );
-            }
-        }
-        let within = |file| language == Language::C && files.binary_search(&file).is_ok();
-        for id in self.naming_within(language, &[name], &within).into_iter().chain(self.members(record).iter().copied())
-        {
-            if language != Language::C || !may_keep(self.text_of(id), &name) {
-                continue;
-            }
+                let variable = Variable { name: global.name, storage, declaration: global.span };
+                instance(Typed::new(&global.ty, file, &global.scope), variable, None)
+            });
+            instances.collect()
+        };
+        let statics_in = |&id: &FunctionId| {
             let view = self.view(id);
-            for (index, local) in
-                view.body.locals.iter().enumerate().filter(|(_, local)| local.storage != Storage::Automatic)
-            {
+            let locals = view.body.locals.iter().enumerate().filter(|(_, local)| local.storage != Storage::Automatic);
+            let instances = locals.filter_map(|(index, local)| {
                 let variable = Variable { name: local.name, storage: local.storage, declaration: local.span };
-                note(self.type_of(&view, &Path::new(Base::Static(id, index))), variable, Some((id, index)));
-            }
+                instance(self.type_of(&view, &Path::new(Base::Static(id, index))), variable, Some((id, index)))
+            });
+            instances.collect()
+        };
+        let files = self.program.files_keeping(language, &name);
+        let mut found = self.each(&files, |&file| file, globals_in);
+        if language == Language::C {
+            let mut users = self.naming_within(language, &[name], &|file| files.binary_search(&file).is_ok());
+            users.extend(self.members(record).iter());
+            users.retain(|&id| may_keep(self.text_of(id), &name));
+            found.extend(self.each(&users, |id| id.file, statics_in));
         }
         found.sort_by_key(|instance| instance.variable.declaration);
         found.dedup_by_key(|instance| instance.variable.declaration);
@@ -139,7 +139,19 @@ pub(crate) fn lasting_declarations(function: &str) -> impl Iterator<Item = &str>
         |at: usize| &body[at..at + body[at..].bytes().take_while(|byte| !b";=({[".contains(byte)).count()];
     let keywords = ["static ", "thread_local", "__thread", "THREAD_LOCAL"].into_iter();
     let starts = keywords.flat_map(|keyword| memchr::memmem::find_iter(body.as_bytes(), keyword));
-    starts.map(declaration).filter(|declaration| !declaration.starts_with("static constexpr"))
+    let is_prose = |at: usize| {
+        const LONGEST_LINE: usize = 200;
+        let length = body[..at].bytes().rev().take(LONGEST_LINE).take_while(|&byte| byte != b'\n').count();
+        let line = body.get(at - length..at).unwrap_or_default().trim_start();
+        let word =
+            line.trim_end().rsplit(|next: char| !next.is_alphanumeric() && next != '_').next().unwrap_or_default();
+        let is_english = ["a", "an", "the", "is", "be", "are", "of", "in", "to", "as", "for", "not"].contains(&word);
+        is_english || line.contains("//") || line.starts_with("* ") || line.rfind("/*") > line.rfind("*/")
+    };
+    starts
+        .filter(move |&at| !is_prose(at))
+        .map(declaration)
+        .filter(|declaration| !declaration.starts_with("static constexpr"))
 }
 
 fn mentions(ty: &Type, wanted: &impl Fn(&str) -> bool) -> bool {

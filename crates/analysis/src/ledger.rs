@@ -179,7 +179,7 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let program = self.engine.program;
         let is_filled = |param: &Param| param.ty.reference && !param.ty.constant;
         let takes_reference = |callee: &str| {
-            let mut callees = self.survey.definitions(file, callee.into());
+            let mut callees = self.survey.definitions(file, callee.into()).to_vec();
             callees.extend(program.functions_named(file, callee.into()));
             callees.into_iter().any(|callee| program.function(callee).params.iter().any(is_filled))
         };

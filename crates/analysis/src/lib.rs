@@ -85,7 +85,7 @@ pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, t
     let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
     let mut findings = match &files {
         Some(files) => run(Some(files)),
-        None => engine.reading_ahead(|| run(None)),
+        None => rules::reading_ahead(&engine, &survey, || run(None)),
     };
     if let Some(files) = &mut files {
         // Which of two findings at one place is kept, and how each is numbered, depends on the rest of its file.

@@ -1,5 +1,6 @@
 //! The rules. Each words what the analyses found, and decides what is worth showing unasked.
 
+mod ahead;
 mod assigned;
 mod cache;
 mod copyable;
@@ -26,6 +27,7 @@ use crate::finding::{Confidence, Finding, Related, Rule, Severity};
 use crate::found::Found;
 use crate::handles::Life;
 use crate::models::Resource;
+pub(crate) use ahead::reading_ahead;
 
 macro_rules! rules {
     ($($id:ident $name:literal $severity:ident $summary:literal)*) => {

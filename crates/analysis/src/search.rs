@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Span, last_segment};
 use rustc_hash::FxHashMap;
 
-use crate::engine::{Engine, LANGUAGES};
+use crate::engine::Engine;
 use crate::models::{Api, Trigger};
 use crate::naming;
 
@@ -31,6 +31,7 @@ impl Search {
 pub(crate) struct Searches<'a> {
     triggers: OnceLock<Vec<Trigger<'a>>>,
     releasing: OnceLock<Search>,
+    listing: OnceLock<Search>,
 }
 
 impl<'a> Engine<'a> {
@@ -61,6 +62,11 @@ impl<'a> Engine<'a> {
         self.searches[language as usize].releasing.get_or_init(search)
     }
 
+    /// For the calls that list OpenCL devices or platforms.
+    pub(crate) fn listing(&self, language: Language) -> &Search {
+        self.searches[language as usize].listing.get_or_init(|| self.search_models(language, Api::lists))
+    }
+
     /// In order, from the files that `within` accepts.
     pub(crate) fn functions(&self, search: &Search, within: impl Fn(FileId) -> bool) -> Vec<FunctionId> {
         search.files().filter(|&file| within(file)).flat_map(|file| self.functions_in(search, file)).collect()
@@ -78,22 +84,6 @@ impl<'a> Engine<'a> {
             search.0.get(&file).map(|words| self.program.functions_holding(file, words)).unwrap_or_default();
         functions.retain(|&id| !self.is_binding(id));
         functions
-    }
-
-    /// While `work` leaves a thread idle, that thread reads what the rules will need of a full run.
-    pub(crate) fn reading_ahead<T: Default + Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let mut result = T::default();
-        // Jobs from outside the pool start in order, and only on a thread that finds nothing to steal.
-        rayon::in_place_scope(|scope| {
-            scope.spawn(|_| result = work());
-            for search in LANGUAGES.map(|language| self.releasing(language)) {
-                for file in search.files() {
-                    let read = move || self.functions_in(search, file).into_iter().map(|id| self.view(id)).collect();
-                    scope.spawn(move |_| drop(self.attempt(file, read)));
-                }
-            }
-        });
-        result
     }
 
     pub(crate) fn naming(&self, language: Language, words: &[Name]) -> Vec<FunctionId> {

@@ -33,7 +33,10 @@ pub(crate) struct Survey<'s, 'a> {
     /// The names of the wrappers that were found on the way, which are all those of the depths passed so far.
     makers: [OnceLock<RwLock<FxHashSet<Name>>>; LANGUAGES.len()],
     direct_in: Memo<FileId, Arc<[FunctionId]>>,
+    namers: Memo<(Language, Name), Arc<[FileId]>>,
     definers: Memo<(Language, Name), Arc<[FileId]>>,
+    definitions: Memo<(FileId, Name), Arc<[FunctionId]>>,
+    common: Memo<(Language, Name), bool>,
     shares: Memo<(FileId, FileId), bool>,
     givers: Memo<(FunctionId, u8), bool>,
     wrappers: Memo<(FunctionId, u8), Option<Arc<Wrappers<'a>>>>,
@@ -57,8 +60,22 @@ impl<'s, 'a> Survey<'s, 'a> {
         let (direct, mut gpu_files): (_, BTreeSet<FileId>) =
             rayon::join(|| LANGUAGES.map(acquiring), || LANGUAGES.into_iter().rev().flat_map(others).collect());
         gpu_files.extend(direct.iter().flat_map(Search::files));
-        let (all, makers, direct_in, definers, shares, givers, wrappers, lives) = Default::default();
-        Survey { engine, direct, gpu_files, all, makers, direct_in, definers, shares, givers, wrappers, lives }
+        Survey {
+            engine,
+            direct,
+            gpu_files,
+            all: OnceLock::new(),
+            makers: Default::default(),
+            direct_in: Memo::default(),
+            namers: Memo::default(),
+            definers: Memo::default(),
+            definitions: Memo::default(),
+            common: Memo::default(),
+            shares: Memo::default(),
+            givers: Memo::default(),
+            wrappers: Memo::default(),
+            lives: FrozenMap::new(),
+        }
     }
 
     /// Works up from the modelled calls to every function that may acquire. That spares later questions some reading,
@@ -70,7 +87,8 @@ impl<'s, 'a> Survey<'s, 'a> {
 
     fn find(&self, language: Language) -> Vec<FunctionId> {
         let (engine, mut all) = (self.engine, Vec::new());
-        let mut functions = engine.functions_at_once(&self.direct[language as usize], |_| true);
+        let files: Vec<FileId> = self.direct[language as usize].files().collect();
+        let mut functions = engine.each(&files, |&file| file, |&file| self.direct_in(file).to_vec());
         let makers = self.makers[language as usize].get_or_init(Default::default);
         for depth in 0..DEPTH {
             let name =
@@ -124,39 +142,61 @@ impl<'s, 'a> Survey<'s, 'a> {
     }
 
     /// The functions of other files that a call of this name could get a handle from.
-    pub(crate) fn definitions(&self, caller: FileId, name: Name) -> Vec<FunctionId> {
-        let program = self.engine.program;
-        let is_visible =
-            |&&file: &&FileId| file != caller && self.shares.get((file, caller), || program.may_share(file, caller));
-        let files = self.definers(program.language(caller), name);
-        files.iter().filter(is_visible).flat_map(|&file| program.functions_named(file, name)).collect()
-    }
-
-    /// The GPU files that may define a function, and the other files too if it is named for making something.
-    fn definers(&self, language: Language, name: Name) -> Arc<[FileId]> {
-        self.definers.get((language, name), || {
-            let (program, makes) = (self.engine.program, naming::suggests_making(&name));
-            if self
-                .engine
-                .models
-                .find(language, &name)
-                .is_some_and(|api| !(api.acquires.is_empty() && api.releases.is_empty()))
-            {
-                return Arc::default();
+    pub(crate) fn definitions(&self, caller: FileId, name: Name) -> Arc<[FunctionId]> {
+        self.definitions.get((caller, name), || {
+            let (program, language) = (self.engine.program, self.engine.program.language(caller));
+            let mut files = self.namers(language, name);
+            // Many callers share one sifting of all the files. A few do better to sift only those that they can see.
+            if self.works_upwards(language) {
+                let sift = || files.iter().copied().filter(|&file| program.may_export(file, name)).collect();
+                files = self.definers.get((language, name), sift);
             }
-            let files =
-                program.files_naming(language, &name).into_iter().filter(|&file| makes || self.is_gpu_file(file));
-            let mut files: Vec<FileId> = files.filter(|&file| program.may_export(file, name)).collect();
-            if files.iter().filter(|&&file| !self.is_gpu_file(file)).count() > MAX_DEFINERS {
-                files.retain(|&file| self.is_gpu_file(file));
-            }
-            files.into()
+            let is_visible = |&&file: &&FileId| {
+                file != caller && self.shares.get((file, caller), || program.may_share(file, caller))
+            };
+            let is_followed = |&&file: &&FileId| {
+                self.is_gpu_file(file) || program.may_export(file, name) && !self.is_common(language, name)
+            };
+            files.iter().filter(is_visible).filter(is_followed).flat_map(|&file| program.exported(file, name)).collect()
         })
     }
 
+    fn works_upwards(&self, language: Language) -> bool {
+        self.makers[language as usize].get().is_some()
+    }
+
+    /// The GPU files that hold a function's name, and the other files too if it is named for making something.
+    fn namers(&self, language: Language, name: Name) -> Arc<[FileId]> {
+        self.namers.get((language, name), || {
+            let api = self.engine.models.find(language, &name);
+            if api.is_some_and(|api| !(api.acquires.is_empty() && api.releases.is_empty())) {
+                return Arc::default();
+            }
+            let (files, makes) = (self.engine.program.files_naming(language, &name), naming::suggests_making(&name));
+            files.into_iter().filter(|&file| makes || self.is_gpu_file(file)).collect()
+        })
+    }
+
+    fn is_common(&self, language: Language, name: Name) -> bool {
+        self.common.get((language, name), || {
+            let defines = |&&file: &&FileId| !self.is_gpu_file(file) && self.engine.program.may_export(file, name);
+            self.namers(language, name).iter().filter(defines).nth(MAX_DEFINERS).is_some()
+        })
+    }
+
+    /// The files that name an acquiring call.
+    pub(crate) fn direct_files(&self) -> impl Iterator<Item = FileId> {
+        self.direct.iter().flat_map(Search::files)
+    }
+
+    /// The functions of a file that name an acquiring call, in order.
+    pub(crate) fn direct_in(&self, file: FileId) -> Arc<[FunctionId]> {
+        let search = &self.direct[self.engine.program.language(file) as usize];
+        self.direct_in.get(file, || self.engine.functions_in(search, file).into())
+    }
+
     fn is_direct(&self, id: FunctionId) -> bool {
-        let search = &self.direct[self.engine.program.language(id.file) as usize];
-        self.direct_in.get(id.file, || self.engine.functions_in(search, id.file).into()).binary_search(&id).is_ok()
+        self.direct_in(id.file).binary_search(&id).is_ok()
     }
 
     fn lives_within(&self, id: FunctionId, depth: u8) -> &[Life<'a>] {
@@ -184,7 +224,7 @@ impl<'s, 'a> Survey<'s, 'a> {
                 let gives =
                     |&other: &FunctionId| other != id && self.givers.get((other, below), || self.gives(other, below));
                 let own = program.functions_named(id.file, name);
-                for callee in own.into_iter().chain(self.definitions(id.file, name)).filter(gives) {
+                for callee in own.iter().chain(self.definitions(id.file, name).iter()).copied().filter(gives) {
                     wrappers.learn(callee, name, self.lives_within(callee, below));
                 }
             }
@@ -198,9 +238,10 @@ impl<'s, 'a> Survey<'s, 'a> {
         let is_plain =
             |ty: &gpulint_ir::Type| ty.pointers == 0 && !ty.array && (is_number(ty.base_name()) || ty.name == "void");
         let is_input = |param: &Param| is_plain(&param.ty) || is_read_only(param);
-        !(self.engine.program.language(id.file) == Language::C
-            && is_plain(&function.returns)
-            && function.params.iter().all(is_input))
+        let language = self.engine.program.language(id.file);
+        !(language == Language::C && is_plain(&function.returns) && function.params.iter().all(is_input))
+            // Looking up its types costs less than working down through all that it calls.
+            && (self.works_upwards(language) || may_give(self.engine, id))
             && (self.is_direct(id) || self.wrappers(id, depth).is_some())
             && may_give(self.engine, id)
             && Wrappers::is_made_by(self.lives_within(id, depth))

@@ -47,6 +47,10 @@ impl<'a> Engine<'a> {
         self.lookups.get((file, scope, path), || self.program.lookup(file, scope, path).into())
     }
 
+    pub(crate) fn lookup_type(&self, file: FileId, scope: &'a [Name], path: Name) -> Arc<[ItemId]> {
+        self.type_lookups.get((file, scope, path), || self.program.lookup_type(file, scope, path).into())
+    }
+
     pub(crate) fn imported(&self, file: FileId, path: Name) -> Arc<[Name]> {
         self.imports.get((file, path), || self.program.imported(file, path).into())
     }
@@ -61,7 +65,7 @@ impl<'a> Engine<'a> {
             if typed.record.is_some() || self.type_model(typed).is_some() || self.is_handle_type(typed) {
                 break;
             }
-            let items = self.lookup(typed.file, typed.scope, typed.ty.name);
+            let items = self.lookup_type(typed.file, typed.scope, typed.ty.name);
             typed.record = items.iter().find_map(|item| item.as_record());
             let alias = items.iter().find_map(|item| if let ItemId::Alias(id) = item { Some(*id) } else { None });
             let Some(id) = alias.filter(|_| typed.record.is_none()) else { break };

@@ -7,6 +7,7 @@ mod patterns;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 use gpulint_analysis::{Models, Rule, Severity};
@@ -31,26 +32,32 @@ pub(crate) struct Config {
     pub(crate) exclude: Patterns,
     per_path_ignores: Vec<(Patterns, Vec<Ignored>)>,
     pub(crate) baseline: Option<PathBuf>,
-    pub(crate) models: Models,
-    pub(crate) options: Options,
+    /// `None` if the project adds none.
+    models: Option<Models>,
+    pub(crate) defines: Vec<(String, String)>,
+    pub(crate) include_folders: Vec<String>,
+}
+
+static BUILT_IN: LazyLock<Models> = LazyLock::new(Models::builtin);
+
+/// Has the built-in models read while the files are.
+pub(crate) fn prepare() {
+    rayon::spawn(|| _ = LazyLock::force(&BUILT_IN));
 }
 
 impl Config {
     pub(crate) fn load(root: &Path, selection: &Selection) -> Result<Config> {
         let (origin, file) = read(root)?;
-        let mut models = Models::builtin();
+        let mut models = None;
         for name in &file.models {
             let path = root.join(name.get_ref());
             let text = decode::read(&path).map_err(|error| origin.error(Some(name.span()), &error.to_string()))?;
             let model = Origin { path, text };
+            let models = models.get_or_insert_with(|| BUILT_IN.clone());
             models.add(&model.text).map_err(|error| model.error(error.range, &error.message))?;
         }
         let include_folders = file.include_folders.iter().map(|folder| include_folder(root, folder, &origin));
-        let options = Options {
-            reserved: models.reserved_names(),
-            defines: file.defines.iter().map(|define| (define.name.clone(), define.value.clone())).collect(),
-            include_folders: include_folders.collect::<Result<_>>()?,
-        };
+        let include_folders = include_folders.collect::<Result<_>>()?;
         let per_path =
             file.per_path_ignores.iter().map(|(pattern, rules)| Ok((Patterns::new([pattern])?, rules.clone())));
         Ok(Config {
@@ -61,8 +68,18 @@ impl Config {
             per_path_ignores: per_path.collect::<Result<_>>()?,
             baseline: file.baseline.map(|name| root.join(name)),
             models,
-            options,
+            defines: file.defines.iter().map(|define| (define.name.clone(), define.value.clone())).collect(),
+            include_folders,
         })
+    }
+
+    pub(crate) fn models(&self) -> &Models {
+        self.models.as_ref().unwrap_or_else(|| &BUILT_IN)
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        let (defines, include_folders) = (self.defines.clone(), self.include_folders.clone());
+        Options { reserved: self.models().reserved_names(), defines, include_folders }
     }
 
     /// Whether the rule is on for a path under the root.

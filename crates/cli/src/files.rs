@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use gpulint_frontend::SourceFile;
+use gpulint_frontend::{IndexedFile, SourceFile};
 use gpulint_ir::{Language, Name};
 use ignore::{DirEntry, WalkBuilder, WalkState};
+use rayon::prelude::*;
 
 use crate::workspace::Workspace;
 use crate::{decode, paths};
@@ -34,23 +35,21 @@ const UNREAD: &[(&str, &[&str])] = &[
 /// What was found in a project, by path under its root.
 #[derive(Clone, Default)]
 pub(crate) struct Files {
-    pub(crate) sources: BTreeMap<String, SourceFile>,
+    pub(crate) sources: BTreeMap<String, IndexedFile>,
     /// Why each of these was not read.
     pub(crate) skipped: BTreeMap<String, String>,
 }
 
 enum Outcome {
-    Read(SourceFile),
+    Read(IndexedFile),
     Skipped { path: String, reason: String },
 }
 
 impl Files {
     pub(crate) fn read(workspace: &Workspace) -> Files {
-        let calls = workspace.config.models.lifetime_calls();
         let languages = workspace.targets().map(|(_, disk)| language_of(disk).filter(|_| !disk.is_dir())).collect();
-        let reader = Reader { workspace, calls: calls.iter().map(Name::as_str).collect(), languages };
-        let mut files = Files::default();
-        files.add(reader.folder(&workspace.root));
+        let reader = Reader { workspace, calls: OnceLock::new(), languages };
+        let mut files = Files::from_iter(reader.folder(&workspace.root));
         // Naming a path overrides git's ignores. It does not override `exclude`, since pre-commit names every file.
         for (path, disk) in workspace.targets().filter(|(path, _)| !path.is_empty()) {
             if workspace.config.exclude.cover(path) || files.holds(path) {
@@ -73,7 +72,8 @@ impl Files {
             || self.sources.range(folder.clone()..).next().is_some_and(|(first, _)| first.starts_with(&folder))
     }
 
-    pub(crate) fn insert(&mut self, file: SourceFile) {
+    pub(crate) fn insert(&mut self, file: impl Into<IndexedFile>) {
+        let file = file.into();
         self.skipped.remove(&file.path);
         self.sources.insert(file.path.clone(), file);
     }
@@ -88,10 +88,24 @@ impl Files {
     }
 }
 
+impl FromIterator<Outcome> for Files {
+    fn from_iter<I: IntoIterator<Item = Outcome>>(outcomes: I) -> Files {
+        let (mut sources, mut skipped) = (Vec::new(), BTreeMap::new());
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Read(file) => sources.push((file.path.clone(), file)),
+                Outcome::Skipped { path, reason } => drop(skipped.insert(path, reason)),
+            }
+        }
+        sources.par_sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Files { sources: sources.into_iter().collect(), skipped }
+    }
+}
+
 struct Reader<'a> {
     workspace: &'a Workspace,
     /// The calls that acquire and release.
-    calls: HashSet<&'static str>,
+    calls: OnceLock<HashSet<&'static str>>,
     /// If only source files were named, their languages. Names never resolve across languages, so no other can matter.
     languages: Option<HashSet<Language>>,
 }
@@ -144,7 +158,7 @@ impl Reader<'_> {
                 return None;
             }
             return Some(match read_bytes(disk, is_regular).and_then(source_text) {
-                Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }),
+                Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }.into()),
                 Err(reason) => Outcome::Skipped { path: path(), reason },
             });
         }
@@ -156,11 +170,13 @@ impl Reader<'_> {
     }
 
     fn first_call(&self, text: &str) -> Option<&'static str> {
+        let models = self.workspace.config.models();
+        let calls = self.calls.get_or_init(|| models.lifetime_calls().iter().map(Name::as_str).collect());
         memchr::memchr_iter(b'(', text.as_bytes()).find_map(|at| {
             let word = text[..at].trim_end().rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
             // `free` and `malloc` are modelled too, and say nothing about a GPU.
             let is_vendors = word.contains('_') || word.contains(|c: char| c.is_ascii_uppercase());
-            self.calls.get(word).copied().filter(|_| is_vendors)
+            calls.get(word).copied().filter(|_| is_vendors)
         })
     }
 }
@@ -186,7 +202,7 @@ fn path_of(error: &ignore::Error) -> Option<&Path> {
 }
 
 fn read_bytes(path: &Path, is_regular: bool) -> Result<Vec<u8>, String> {
-    let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
+    let unreadable = |error: io::Error| format!("it cannot be read: {error}");
     // Opening a named pipe would wait for a writer.
     if !is_regular && !fs::metadata(path).map_err(unreadable)?.is_file() {
         return Err("it is not a regular file".into());
@@ -195,31 +211,37 @@ fn read_bytes(path: &Path, is_regular: bool) -> Result<Vec<u8>, String> {
     let length = file.metadata().map_err(unreadable)?.len();
     within_limit(length)?;
     // One read nearly always gives the length that was promised. `read_to_end` would make four calls to be sure.
-    let mut bytes = buffer(length as usize + 1);
-    let read = file.read(&mut bytes).map_err(unreadable)?;
-    bytes.truncate(read);
-    if read as u64 != length {
+    let mut bytes = read_once(&mut file, length as usize + 1).map_err(unreadable)?;
+    if bytes.len() as u64 != length {
         file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     }
     Ok(bytes)
 }
 
-/// Zeroes. Linux is asked for their pages in one call, which costs a third less than a fault on each.
-fn buffer(length: usize) -> Vec<u8> {
-    let mut bytes = Vec::<u8>::with_capacity(length);
-    #[cfg(target_os = "linux")]
-    if length > 16 << 10 {
+#[cfg(target_os = "linux")]
+fn read_once(file: &mut fs::File, most: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::<u8>::with_capacity(most);
+    // Asking for the pages in one call costs a third less than a fault on each.
+    if most > 12 << 10 {
         let skipped = bytes.as_ptr().addr().wrapping_neg() % 4096;
         let pages = &mut bytes.spare_capacity_mut()[skipped..];
         // SAFETY: the range is this vector's own, and the advice changes none of its bytes. It is harmless if it fails,
         // as it does before Linux 5.14 and with larger pages.
         #[expect(unsafe_code)]
-        unsafe {
-            libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_POPULATE_WRITE)
+        let _ = unsafe {
+            rustix::mm::madvise(pages.as_mut_ptr().cast(), pages.len(), rustix::mm::Advice::LinuxPopulateWrite)
         };
     }
-    bytes.resize(length, 0);
-    bytes
+    rustix::io::read(file, rustix::buffer::spare_capacity(&mut bytes))?;
+    Ok(bytes)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_once(file: &mut fs::File, most: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; most];
+    let length = file.read(&mut bytes)?;
+    bytes.truncate(length);
+    Ok(bytes)
 }
 
 /// A source file's text, or the reason to skip it.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpulint_analysis::{Report, Stats};
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Program};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, Locator};
@@ -50,7 +51,7 @@ impl Run {
     pub(crate) fn of(workspace: &Workspace, files: Files) -> Run {
         Run::on(
             workspace,
-            Project::new(files.sources.into_values().collect(), &workspace.config.options),
+            Project::of_indexed(files.sources.into_values().collect(), &workspace.config.options()),
             files.skipped,
         )
     }
@@ -59,7 +60,7 @@ impl Run {
     pub(crate) fn on(workspace: &Workspace, project: Project, unread: BTreeMap<String, String>) -> Run {
         let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
         let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
-        let report = gpulint_analysis::check(&project, &workspace.config.models, focus, workspace.then);
+        let report = gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.then);
         Run::from_report(workspace, project, report, unread)
     }
 
@@ -89,12 +90,13 @@ impl Run {
 
     /// A copy of the files that were read, to change and check again.
     pub(crate) fn files(&self) -> Files {
-        let mut files = Files::default();
-        for file in self.file_ids() {
-            let (path, text) = (self.project.path(file).into(), self.project.text(file).into());
-            files.insert(SourceFile { path, language: self.project.language(file), text });
-        }
-        files
+        let copy = |file: u32| {
+            let (path, text) = (self.project.path(FileId(file)), self.project.text(FileId(file)).into());
+            let language = self.project.language(FileId(file));
+            (path.to_owned(), SourceFile { path: path.into(), language, text }.into())
+        };
+        let sources = (0..self.project.file_count() as u32).into_par_iter().map(copy).collect();
+        Files { sources, skipped: BTreeMap::new() }
     }
 }
 
@@ -112,10 +114,11 @@ fn diagnostics(
     let mut suppressions = Suppressions::default();
     let flagged: BTreeSet<FileId> = findings.iter().map(|finding| finding.span.file).collect();
     let marker = memchr::memmem::Finder::new(suppress::MARKER);
-    for file in file_ids(project).filter(|file| flagged.contains(file) || workspace.covers(project.path(*file))) {
-        if marker.find(project.text(file).as_bytes()).is_some() {
-            suppressions.read(file, &locator.source(file));
-        }
+    let mut marked: Vec<FileId> =
+        file_ids(project).filter(|file| flagged.contains(file) || workspace.covers(project.path(*file))).collect();
+    marked = marked.into_par_iter().filter(|&file| marker.find(project.text(file).as_bytes()).is_some()).collect();
+    for file in marked {
+        suppressions.read(file, &locator.source(file));
     }
     // Fingerprints and suppressions see every finding, so that neither depends on which rules are on.
     let found = findings.into_iter().map(|finding| locator.diagnostic(finding)).collect();
@@ -157,7 +160,7 @@ mod tests {
         }
         let workspace = Workspace::holding(&[root.path().into()], &Selection::default()).unwrap().remove(0);
         let project = Run::check(&workspace).project;
-        let mut report = gpulint_analysis::check(&project, &workspace.config.models, None, workspace.then);
+        let mut report = gpulint_analysis::check(&project, workspace.config.models(), None, workspace.then);
         report.failures.push((FileId(0), "index out of bounds".into()));
 
         let run = Run::from_report(&workspace, project, report, BTreeMap::new());

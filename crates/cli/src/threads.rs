@@ -22,7 +22,9 @@ pub(crate) fn start() -> Result<()> {
     if env::var_os("RAYON_NUM_THREADS").is_none() {
         pool = pool.num_threads(count(thread::available_parallelism().map_or(1, NonZero::get), address_space()));
     }
-    pool.build_global().context("cannot start threads; set RAYON_NUM_THREADS to ask for fewer")
+    pool.build_global().context("cannot start threads; set RAYON_NUM_THREADS to ask for fewer")?;
+    crate::config::prepare();
+    Ok(())
 }
 
 /// Each thread reserves a stack and an arena of the C allocator, which count against `ulimit -v` though unused.

@@ -7,12 +7,13 @@ pub(crate) mod sources;
 use std::sync::{Arc, OnceLock, PoisonError};
 
 use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId, Span};
+use rayon::prelude::*;
 
-use crate::c;
+use crate::c::{self, Sought};
 use crate::lower::lower;
 use crate::module::Modules;
 use crate::tree::{Callable, Kind};
-use sources::{SourceFile, Sources};
+use sources::{IndexedFile, SourceFile, Sources};
 
 /// How C-family code is preprocessed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,6 +51,10 @@ const BODY_STACK: usize = 12 << 20;
 
 impl Project {
     pub fn new(files: Vec<SourceFile>, options: &Options) -> Project {
+        Project::of_indexed(files.into_par_iter().map(IndexedFile::from).collect(), options)
+    }
+
+    pub fn of_indexed(files: Vec<IndexedFile>, options: &Options) -> Project {
         let sources = Arc::new(Sources::new(files));
         let bodies = sources.files.iter().map(|_| OnceLock::new()).collect();
         Project {
@@ -185,6 +190,11 @@ impl Program for Project {
         *offered.entry(name).or_insert_with(|| self.may_define_function(file, &name))
     }
 
+    fn exported(&self, file: FileId, name: Name) -> Vec<FunctionId> {
+        let may_define = self.language(file) != Language::C || !self.c.is_known_to_lack(file, name);
+        if may_define && self.may_export(file, name) { self.functions_named(file, name) } else { Vec::new() }
+    }
+
     fn functions_named(&self, file: FileId, name: Name) -> Vec<FunctionId> {
         let function = |item| if let ItemId::Function(id) = item { Some(id) } else { None };
         match self.language(file) {
@@ -195,7 +205,14 @@ impl Program for Project {
 
     fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
         match self.language(file) {
-            Language::C => self.c.lookup(file, scope, path),
+            Language::C => self.c.lookup(file, scope, path, Sought::Anything),
+            Language::Python | Language::Rust => self.modules.lookup(file, scope, path),
+        }
+    }
+
+    fn lookup_type(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
+        match self.language(file) {
+            Language::C => self.c.lookup(file, scope, path, Sought::Type),
             Language::Python | Language::Rust => self.modules.lookup(file, scope, path),
         }
     }

@@ -51,11 +51,21 @@ pub trait Program: Sync {
     /// Whether the file may define a function of this name that other files can call. Parses nothing.
     fn may_export(&self, file: FileId, name: Name) -> bool;
 
+    /// What [`Program::functions_named`] gives if the file [`Program::may_export`] the name, and else nothing.
+    fn exported(&self, file: FileId, name: Name) -> Vec<FunctionId> {
+        if self.may_export(file, name) { self.functions_named(file, name) } else { Vec::new() }
+    }
+
     fn functions_named(&self, file: FileId, name: Name) -> Vec<FunctionId>;
 
     /// What a `::`-joined path means when written in `scope` of `file`. Several items come back for overloads and for
     /// definitions that only a build could choose between. Methods are found only through a qualified path.
     fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId>;
+
+    /// The same where only a type can be meant, so that no source file out of sight need be read.
+    fn lookup_type(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
+        self.lookup(file, scope, path)
+    }
 
     /// False if no C-family file that this one includes declares the path's last segment, so that only a search of the
     /// whole project could find it.

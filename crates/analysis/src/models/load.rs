@@ -1,7 +1,6 @@
 //! Reads model files into [`Models`].
 
 use gpulint_ir::Language;
-use rayon::prelude::*;
 
 use super::schema::{Calls, File, ResourceEntry};
 use super::{Api, ModelError, Models, Position, Resource, Role};
@@ -38,18 +37,15 @@ const BUILT_IN: &[&str] = built_in![
 impl Models {
     pub fn builtin() -> Models {
         let mut models = Models::default();
-        for file in BUILT_IN.par_iter().map(|text| parse(text)).collect::<Vec<_>>() {
-            file.and_then(|file| models.add_file(file)).expect("the built-in models are valid");
+        for text in BUILT_IN {
+            models.add(text).expect("the built-in models are valid");
         }
         models
     }
 
     /// Adds one model file. After an error nothing has changed.
     pub fn add(&mut self, text: &str) -> Result<(), ModelError> {
-        self.add_file(parse(text)?)
-    }
-
-    fn add_file(&mut self, file: File) -> Result<(), ModelError> {
+        let file = parse(text)?;
         let calls = file.resource.iter().map(|entry| Ok((positions(&entry.acquire)?, positions(&entry.release)?)));
         let calls = calls.collect::<Result<Vec<_>, ModelError>>()?;
         let language = file.language.map(Language::from);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gpulint_ir::{FileId, FunctionId, FunctionKind, Global, Language, Name, Storage, Type};
 
 use super::{Reach, Reached};
-use crate::models::{Api, Role};
+use crate::models::Role;
 use crate::naming;
 
 /// A function that hands out a lasting variable does little else.
@@ -40,7 +40,7 @@ impl Reach<'_, '_> {
 
     pub(super) fn reaches_listings(&self, file: FileId) -> bool {
         let (engine, language) = (self.engine, self.engine.program.language(file));
-        let listing: Vec<FileId> = engine.search_models(language, Api::lists).files().collect();
+        let listing: Vec<FileId> = engine.listing(language).files().collect();
         let calls_one = || {
             let mut callees = self.all_functions(file).flat_map(|caller| self.called_by(caller));
             callees.any(|callee| listing.contains(&callee.file))
@@ -50,7 +50,7 @@ impl Reach<'_, '_> {
 
     fn called_by(&self, caller: FunctionId) -> impl Iterator<Item = FunctionId> {
         let names = self.engine.program.callees(caller);
-        names.iter().flat_map(move |&name| self.survey.definitions(caller.file, name))
+        names.iter().flat_map(move |&name| self.survey.definitions(caller.file, name).to_vec())
     }
 
     /// Whether it starts threads, or has tests that run in parallel.

@@ -101,12 +101,12 @@ impl<'a> Reach<'_, 'a> {
             let declarations =
                 crate::lasting::lasting_declarations(engine.text_of(id)).filter(|it| !it.contains("const "));
             for declaration in declarations {
-                let mut words: Vec<&str> =
-                    declaration.split(|next: char| !next.is_alphanumeric() && next != '_').collect();
-                words.retain(|word| !word.is_empty());
-                let named = words[1..words.len().max(2) - 1]
+                let paths = declaration.split(|next: char| !next.is_alphanumeric() && !"_:".contains(next));
+                let paths: Vec<&str> = paths.map(|path| path.trim_matches(':')).filter(|it| !it.is_empty()).collect();
+                let named = paths[1..paths.len().max(2) - 1]
                     .iter()
-                    .map(|&word| engine.lookup(file, &function.scope, Name::from(word)));
+                    .filter(|path| !path.starts_with(|first: char| first.is_ascii_digit()))
+                    .map(|&path| engine.lookup_type(file, &function.scope, Name::from(path)));
                 records.extend(named.filter_map(|items| items.iter().find_map(AsItem::as_record)));
             }
         }
@@ -141,14 +141,19 @@ impl<'a> Reach<'_, 'a> {
     }
 }
 
-/// The classes whose destructors or methods a C++ text defines: the words after `~`, and before `::` in a heading.
+/// The classes whose destructors or clean-ups a C++ text may define: the `T` of `~T()` and of `T::free(…) {`.
 fn classes_defined(text: &str) -> impl Iterator<Item = &str> {
+    const LONGEST_HEADING: usize = 1000;
     let is_edge = |next: char| !next.is_alphanumeric() && next != '_';
-    let destroyed =
-        memchr::memchr_iter(b'~', text.as_bytes()).filter_map(move |at| text[at + 1..].split(is_edge).next());
+    let heading = move |at: usize| {
+        let (name, rest) = text[at..].split_at(text[at..].find(is_edge)?);
+        let end = rest.bytes().take(LONGEST_HEADING).find(|byte| b";{".contains(byte));
+        (rest.trim_start().starts_with('(') && end != Some(b';')).then_some(name)
+    };
+    let destroyed = memchr::memchr_iter(b'~', text.as_bytes()).filter_map(move |at| heading(at + 1));
     let qualifying = memchr::memmem::find_iter(text.as_bytes(), "::").filter_map(move |at| {
-        let member = text[at + 2..].split(is_edge).next()?;
-        text[..at].rsplit(is_edge).next().filter(|_| naming::suggests_clean_up(member))
+        let member = heading(at + 2)?;
+        text[..at].rsplit(is_edge).next().filter(|&class| class != "std" && naming::suggests_clean_up(member))
     });
     destroyed.chain(qualifying).filter(|name| !name.is_empty())
 }

@@ -22,26 +22,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
 fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>) -> Option<Finding> {
     let engine = found.engine;
     let (record, language) = (engine.program.record(releaser.record), engine.program.language(releaser.record.file));
-    if !matches!(record.copying, Copying::Implicit | Copying::Defaulted)
-        || language == Language::C && !is_copyable(engine, releaser.record, 4)
-    {
-        return None;
-    }
-    let files = if language == Language::C { engine.program.files_naming(language, &record.name) } else { Vec::new() };
-    let likely = files.into_iter().filter(|&file| may_copy(engine.program.text(file), &record.name));
-    let likely: Vec<_> = likely.take(MAX_FILES).chain([releaser.record.file]).collect();
-    let users =
-        engine.naming_within(language, &[record.name], &|file| language == Language::C && likely.contains(&file));
-    let is_likely =
-        |&&user: &&_| engine.text_of(user).len() <= MAX_BYTES && may_copy(engine.text_of(user), &record.name);
-    let mut budget = MAX_BYTES;
-    let is_affordable =
-        |&&user: &&_| budget.checked_sub(engine.text_of(user).len()).map(|rest| budget = rest).is_some();
-    let copy = users
-        .iter()
-        .filter(is_likely)
-        .filter(is_affordable)
-        .find_map(|&user| copied_in(engine, &engine.view(user), releaser.record));
+    let copy = first_copy(engine, releaser.record)?;
     let message = format!("`{}` releases `{}` when it is destroyed, and can be copied", record.name, releaser.field);
     let help = match language {
         Language::Rust => "remove the derived `Clone`, or write one that retains or duplicates the handle",
@@ -58,6 +39,33 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>) -> Option<Finding> 
         Finding { container: record.name.to_string(), ..finding }
             .pedantic_if(conditional || language == Language::C && copy.is_none()),
     )
+}
+
+/// `None` for a record that cannot be copied field by field.
+pub(super) fn first_copy(engine: &Engine, id: RecordId) -> Option<Option<Span>> {
+    engine.copies.get(id, || search(engine, id))
+}
+
+fn search(engine: &Engine, id: RecordId) -> Option<Option<Span>> {
+    let (record, language) = (engine.program.record(id), engine.program.language(id.file));
+    if !matches!(record.copying, Copying::Implicit | Copying::Defaulted)
+        || language == Language::C && !is_copyable(engine, id, 4)
+    {
+        return None;
+    }
+    let files = if language == Language::C { engine.program.files_naming(language, &record.name) } else { Vec::new() };
+    let likely = files.into_iter().filter(|&file| may_copy(engine.program.text(file), &record.name));
+    let likely: Vec<_> = likely.take(MAX_FILES).chain([id.file]).collect();
+    let within = |file| language == Language::C && likely.contains(&file);
+    let users = engine.functions_at_once(&engine.search_within(language, &[record.name], &within), |_| true);
+    let is_likely =
+        |&&user: &&_| engine.text_of(user).len() <= MAX_BYTES && may_copy(engine.text_of(user), &record.name);
+    let mut budget = MAX_BYTES;
+    let is_affordable =
+        |&&user: &&_| budget.checked_sub(engine.text_of(user).len()).map(|rest| budget = rest).is_some();
+    let users: Vec<_> = users.iter().filter(is_likely).filter(is_affordable).copied().collect();
+    let copy_in = |&user: &_| Vec::from_iter(copied_in(engine, &engine.view(user), id));
+    Some(engine.each(&users, |user| user.file, copy_in).first().copied())
 }
 
 fn is_copyable(engine: &Engine, id: RecordId, depth: u8) -> bool {

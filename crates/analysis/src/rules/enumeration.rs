@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Found, UNGUARDED_ENUMERATION};
-use crate::engine::LANGUAGES;
+use crate::engine::{Engine, LANGUAGES};
 use crate::finding::Finding;
 use crate::guards::{Point, Racers};
-use crate::models::{Api, Role};
+use crate::models::Role;
 use crate::reach::Subject;
 use crate::view::Call;
 
@@ -20,26 +20,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     if !found.wants(Subject::Listings) {
         return Vec::new();
     }
-    let functions: Vec<_> = LANGUAGES.into_iter().flat_map(|language| engine.using(language, Api::lists)).collect();
-    let listings = engine.each(
-        &functions,
-        |id| id.file,
-        |&id| {
-            let view = &engine.view(id);
-            let builds = view.calls().any(|(_, call)| call.name == "build");
-            let devices = |call: &Call| call.is(Role::ListsDevices) || builds && call.is(Role::ListingBuilder);
-            // The first listing of devices is the one that races. Platforms matter only where there is none.
-            let first = view
-                .calls()
-                .find(|(_, call)| devices(call))
-                .or_else(|| view.calls().find(|(_, call)| call.is(Role::ListsPlatforms)));
-            let listing = |(op, call)| {
-                let point = Point { view: Arc::clone(view), op };
-                (engine.racers(&point), point, devices(call))
-            };
-            first.map(listing).into_iter().collect()
-        },
-    );
+    let listings = listings(engine);
     let mut findings = Vec::new();
     let mut by_binary: BTreeMap<(bool, String), Vec<(&Point, &Point)>> = BTreeMap::new();
     for (racers, point, devices) in &listings {
@@ -65,6 +46,29 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
     found.confined(Subject::Listings, findings)
 }
 
+/// A call that lists, what can race to it, and whether it lists devices.
+type Listing<'a> = (Racers<'a>, Point<'a>, bool);
+
+pub(super) fn listings<'a>(engine: &Engine<'a>) -> Vec<Listing<'a>> {
+    let functions = LANGUAGES.map(|language| engine.functions_at_once(engine.listing(language), |_| true)).concat();
+    let listing_in = |&id: &_| {
+        let view = &engine.view(id);
+        let builds = view.calls().any(|(_, call)| call.name == "build");
+        let devices = |call: &Call| call.is(Role::ListsDevices) || builds && call.is(Role::ListingBuilder);
+        // The first listing of devices is the one that races. Platforms matter only where there is none.
+        let first = view
+            .calls()
+            .find(|(_, call)| devices(call))
+            .or_else(|| view.calls().find(|(_, call)| call.is(Role::ListsPlatforms)));
+        let listing = |(op, call)| {
+            let point = Point { view: Arc::clone(view), op };
+            (engine.racers(&point), point, devices(call))
+        };
+        first.map(listing).into_iter().collect()
+    };
+    engine.each(&functions, |id| id.file, listing_in)
+}
+
 fn finding(found: &Found, point: &Point, devices: bool, who: &str) -> Finding {
     let name = point.view.ops[point.op].call().map_or("", |call| call.name);
     let message = format!(
@@ -87,7 +91,7 @@ fn test_binary(path: &str) -> String {
 }
 
 /// Whether OpenCL is already up when the threads start.
-fn has_listed<'a>(found: &Found<'_, 'a>, spawn: &Point<'a>, listings: &[(Racers<'a>, Point<'a>, bool)]) -> bool {
+fn has_listed<'a>(found: &Found<'_, 'a>, spawn: &Point<'a>, listings: &[Listing<'a>]) -> bool {
     let engine = found.engine;
     let before = |point: &Point<'a>| {
         let view = &point.view;

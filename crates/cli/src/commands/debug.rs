@@ -30,7 +30,7 @@ fn open(path: &Path) -> Result<(Workspace, Project)> {
     if let Some(reason) = workspace.targets().find_map(|(target, _)| files.skipped.get(target)) {
         bail!("skipped {}: {reason}", path.display());
     }
-    let project = Project::new(files.sources.into_values().collect(), &workspace.config.options);
+    let project = Project::of_indexed(files.sources.into_values().collect(), &workspace.config.options());
     Ok((workspace, project))
 }
 
@@ -79,7 +79,7 @@ fn qualified(scope: &[Name], name: Name) -> String {
 fn missed_calls(path: &Path) -> Result<String> {
     let (workspace, project) = open(path)?;
     let mut locator = Locator::new(&workspace, &project);
-    let missed = project.coverage(&workspace.config.models.lifetime_calls()).missed.into_iter();
+    let missed = project.coverage(&workspace.config.models().lifetime_calls()).missed.into_iter();
     let locations = missed.map(|span| locator.location(span)).filter(|at| workspace.covers(&at.source.path));
     Ok(locations.map(|at| format!("{at}: {}\n", at.text())).collect())
 }

@@ -31,7 +31,7 @@ impl Totals {
         self.analysed += run.stats.functions_analysed;
         self.bounded += run.stats.functions_bounded;
         self.unknown += run.stats.unknown_instructions;
-        let coverage = run.project.coverage(&workspace.config.models.lifetime_calls());
+        let coverage = run.project.coverage(&workspace.config.models().lifetime_calls());
         self.calls_lexed += coverage.lexed;
         self.calls_lowered += coverage.lowered;
     }

@@ -123,7 +123,7 @@ impl Settings {
 
     /// Reads the disk, and keeps what is still true of an earlier project.
     fn project(&self, earlier: Option<Project>, open: &[(String, &Document)]) -> Project {
-        let (mut files, options) = (Files::read(&self.workspace), &self.workspace.config.options);
+        let (mut files, options) = (Files::read(&self.workspace), &self.workspace.config.options());
         for (path, document) in open {
             files.insert(SourceFile { path: path.clone(), language: document.language, text: document.text.clone() });
         }
@@ -136,7 +136,7 @@ impl Settings {
                 && changed.count() <= MAX_EDITS
         };
         let Some(mut project) = earlier.filter(is_alike) else {
-            return Project::new(files.sources.into_values().collect(), options);
+            return Project::of_indexed(files.sources.into_values().collect(), options);
         };
         for file in files.sources.values() {
             edit(&mut project, &file.path, &file.text);

@@ -50,7 +50,7 @@ impl Checked {
 
     pub(super) fn project(&self) -> Project<'_> {
         let Workspace { root, config, .. } = &self.workspace;
-        Project::new(&self.run.project, &config.models, root, &config.options.defines, &config.options.include_folders)
+        Project::new(&self.run.project, config.models(), root, &config.defines, &config.include_folders)
     }
 
     fn flagged<'a>(&self, project: &'a Project<'a>, diagnostic: &Diagnostic) -> Option<Case<'a>> {

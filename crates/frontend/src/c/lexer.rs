@@ -279,6 +279,19 @@ fn raw_string_end(bytes: &[u8], quote: usize) -> Option<usize> {
     Some(memmem::find(rest, &close).map_or(bytes.len(), |length| quote + 1 + length + close.len()))
 }
 
+/// Calls `visit` with the range of each identifier that is outside comments and literals.
+pub(crate) fn each_code_word(text: &str, mut visit: impl FnMut(usize, usize)) {
+    const STOPS: [bool; 256] = byte_set(b"/\"'");
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    while let Some(gap) = bytes[at..].iter().position(|&byte| WORD[byte as usize] | STOPS[byte as usize]) {
+        let start = at + gap;
+        at = if WORD[bytes[start] as usize] { word_end(bytes, start) } else { skip_comment_or_literal(bytes, start) };
+        if WORD[bytes[start] as usize] && !bytes[start].is_ascii_digit() {
+            visit(start, at);
+        }
+    }
+}
+
 /// Steps over what a `/`, `"` or `'` begins.
 fn skip_comment_or_literal(bytes: &[u8], at: usize) -> usize {
     match bytes[at..] {

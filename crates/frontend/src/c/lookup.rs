@@ -43,6 +43,12 @@ struct Namesakes {
     files: Vec<(FileId, OnceLock<Offer>)>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sought {
+    Anything,
+    Type,
+}
+
 /// How well an item's scope fits a use. A greater one hides a lesser.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
@@ -81,7 +87,7 @@ fn best<T, K: Ord + Copy>(keyed: impl Iterator<Item = (K, T)>) -> (Option<K>, Ve
 }
 
 impl Family {
-    pub(crate) fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
+    pub(crate) fn lookup(&self, file: FileId, scope: &[Name], path: Name, sought: Sought) -> Vec<ItemId> {
         let name = Name::from(last_segment(path));
         let qualifier: Vec<Name> =
             path.rsplit_once("::").iter().flat_map(|(outer, _)| outer.split("::")).map(Name::from).collect();
@@ -106,7 +112,7 @@ impl Family {
             return self.without_declarations(near);
         }
         let visible = self
-            .nearest(file, &namesakes)
+            .nearest(file, &namesakes, sought)
             .filter(|&item| self.is_visible_from(file, item) && !self.is_declaration(item));
         let (far_fit, far) = best(visible.filter_map(fitting));
         if far.is_empty() || (far_fit <= fit && !near.iter().all(|&item| self.is_declaration(item))) {
@@ -134,7 +140,9 @@ impl Family {
         let record = &self.items(id.file).records[id.index as usize];
         let (name, namesakes) = (record.name, self.namesakes(record.name));
         let may_see = |file: FileId| {
-            self.is_header(id.file) || self.includes.reaches(file, id.file) || self.includes.reaches(id.file, file)
+            self.is_header(id.file) && !self.is_library(file)
+                || self.includes.reaches(file, id.file)
+                || self.includes.reaches(id.file, file)
         };
         let others = namesakes.files.iter().map(|entry| entry.0).filter(|&file| {
             file != id.file
@@ -192,7 +200,7 @@ impl Family {
             return included;
         }
         let may_see = |id: &RecordId| self.is_header(id.file) || self.includes.reaches(id.file, file);
-        let all = self.nearest(file, &namesakes).filter_map(as_record);
+        let all = self.nearest(file, &namesakes, Sought::Anything).filter_map(as_record);
         best(all.filter(may_see).filter(is_related).map(key)).1
     }
 
@@ -247,15 +255,19 @@ impl Family {
         entry: &(FileId, OnceLock<Offer>),
     ) -> impl Iterator<Item = ItemId> + use<'_> {
         let (name, file) = (namesakes.name, entry.0);
-        let has_none = self.outlines[file.0 as usize].get().is_some_and(|outline| outline.named(name).next().is_none());
-        (!has_none && self.offer(namesakes, entry) != Offer::Nothing)
+        (!self.is_known_to_lack(file, name) && self.offer(namesakes, entry) != Offer::Nothing)
             .then(|| self.outline(file).named(name))
             .into_iter()
             .flatten()
     }
 
     /// What the nearest files that may declare the name do declare by it.
-    fn nearest<'n>(&'n self, file: FileId, namesakes: &'n Namesakes) -> impl Iterator<Item = ItemId> + 'n {
+    fn nearest<'n>(
+        &'n self,
+        file: FileId,
+        namesakes: &'n Namesakes,
+        sought: Sought,
+    ) -> impl Iterator<Item = ItemId> + 'n {
         // Files are sorted by path, so nearness falls on each side.
         let (before, after) = namesakes.files.split_at(namesakes.files.partition_point(|entry| entry.0 < file));
         let ranked = move |entry: &'n (FileId, OnceLock<Offer>)| (self.includes.nearness(file, entry.0), entry);
@@ -265,7 +277,8 @@ impl Family {
             if is_before { before.next() } else { after.next() }
         });
         let declaring = outwards.map(|(_, entry)| entry).take(MAX_SIFTED).filter(move |entry| {
-            (!self.is_library(entry.0) || self.includes.reaches(file, entry.0))
+            let is_apart = self.is_library(entry.0) || sought == Sought::Type && !self.is_header(entry.0);
+            (!is_apart || self.includes.reaches(file, entry.0))
                 && match self.offer(namesakes, entry) {
                     Offer::Nothing => false,
                     Offer::Internal => self.is_header(file) && self.includes.reaches(entry.0, file),
@@ -310,7 +323,8 @@ impl Family {
 
     fn is_record(&self, file: FileId, name: Name) -> bool {
         let is_record = |item: ItemId| matches!(item, ItemId::Record(_));
-        self.outline(file).named(name).any(is_record) || self.nearest(file, &self.namesakes(name)).any(is_record)
+        self.outline(file).named(name).any(is_record)
+            || self.nearest(file, &self.namesakes(name), Sought::Type).any(is_record)
     }
 
     fn is_visible_from(&self, file: FileId, item: ItemId) -> bool {

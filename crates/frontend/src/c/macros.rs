@@ -4,15 +4,14 @@ mod choose;
 mod expand;
 mod naming;
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, RwLock};
 
 use gpulint_ir::{FileId, Language, Name};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Family;
-use super::includes::directives;
-use super::lexer::{Lexer, Token, directive_end, split_directive, word_end};
+use super::lexer::{Lexer, Token, begins_line, directive_end, split_directive, word_end};
 use crate::Options;
 use crate::project::sources::Sources;
 use crate::words::hash;
@@ -33,6 +32,7 @@ pub(super) struct Macros {
     /// A Bloom filter of those hashes. Every word of a body is tried, and this stays in the cache.
     filter: Vec<u64>,
     mentions: Vec<OnceLock<naming::Mentions>>,
+    words: RwLock<FxHashMap<Name, naming::MacroWords>>,
     /// For each file, the lines that macros in its bodies were found to mean.
     chosen: Vec<Mutex<choose::Chosen>>,
     /// The definitions that hold `##`.
@@ -123,6 +123,7 @@ impl Macros {
             given: options.defines.iter().cloned().collect(),
             sites: found.iter().map(|&(site, _)| site).collect(),
             pasting: found.iter().filter(|(_, line)| line.pastes).map(|&(site, _)| site).collect(),
+            words: RwLock::default(),
             pasted_parts: OnceLock::new(),
             chosen: sources.files.iter().map(|_| Mutex::default()).collect(),
             renames,
@@ -178,28 +179,35 @@ pub(crate) struct MacroLine {
 }
 
 pub(crate) fn macro_lines(text: &str) -> Vec<MacroLine> {
-    let mut pastes = memchr::memmem::find_iter(text.as_bytes(), "##").peekable();
-    let lines = directives(text).filter(|(_, keyword, _)| matches!(*keyword, "define" | "undef"));
-    let mut last_end = 0;
-    let read = |(start, _, rest)| {
-        while pastes.next_if(|&at| at < start).is_some() {}
-        let pastes = start >= last_end
-            && pastes.peek().is_some_and(|&at| {
-                last_end = directive_end(text.as_bytes(), start);
-                at < last_end
-            });
-        let (name, after) = leading_word(rest);
+    let (bytes, mut lines) = (text.as_bytes(), Vec::<MacroLine>::new());
+    // The line that a `##` would be in, and how far the text has been read for the ends of such lines.
+    let (mut open, mut read) = (None, 0);
+    for at in memchr::memchr_iter(b'#', bytes) {
+        if bytes.get(at + 1) == Some(&b'#') {
+            if let Some(line) = open.take().and_then(|open: usize| lines.get_mut(open)) {
+                read = directive_end(bytes, line.start as usize);
+                line.pastes = at < read;
+            }
+        } else if begins_line(bytes, at)
+            && let ("define" | "undef", rest) = split_directive(&text[at..])
+        {
+            open = (at >= read).then_some(lines.len());
+            lines.push(MacroLine::new(at, rest));
+        }
+    }
+    lines
+}
+
+impl MacroLine {
+    fn new(start: usize, after_keyword: &str) -> MacroLine {
+        let (name, after) = leading_word(after_keyword);
         let (target, after) = leading_word(after);
+        let next = after.bytes().find(|next| !matches!(next, b' ' | b'\t'));
         let is_rename = target.starts_with(|first: char| !first.is_ascii_digit())
-            && after
-                .trim_start_matches([' ', '\t'])
-                .chars()
-                .next()
-                .is_none_or(|next| matches!(next, '\n' | '\r' | '/'));
+            && next.is_none_or(|next| matches!(next, b'\n' | b'\r' | b'/'));
         let renames = is_rename.then(|| hash(target.as_bytes()));
-        MacroLine { name_hash: hash(name.as_bytes()), start: start as u32, pastes, renames }
-    };
-    lines.map(read).collect()
+        MacroLine { name_hash: hash(name.as_bytes()), start: start as u32, pastes: false, renames }
+    }
 }
 
 fn leading_word(text: &str) -> (&str, &str) {

@@ -32,10 +32,13 @@ use crate::project::sources::Sources;
 use condition::Settings;
 use includes::Includes;
 use layout::{Layout, Reader};
+pub(crate) use lexer::each_code_word;
+pub(crate) use lookup::Sought;
 use macros::Macros;
 pub(crate) use macros::{MacroLine, macro_lines};
 use outline::Outline;
-pub(crate) use sieve::{is_commented, may_export, may_keep};
+pub(crate) use sieve::{is_commented, may_export, may_keep, starts_arguments};
+pub(crate) use vocabulary::is_standard_name;
 
 pub(crate) struct Family {
     sources: Arc<Sources>,
@@ -68,6 +71,11 @@ impl Family {
 
     pub(crate) fn named(&self, file: FileId, name: Name) -> impl Iterator<Item = ItemId> {
         self.outline(file).named(name)
+    }
+
+    /// Whether the file happens to have been outlined, and declares nothing by this name.
+    pub(crate) fn is_known_to_lack(&self, file: FileId, name: Name) -> bool {
+        self.outlines[file.0 as usize].get().is_some_and(|outline| outline.named(name).next().is_none())
     }
 
     /// The functions that have code at one of these sorted offsets.

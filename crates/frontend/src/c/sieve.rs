@@ -58,8 +58,29 @@ pub(crate) fn may_export(text: &str, word: &str, mut offsets: impl Iterator<Item
                 || rest.is_empty()
                 || rest.starts_with(b":")
         };
-        after.starts_with(b"(") && is_declarator(before, after) && has_body() && (is_header || is_exported(before))
+        let is_use = before.ends_with(b".") || before.ends_with(b"->") || !after.starts_with(b"(");
+        !is_use && is_declarator(before, after) && has_body() && (is_header || is_exported(before))
     })
+}
+
+/// Whether this text, which follows a word, may make a call of it.
+pub(crate) fn starts_arguments(after: &str) -> bool {
+    match after.as_bytes() {
+        [b'(', ..] | [b'<', b'<', b'<', ..] => true,
+        [b'<', b'<' | b'=', ..] => false,
+        [b'<', rest @ ..] => {
+            let mut depth = 0;
+            let ends_comparison = |(at, &byte): (usize, &u8)| {
+                depth += i32::from(byte == b'(') - i32::from(byte == b')');
+                match byte {
+                    b'>' if rest[..at].last() != Some(&b'-') => Some(false),
+                    _ => (depth < 0 || byte == b';').then_some(true),
+                }
+            };
+            rest.iter().take(REACH).enumerate().find_map(ends_comparison) != Some(true)
+        }
+        _ => false,
+    }
 }
 
 /// Whether what a source file declares here could be linked to from another.

@@ -29,7 +29,7 @@ pub(super) fn is_builtin_type(word: &str) -> bool {
 }
 
 /// Names that the language or its library gives one meaning, so that no project need be searched for them.
-pub(super) fn is_standard_name(word: &str) -> bool {
+pub(crate) fn is_standard_name(word: &str) -> bool {
     let width = word.trim_start_matches('u').strip_prefix("int").and_then(|rest| rest.strip_suffix("_t"));
     is_builtin_type(word)
         || matches!(width, Some("8" | "16" | "32" | "64" | "ptr"))

@@ -9,7 +9,7 @@ use super::Project;
 use crate::{c, words};
 
 const KEYWORDS: &[&str] =
-    &["if", "for", "while", "switch", "return", "sizeof", "catch", "constexpr", "static_cast", "defined"];
+    &["if", "for", "while", "switch", "return", "sizeof", "catch", "constexpr", "static_cast", "defined", "new"];
 
 /// What one file's text says about calls. It outlasts edits of other files.
 #[derive(Default)]
@@ -72,19 +72,23 @@ impl Project {
         let (function, language) = (self.function(id), self.language(id.file));
         let text = self.snippet(Span { start: function.name_span.end.max(function.span.start), ..function.span });
         let mut names = Vec::new();
-        words::each_word(text.as_bytes(), |at, word| {
-            let (word, after) = (&text[at..at + word.len()], text.as_bytes()[at + word.len()..].trim_ascii_start());
-            if matches!(after, [b'(' | b'<', ..] | [b':', b':', b'<', ..])
-                || language == Language::C && self.c.is_macro(word)
-            {
-                names.push(Name::from(word));
-            }
-        });
+        let after = |end: usize| text[end..].trim_ascii_start();
+        match language {
+            Language::C => c::each_code_word(text, |start, end| {
+                let word = &text[start..end];
+                names.extend((c::starts_arguments(after(end)) || self.c.is_macro(word)).then(|| Name::from(word)));
+            }),
+            Language::Python | Language::Rust => words::each_word(text.as_bytes(), |at, word| {
+                let end = at + word.len();
+                let is_called = after(end).starts_with('(') || after(end).starts_with("::<");
+                names.extend(is_called.then(|| Name::from(&text[at..end])));
+            }),
+        }
         names.sort_unstable_by_key(Name::precomputed_hash);
         names.dedup();
         if language == Language::C {
             self.c.add_macro_words(&mut names);
-            names.retain(|name| !KEYWORDS.contains(&name.as_str()));
+            names.retain(|name| !KEYWORDS.contains(&name.as_str()) && !c::is_standard_name(name));
         }
         names
     }

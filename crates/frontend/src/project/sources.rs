@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gpulint_ir::{FileId, Language};
-use rayon::prelude::*;
 
 use crate::c::{self, MacroLine};
 use crate::words::{self, Concordance, WordIndex};
@@ -20,8 +19,30 @@ pub struct SourceFile {
     pub text: String,
 }
 
+/// A file with what every check needs of it. Making one as soon as the text is read finds the text in the cache.
+#[derive(Clone)]
+pub struct IndexedFile {
+    source: SourceFile,
+    hashes: Vec<u32>,
+    macro_lines: Vec<MacroLine>,
+}
+
+impl From<SourceFile> for IndexedFile {
+    fn from(source: SourceFile) -> IndexedFile {
+        let (hashes, macro_lines) = source.digest();
+        IndexedFile { source, hashes, macro_lines }
+    }
+}
+
+impl std::ops::Deref for IndexedFile {
+    type Target = SourceFile;
+
+    fn deref(&self) -> &SourceFile {
+        &self.source
+    }
+}
+
 impl SourceFile {
-    /// What every check needs of it, taken while the text is in the cache.
     fn digest(&self) -> (Vec<u32>, Vec<MacroLine>) {
         let macro_lines = if self.language == Language::C { c::macro_lines(&self.text) } else { Vec::new() };
         (words::hashes_in(&self.text), macro_lines)
@@ -44,9 +65,10 @@ struct Searches {
 }
 
 impl Sources {
-    pub(crate) fn new(mut files: Vec<SourceFile>) -> Sources {
+    pub(crate) fn new(mut files: Vec<IndexedFile>) -> Sources {
         files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        let (hashes, macro_lines) = files.par_iter().with_max_len(16).map(SourceFile::digest).unzip();
+        let (files, hashes, macro_lines): (Vec<_>, _, _) =
+            files.into_iter().map(|file| (file.source, file.hashes, file.macro_lines)).collect();
         Sources {
             searches: files.iter().map(|_| Searches::default()).collect(),
             files,

@@ -1,12 +1,14 @@
 //! Which files hold which identifiers, and where one file holds each.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use gpulint_ir::FileId;
 use multiversion::multiversion;
 use rayon::prelude::*;
 
-use super::{each_batch, hash, hash_at, is_word_at};
+use super::hashes::{BATCH, each_batch};
+use super::{hash, is_word_at};
 
 /// Values by the hash of a word, each hash's in the order given.
 struct Buckets<T> {
@@ -18,7 +20,8 @@ struct Buckets<T> {
 impl<T: Copy + Default> Buckets<T> {
     fn new(total: usize, entries: impl DoubleEndedIterator<Item = (T, u32)> + Clone) -> Buckets<T> {
         let buckets = (total / 8).next_power_of_two();
-        let mut starts = vec![0u32; buckets + 1];
+        // Zeroes that the allocator vouches for would be faulted in twice, once to read and once to write.
+        let mut starts: Vec<u32> = (0..=buckets).map(|_| std::hint::black_box(0)).collect();
         entries.clone().for_each(|(_, hash)| starts[hash as usize & (buckets - 1)] += 1);
         for bucket in 1..=buckets {
             starts[bucket] += starts[bucket - 1];
@@ -108,32 +111,41 @@ impl WordIndex {
 }
 
 /// The hash of each identifier. A few may be repeated, which saves a branch that could not be predicted.
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
 pub(crate) fn hashes_in(text: &str) -> Vec<u32> {
-    let text = text.as_bytes();
-    let mut latest = vec![0u32; (text.len() / 8).clamp(64, 1 << 15).next_power_of_two()];
-    let (mut hashes, mut fresh) = (Vec::with_capacity(latest.len() / 4), [0; super::BATCH]);
-    each_batch(text, |words| {
-        let (mut count, last) = (0, latest.len() - 1);
-        for &[start, end] in words {
-            let hash = hash_at(text, start as usize, end as usize);
-            let is_new = std::mem::replace(&mut latest[hash as usize & last], hash) != hash;
-            fresh[count % super::BATCH] = hash;
-            count += usize::from(is_new & !text[start as usize].is_ascii_digit());
-        }
-        hashes.extend_from_slice(&fresh[..count]);
-    });
-    // A copy that fits, so that the next file reuses the spare room.
-    hashes.as_slice().into()
+    thread_local!(static ROOM: RefCell<(Vec<u32>, Vec<u32>)> = RefCell::default());
+    ROOM.with_borrow_mut(|(latest, found)| {
+        latest.clear();
+        latest.resize((text.len() / 8).clamp(64, 1 << 15).next_power_of_two(), 0);
+        found.clear();
+        add_new(text.as_bytes(), latest, found);
+        found.clone()
+    })
 }
 
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+/// `latest` remembers the last hash that fell on each of its slots.
+#[multiversion(targets("x86_64+avx512bw+avx512dq+avx512vl+bmi1+bmi2+popcnt", "x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn add_new(text: &[u8], latest: &mut [u32], found: &mut Vec<u32>) {
+    let Some(last) = latest.len().checked_sub(1) else { return };
+    let mut fresh = [0; BATCH];
+    each_batch(
+        text,
+        #[inline(always)]
+        |_, _, hashes| {
+            let mut count = 0;
+            for &hash in hashes {
+                fresh[count % BATCH] = hash;
+                count += usize::from(std::mem::replace(&mut latest[hash as usize & last], hash) != hash);
+            }
+            found.extend_from_slice(&fresh[..count]);
+        },
+    );
+}
+
+#[multiversion(targets("x86_64+avx512bw+avx512dq+avx512vl+bmi1+bmi2+popcnt", "x86_64+avx2+bmi1+bmi2+popcnt"))]
 fn hashes_at_offsets(text: &[u8]) -> Vec<(u32, u32)> {
     let mut entries = Vec::with_capacity(text.len() / 10);
-    each_batch(text, |words| {
-        for &[start, end] in words {
-            entries.push((start, hash_at(text, start as usize, end as usize)));
-        }
+    each_batch(text, |base, words, hashes| {
+        entries.extend(words.iter().zip(hashes).map(|(&[start, _], &hash)| (base as u32 + u32::from(start), hash)));
     });
     entries
 }

@@ -1,12 +1,14 @@
 //! Finds the macros whose expansion may hold a word, without expanding any.
 
+use std::sync::{Arc, PoisonError};
+
 use gpulint_ir::{FileId, Language, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Definition, defined_name, leading_word};
 use crate::c::Family;
-use crate::c::includes::directives;
-use crate::c::lexer::{directive_end, split_directive};
+use crate::c::lexer::{directive_end, each_code_word, split_directive};
+use crate::c::sieve::starts_arguments;
 use crate::words::{each_word, hash};
 
 /// For one file, the hash of each word in a definition with where that definition starts, sorted.
@@ -14,6 +16,9 @@ pub(super) type Mentions = Box<[(u32, u32)]>;
 
 /// The macros that paste onto a fixed word, by that word: `GPU` under `cuda` for `#define GPU(name) cuda ## name`.
 pub(super) type PastedParts = FxHashMap<&'static str, Vec<&'static str>>;
+
+/// What a macro's definitions may call or expand, each with whether it is a macro too.
+pub(super) type MacroWords = Arc<[(Name, bool)]>;
 
 impl Family {
     /// The macros that lead to one of the words, at any depth. A path such as `cuda::Malloc` stands for parts
@@ -47,24 +52,38 @@ impl Family {
 
     /// Adds the words that any definition of the macros among these holds, at any depth.
     pub(crate) fn add_macro_words(&self, words: &mut Vec<Name>) {
-        const MAX_DEFINITIONS: usize = 16;
         const MAX_WORDS: usize = 4096;
         let mut pending: Vec<Name> = words.iter().copied().filter(|word| self.macros.may_define(word)).collect();
         let (mut seen, written): (FxHashSet<Name>, _) = (words.iter().copied().collect(), words.len());
         while let Some(name) = pending.pop().filter(|_| words.len() < written + MAX_WORDS) {
-            let lines = self.macros.sites(&name).iter().take(MAX_DEFINITIONS).map(|&site| self.line_at(site));
-            for line in lines.chain(self.macros.given.get(name.as_str()).map(String::as_str)) {
-                each_word(line.as_bytes(), |at, word| {
-                    let (word, after) = (&line[at..at + word.len()], line[at + word.len()..].trim_ascii_start());
-                    let is_macro = self.macros.may_define(word);
-                    if (is_macro || after.is_empty() || after.starts_with(['(', '<', '/'])) && seen.insert(word.into())
-                    {
-                        words.push(word.into());
-                        pending.extend(is_macro.then(|| Name::from(word)));
-                    }
-                });
+            for &(word, is_macro) in self.macro_words(name).iter().filter(|(word, _)| seen.insert(*word)) {
+                words.push(word);
+                pending.extend(is_macro.then_some(word));
             }
         }
+    }
+
+    fn macro_words(&self, name: Name) -> MacroWords {
+        const MAX_DEFINITIONS: usize = 16;
+        if let Some(known) = self.macros.words.read().unwrap_or_else(PoisonError::into_inner).get(&name) {
+            return Arc::clone(known);
+        }
+        let lines = self.macros.sites(&name).iter().take(MAX_DEFINITIONS).map(|&site| self.line_at(site));
+        let written = lines.map(|line| parts(split_directive(line).1)).map(|(_, params, body)| (params, body));
+        let (mut words, mut seen) = (Vec::new(), FxHashSet::default());
+        for (params, body) in written.chain(self.macros.given.get(name.as_str()).map(|body| ("", body.as_str()))) {
+            let params: FxHashSet<&str> = params.split(',').map(str::trim_ascii).collect();
+            each_code_word(body, |start, end| {
+                let (word, after) = (&body[start..end], body[end..].trim_ascii_start());
+                let is_last = after.is_empty() || after.starts_with("//") || after.starts_with("/*");
+                let is_macro = self.macros.may_define(word);
+                if (is_macro || (is_last || starts_arguments(after)) && !params.contains(word)) && seen.insert(word) {
+                    words.push((Name::from(word), is_macro));
+                }
+            });
+        }
+        let mut known = self.macros.words.write().unwrap_or_else(PoisonError::into_inner);
+        Arc::clone(known.entry(name).or_insert_with(|| words.into()))
     }
 
     pub(in crate::c) fn macros_mentioning<'a>(&'a self, word: &str) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -84,13 +103,13 @@ impl Family {
             // A macro does not mention itself or its parameters.
             const MAX_OWN_WORDS: usize = 32;
             let mut own: Vec<&[u8]> = Vec::new();
-            for (start, _, rest) in directives(text).filter(|&(_, keyword, _)| keyword == "define") {
-                if start >= end {
+            for start in self.sources.macro_lines[file.0 as usize].iter().map(|line| line.start as usize) {
+                if let ("define", rest) = split_directive(&text[start..])
+                    && start >= end
+                {
                     end = directive_end(text.as_bytes(), start);
                     let line = text.get(text.len() - rest.len()..end).unwrap_or_default();
-                    let (name, after) = leading_word(line);
-                    let (params, body) =
-                        after.split_once(')').filter(|_| after.starts_with('(')).unwrap_or(("", after));
+                    let (name, params, body) = parts(line);
                     own.clear();
                     own.push(name.as_bytes());
                     each_word(params.as_bytes(), |_, param| own.extend((own.len() < MAX_OWN_WORDS).then_some(param)));
@@ -131,4 +150,11 @@ impl Family {
             splits.flat_map(|(start, end)| [Some(start), end.starts_with(char::is_uppercase).then_some(end)]).flatten();
         pieces.filter_map(|piece| parts.get(piece)).flatten().copied()
     }
+}
+
+/// The name, parameters and body that follow `#define`.
+fn parts(definition: &str) -> (&str, &str, &str) {
+    let (name, after) = leading_word(definition);
+    let (params, body) = after.split_once(')').filter(|_| after.starts_with('(')).unwrap_or(("", after));
+    (name, params, body)
 }

@@ -1,10 +1,11 @@
 //! Statements.
 
-use gpulint_ir::{Name, Region};
+use gpulint_ir::{Name, Param, Region, Storage};
 
 use super::{Parser, nothing};
 use crate::c::condition::Condition;
 use crate::c::cursor::{Cursor, Tokens};
+use crate::c::declarator::parameters;
 use crate::c::lexer::{Class, Lexer, Token, split_directive};
 use crate::c::vocabulary::{is_statement_keyword, looks_like_loop, looks_like_macro};
 use crate::tree::{Expr, Kind, Loop, LoopHead, Try};
@@ -251,8 +252,14 @@ impl Parser<'_> {
     pub(super) fn handlers(&mut self, body: Expr, cursor: &mut Cursor) -> Kind {
         let mut handlers = Vec::new();
         while cursor.eat("catch") || cursor.eat("__catch") {
-            cursor.group("(");
-            handlers.push(self.governed(cursor));
+            let caught = cursor.group("(").unwrap_or_default();
+            let named = parameters(caught).0.into_iter().filter(|param| !param.name.is_empty());
+            let declare = |Param { name, ty, .. }| Kind::Declare { name, ty, storage: Storage::Automatic, value: None };
+            let mut code: Vec<Expr> = named.map(|param| declare(param).at(self.span(caught))).collect();
+            let handler = self.governed(cursor);
+            let span = handler.span;
+            code.push(handler);
+            handlers.push(Kind::Block(code).at(span));
         }
         Kind::Try(Box::new(Try { body, handlers, otherwise: None, finally: None }))
     }
