@@ -18,8 +18,11 @@ from speed import TOOLS, cost
 GPU_CALL = re.compile(rb"\b(cuda|hip|cl|cu)[A-Z]\w+\(")
 
 
-def best(command: list[str], root: Path, runs: int) -> float:
-    return min(cost(command, root)[0] for _ in range(runs))
+def beside_ripgrep(name: Path, root: Path, runs: int) -> tuple[float, float]:
+    """The median CPU times of checking the file and of ripgrep. They take turns, since a machine's speed drifts."""
+    commands = [*TOOLS["gpulint"], str(name)], TOOLS["ripgrep"]
+    ours, theirs = zip(*([cost(command, root)[0] for command in commands] for _ in range(runs)), strict=True)
+    return statistics.median(ours), statistics.median(theirs)
 
 
 def mentioned(finding: Finding) -> set[str]:
@@ -45,6 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packages", nargs="*", default=["vllm", "gromacs", "llama-cpp-python"])
     parser.add_argument("--files", type=int, default=30, help="of each kind")
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--agree", action="store_true", help="compare findings, and time nothing")
     args = parser.parse_args()
@@ -58,9 +62,11 @@ def main() -> None:
             count, wrong = disagreements(root, drawn["any"] + drawn["GPU"])
             print(f"{root.name}: {count - len(wrong)} of {count} files agree", *wrong, flush=True)
             continue
-        floor = statistics.median(cost(TOOLS["ripgrep"], root)[0] for _ in range(9))
+        cost(TOOLS["ripgrep"], root)  # Warms the page cache.
         for kind, names in drawn.items():
-            ratios = {name: best([*TOOLS["gpulint"], str(name)], root, 3) / floor for name in names}
+            times = {name: beside_ripgrep(name, root, args.runs) for name in names}
+            ratios = {name: ours / theirs for name, (ours, theirs) in times.items()}
+            floor = statistics.median(theirs for _, theirs in times.values())
             worst = max(ratios, key=lambda name: ratios[name])
             print(
                 f"{root.name}, {len(names)} of {len(pools[kind])} {kind} files: ripgrep {1000 * floor:.0f} ms; "

@@ -1,5 +1,6 @@
 //! The program, the models and every answer worked out so far.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -20,6 +21,8 @@ use crate::view::View;
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Language::Rust];
 
+thread_local!(static IS_FILLING: Cell<bool> = const { Cell::new(false) });
+
 /// A path, with the file and scope that it is written in.
 type LookupKey<'a> = (FileId, &'a [Name], Name);
 /// An owner, the element meant, and a function that fills it.
@@ -36,6 +39,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) in_sight: Memo<(FileId, Name), bool>,
     pub(crate) lineages: Memo<RecordId, Arc<[RecordId]>>,
     pub(crate) members: Memo<RecordId, Arc<[FunctionId]>>,
+    pub(crate) methods: Memo<RecordId, Arc<[(Name, FunctionId)]>>,
     pub(crate) namesakes: Memo<Name, Arc<[FunctionId]>>,
     pub(crate) possible_callers: Memo<FunctionId, Option<Arc<[FunctionId]>>>,
     pub(crate) callers: Memo<FunctionId, Option<Vec<Point<'a>>>>,
@@ -45,6 +49,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) fates: Memo<(FunctionId, UnitId, Path, Want, u8), Arc<Fate<'a>>>,
     pub(crate) whole_scans: Memo<(FunctionId, Path, bool, Want), Arc<Fate<'a>>>,
     pub(crate) released_owners: Memo<(OwnerKey, Want), bool>,
+    pub(crate) crowded: Memo<(FileId, Name), bool>,
     pub(crate) releasing_texts: Memo<FunctionId, bool>,
     pub(crate) instances: Memo<RecordId, Vec<Instance>>,
     pub(crate) releasers: Memo<RecordId, Option<Releaser<'a>>>,
@@ -65,6 +70,7 @@ impl<'a> Engine<'a> {
             in_sight: Memo::default(),
             lineages: Memo::default(),
             members: Memo::default(),
+            methods: Memo::default(),
             namesakes: Memo::default(),
             possible_callers: Memo::default(),
             callers: Memo::default(),
@@ -74,6 +80,7 @@ impl<'a> Engine<'a> {
             fates: Memo::default(),
             whole_scans: Memo::default(),
             released_owners: Memo::default(),
+            crowded: Memo::default(),
             releasing_texts: Memo::default(),
             instances: Memo::default(),
             releasers: Memo::default(),
@@ -101,6 +108,15 @@ impl<'a> Engine<'a> {
         })
     }
 
+    /// [`Engine::attempt`] for work that other threads wait for. A thread that waits for rayon runs other jobs
+    /// meanwhile, and one of those could be among the waiting, so this work must start none.
+    pub(crate) fn fill<T>(&self, file: FileId, work: impl FnOnce() -> Vec<T>) -> Vec<T> {
+        let outer = IS_FILLING.replace(true);
+        let done = self.attempt(file, work);
+        IS_FILLING.set(outer);
+        done
+    }
+
     /// Works on the items in parallel and keeps their order.
     pub(crate) fn each<I: Sync, T: Send>(
         &self,
@@ -108,6 +124,7 @@ impl<'a> Engine<'a> {
         file: impl Fn(&I) -> FileId + Sync,
         work: impl Fn(&I) -> Vec<T> + Sync,
     ) -> Vec<T> {
+        debug_assert!(!IS_FILLING.get(), "parallel work could wait for the cell that this thread is filling");
         if let [item] = items {
             return self.attempt(file(item), || work(item));
         }

@@ -14,6 +14,8 @@ use crate::view::{OpId, OpKind, Test, View};
 
 /// How many states may enter one block. Further ones are dropped, never joined, so that every path reported is real.
 const STATES_PER_BLOCK: usize = 24;
+/// How many may wait to enter one. Some of them will still merge, or be covered by others.
+const STATES_WAITING: usize = 256;
 
 /// After this many blocks a walk passes over the code that names nothing it follows, and after this many exits in such
 /// code, over those too. Otherwise a function's cost would be its length times its handles.
@@ -268,6 +270,7 @@ impl<T: Tracker> Explorer<'_, '_, T> {
         walk.trail = Trail(Some(self.trails.edges.len() - 1));
         walk.facts.prune(self.view.terms(), rank);
         let waiting = self.pending.entry(rank).or_default();
+        self.steps = self.steps.saturating_sub(walk.facts.weight() * (8 + waiting.len()));
         while let Some((position, facts)) = waiting.iter().enumerate().find_map(|(position, other)| {
             (other.state == walk.state)
                 .then(|| other.facts.merged(&walk.facts))
@@ -281,5 +284,7 @@ impl<T: Tracker> Explorer<'_, '_, T> {
             other.state == walk.state && walk.facts.covers(&other.facts) && walk.facts != other.facts
         });
         waiting.insert(covered.unwrap_or(waiting.len()), walk);
+        self.trails.bounded |= waiting.len() > STATES_WAITING;
+        waiting.truncate(STATES_WAITING);
     }
 }

@@ -10,6 +10,11 @@ use crate::view::{Graph, Op, OpKind, Test, View};
 
 type TermId = u32;
 
+/// Each block keeps its facts, so without these a long `switch` or row of tests would take quadratic memory.
+const MAX_FACTS: usize = 256;
+/// How many values one term is known not to have.
+const MAX_EXCLUDED: usize = 64;
+
 /// The values that a function's branches and returns depend on. Nothing else is worth remembering.
 #[derive(Default)]
 pub(crate) struct Terms {
@@ -179,6 +184,11 @@ impl Facts {
         self.0.iter().filter(move |fact| fact.subject == subject)
     }
 
+    /// How many steps it costs to carry them through a block, beyond the usual.
+    pub(crate) fn weight(&self) -> usize {
+        self.0.len() / 16
+    }
+
     /// The constant that a value is known to equal.
     pub(crate) fn known(&self, terms: &Terms, value: &Val) -> Option<Val> {
         if matches!(value, Val::Int(_) | Val::Constant(_)) {
@@ -238,7 +248,10 @@ impl Facts {
     }
 
     fn insert(&mut self, fact: Fact) {
-        if let Err(position) = self.0.binary_search(&fact) {
+        let Err(position) = self.0.binary_search(&fact) else { return };
+        let only_excludes = !fact.holds && matches!(fact.claim, Claim::Equal(_));
+        let is_full = || self.0.len() >= MAX_EXCLUDED && self.about(fact.subject).count() >= MAX_EXCLUDED;
+        if self.0.len() < MAX_FACTS && !(only_excludes && is_full()) {
             self.0.insert(position, fact);
         }
     }
@@ -342,7 +355,8 @@ impl Facts {
 
     /// Whether every path that `other` describes is described by these too.
     pub(crate) fn covers(&self, other: &Facts) -> bool {
-        self.0.iter().all(|fact| other.0.contains(fact))
+        let mut theirs = other.0.iter();
+        self.0.len() <= other.0.len() && self.0.iter().all(|fact| theirs.any(|known| known == fact))
     }
 
     /// What two sets have in common, if they differ only in the answer to one question.

@@ -21,6 +21,9 @@ use crate::models::ResourceId;
 use crate::path::{Path, Val};
 use crate::view::View;
 
+/// Several rules read a whole function for each of its handles.
+const MAX_LIVES: usize = 4096;
+
 /// What becomes of the handle from one acquisition.
 pub(crate) struct Life<'a> {
     pub(crate) view: Arc<View<'a>>,
@@ -89,14 +92,16 @@ impl<'a> Engine<'a> {
             return Vec::new();
         }
         let mut closures = Wrappers::default();
-        let mut lives = Vec::new();
+        let mut lives: Vec<Life> = Vec::new();
         // A closure may be a wrapper for the code around it, and for closures written after it.
         let mut units: Vec<UnitId> = (0..view.body.units.len()).collect();
         units.sort_by_key(|&unit| (unit == 0, view.body.units[unit].span.end));
         for unit in units {
-            let sites = self.sites(view, unit, wrappers, &closures);
-            lives.extend(sites.iter().filter_map(|site| self.life(view, site, &sites)));
-            closures.made.insert((view.id, unit), made_by(&lives, unit));
+            let (sites, earlier) = (self.sites(view, unit, wrappers, &closures), lives.len());
+            let followed = &sites[..sites.len().min(MAX_LIVES)];
+            lives.extend(followed.iter().filter_map(|site| self.life(view, site, &sites)));
+            lives[earlier..].iter_mut().for_each(|life| life.bounded |= followed.len() < sites.len());
+            closures.made.insert((view.id, unit), made_by(&lives[earlier..], unit));
         }
         lives
     }

@@ -135,8 +135,11 @@ fn may_keep(function: &str, record: &str) -> bool {
 /// The text of each static or thread-local declaration in a C-family function, up to the variable's name.
 pub(crate) fn lasting_declarations(function: &str) -> impl Iterator<Item = &str> {
     let body = function.find('{').map_or("", |start| &function[start..]);
-    let declaration =
-        |at: usize| &body[at..at + body[at..].bytes().take_while(|byte| !b";=({[".contains(byte)).count()];
+    let declaration = |at: usize| {
+        const LONGEST: usize = 500;
+        let length = body[at..].bytes().take(LONGEST).take_while(|byte| !b";=({[".contains(byte)).count();
+        body.get(at..at + length).unwrap_or_default()
+    };
     let keywords = ["static ", "thread_local", "__thread", "THREAD_LOCAL"].into_iter();
     let starts = keywords.flat_map(|keyword| memchr::memmem::find_iter(body.as_bytes(), keyword));
     let is_prose = |at: usize| {

@@ -42,11 +42,12 @@ pub(crate) struct Ledger<'s, 'a> {
     engine: &'s Engine<'a>,
     survey: &'s Survey<'s, 'a>,
     shelves: Memo<Shelf, Holdings<'s, 'a>>,
+    fillings: Memo<FileId, Arc<[(Shelf, FunctionId)]>>,
 }
 
 impl<'s, 'a> Ledger<'s, 'a> {
     pub(crate) fn new(engine: &'s Engine<'a>, survey: &'s Survey<'s, 'a>) -> Ledger<'s, 'a> {
-        Ledger { engine, survey, shelves: Memo::default() }
+        Ledger { engine, survey, shelves: Memo::default(), fillings: Memo::default() }
     }
 
     /// Sorted by owner.
@@ -127,12 +128,12 @@ impl<'s, 'a> Ledger<'s, 'a> {
     /// Every function that [`Ledger::shelf_of`] could send to the shelf, in order.
     fn fillers(&self, shelf: Shelf) -> BTreeSet<FunctionId> {
         let scope = match shelf {
-            Shelf::File(file) => return self.survey.acquirers_in(file).collect(),
+            Shelf::File(file) => return self.fillers_in(file, shelf).into_iter().collect(),
             Shelf::Scope(scope) => scope,
         };
         let Some(home) = scope.file() else { return BTreeSet::new() };
         let mut fillers: BTreeSet<FunctionId> = self.members(scope).iter().copied().collect();
-        fillers.extend(self.survey.acquirers_in(home));
+        fillers.extend(self.fillers_in(home, shelf));
         let filling = |name| {
             self.filling(self.engine.program.language(home), Owner { scope, name }, |file| {
                 file != home && self.sees(file, home)
@@ -140,6 +141,18 @@ impl<'s, 'a> Ledger<'s, 'a> {
         };
         fillers.extend(self.owner_names(scope).into_iter().flat_map(filling));
         fillers
+    }
+
+    /// The functions of a file that fill the shelf. A file may have thousands of shelves, so it is read once for all.
+    fn fillers_in(&self, file: FileId, shelf: Shelf) -> Vec<FunctionId> {
+        let all = self.fillings.get(file, || {
+            let filled = |id| self.shelves_filled_by(id).into_iter().map(move |shelf| (shelf, id));
+            let mut all: Vec<_> = self.survey.acquirers_in(file).flat_map(filled).collect();
+            all.sort_unstable();
+            all.into()
+        });
+        let from = &all[all.partition_point(|entry| entry.0 < shelf)..];
+        from.iter().take_while(|entry| entry.0 == shelf).map(|entry| entry.1).collect()
     }
 
     /// The functions that may acquire and may fill an owner of this name, in the files that `within` accepts.

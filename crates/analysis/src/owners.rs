@@ -16,8 +16,10 @@ use crate::naming;
 use crate::path::{Base, Path, Step};
 use crate::view::{OpId, View};
 
-/// With more users than this an owner's name is too common to judge. One that a handle only flows into gets a quarter.
+/// With more users than this an owner's name is too common to judge.
 const MAX_USERS: usize = 400;
+/// The same for an owner that a handle only flows into.
+const MAX_LATER_USERS: usize = 100;
 /// How many callers of a getter are read to see whether one takes the handle over.
 const MAX_TAKERS: usize = 16;
 const MAX_FLOWS: usize = 8;
@@ -181,6 +183,9 @@ impl<'a> Engine<'a> {
             }
             members.extend(self.members(record).iter());
         }
+        if !matches!(owner.scope, Scope::Function(..)) && self.is_crowded(store.function.file, owner.name) {
+            return Upkeep { too_common: true, ..upkeep };
+        }
         let mut near_files: Vec<FileId> = members.iter().map(|member: &FunctionId| member.file).collect();
         near_files.dedup();
         let near = |id: &FunctionId| {
@@ -208,7 +213,7 @@ impl<'a> Engine<'a> {
                 !read.contains(id)
                     && (near(id) || takers.contains(id) || self.may_mean(*id, owner, &words) && releases(id))
             });
-            if users.len() > if asked == Asked::AnyRelease { MAX_USERS / 4 } else { MAX_USERS } {
+            if users.len() > if asked == Asked::AnyRelease { MAX_LATER_USERS } else { MAX_USERS } {
                 upkeep.too_common = true;
                 break;
             }
@@ -236,6 +241,14 @@ impl<'a> Engine<'a> {
         upkeep.flows.dedup_by_key(|(_, next)| next.owner);
         upkeep.flows.truncate(MAX_FLOWS);
         upkeep
+    }
+
+    /// Whether one file alone has too many functions that name an owner. Thousands of classes may share a field's name.
+    fn is_crowded(&self, file: FileId, name: Name) -> bool {
+        let count = || self.program.functions_holding(file, &[name]).len() > MAX_USERS;
+        self.program.items(file).functions.len() > 4 * MAX_USERS
+            && !naming::is_positional(&name)
+            && self.crowded.get((file, name), count)
     }
 
     /// Whether a file that holds the owner's name, or a getter's, may mean this owner by it.

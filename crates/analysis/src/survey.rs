@@ -20,6 +20,8 @@ use crate::types::Typed;
 const DEPTH: u8 = 5;
 /// With more files than this that define it and name no GPU API, a name is not followed into them.
 const MAX_DEFINERS: usize = 8;
+/// With more wrappers of one name in sight than this, a call of that name acquires nothing.
+const MAX_NAMESAKES: usize = 64;
 
 /// Works down from a function to the wrappers that it calls, so that it reads nothing else.
 pub(crate) struct Survey<'s, 'a> {
@@ -39,6 +41,7 @@ pub(crate) struct Survey<'s, 'a> {
     common: Memo<(Language, Name), bool>,
     shares: Memo<(FileId, FileId), bool>,
     givers: Memo<(FunctionId, u8), bool>,
+    givers_named: Memo<(FileId, Name, u8), Arc<[FunctionId]>>,
     wrappers: Memo<(FunctionId, u8), Option<Arc<Wrappers<'a>>>>,
     lives: FrozenMap<(FunctionId, u8), Box<OnceLock<Vec<Life<'a>>>>>,
 }
@@ -73,6 +76,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             common: Memo::default(),
             shares: Memo::default(),
             givers: Memo::default(),
+            givers_named: Memo::default(),
             wrappers: Memo::default(),
             lives: FrozenMap::new(),
         }
@@ -205,7 +209,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             return &[];
         }
         let key = (id, if wrappers.is_some() { depth } else { 0 });
-        let walk = || engine.attempt(id.file, || engine.lives(&engine.view(id), &wrappers.unwrap_or_default()));
+        let walk = || engine.fill(id.file, || engine.lives(&engine.view(id), &wrappers.unwrap_or_default()));
         self.lives.get(&key).unwrap_or_else(|| self.lives.insert(key, Box::default())).get_or_init(walk)
     }
 
@@ -221,14 +225,22 @@ impl<'s, 'a> Survey<'s, 'a> {
                 names.retain(|name| makers.contains(name));
             }
             for name in names {
-                let gives =
-                    |&other: &FunctionId| other != id && self.givers.get((other, below), || self.gives(other, below));
-                let own = program.functions_named(id.file, name);
-                for callee in own.iter().chain(self.definitions(id.file, name).iter()).copied().filter(gives) {
+                for &callee in self.givers_named(id.file, name, below).iter().filter(|&&callee| callee != id) {
                     wrappers.learn(callee, name, self.lives_within(callee, below));
                 }
             }
             (!wrappers.is_empty()).then(|| Arc::new(wrappers))
+        })
+    }
+
+    /// The wrappers that a file could mean by a name.
+    fn givers_named(&self, file: FileId, name: Name, depth: u8) -> Arc<[FunctionId]> {
+        self.givers_named.get((file, name, depth), || {
+            let (own, others) = (self.engine.program.functions_named(file, name), self.definitions(file, name));
+            let gives = |&id: &FunctionId| self.givers.get((id, depth), || self.gives(id, depth));
+            let givers: Vec<_> =
+                own.iter().chain(others.iter()).copied().filter(gives).take(MAX_NAMESAKES + 1).collect();
+            if givers.is_empty() || givers.len() > MAX_NAMESAKES { Arc::default() } else { givers.into() }
         })
     }
 

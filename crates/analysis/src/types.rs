@@ -174,10 +174,18 @@ impl<'a> Engine<'a> {
     /// The overloads in the nearest record that defines the name.
     pub(crate) fn methods(&self, record: RecordId, name: Name) -> Vec<FunctionId> {
         let defined = |&id: &RecordId| -> Vec<FunctionId> {
-            // A default member initialiser is a constructor that bears its field's name.
-            let is_method =
-                |function: &gpulint_ir::Function| function.name == name && function.kind != FunctionKind::Constructor;
-            self.members(id).iter().copied().filter(|&member| is_method(self.program.function(member))).collect()
+            let all = self.methods.get(id, || {
+                // A default member initialiser is a constructor that bears its field's name.
+                let keyed = |&member: &FunctionId| {
+                    let function = self.program.function(member);
+                    (function.kind != FunctionKind::Constructor).then_some((function.name, member))
+                };
+                let mut all: Vec<_> = self.members(id).iter().filter_map(keyed).collect();
+                all.sort_by_key(|(name, _)| name.precomputed_hash());
+                all.into()
+            });
+            let from = &all[all.partition_point(|entry| entry.0.precomputed_hash() < name.precomputed_hash())..];
+            from.iter().take_while(|entry| entry.0 == name).map(|entry| entry.1).collect()
         };
         self.lineage(record).iter().map(defined).find(|found| !found.is_empty()).unwrap_or_default()
     }

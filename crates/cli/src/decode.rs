@@ -49,6 +49,11 @@ pub(crate) fn text(bytes: Vec<u8>) -> Result<String, String> {
     Decoded::new(bytes).map(|decoded| normalise(decoded.text))
 }
 
+/// Whether [`text`] leaves these bytes as they are, if they are UTF-8.
+pub(crate) fn is_as_read(bytes: &[u8]) -> bool {
+    Encoding::for_bom(bytes).is_none() && memchr::memchr2(b'\r', 0, bytes).is_none()
+}
+
 pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     let read = std::fs::read(path).map_err(|error| error.to_string()).and_then(text);
     read.map_err(|reason| anyhow::anyhow!("cannot read {}: {reason}", crate::paths::shown(path)))

@@ -1,22 +1,20 @@
 //! Finding and reading a project's source files.
 
+mod read;
+
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
-use std::fs;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use gpulint_frontend::{IndexedFile, SourceFile};
+use gpulint_frontend::{IndexedFile, Source};
 use gpulint_ir::{Language, Name};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use rayon::prelude::*;
 
+use crate::paths;
 use crate::workspace::Workspace;
-use crate::{decode, paths};
-
-/// Parsers need tens of bytes for each byte of a data table. Real source stays under half of this.
-const MAX_BYTES: u64 = 10 << 20;
+pub(crate) use read::source_text;
 
 /// Languages that call GPU APIs and have no front end.
 const UNREAD: &[(&str, &[&str])] = &[
@@ -157,15 +155,15 @@ impl Reader<'_> {
             if self.languages.as_ref().is_some_and(|languages| !languages.contains(&language)) {
                 return None;
             }
-            return Some(match read_bytes(disk, is_regular).and_then(source_text) {
-                Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }.into()),
+            return Some(match read::text(disk, is_regular) {
+                Ok(text) => Outcome::Read(Source { path: path(), language, text }.into()),
                 Err(reason) => Outcome::Skipped { path: path(), reason },
             });
         }
         let extension = disk.extension()?.to_str()?.to_ascii_lowercase();
         let (language, _) = UNREAD.iter().find(|(_, extensions)| extensions.contains(&extension.as_str()))?;
         let path = Some(path()).filter(|path| self.workspace.covers(path))?;
-        let call = self.first_call(&read_bytes(disk, is_regular).and_then(source_text).ok()?)?;
+        let call = self.first_call(&read::text(disk, is_regular).ok()?)?;
         Some(Outcome::Skipped { path, reason: format!("it calls `{call}`, but gpulint does not read {language}") })
     }
 
@@ -199,57 +197,4 @@ fn path_of(error: &ignore::Error) -> Option<&Path> {
         ignore::Error::WithDepth { err, .. } => path_of(err),
         _ => None,
     }
-}
-
-fn read_bytes(path: &Path, is_regular: bool) -> Result<Vec<u8>, String> {
-    let unreadable = |error: io::Error| format!("it cannot be read: {error}");
-    // Opening a named pipe would wait for a writer.
-    if !is_regular && !fs::metadata(path).map_err(unreadable)?.is_file() {
-        return Err("it is not a regular file".into());
-    }
-    let mut file = fs::File::open(path).map_err(unreadable)?;
-    let length = file.metadata().map_err(unreadable)?.len();
-    within_limit(length)?;
-    // One read nearly always gives the length that was promised. `read_to_end` would make four calls to be sure.
-    let mut bytes = read_once(&mut file, length as usize + 1).map_err(unreadable)?;
-    if bytes.len() as u64 != length {
-        file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    }
-    Ok(bytes)
-}
-
-#[cfg(target_os = "linux")]
-fn read_once(file: &mut fs::File, most: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::<u8>::with_capacity(most);
-    // Asking for the pages in one call costs a third less than a fault on each.
-    if most > 12 << 10 {
-        let skipped = bytes.as_ptr().addr().wrapping_neg() % 4096;
-        let pages = &mut bytes.spare_capacity_mut()[skipped..];
-        // SAFETY: the range is this vector's own, and the advice changes none of its bytes. It is harmless if it fails,
-        // as it does before Linux 5.14 and with larger pages.
-        #[expect(unsafe_code)]
-        let _ = unsafe {
-            rustix::mm::madvise(pages.as_mut_ptr().cast(), pages.len(), rustix::mm::Advice::LinuxPopulateWrite)
-        };
-    }
-    rustix::io::read(file, rustix::buffer::spare_capacity(&mut bytes))?;
-    Ok(bytes)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn read_once(file: &mut fs::File, most: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; most];
-    let length = file.read(&mut bytes)?;
-    bytes.truncate(length);
-    Ok(bytes)
-}
-
-/// A source file's text, or the reason to skip it.
-pub(crate) fn source_text(bytes: Vec<u8>) -> Result<String, String> {
-    within_limit(bytes.len() as u64)?;
-    decode::text(bytes)
-}
-
-fn within_limit(length: u64) -> Result<(), String> {
-    if length > MAX_BYTES { Err(format!("it is larger than {} MiB", MAX_BYTES >> 20)) } else { Ok(()) }
 }

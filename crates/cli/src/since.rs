@@ -58,7 +58,7 @@ fn files_at(git: &Git<'_>, commit: &str, workspace: &Workspace, mut files: Files
     // git knows nothing of a file that was moved and not yet added, but its content gives it away.
     for path in added {
         let file = files.sources.remove(&path).filter(|_| !old_texts.contains_key(&path));
-        if let Some(index) = file.and_then(|file| deleted.iter().position(|(_, text)| *text == file.text)) {
+        if let Some(index) = file.and_then(|file| deleted.iter().position(|(_, text)| file.text == *text)) {
             old_texts.insert(path, deleted.swap_remove(index).1);
         }
     }

@@ -182,7 +182,7 @@ impl Modules {
 
     fn module(&self, file: FileId) -> &Module {
         self.files[file.0 as usize].module.get_or_init(|| {
-            let text = &self.sources.get(file).text;
+            let text = self.sources.text(file);
             let outline = || match self.language(file) {
                 Language::Python => python::outline(file, text),
                 _ => rust::outline(file, text),
@@ -207,7 +207,7 @@ impl Modules {
     }
 
     pub(crate) fn callable(&self, function: FunctionId) -> Result<Callable, String> {
-        let (text, module) = (&self.sources.get(function.file).text, self.module(function.file));
+        let (text, module) = (self.sources.text(function.file), self.module(function.file));
         let translate = if self.language(function.file) == Language::Rust { rust::callable } else { python::callable };
         translate(text, module, function.index as usize)
     }

@@ -124,7 +124,7 @@ impl Program for Project {
     }
 
     fn text(&self, file: FileId) -> &str {
-        &self.sources.get(file).text
+        self.sources.text(file)
     }
 
     fn items(&self, file: FileId) -> &Items {

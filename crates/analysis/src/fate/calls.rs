@@ -9,6 +9,9 @@ use crate::naming;
 use crate::path::{Base, Path, Step, Val};
 use crate::view::{Call, OpId, Target, View};
 
+/// A call that is given one handle more often than this is taken to keep it.
+const MAX_GIVEN: usize = 64;
+
 /// One way in which a call receives the handle.
 struct Given {
     /// `None` is the receiver.
@@ -77,14 +80,14 @@ impl<'a> Engine<'a> {
         let closes = call.api.is_some_and(|api| api.releases.iter().any(|&(_, at)| at == Position::Receiver));
         let through = |on: Path| if closes && on == holder.then(Step::Element) { *holder } else { on };
         let receiver = call.receiver.map(|receiver| (None, Val::Path(through(receiver))));
-        for (argument, value) in
-            call.args.iter().enumerate().map(|(position, value)| (Some(position), *value)).chain(receiver)
-        {
-            if let Some(steps) = carried(holder, &value) {
-                let given = Given { argument, steps, address: matches!(value, Val::Address(_)) };
-                fate.absorb(self.deleter(&site, &given).unwrap_or_else(|| self.given_fate(&site, &given)));
-            }
+        let values = call.args.iter().enumerate().map(|(position, value)| (Some(position), *value)).chain(receiver);
+        let mut givens = values.filter_map(|(argument, value)| {
+            Some(Given { argument, steps: carried(holder, &value)?, address: matches!(value, Val::Address(_)) })
+        });
+        for given in givens.by_ref().take(MAX_GIVEN) {
+            fate.absorb(self.deleter(&site, &given).unwrap_or_else(|| self.given_fate(&site, &given)));
         }
+        fate.escapes |= givens.next().is_some();
         fate
     }
 

@@ -10,8 +10,9 @@ use crate::naming;
 use crate::path::{Base, Path, Relation, Val};
 use crate::view::{Graph, OpId, OpKind, Test, View};
 
-/// Of more paths that lose a handle, only so many of the first, and a few of the last, are weighed.
-const MAX_LOSSES: usize = 64;
+/// Of more paths that lose a handle, only so many of the first and of the last are weighed.
+const FIRST_LOSSES: usize = 64;
+const LAST_LOSSES: usize = 8;
 
 pub(super) struct Lost {
     pub(super) end: End,
@@ -162,8 +163,8 @@ impl<'a> Engine<'a> {
             });
             loss(if retries { Cause::MainPath } else { cause }, Some(span))
         };
-        let (first, rest) = lost.split_at(lost.len().min(MAX_LOSSES));
-        let losses = first.iter().chain(&rest[rest.len().saturating_sub(MAX_LOSSES / 8)..]).filter_map(judge);
+        let (first, rest) = lost.split_at(lost.len().min(FIRST_LOSSES));
+        let losses = first.iter().chain(&rest[rest.len().saturating_sub(LAST_LOSSES)..]).filter_map(judge);
         // The ordinary end tells a plain leak best, and the shortest path tells the others.
         let brevity = |loss: &Loss, length| if never { usize::MAX - loss.at.start as usize } else { length };
         losses.min_by_key(|(loss, length)| (loss.cause, brevity(loss, *length))).map(|(loss, _)| loss)

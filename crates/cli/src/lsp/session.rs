@@ -130,7 +130,7 @@ impl Settings {
         let is_alike = |project: &Project| {
             let known = (0..project.file_count() as u32).map(FileId);
             let changed =
-                known.clone().zip(files.sources.values()).filter(|(file, now)| project.text(*file) != now.text);
+                known.clone().zip(files.sources.values()).filter(|(file, now)| now.text != project.text(*file));
             project.options() == options
                 && known.map(|file| project.path(file)).eq(files.sources.keys())
                 && changed.count() <= MAX_EDITS

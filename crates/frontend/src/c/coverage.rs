@@ -52,7 +52,7 @@ impl Family {
     /// Each of the names that `(` follows and no type precedes, in every `#if` arm that could be compiled.
     fn written_calls<'a>(&'a self, file: FileId, names: &FxHashSet<&str>) -> Vec<Token<'a>> {
         let (mut calls, mut recent) = (Vec::new(), [Token::END; 3]);
-        let text = &self.sources.get(file).text;
+        let text = self.sources.text(file);
         for token in self.layout(file).possible_tokens(text).filter(|token| token.class != Class::Directive) {
             let [earlier, before, name] = recent;
             let is_type = |token: Token| token.is_word() && !is_statement_keyword(token.text);

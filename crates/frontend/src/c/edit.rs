@@ -20,7 +20,7 @@ pub(crate) struct Directives {
 impl Family {
     pub(crate) fn directives(&self, file: FileId) -> Directives {
         const LONGEST_HEADING: usize = 200;
-        let (text, layout) = (&self.sources.get(file).text, self.layout(file));
+        let (text, layout) = (self.sources.text(file), self.layout(file));
         let starts: Vec<u32> = directives(text).map(|(start, ..)| start as u32).collect();
         let line = |(position, &start): (usize, &u32)| {
             let limit = starts.get(position + 1).map_or(text.len(), |&next| next as usize);

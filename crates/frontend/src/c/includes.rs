@@ -66,7 +66,7 @@ impl Includes {
     /// Includes count under any `#if`.
     pub(super) fn direct(&self, file: FileId) -> &[FileId] {
         self.direct[file.0 as usize].get_or_init(|| {
-            let lines = directives(&self.sources.get(file).text).filter(|&(_, keyword, _)| keyword == "include");
+            let lines = directives(self.sources.text(file)).filter(|&(_, keyword, _)| keyword == "include");
             lines.filter_map(|(_, _, rest)| self.resolve(file, rest)).collect()
         })
     }

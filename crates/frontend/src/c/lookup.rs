@@ -111,6 +111,10 @@ impl Family {
         if is_settled {
             return self.without_declarations(near);
         }
+        // So short a name is a template's parameter.
+        if sought == Sought::Type && path.len() == 1 {
+            return self.without_declarations(near);
+        }
         let visible = self
             .nearest(file, &namesakes, sought)
             .filter(|&item| self.is_visible_from(file, item) && !self.is_declaration(item));
@@ -147,7 +151,7 @@ impl Family {
         let others = namesakes.files.iter().map(|entry| entry.0).filter(|&file| {
             file != id.file
                 && may_see(file)
-                && may_define_member(&self.sources.get(file).text, &name, self.sources.offsets(file, &name))
+                && may_define_member(self.sources.text(file), &name, self.sources.offsets(file, &name))
         });
         let mut members = Vec::new();
         for file in others.chain([id.file]) {
@@ -208,7 +212,7 @@ impl Family {
     pub(super) fn is_namespace(&self, file: FileId, name: Name) -> bool {
         let namesakes = self.namesakes(name);
         self.includes.in_sight(file, &namesakes.files, |entry| entry.0).into_iter().any(|other| {
-            let text = &self.sources.get(other[0].0).text;
+            let text = self.sources.text(other[0].0);
             self.sources.offsets(other[0].0, &name).any(|at| {
                 let (before, after) = (text[..at].trim_ascii_end(), text[at + name.len()..].trim_ascii_start());
                 let line = before.rsplit(['\n', ';', '{', '}']).next().unwrap_or_default().trim_ascii_start();
@@ -243,7 +247,7 @@ impl Family {
 
     fn offer(&self, namesakes: &Namesakes, (file, known): &(FileId, OnceLock<Offer>)) -> Offer {
         let sift = |word: &Name| {
-            offer(&self.sources.get(*file).text, word, self.sources.offsets(*file, word), self.is_header(*file))
+            offer(self.sources.text(*file), word, self.sources.offsets(*file, word), self.is_header(*file))
         };
         *known.get_or_init(|| namesakes.spellings.iter().map(sift).max().unwrap_or(Offer::External))
     }
@@ -289,7 +293,7 @@ impl Family {
     }
 
     fn is_library(&self, file: FileId) -> bool {
-        self.sources.get(file).text.len() > MAX_FAR_HEADER && self.is_header(file)
+        self.sources.text(file).len() > MAX_FAR_HEADER && self.is_header(file)
     }
 
     fn fit(&self, item: ItemId, scope: &[Name], qualifier: &[Name]) -> Option<Fit> {

@@ -233,7 +233,7 @@ impl Family {
     }
 
     fn line_at(&self, site: Site) -> &str {
-        let text = &self.sources.get(site.file).text;
+        let text = self.sources.text(site.file);
         &text[site.start as usize..directive_end(text.as_bytes(), site.start as usize)]
     }
 }

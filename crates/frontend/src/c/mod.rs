@@ -80,7 +80,7 @@ impl Family {
 
     /// The functions that have code at one of these sorted offsets.
     pub(crate) fn functions_around(&self, file: FileId, offsets: &[usize]) -> impl Iterator<Item = FunctionId> {
-        let text = self.sources.get(file).text.as_bytes();
+        let text = self.sources.text(file).as_bytes();
         let found = self.outline(file).functions_at(offsets, |at| !is_commented(&text[..at]));
         found.into_iter().map(move |index| FunctionId { file, index })
     }
@@ -102,7 +102,7 @@ impl Family {
         let unresolved = || {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.sources.words.contains(user, name.split('.').next().unwrap_or(name))
-                && self.sources.get(user).text.contains(name)
+                && self.sources.text(user).contains(name)
         };
         let shared = || self.includes.direct(file).iter().any(|&header| self.includes(user, header));
         self.includes(user, file) || if self.is_header(file) { unresolved() } else { shared() || beside() }
@@ -114,11 +114,11 @@ impl Family {
     }
 
     fn layout(&self, file: FileId) -> &Layout {
-        self.layouts[file.0 as usize].get_or_init(|| Layout::new(&self.sources.get(file).text, self.settings(file)))
+        self.layouts[file.0 as usize].get_or_init(|| Layout::new(self.sources.text(file), self.settings(file)))
     }
 
     fn reader(&self, file: FileId, at: u32) -> Reader<'_> {
-        self.layout(file).reader(&self.sources.get(file).text, at)
+        self.layout(file).reader(self.sources.text(file), at)
     }
 
     fn settings(&self, file: FileId) -> Settings<'_> {

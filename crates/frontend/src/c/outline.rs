@@ -173,7 +173,7 @@ impl<'a> Outliner<'a> {
     }
 
     fn end_of_text(&self) -> Token<'a> {
-        let end = self.family.sources.get(self.file).text.len() as u32;
+        let end = self.family.sources.text(self.file).len() as u32;
         Token { text: "}", start: end, end, class: Class::Punctuation, ..Token::END }
     }
 

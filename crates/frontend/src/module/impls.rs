@@ -83,7 +83,7 @@ impl Modules {
         self.headers.get_or_init(|| {
             let mut headers = Headers::default();
             for file in self.sources.of_language(Language::Rust) {
-                let text = &self.sources.get(file).text;
+                let text = self.sources.text(file);
                 for at in words::occurrences(text, "impl") {
                     let header = &text.as_bytes()[at..text.len().min(at + MAX_HEADER_BYTES)];
                     let mut names = Vec::new();

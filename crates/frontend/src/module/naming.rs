@@ -78,7 +78,7 @@ impl Modules {
     /// The name that an import, or an assignment of a bare path, gives to the word at this offset, and whether other
     /// files could import that name.
     fn bound_as<'a>(&'a self, file: FileId, at: usize, word: &'a str) -> Option<(&'a str, bool)> {
-        let text = &self.sources.get(file).text;
+        let text = self.sources.text(file);
         let after = text[at + word.len()..].trim_start_matches([' ', '\t']);
         let alias = after.strip_prefix("as ").map(|alias| first_word(alias.trim_start()));
         let ends_statement = after.bytes().next().is_none_or(|next| b"\r\n#;".contains(&next));
@@ -107,7 +107,7 @@ impl Modules {
     }
 
     pub(crate) fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId> {
-        let text = &self.sources.get(file).text;
+        let text = self.sources.text(file);
         let mut offsets: Vec<u32> =
             words.iter().flat_map(|word| self.sources.offsets(file, word)).map(|at| at as u32).collect();
         offsets.retain(|&at| !is_prose(text, at as usize, self.language(file)));

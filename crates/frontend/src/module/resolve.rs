@@ -50,7 +50,7 @@ impl Modules {
     /// Whether the file could bind this name, told without parsing it.
     fn may_bind(&self, file: FileId, name: Name) -> bool {
         let has_glob = || {
-            let text = self.sources.get(file).text.as_bytes();
+            let text = self.sources.text(file).as_bytes();
             let leads: &[&[u8]] =
                 if self.language(file) == Language::Rust { &[b"::", b"{", b","] } else { &[b"import"] };
             let is_glob = |at: usize| leads.iter().any(|lead| text[..at].trim_ascii_end().ends_with(lead));

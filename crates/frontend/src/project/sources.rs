@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use bytestring::ByteString;
 use gpulint_ir::{FileId, Language};
 
 use crate::c::{self, MacroLine};
@@ -19,30 +20,44 @@ pub struct SourceFile {
     pub text: String,
 }
 
+/// A file whose text may share its memory with others'.
+#[derive(Clone)]
+pub struct Source {
+    pub path: String,
+    pub language: Language,
+    pub text: ByteString,
+}
+
 /// A file with what every check needs of it. Making one as soon as the text is read finds the text in the cache.
 #[derive(Clone)]
 pub struct IndexedFile {
-    source: SourceFile,
+    source: Source,
     hashes: Vec<u32>,
     macro_lines: Vec<MacroLine>,
 }
 
-impl From<SourceFile> for IndexedFile {
-    fn from(source: SourceFile) -> IndexedFile {
+impl From<Source> for IndexedFile {
+    fn from(source: Source) -> IndexedFile {
         let (hashes, macro_lines) = source.digest();
         IndexedFile { source, hashes, macro_lines }
     }
 }
 
-impl std::ops::Deref for IndexedFile {
-    type Target = SourceFile;
+impl From<SourceFile> for IndexedFile {
+    fn from(SourceFile { path, language, text }: SourceFile) -> IndexedFile {
+        Source { path, language, text: text.into() }.into()
+    }
+}
 
-    fn deref(&self) -> &SourceFile {
+impl std::ops::Deref for IndexedFile {
+    type Target = Source;
+
+    fn deref(&self) -> &Source {
         &self.source
     }
 }
 
-impl SourceFile {
+impl Source {
     fn digest(&self) -> (Vec<u32>, Vec<MacroLine>) {
         let macro_lines = if self.language == Language::C { c::macro_lines(&self.text) } else { Vec::new() };
         (words::hashes_in(&self.text), macro_lines)
@@ -51,7 +66,7 @@ impl SourceFile {
 
 pub(crate) struct Sources {
     /// Sorted by path.
-    pub(crate) files: Vec<SourceFile>,
+    pub(crate) files: Vec<Source>,
     pub(crate) macro_lines: Vec<Vec<MacroLine>>,
     pub(crate) words: WordIndex,
     searches: Vec<Searches>,
@@ -80,7 +95,7 @@ impl Sources {
 
     pub(crate) fn replace(&mut self, file: FileId, text: String) {
         let at = file.0 as usize;
-        (self.files[at].text, self.searches[at]) = (text, Searches::default());
+        (self.files[at].text, self.searches[at]) = (text.into(), Searches::default());
         let (hashes, macro_lines) = self.files[at].digest();
         self.words.replace(file, hashes);
         self.macro_lines[at] = macro_lines;
@@ -92,8 +107,12 @@ impl Sources {
         self.skipped.lock().unwrap_or_else(PoisonError::into_inner).remove(&file);
     }
 
-    pub(crate) fn get(&self, file: FileId) -> &SourceFile {
+    pub(crate) fn get(&self, file: FileId) -> &Source {
         &self.files[file.0 as usize]
+    }
+
+    pub(crate) fn text(&self, file: FileId) -> &str {
+        &self.get(file).text
     }
 
     pub(crate) fn find(&self, path: &str) -> Option<FileId> {
@@ -115,7 +134,7 @@ impl Sources {
     pub(crate) fn offsets<'a>(&'a self, file: FileId, word: &'a str) -> impl Iterator<Item = usize> + 'a {
         /// A concordance costs about as much to build as this many searches.
         const WORTHWHILE: usize = 24;
-        let (text, searches) = (&self.get(file).text, &self.searches[file.0 as usize]);
+        let (text, searches) = (self.text(file), &self.searches[file.0 as usize]);
         let is_busy =
             searches.concordance.get().is_some() || searches.count.fetch_add(1, Ordering::Relaxed) >= WORTHWHILE;
         let listed = is_busy.then(|| searches.concordance.get_or_init(|| Concordance::new(text)).offsets(text, word));

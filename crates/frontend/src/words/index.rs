@@ -10,45 +10,62 @@ use rayon::prelude::*;
 use super::hashes::{BATCH, each_batch};
 use super::{hash, is_word_at};
 
-/// Values by the hash of a word, each hash's in the order given.
-struct Buckets<T> {
+/// Numbers by the hash of a word, each hash's in the order given.
+struct Buckets {
     /// Where each bucket starts in `entries`, and then where the last ends.
     starts: Vec<u32>,
-    entries: Vec<(T, u32)>,
+    /// The high bits of a hash, and in the bits of `numbers`, a number.
+    entries: Vec<u32>,
+    numbers: u32,
 }
 
-impl<T: Copy + Default> Buckets<T> {
-    fn new(total: usize, entries: impl DoubleEndedIterator<Item = (T, u32)> + Clone) -> Buckets<T> {
-        let buckets = (total / 8).next_power_of_two();
+impl Buckets {
+    /// The low bits of a hash pick its bucket. None are lost if there are as many buckets as the numbers' `limit`.
+    fn new(
+        total: usize,
+        buckets: usize,
+        limit: usize,
+        entries: impl DoubleEndedIterator<Item = (u32, u32)> + Clone,
+    ) -> Buckets {
+        let (buckets, numbers) = (buckets.next_power_of_two(), (limit.next_power_of_two() - 1) as u32);
         // Zeroes that the allocator vouches for would be faulted in twice, once to read and once to write.
-        let mut starts: Vec<u32> = (0..=buckets).map(|_| std::hint::black_box(0)).collect();
+        let mut starts = Vec::new();
+        starts.resize(buckets + 1, std::hint::black_box(0u32));
         entries.clone().for_each(|(_, hash)| starts[hash as usize & (buckets - 1)] += 1);
         for bucket in 1..=buckets {
             starts[bucket] += starts[bucket - 1];
         }
-        let mut sorted = vec![(T::default(), 0); total];
-        entries.rev().for_each(|entry| {
-            let start = &mut starts[entry.1 as usize & (buckets - 1)];
+        let mut sorted = vec![0; total];
+        entries.rev().for_each(|(number, hash)| {
+            let start = &mut starts[hash as usize & (buckets - 1)];
             *start -= 1;
-            sorted[*start as usize] = entry;
+            sorted[*start as usize] = hash & !numbers | number;
         });
-        Buckets { starts, entries: sorted }
+        Buckets { starts, entries: sorted, numbers }
     }
 
-    fn bucket(&self, hash: u32) -> &[(T, u32)] {
+    fn bucket(&self, hash: u32) -> &[u32] {
         let bucket = hash as usize & (self.starts.len() - 2);
         &self.entries[self.starts[bucket] as usize..self.starts[bucket + 1] as usize]
     }
 
-    fn get(&self, hash: u32) -> impl Iterator<Item = T> {
-        self.bucket(hash).iter().filter(move |entry| entry.1 == hash).map(|entry| entry.0)
+    fn get(&self, hash: u32) -> impl Iterator<Item = u32> {
+        let high = hash & !self.numbers;
+        self.bucket(hash).iter().map(move |entry| entry ^ high).filter(|&number| number <= self.numbers)
+    }
+
+    /// The numbers must have been given in order.
+    fn holds(&self, hash: u32, number: u32) -> bool {
+        let bucket = self.bucket(hash);
+        let from = &bucket[bucket.partition_point(|entry| entry & self.numbers < number)..];
+        from.iter().take_while(|&entry| entry & self.numbers == number).any(|entry| entry ^ hash <= self.numbers)
     }
 }
 
 /// Which files hold which identifiers. It keeps hashes, so it may rarely name a file too many.
 pub(crate) struct WordIndex {
     /// Runs of files, each built on a thread of its own.
-    shards: Vec<(Range<usize>, Buckets<FileId>)>,
+    shards: Vec<(Range<usize>, Buckets)>,
     /// The files that have changed since, each with its hashes. Both are sorted.
     edited: Vec<(FileId, Vec<u32>)>,
 }
@@ -68,8 +85,8 @@ impl WordIndex {
             }
         }
         let shard = |(range, size): (Range<usize>, usize)| {
-            let entries_of = |file: usize| hashes[file].iter().map(move |&hash| (FileId(file as u32), hash));
-            (range.clone(), Buckets::new(size, range.flat_map(entries_of)))
+            let entries_of = |file: usize| hashes[file].iter().map(move |&hash| (file as u32, hash));
+            (range.clone(), Buckets::new(size, range.end.max(size / 16), range.end, range.flat_map(entries_of)))
         };
         WordIndex { shards: ranges.into_par_iter().map(shard).collect(), edited: Vec::new() }
     }
@@ -85,7 +102,7 @@ impl WordIndex {
     /// In order.
     pub(crate) fn files(&self, word: &str) -> Vec<FileId> {
         let hash = hash(word.as_bytes());
-        let mut files: Vec<FileId> = self.shards.iter().flat_map(|(_, shard)| shard.get(hash)).collect();
+        let mut files: Vec<FileId> = self.shards.iter().flat_map(|(_, shard)| shard.get(hash)).map(FileId).collect();
         files.dedup();
         for (file, hashes) in &self.edited {
             match (files.binary_search(file), hashes.binary_search(&hash).is_ok()) {
@@ -102,11 +119,7 @@ impl WordIndex {
         if let Ok(at) = self.edited.binary_search_by_key(&file, |edited| edited.0) {
             return self.edited[at].1.binary_search(&hash).is_ok();
         }
-        self.shards.iter().filter(|(files, _)| files.contains(&(file.0 as usize))).any(|(_, shard)| {
-            let bucket = shard.bucket(hash);
-            let from_file = &bucket[bucket.partition_point(|entry| entry.0 < file)..];
-            from_file.iter().take_while(|entry| entry.0 == file).any(|entry| entry.1 == hash)
-        })
+        self.shards.iter().any(|(files, shard)| files.contains(&(file.0 as usize)) && shard.holds(hash, file.0))
     }
 }
 
@@ -151,12 +164,12 @@ fn hashes_at_offsets(text: &[u8]) -> Vec<(u32, u32)> {
 }
 
 /// Where one file holds each identifier.
-pub(crate) struct Concordance(Buckets<u32>);
+pub(crate) struct Concordance(Buckets);
 
 impl Concordance {
     pub(crate) fn new(text: &str) -> Concordance {
         let entries = hashes_at_offsets(text.as_bytes());
-        Concordance(Buckets::new(entries.len(), entries.iter().copied()))
+        Concordance(Buckets::new(entries.len(), entries.len() / 8, text.len(), entries.iter().copied()))
     }
 
     /// In order.

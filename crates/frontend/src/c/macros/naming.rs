@@ -90,7 +90,7 @@ impl Family {
         let wanted = hash(word.as_bytes());
         let files = self.sources.holding(Language::C, word);
         files.into_iter().filter(|&file| !self.sources.macro_lines[file.0 as usize].is_empty()).flat_map(move |file| {
-            let (mentions, text) = (self.mentions(file), &self.sources.get(file).text);
+            let (mentions, text) = (self.mentions(file), self.sources.text(file));
             let from = &mentions[mentions.partition_point(|&(word, _)| word < wanted)..];
             let starts = from.iter().take_while(move |&&(word, _)| word == wanted);
             starts.map(|&(_, start)| defined_name(split_directive(&text[start as usize..]).1))
@@ -99,7 +99,7 @@ impl Family {
 
     fn mentions(&self, file: FileId) -> &Mentions {
         self.macros.mentions[file.0 as usize].get_or_init(|| {
-            let (text, mut mentions, mut end) = (&self.sources.get(file).text, Vec::new(), 0);
+            let (text, mut mentions, mut end) = (self.sources.text(file), Vec::new(), 0);
             // A macro does not mention itself or its parameters.
             const MAX_OWN_WORDS: usize = 32;
             let mut own: Vec<&[u8]> = Vec::new();

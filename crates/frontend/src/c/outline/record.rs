@@ -63,7 +63,7 @@ impl<'a> Outliner<'a> {
 
     /// Scope guards are often classes written inside a function.
     pub(super) fn local_records(&mut self, body: Range<u32>, scope: &Scope) -> Result<(), String> {
-        let text = &self.family.sources.get(self.file).text[body.start as usize..body.end as usize];
+        let text = &self.family.sources.text(self.file)[body.start as usize..body.end as usize];
         let may_define = |at: usize| text[at..].bytes().take(200).find(|byte| b"{;()=*&,".contains(byte)) == Some(b'{');
         if !["struct", "class"].iter().any(|keyword| occurrences(text, keyword).any(may_define)) {
             return Ok(());
