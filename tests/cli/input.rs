@@ -124,6 +124,36 @@ fn a_walk_that_is_cut_short_blames_nothing() {
 }
 
 #[test]
+fn a_long_switch_neither_hides_a_leak_nor_makes_one() {
+    let cases: String = (0..1000).map(|n| format!("case {n}: work(s, {n}); break;\n")).collect();
+    let function = |name: &str, end: &str| {
+        format!("void {name}(int a) {{ cudaStream_t s; cudaStreamCreate(&s); switch (a) {{\n{cases}}} {end} }}\n")
+    };
+    let project =
+        Project::new(&[("a.cu", &function("leaks", "")), ("b.cu", &function("tidy", "cudaStreamDestroy(s);"))]);
+    let report = project.report(&["--pedantic"]);
+    assert_eq!(list(&report["findings"]).iter().map(|found| text(&found["path"])).collect::<Vec<_>>(), ["a.cu"]);
+}
+
+#[test]
+fn a_path_with_too_much_to_remember_blames_nothing() {
+    let each = |line: &str| (0..300).map(|n| line.replace('#', &n.to_string())).collect::<String>();
+    let (before, after) = (each("if (v#) abort();\n"), each("if (v#) work();\n"));
+    let middle = "cudaStream_t s; if (own) cudaStreamCreate(&s); use(s); if (own) cudaStreamDestroy(s);";
+    let project = Project::new(&[("a.cu", &format!("void f(bool own) {{\n{before}{middle}\n{after}}}\n"))]);
+    assert_eq!(project.found(&["--pedantic"]), Vec::<String>::new());
+}
+
+#[test]
+fn a_suppression_may_follow_any_letter() {
+    let project = Project::new(&[(
+        "a.cu",
+        "void f() { cudaStream_t s;\ncudaStreamCreate(&s); // 注gpulint: allow(unreleased-handle) kept\n}",
+    )]);
+    assert_eq!(project.found(&[]), Vec::<String>::new());
+}
+
+#[test]
 fn what_cannot_be_checked_is_named_and_changes_no_status() {
     let project = Project::new(&[
         ("calls.pyx", "def f():\n    cudaStreamCreate(&s)\n"),

@@ -14,8 +14,8 @@ use crate::view::{OpId, OpKind, Test, View};
 
 /// How many states may enter one block. Further ones are dropped, never joined, so that every path reported is real.
 const STATES_PER_BLOCK: usize = 24;
-/// How many may wait to enter one. Some of them will still merge, or be covered by others.
-const STATES_WAITING: usize = 256;
+/// Of more that wait to enter one, only the earliest and the latest are tried for merging.
+const STATES_COMPARED: usize = 256;
 
 /// After this many blocks a walk passes over the code that names nothing it follows, and after this many exits in such
 /// code, over those too. Otherwise a function's cost would be its length times its handles.
@@ -264,27 +264,32 @@ impl<T: Tracker> Explorer<'_, '_, T> {
     }
 
     fn follow(&mut self, edge: Edge, mut walk: Walk<T::State>) {
+        if walk.facts.overflowed() {
+            self.trails.bounded = true;
+            return;
+        }
         let rank = self.view.graph.rank[edge.to];
         self.tracker.take(&edge, &mut walk);
         self.trails.edges.push((walk.trail, edge));
         walk.trail = Trail(Some(self.trails.edges.len() - 1));
         walk.facts.prune(self.view.terms(), rank);
         let waiting = self.pending.entry(rank).or_default();
-        self.steps = self.steps.saturating_sub(walk.facts.weight() * (8 + waiting.len()));
-        while let Some((position, facts)) = waiting.iter().enumerate().find_map(|(position, other)| {
-            (other.state == walk.state)
-                .then(|| other.facts.merged(&walk.facts))
-                .flatten()
-                .map(|facts| (position, facts))
-        }) {
+        self.steps = self.steps.saturating_sub(walk.facts.weight() * (8 + waiting.len().min(STATES_COMPARED)));
+        let merger = |waiting: &[Walk<T::State>], walk: &Walk<T::State>| {
+            peers(waiting, &walk.state).find_map(|(position, other)| Some((position, other.merged(&walk.facts)?)))
+        };
+        while let Some((position, facts)) = merger(waiting, &walk) {
             walk = Walk { facts, ..waiting.remove(position) };
         }
         // The more general state goes first, and covers the others.
-        let covered = waiting.iter().position(|other| {
-            other.state == walk.state && walk.facts.covers(&other.facts) && walk.facts != other.facts
-        });
-        waiting.insert(covered.unwrap_or(waiting.len()), walk);
-        self.trails.bounded |= waiting.len() > STATES_WAITING;
-        waiting.truncate(STATES_WAITING);
+        let covered = peers(waiting, &walk.state).find(|&(_, other)| walk.facts.covers(other) && walk.facts != *other);
+        waiting.insert(covered.map_or(waiting.len(), |(position, _)| position), walk);
     }
+}
+
+/// The positions and facts of the waiting walks that are in this state.
+fn peers<'w, S: PartialEq>(waiting: &'w [Walk<S>], state: &'w S) -> impl Iterator<Item = (usize, &'w Facts)> {
+    let first = waiting.len().min(STATES_COMPARED / 2);
+    let positions = (0..first).chain(waiting.len().saturating_sub(STATES_COMPARED / 2).max(first)..waiting.len());
+    positions.filter(move |&at| waiting[at].state == *state).map(|at| (at, &waiting[at].facts))
 }

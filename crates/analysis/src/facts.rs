@@ -47,6 +47,9 @@ struct Fact {
     holds: bool,
 }
 
+/// Stands for the facts that did not fit. Its subject is the term for zero, which no other fact is about.
+const OVERFLOWED: Fact = Fact { subject: 0, claim: Claim::Failed, holds: true };
+
 /// Sorted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Facts(SmallVec<[Fact; 2]>);
@@ -54,7 +57,7 @@ pub(crate) struct Facts(SmallVec<[Fact; 2]>);
 impl Terms {
     pub(crate) fn new(view: &View) -> Terms {
         let mut terms = Terms::default();
-        terms.need(Val::Int(0), 0);
+        terms.need(Val::Int(0), usize::MAX);
         terms.need(Val::Path(Path::new(Base::Return)), usize::MAX);
         let mut loop_ends = vec![0; view.body.loops.len()];
         for (rank, &block) in view.graph.order.iter().enumerate() {
@@ -184,6 +187,11 @@ impl Facts {
         self.0.iter().filter(move |fact| fact.subject == subject)
     }
 
+    /// Whether something was not remembered, so that the path may be one that cannot happen.
+    pub(crate) fn overflowed(&self) -> bool {
+        self.0.first() == Some(&OVERFLOWED)
+    }
+
     /// How many steps it costs to carry them through a block, beyond the usual.
     pub(crate) fn weight(&self) -> usize {
         self.0.len() / 16
@@ -251,7 +259,9 @@ impl Facts {
         let Err(position) = self.0.binary_search(&fact) else { return };
         let only_excludes = !fact.holds && matches!(fact.claim, Claim::Equal(_));
         let is_full = || self.0.len() >= MAX_EXCLUDED && self.about(fact.subject).count() >= MAX_EXCLUDED;
-        if self.0.len() < MAX_FACTS && !(only_excludes && is_full()) {
+        if self.0.len() >= MAX_FACTS {
+            self.0.insert_many(0, (!self.overflowed()).then_some(OVERFLOWED));
+        } else if !(only_excludes && is_full()) {
             self.0.insert(position, fact);
         }
     }

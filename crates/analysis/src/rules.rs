@@ -67,6 +67,8 @@ type Check = fn(&Found) -> Vec<Finding>;
 /// What a rule waits for. It affects only the time taken.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Needs {
+    /// Long chains of lookups in other files, which do not split and so must not come last.
+    Searches,
     Lives,
     Upkeep,
 }
@@ -83,12 +85,12 @@ pub(crate) fn run(found: &Found) -> Vec<Finding> {
         (dropped::check, Needs::Upkeep),
         (refill::check, Needs::Upkeep),
         (assigned::check, Needs::Lives),
-        (outlives::check, Needs::Lives),
+        (outlives::check, Needs::Searches),
         (release_at_exit::check, Needs::Lives),
-        (copyable::check, Needs::Lives),
+        (copyable::check, Needs::Searches),
         (lazy_init::check, Needs::Lives),
         (stale_error::check, Needs::Lives),
-        (enumeration::check, Needs::Lives),
+        (enumeration::check, Needs::Searches),
         (host_pool::check, Needs::Lives),
         (retained_queue::check, Needs::Lives),
     ];
@@ -100,8 +102,15 @@ pub(crate) fn run(found: &Found) -> Vec<Finding> {
         found.prepare_upkeeps();
         run(Needs::Upkeep)
     };
-    let (late, early) = rayon::join(with_upkeep, || run(Needs::Lives));
-    late.into_iter().zip(early).flat_map(|(late, early)| late.into_iter().chain(early)).collect()
+    let (first, (second, third)) =
+        rayon::join(|| run(Needs::Searches), || rayon::join(with_upkeep, || run(Needs::Lives)));
+    first
+        .into_iter()
+        .zip(second)
+        .zip(third)
+        .flat_map(|((first, second), third)| [first, second, third])
+        .flatten()
+        .collect()
 }
 
 /// Takes what [`run`] gave, in its order.

@@ -40,9 +40,9 @@ pub(crate) struct Config {
 
 static BUILT_IN: LazyLock<Models> = LazyLock::new(Models::builtin);
 
-/// Has the built-in models read while the files are.
+/// Has the built-in models read, and their names interned, while the files are.
 pub(crate) fn prepare() {
-    rayon::spawn(|| _ = LazyLock::force(&BUILT_IN));
+    rayon::spawn(|| drop(BUILT_IN.reserved_names()));
 }
 
 impl Config {

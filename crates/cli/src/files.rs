@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use gpulint_frontend::{IndexedFile, Source};
+use gpulint_frontend::{IndexedFile, Options, Project, Source};
 use gpulint_ir::{Language, Name};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use rayon::prelude::*;
@@ -30,10 +30,11 @@ const UNREAD: &[(&str, &[&str])] = &[
     ("an included fragment", &["inc"]),
 ];
 
-/// What was found in a project, by path under its root.
+/// What was found in a project. Paths are under its root.
 #[derive(Clone, Default)]
 pub(crate) struct Files {
-    pub(crate) sources: BTreeMap<String, IndexedFile>,
+    /// Sorted by path.
+    sources: Vec<IndexedFile>,
     /// Why each of these was not read.
     pub(crate) skipped: BTreeMap<String, String>,
 }
@@ -47,56 +48,65 @@ impl Files {
     pub(crate) fn read(workspace: &Workspace) -> Files {
         let languages = workspace.targets().map(|(_, disk)| language_of(disk).filter(|_| !disk.is_dir())).collect();
         let reader = Reader { workspace, calls: OnceLock::new(), languages };
-        let mut files = Files::from_iter(reader.folder(&workspace.root));
+        let mut files = reader.folder(&workspace.root);
         // Naming a path overrides git's ignores. It does not override `exclude`, since pre-commit names every file.
         for (path, disk) in workspace.targets().filter(|(path, _)| !path.is_empty()) {
             if workspace.config.exclude.cover(path) || files.holds(path) {
                 continue;
             }
             if disk.is_dir() {
-                files.add(reader.folder(disk));
-            } else {
-                let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
-                files.add([reader.file(disk, false).unwrap_or(Outcome::Skipped { path: path.into(), reason })]);
+                let mut found = reader.folder(disk);
+                found.sources.append(&mut files.sources);
+                found.skipped.append(&mut files.skipped);
+                files = Files::new(found.sources, found.skipped);
+                continue;
+            }
+            let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
+            match reader.file(disk, false).unwrap_or(Outcome::Skipped { path: path.into(), reason }) {
+                Outcome::Read(file) => files.insert(file),
+                Outcome::Skipped { path, reason } => drop(files.skipped.insert(path, reason)),
             }
         }
         files
     }
 
+    pub(crate) fn new(mut sources: Vec<IndexedFile>, skipped: BTreeMap<String, String>) -> Files {
+        sources.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        // Names that are not UTF-8 can read alike.
+        sources.dedup_by(|a, b| a.path == b.path);
+        Files { sources, skipped }
+    }
+
+    pub(crate) fn sources(&self) -> &[IndexedFile] {
+        &self.sources
+    }
+
+    pub(crate) fn into_project(self, options: &Options) -> Project {
+        Project::of_indexed(self.sources, options)
+    }
+
+    fn position(&self, path: &str) -> Result<usize, usize> {
+        self.sources.binary_search_by(|file| file.path.as_str().cmp(path))
+    }
+
     /// Whether the file, or anything in the folder, was found.
-    fn holds(&self, path: &str) -> bool {
+    pub(crate) fn holds(&self, path: &str) -> bool {
         let folder = format!("{path}/");
-        self.sources.contains_key(path)
-            || self.sources.range(folder.clone()..).next().is_some_and(|(first, _)| first.starts_with(&folder))
+        let first = self.sources.get(self.position(&folder).unwrap_or_else(|at| at));
+        self.position(path).is_ok() || first.is_some_and(|first| first.path.starts_with(&folder))
     }
 
     pub(crate) fn insert(&mut self, file: impl Into<IndexedFile>) {
         let file = file.into();
         self.skipped.remove(&file.path);
-        self.sources.insert(file.path.clone(), file);
-    }
-
-    fn add(&mut self, outcomes: impl IntoIterator<Item = Outcome>) {
-        for outcome in outcomes {
-            match outcome {
-                Outcome::Read(file) => self.insert(file),
-                Outcome::Skipped { path, reason } => drop(self.skipped.insert(path, reason)),
-            }
+        match self.position(&file.path) {
+            Ok(at) => self.sources[at] = file,
+            Err(at) => self.sources.insert(at, file),
         }
     }
-}
 
-impl FromIterator<Outcome> for Files {
-    fn from_iter<I: IntoIterator<Item = Outcome>>(outcomes: I) -> Files {
-        let (mut sources, mut skipped) = (Vec::new(), BTreeMap::new());
-        for outcome in outcomes {
-            match outcome {
-                Outcome::Read(file) => sources.push((file.path.clone(), file)),
-                Outcome::Skipped { path, reason } => drop(skipped.insert(path, reason)),
-            }
-        }
-        sources.par_sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Files { sources: sources.into_iter().collect(), skipped }
+    pub(crate) fn remove(&mut self, path: &str) -> Option<IndexedFile> {
+        self.position(path).ok().map(|at| self.sources.remove(at))
     }
 }
 
@@ -109,7 +119,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn folder(&self, folder: &Path) -> Vec<Outcome> {
+    fn folder(&self, folder: &Path) -> Files {
         let root = &self.workspace.root;
         let in_repository = paths::repository(folder).is_some();
         let (exclude, base) = (self.workspace.config.exclude.clone(), root.clone());
@@ -132,15 +142,20 @@ impl Reader<'_> {
                 reason: format!("it cannot be read: {}", error.io_error()?.kind()),
             }),
         };
-        let outcomes = Mutex::new(Vec::new());
+        let found = Mutex::new(Files::default());
+        let lock = || found.lock().unwrap_or_else(PoisonError::into_inner);
         walk.run(|| {
             Box::new(|entry| {
-                let outcome = visit(entry);
-                outcomes.lock().unwrap_or_else(PoisonError::into_inner).extend(outcome);
+                match visit(entry) {
+                    Some(Outcome::Read(file)) => lock().sources.push(file),
+                    Some(Outcome::Skipped { path, reason }) => drop(lock().skipped.insert(path, reason)),
+                    None => {}
+                }
                 WalkState::Continue
             })
         });
-        outcomes.into_inner().unwrap_or_else(PoisonError::into_inner)
+        let Files { sources, skipped } = std::mem::take(&mut *lock());
+        Files::new(sources, skipped)
     }
 
     /// Links to folders can loop, and a link to a source file of the project would repeat its findings.

@@ -48,12 +48,9 @@ impl Run {
         Run::of(workspace, Files::read(workspace))
     }
 
-    pub(crate) fn of(workspace: &Workspace, files: Files) -> Run {
-        Run::on(
-            workspace,
-            Project::of_indexed(files.sources.into_values().collect(), &workspace.config.options()),
-            files.skipped,
-        )
+    pub(crate) fn of(workspace: &Workspace, mut files: Files) -> Run {
+        let unread = std::mem::take(&mut files.skipped);
+        Run::on(workspace, files.into_project(&workspace.config.options()), unread)
     }
 
     /// `unread` gives the reason for each file that is not in the project.
@@ -93,10 +90,10 @@ impl Run {
         let copy = |file: u32| {
             let (path, text) = (self.project.path(FileId(file)), self.project.text(FileId(file)).into());
             let language = self.project.language(FileId(file));
-            (path.to_owned(), SourceFile { path: path.into(), language, text }.into())
+            SourceFile { path: path.into(), language, text }.into()
         };
         let sources = (0..self.project.file_count() as u32).into_par_iter().map(copy).collect();
-        Files { sources, skipped: BTreeMap::new() }
+        Files::new(sources, BTreeMap::new())
     }
 }
 
@@ -116,7 +113,11 @@ fn diagnostics(
     let marker = memchr::memmem::Finder::new(suppress::MARKER);
     let mut marked: Vec<FileId> =
         file_ids(project).filter(|file| flagged.contains(file) || workspace.covers(project.path(*file))).collect();
-    marked = marked.into_par_iter().filter(|&file| marker.find(project.text(file).as_bytes()).is_some()).collect();
+    marked = marked
+        .into_par_iter()
+        .with_max_len(16)
+        .filter(|&file| marker.find(project.text(file).as_bytes()).is_some())
+        .collect();
     for file in marked {
         suppressions.read(file, &locator.source(file));
     }

@@ -39,25 +39,26 @@ impl Earlier {
 fn files_at(git: &Git<'_>, commit: &str, workspace: &Workspace, mut files: Files) -> Result<Files> {
     let tree = git.tree(commit)?;
     let mut old_texts = BTreeMap::new();
-    let added: Vec<String> = files.sources.keys().filter(|path| !tree.holds(path)).cloned().collect();
+    let added: Vec<String> =
+        files.sources().iter().map(|file| &file.path).filter(|path| !tree.holds(path)).cloned().collect();
     let mut deleted: Vec<(String, String)> = Vec::new();
     for (name, old_name) in git.changes(commit)? {
         let Some(blob) = tree.blobs.get(&old_name).filter(|_| files::language_of(Path::new(&name)).is_some()) else {
             continue;
         };
         let is_deleted = !workspace.root.join(&name).exists() && !workspace.config.exclude.cover(&name);
-        if !is_deleted && !files.sources.contains_key(&name) {
+        if !is_deleted && !files.holds(&name) {
             continue;
         }
         match files::source_text(git.output(&["cat-file", "blob", blob])?) {
             Ok(text) if is_deleted => deleted.push((name, text)),
             Ok(text) => drop(old_texts.insert(name, text)),
-            Err(_) => drop(files.sources.remove(&name)),
+            Err(_) => drop(files.remove(&name)),
         }
     }
     // git knows nothing of a file that was moved and not yet added, but its content gives it away.
     for path in added {
-        let file = files.sources.remove(&path).filter(|_| !old_texts.contains_key(&path));
+        let file = files.remove(&path).filter(|_| !old_texts.contains_key(&path));
         if let Some(index) = file.and_then(|file| deleted.iter().position(|(_, text)| file.text == *text)) {
             old_texts.insert(path, deleted.swap_remove(index).1);
         }

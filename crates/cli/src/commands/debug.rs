@@ -30,7 +30,7 @@ fn open(path: &Path) -> Result<(Workspace, Project)> {
     if let Some(reason) = workspace.targets().find_map(|(target, _)| files.skipped.get(target)) {
         bail!("skipped {}: {reason}", path.display());
     }
-    let project = Project::of_indexed(files.sources.into_values().collect(), &workspace.config.options());
+    let project = files.into_project(&workspace.config.options());
     Ok((workspace, project))
 }
 

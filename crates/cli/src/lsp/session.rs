@@ -129,16 +129,15 @@ impl Settings {
         }
         let is_alike = |project: &Project| {
             let known = (0..project.file_count() as u32).map(FileId);
-            let changed =
-                known.clone().zip(files.sources.values()).filter(|(file, now)| now.text != project.text(*file));
+            let changed = known.clone().zip(files.sources()).filter(|(file, now)| now.text != project.text(*file));
             project.options() == options
-                && known.map(|file| project.path(file)).eq(files.sources.keys())
+                && known.map(|file| project.path(file)).eq(files.sources().iter().map(|file| &file.path))
                 && changed.count() <= MAX_EDITS
         };
         let Some(mut project) = earlier.filter(is_alike) else {
-            return Project::of_indexed(files.sources.into_values().collect(), options);
+            return files.into_project(options);
         };
-        for file in files.sources.values() {
+        for file in files.sources() {
             edit(&mut project, &file.path, &file.text);
         }
         project

@@ -136,6 +136,14 @@ fn control_flow_has_the_written_paths() {
 }
 
 #[test]
+fn a_caught_exception_is_a_local() {
+    let project =
+        crate::project(&[("a.cpp", "void f() { try { a(); } catch (const Error &e) { e.what(); } catch (...) {} }")]);
+    let named = crate::body(&project, "f").locals.iter().filter(|local| !local.name.is_empty());
+    assert_eq!(named.map(|local| (&*local.name, &*local.ty.name)).collect::<Vec<_>>(), [("e", "Error")]);
+}
+
+#[test]
 fn unknown_macros_stay_calls() {
     check_body(
         "ASSERT_EQ(g(), 0) << \"no\"; assert(p); OF_TYPE(struct a *, <, x);",

@@ -108,3 +108,24 @@ fn include_cycles_end() {
     let [a, b, c] = ["a.h", "b.h", "c.h"].map(|path| project.file(path).unwrap());
     assert!(project.includes(b, a) && project.includes(a, c) && !project.includes(c, a));
 }
+
+#[test]
+fn a_type_is_not_sought_in_source_files_out_of_sight() {
+    let project = project(&[("a.cpp", ""), ("b.cpp", "int handler() {}"), ("c.h", "struct Pool {}; struct T {};")]);
+    let file = project.file("a.cpp").expect("the file exists");
+    let types = ["handler", "Pool", "T"].map(|name| project.lookup_type(file, &[], name.into()).len());
+    assert_eq!((types, lookup(&project, "a.cpp", &[], "handler").len()), ([0, 1, 0], 1));
+}
+
+#[test]
+fn callees_leave_out_prose_comparisons_and_parameters() {
+    let project = project(&[(
+        "a.cu",
+        "#define RUN(x, y) x(inner(y)) /* note(1) */ + y\n\
+         void f() { /* prose (x) */ say(\"quoted(1)\"); if (i < n) p->q = make<A<B>, sizeof(c)>(int(1)); RUN(a, b); k<<<1, 1>>>(); }",
+    )]);
+    let f = crate::functions(&project).next().expect("it is listed");
+    let mut names: Vec<&str> = project.callees(f).iter().map(Name::as_str).collect();
+    names.sort_unstable();
+    assert_eq!(names, ["A", "RUN", "inner", "k", "make", "say"]);
+}

@@ -72,7 +72,7 @@ impl Family {
         let written = lines.map(|line| parts(split_directive(line).1)).map(|(_, params, body)| (params, body));
         let (mut words, mut seen) = (Vec::new(), FxHashSet::default());
         for (params, body) in written.chain(self.macros.given.get(name.as_str()).map(|body| ("", body.as_str()))) {
-            let params: FxHashSet<&str> = params.split(',').map(str::trim_ascii).collect();
+            let params: FxHashSet<&str> = params.split(['(', ',']).map(str::trim_ascii).collect();
             each_code_word(body, |start, end| {
                 let (word, after) = (&body[start..end], body[end..].trim_ascii_start());
                 let is_last = after.is_empty() || after.starts_with("//") || after.starts_with("/*");
