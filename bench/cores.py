@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Wall time on two cores against one, on each package of the corpus. Linux only.
 
-ripgrep shows what the machine gives to work that splits evenly.
+ripgrep shows what the machine gives to work that splits evenly. A run in which a hypervisor stole more than a few
+percent of the time measures the host.
 """
 
 import argparse
@@ -23,6 +24,11 @@ def wall(command: list[str], root: Path, cores: int) -> float:
     return time.perf_counter() - started
 
 
+def stolen() -> float:
+    """Seconds for which a hypervisor has kept this machine's cores waiting."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def compared(one: float, two: float) -> str:
     return f"{1000 * one:4.0f} to {1000 * two:4.0f} ms, {one / two:.2f}x"
 
@@ -35,6 +41,7 @@ def main() -> None:
         parser.error("this needs two cores")
     for tool in ["gpulint", "ripgrep"]:
         best, middle = [0.0, 0.0], [0.0, 0.0]
+        started, before = time.perf_counter(), stolen()
         for root in packages():
             pairs = [(wall(TOOLS[tool], root, 1), wall(TOOLS[tool], root, 2)) for _ in range(runs)]
             one, two = zip(*pairs, strict=True)
@@ -42,7 +49,8 @@ def main() -> None:
             middle = [middle[0] + median(one), middle[1] + median(two)]
             if tool == "gpulint":
                 print(f"{root.name:22} {compared(median(one), median(two))}", flush=True)
-        print(f"{tool} in all: medians {compared(*middle)}; best runs {compared(*best)}")
+        share = (stolen() - before) / (time.perf_counter() - started)
+        print(f"{tool} in all: medians {compared(*middle)}; best runs {compared(*best)}; stolen {share:.0%}")
 
 
 if __name__ == "__main__":

@@ -60,13 +60,13 @@ pub(super) fn listings<'a>(engine: &Engine<'a>) -> Vec<Listing<'a>> {
             .calls()
             .find(|(_, call)| devices(call))
             .or_else(|| view.calls().find(|(_, call)| call.is(Role::ListsPlatforms)));
-        let listing = |(op, call)| {
-            let point = Point { view: Arc::clone(view), op };
-            (engine.racers(&point), point, devices(call))
-        };
-        first.map(listing).into_iter().collect()
+        Vec::from_iter(first.map(|(op, call)| (Point { view: Arc::clone(view), op }, devices(call))))
     };
-    engine.each(&functions, |id| id.file, listing_in)
+    // Listings share most of their callers, so threads that climbed from one each would only wait for each other.
+    let climb = |(point, devices): (Point<'a>, bool)| {
+        engine.attempt(point.view.file(), || vec![(engine.racers(&point), point, devices)])
+    };
+    engine.each(&functions, |id| id.file, listing_in).into_iter().flat_map(climb).collect()
 }
 
 fn finding(found: &Found, point: &Point, devices: bool, who: &str) -> Finding {
