@@ -1,5 +1,6 @@
 //! Sorts acquisitions by the owner that they fill, one group of owners at a time.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ use crate::survey::Survey;
 
 /// A file this long is better searched through its index than read through for each owner.
 const LONG_FILE: usize = 256 << 10;
+/// With more files than this that hold an owner's name, it is quicker to start from those that include the owner's.
+const COMMON_NAME: usize = 512;
 
 /// Owners that are judged together. What fills them can be found from their names, without walking the whole program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,12 +45,13 @@ pub(crate) struct Ledger<'s, 'a> {
     engine: &'s Engine<'a>,
     survey: &'s Survey<'s, 'a>,
     shelves: Memo<Shelf, Holdings<'s, 'a>>,
+    namers: Memo<(Language, Name), Arc<[FileId]>>,
     fillings: Memo<FileId, Arc<[(Shelf, FunctionId)]>>,
 }
 
 impl<'s, 'a> Ledger<'s, 'a> {
     pub(crate) fn new(engine: &'s Engine<'a>, survey: &'s Survey<'s, 'a>) -> Ledger<'s, 'a> {
-        Ledger { engine, survey, shelves: Memo::default(), fillings: Memo::default() }
+        Ledger { engine, survey, shelves: Memo::default(), namers: Memo::default(), fillings: Memo::default() }
     }
 
     /// Sorted by owner.
@@ -103,10 +107,13 @@ impl<'s, 'a> Ledger<'s, 'a> {
     /// The shelves that may hold an owner which a file names.
     pub(crate) fn shelves_holding(&self, owner: Owner, file: FileId) -> Vec<Shelf> {
         let program = self.engine.program;
-        let fillers = self.filling(program.language(file), owner, |other| match owner.scope.file() {
-            Some(home) => self.sees(other, home),
-            None => other == file || program.may_share(other, file) || program.may_share(file, other),
-        });
+        let fillers =
+            self.filling(program.language(file), owner, &self.namers(program.language(file), owner.name), |other| {
+                match owner.scope.file() {
+                    Some(home) => self.sees(other, home),
+                    None => other == file || program.may_share(other, file) || program.may_share(file, other),
+                }
+            });
         let shelves = fillers.into_iter().flat_map(|id| {
             let stores = self.survey.lives(id).iter().flat_map(|life| &life.stores);
             stores.filter(|store| store.owner.may_be(&owner)).map(move |store| self.shelf_of(id, store.owner))
@@ -134,10 +141,15 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let Some(home) = scope.file() else { return BTreeSet::new() };
         let mut fillers: BTreeSet<FunctionId> = self.members(scope).iter().copied().collect();
         fillers.extend(self.fillers_in(home, shelf));
+        let (program, includers) = (self.engine.program, OnceCell::new());
+        let language = program.language(home);
         let filling = |name| {
-            self.filling(self.engine.program.language(home), Owner { scope, name }, |file| {
-                file != home && self.sees(file, home)
-            })
+            let mut files = self.namers(language, name);
+            if language == Language::C && files.len() > COMMON_NAME {
+                let includers: &Vec<FileId> = includers.get_or_init(|| program.includers(home));
+                files = includers.iter().copied().filter(|file| files.binary_search(file).is_ok()).collect();
+            }
+            self.filling(language, Owner { scope, name }, &files, |file| file != home && self.sees(file, home))
         };
         fillers.extend(self.owner_names(scope).into_iter().flat_map(filling));
         fillers
@@ -156,7 +168,13 @@ impl<'s, 'a> Ledger<'s, 'a> {
     }
 
     /// The functions that may acquire and may fill an owner of this name, in the files that `within` accepts.
-    fn filling(&self, language: Language, owner: Owner, within: impl Fn(FileId) -> bool) -> Vec<FunctionId> {
+    fn filling(
+        &self,
+        language: Language,
+        owner: Owner,
+        files: &[FileId],
+        within: impl Fn(FileId) -> bool,
+    ) -> Vec<FunctionId> {
         let program = self.engine.program;
         let is_likely = |&file: &FileId| {
             within(file)
@@ -165,9 +183,13 @@ impl<'s, 'a> Ledger<'s, 'a> {
                     || program.text(file).len() > LONG_FILE
                     || self.may_fill(file, program.text(file), owner))
         };
-        let files = program.files_naming(language, &owner.name).into_iter().filter(is_likely);
+        let files = files.iter().copied().filter(is_likely);
         let functions = files.flat_map(|file| program.functions_holding(file, &[owner.name]));
         functions.filter(|&id| self.fills(id, owner) && self.survey.may_acquire(id)).collect()
+    }
+
+    fn namers(&self, language: Language, name: Name) -> Arc<[FileId]> {
+        self.namers.get((language, name), || self.engine.program.files_naming(language, &name).into())
     }
 
     /// Outside C, a far file is read only if it has to do with GPUs or imports the owner's.

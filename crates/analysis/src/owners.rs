@@ -187,6 +187,7 @@ impl<'a> Engine<'a> {
             return Upkeep { too_common: true, ..upkeep };
         }
         let mut near_files: Vec<FileId> = members.iter().map(|member: &FunctionId| member.file).collect();
+        near_files.push(store.function.file);
         near_files.dedup();
         let near = |id: &FunctionId| {
             id.file == store.function.file
@@ -198,12 +199,12 @@ impl<'a> Engine<'a> {
         let mut read = Vec::new();
         // What is near usually settles it. Only then is the whole project searched, with any getters found so far.
         for everywhere in [false, true] {
-            let is_near = |file| file == store.function.file || near_files.contains(&file);
-            let within = |file| is_near(file) || everywhere && self.may_use_owner(file, owner, &words);
+            let within = |file| near_files.contains(&file) || self.may_use_owner(file, owner, &words);
             let mut users = match owner.scope {
                 Scope::Function(function, _) if words.len() == 1 => vec![function],
                 _ if naming::is_positional(owner.name.as_str()) => members.clone(),
-                _ => self.functions_at_once(&self.search_within(language, &words, &within), |_| true),
+                _ if everywhere => self.functions_at_once(&self.search_within(language, &words, &within), |_| true),
+                _ => self.functions_at_once(&self.search_in(language, &words, &near_files), |_| true),
             };
             let releases =
                 |&id: &FunctionId| self.releasing_texts.get(id, || naming::suggests_release(self.text_of(id)));

@@ -43,6 +43,10 @@ impl<'a> Engine<'a> {
         Search(Arc::new(self.program.mentions(language, words, within)))
     }
 
+    pub(crate) fn search_in(&self, language: Language, words: &[Name], files: &[FileId]) -> Search {
+        Search(Arc::new(self.program.mentions_in(language, words, files)))
+    }
+
     /// For the modelled names that `wanted` picks.
     pub(crate) fn search_models(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> Search {
         let mut by_library: FxHashMap<Option<Name>, Vec<Name>> = FxHashMap::default();

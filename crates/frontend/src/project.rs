@@ -239,6 +239,17 @@ impl Program for Project {
         self.c.methods_named(name)
     }
 
+    fn includers(&self, file: FileId) -> Vec<FileId> {
+        self.c.includers(file)
+    }
+
+    fn mentions_in(&self, language: Language, words: &[Name], files: &[FileId]) -> Mentions {
+        match language {
+            Language::C => self.c_mentions_in(words, files),
+            Language::Python | Language::Rust => self.mentions(language, words, &|file| files.contains(&file)),
+        }
+    }
+
     fn includes(&self, file: FileId, other: FileId) -> bool {
         self.c.includes(file, other)
     }

@@ -84,6 +84,16 @@ pub trait Program: Sync {
     /// Whether a C-family file is `other`, or includes it at any depth.
     fn includes(&self, file: FileId, other: FileId) -> bool;
 
+    /// The C-family files for which [`Program::includes`] gives true with this one as `other`, in order.
+    fn includers(&self, file: FileId) -> Vec<FileId> {
+        (0..self.file_count() as u32).map(FileId).filter(|&other| self.includes(other, file)).collect()
+    }
+
+    /// [`Program::mentions`] among a few files, at a cost that does not grow with the project.
+    fn mentions_in(&self, language: Language, words: &[Name], files: &[FileId]) -> Mentions {
+        self.mentions(language, words, &|file| files.contains(&file))
+    }
+
     /// The functions whose code may name one of the identifiers.
     fn functions_naming(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Vec<FunctionId> {
         let mentions = self.mentions(language, words, within);

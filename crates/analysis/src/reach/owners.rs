@@ -54,17 +54,16 @@ impl<'a> Reach<'_, 'a> {
     pub(crate) fn releasing_records(&self, file: FileId) -> Reached<RecordId> {
         self.records.get(file, || {
             let (engine, program) = (self.engine, self.engine.program);
-            let classes = (program.language(file) == Language::C).then(|| self.classes());
-            let definers: BTreeSet<FileId> =
-                classes.and_then(|classes| classes.get(&file)).into_iter().flatten().copied().collect();
-            let may_define_one = |other: FileId| match program.language(file) {
-                _ if other == file => true,
-                Language::C => definers.contains(&other),
-                Language::Python | Language::Rust => program.may_share(other, file),
+            let releasing = engine.releasing(program.language(file));
+            let methods = if program.language(file) == Language::C {
+                let definers: BTreeSet<FileId> =
+                    self.classes().get(&file).into_iter().flatten().copied().chain([file]).collect();
+                definers.into_iter().flat_map(|definer| engine.functions_in(releasing, definer)).collect()
+            } else {
+                engine.functions(releasing, |other| other == file || program.may_share(other, file))
             };
             let is_named =
                 |id: &FunctionId| program.function(*id).record.is_some_and(|it| program.file_names(file, &it));
-            let methods = engine.functions(engine.releasing(program.language(file)), may_define_one);
             Arc::new(methods.into_iter().filter(is_named).filter_map(|id| engine.record_of_function(id)).collect())
         })
     }

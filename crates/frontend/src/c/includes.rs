@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{FileId, Language};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lexer::{begins_line, split_directive};
 use crate::project::sources::Sources;
@@ -14,6 +14,8 @@ pub(super) struct Includes {
     by_file_name: FxHashMap<Box<str>, Vec<FileId>>,
     direct: Vec<OnceLock<Box<[FileId]>>>,
     closures: Vec<OnceLock<Closure>>,
+    /// For each file, those that include it directly.
+    reversed: OnceLock<Vec<Vec<FileId>>>,
 }
 
 /// A file with all that it includes, in whichever form is smaller.
@@ -32,7 +34,7 @@ impl Includes {
         }
         let direct = sources.files.iter().map(|_| OnceLock::new()).collect();
         let closures = sources.files.iter().map(|_| OnceLock::new()).collect();
-        Includes { sources, folders, by_file_name, direct, closures }
+        Includes { sources, folders, by_file_name, direct, closures, reversed: OnceLock::new() }
     }
 
     /// Whether `file` is `other`, or includes it at any depth.
@@ -42,6 +44,24 @@ impl Includes {
                 Closure::Few(files) => files.binary_search(&other).is_ok(),
                 Closure::Many(bits) => bits[other.0 as usize / 64] >> (other.0 % 64) & 1 == 1,
             }
+    }
+
+    /// The files that reach this one, in order. The first call reads every file's includes.
+    pub(super) fn includers(&self, file: FileId) -> Vec<FileId> {
+        let reversed = self.reversed.get_or_init(|| {
+            let mut reversed = vec![Vec::new(); self.direct.len()];
+            for user in self.sources.of_language(Language::C) {
+                self.direct(user).iter().for_each(|header| reversed[header.0 as usize].push(user));
+            }
+            reversed
+        });
+        let (mut files, mut seen, mut next) = (vec![file], FxHashSet::from_iter([file]), 0);
+        while let Some(header) = files.get(next).copied() {
+            files.extend(reversed[header.0 as usize].iter().filter(|&&user| seen.insert(user)));
+            next += 1;
+        }
+        files.sort_unstable();
+        files
     }
 
     /// The entries of a list that belong to `file` or to what it includes. The list is sorted by `file_of`.

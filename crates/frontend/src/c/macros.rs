@@ -33,6 +33,8 @@ pub(super) struct Macros {
     filter: Vec<u64>,
     mentions: Vec<OnceLock<naming::Mentions>>,
     words: RwLock<FxHashMap<Name, naming::MacroWords>>,
+    /// For the single words asked about, the macros that lead to each.
+    naming: Mutex<FxHashMap<Name, Vec<Name>>>,
     /// For each file, the lines that macros in its bodies were found to mean.
     chosen: Vec<Mutex<choose::Chosen>>,
     /// The definitions that hold `##`.
@@ -124,6 +126,7 @@ impl Macros {
             sites: found.iter().map(|&(site, _)| site).collect(),
             pasting: found.iter().filter(|(_, line)| line.pastes).map(|&(site, _)| site).collect(),
             words: RwLock::default(),
+            naming: Mutex::default(),
             pasted_parts: OnceLock::new(),
             chosen: sources.files.iter().map(|_| Mutex::default()).collect(),
             renames,
@@ -137,6 +140,7 @@ impl Macros {
         let sites = self.sites.iter_mut().chain(&mut self.pasting).chain(self.renames.iter_mut().map(|(_, site)| site));
         sites.filter(|site| site.file == file).for_each(|site| site.start = moved(site.start));
         self.mentions[file.0 as usize].take();
+        self.naming = Mutex::default();
         self.chosen.fill_with(Mutex::default);
     }
 

@@ -93,6 +93,10 @@ impl Family {
         self.includes.reaches(file, other)
     }
 
+    pub(crate) fn includers(&self, file: FileId) -> Vec<FileId> {
+        self.includes.includers(file)
+    }
+
     /// Two source files share definitions through a header that both include, or else if they lie side by side.
     pub(crate) fn may_share(&self, file: FileId, user: FileId) -> bool {
         let (path, users) = (&self.sources.get(file).path, &self.sources.get(user).path);

@@ -36,6 +36,23 @@ impl Project {
         mentions
     }
 
+    pub(super) fn c_mentions_in(&self, words: &[Name], files: &[FileId]) -> Mentions {
+        let paths = [words, &self.c.macros_naming(words)].concat();
+        let held = |&file: &FileId| {
+            let holds = |path: &&Name| segments(path).all(|segment| self.sources.words.contains(file, segment));
+            (
+                file,
+                paths.iter().filter(|path| segments(path).next().is_some()).filter(holds).copied().collect::<Vec<_>>(),
+            )
+        };
+        files
+            .iter()
+            .filter(|&&file| self.language(file) == Language::C)
+            .map(held)
+            .filter(|it| !it.1.is_empty())
+            .collect()
+    }
+
     pub(super) fn c_functions_holding(&self, file: FileId, paths: &[Name]) -> Vec<FunctionId> {
         let text = self.text(file).as_bytes();
         let is_code = |&at: &usize| !c::is_commented(&text[..at]);

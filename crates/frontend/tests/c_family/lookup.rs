@@ -129,3 +129,12 @@ fn callees_leave_out_prose_comparisons_and_parameters() {
     names.sort_unstable();
     assert_eq!(names, ["A", "RUN", "inner", "k", "make", "say"]);
 }
+
+#[test]
+fn includers_are_found_through_chains_and_cycles() {
+    let includes = |name: &str| format!("#include \"{name}\"\n");
+    let project =
+        project(&[("a.h", &includes("b.h")), ("b.h", &includes("a.h")), ("c.cu", &includes("b.h")), ("d.cu", "")]);
+    let includers = project.includers(project.file("a.h").expect("the file exists"));
+    assert_eq!(includers.into_iter().map(|file| project.path(file)).collect::<Vec<_>>(), ["a.h", "b.h", "c.cu"]);
+}

@@ -24,6 +24,17 @@ impl Family {
     /// The macros that lead to one of the words, at any depth. A path such as `cuda::Malloc` stands for parts
     /// that a macro could paste together.
     pub(crate) fn macros_naming(&self, words: &[Name]) -> Vec<Name> {
+        let &[word] = words else { return self.find_macros_naming(words) };
+        let known = || self.macros.naming.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = known().get(&word).cloned();
+        found.unwrap_or_else(|| {
+            let found = self.find_macros_naming(words);
+            known().insert(word, found.clone());
+            found
+        })
+    }
+
+    fn find_macros_naming(&self, words: &[Name]) -> Vec<Name> {
         let mut found: FxHashSet<&str> = FxHashSet::default();
         let mut pending: Vec<&str> = words.iter().filter_map(|path| path.rsplit(':').next()).collect();
         let mut halves = Vec::new();
