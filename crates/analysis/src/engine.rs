@@ -1,12 +1,8 @@
 //! The program, the models and every answer worked out so far.
 
-use std::cell::Cell;
-use std::cmp::Reverse;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, Program, RecordId, Span, UnitId};
-use rayon::prelude::*;
 
 use crate::fate::{Fate, Want};
 use crate::flow::Ending;
@@ -20,8 +16,6 @@ use crate::search::Searches;
 use crate::view::View;
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Language::Rust];
-
-thread_local!(static IS_FILLING: Cell<bool> = const { Cell::new(false) });
 
 /// A path, with the file and scope that it is written in.
 type LookupKey<'a> = (FileId, &'a [Name], Name);
@@ -55,7 +49,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) releasers: Memo<RecordId, Option<Releaser<'a>>>,
     pub(crate) copies: Memo<RecordId, Option<Option<Span>>>,
     pub(crate) searches: [Searches<'a>; LANGUAGES.len()],
-    failures: Mutex<Vec<(FileId, String)>>,
+    pub(crate) failures: Mutex<Vec<(FileId, String)>>,
 }
 
 impl<'a> Engine<'a> {
@@ -96,58 +90,5 @@ impl<'a> Engine<'a> {
 
     pub(crate) fn text_of(&self, id: FunctionId) -> &'a str {
         self.program.snippet(self.program.function(id).span)
-    }
-
-    /// A panic is blamed on the file, and costs only this work.
-    pub(crate) fn attempt<T>(&self, file: FileId, work: impl FnOnce() -> Vec<T>) -> Vec<T> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<&str>().map(|text| text.to_string());
-            let reason = text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default();
-            self.failures.lock().unwrap_or_else(PoisonError::into_inner).push((file, reason));
-            Vec::new()
-        })
-    }
-
-    /// [`Engine::attempt`] for work that other threads wait for. A thread that waits for rayon runs other jobs
-    /// meanwhile, and one of those could be among the waiting, so this work must start none.
-    pub(crate) fn fill<T>(&self, file: FileId, work: impl FnOnce() -> Vec<T>) -> Vec<T> {
-        let outer = IS_FILLING.replace(true);
-        let done = self.attempt(file, work);
-        IS_FILLING.set(outer);
-        done
-    }
-
-    /// Works on the items in parallel and keeps their order.
-    pub(crate) fn each<I: Sync, T: Send>(
-        &self,
-        items: &[I],
-        file: impl Fn(&I) -> FileId + Sync,
-        work: impl Fn(&I) -> Vec<T> + Sync,
-    ) -> Vec<T> {
-        debug_assert!(!IS_FILLING.get(), "parallel work could wait for the cell that this thread is filling");
-        if let [item] = items {
-            return self.attempt(file(item), || work(item));
-        }
-        // Items differ a thousandfold in cost, so each can be stolen on its own, and those of long files start first.
-        let mut order: Vec<(usize, &I)> = items.iter().enumerate().collect();
-        order.sort_by_cached_key(|(_, item)| Reverse(self.program.text(file(item)).len()));
-        let work = |&(at, item): &(usize, &I)| (at, self.attempt(file(item), || work(item)));
-        let mut done: Vec<(usize, Vec<T>)> = order.par_iter().with_max_len(1).map(work).collect();
-        done.sort_unstable_by_key(|&(at, _)| at);
-        done.into_iter().flat_map(|(_, results)| results).collect()
-    }
-
-    pub(crate) fn leak(&self) {
-        self.views.leak();
-        self.lookups.leak();
-        self.type_lookups.leak();
-        self.fates.leak();
-    }
-
-    pub(crate) fn take_failures(&self) -> Vec<(FileId, String)> {
-        let mut failures = std::mem::take(&mut *self.failures.lock().unwrap_or_else(PoisonError::into_inner));
-        failures.sort();
-        failures.dedup();
-        failures
     }
 }

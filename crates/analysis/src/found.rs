@@ -46,24 +46,22 @@ impl<'s, 'a> Found<'s, 'a> {
         let mut found = Found { engine, survey, ledger, reach, focus, elsewhere, acquirers, holdings, releasers };
         let candidates = match &found.focus {
             Some(files) => {
-                let mut candidates =
-                    engine.each(files, |&file| file, |&file| reach.functions(file).iter().copied().collect());
+                let mut candidates = engine.each(files, |&file| reach.functions(file).iter().copied().collect());
                 found.elsewhere = candidates.iter().copied().collect();
-                candidates.extend(engine.each(files, |&file| file, |&file| reach.all_functions(file).collect()));
+                candidates.extend(engine.each(files, |&file| reach.all_functions(file).collect()));
                 sorted(candidates)
             }
             None => survey.find_all(),
         };
         let with_lives = |&id: &FunctionId| Vec::from_iter((!survey.lives(id).is_empty()).then_some(id));
-        found.acquirers = engine.each(&candidates, |id| id.file, with_lives);
+        found.acquirers = engine.each(&candidates, with_lives);
         let shelves = sorted(match &found.focus {
-            Some(files) => engine.each(files, |&file| file, |&file| reach.shelves(file).iter().copied().collect()),
-            None => engine.each(&found.acquirers, |id| id.file, |&id| ledger.shelves_filled_by(id)),
+            Some(files) => engine.each(files, |&file| reach.shelves(file).iter().copied().collect()),
+            None => engine.each(&found.acquirers, |&id| ledger.shelves_filled_by(id)),
         });
-        found.holdings = engine.each(&shelves, |shelf| shelf.file(), |&shelf| ledger.on(shelf).to_vec());
+        found.holdings = engine.each(&shelves, |&shelf| ledger.on(shelf).to_vec());
         let records = found.records(&shelves);
-        found.releasers =
-            engine.each(&records, |record| record.file, |&record| engine.releaser(record).into_iter().collect());
+        found.releasers = engine.each(&records, |&record| engine.releaser(record).into_iter().collect());
         found
     }
 
@@ -71,13 +69,11 @@ impl<'s, 'a> Found<'s, 'a> {
     fn records(&self, shelves: &[Shelf]) -> Vec<RecordId> {
         let engine = self.engine;
         let mut records: Vec<RecordId> = match &self.focus {
-            Some(files) => {
-                engine.each(files, |&file| file, |&file| self.reach.releasing_records(file).iter().copied().collect())
-            }
+            Some(files) => engine.each(files, |&file| self.reach.releasing_records(file).iter().copied().collect()),
             None => {
                 let releasing =
                     LANGUAGES.map(|language| engine.functions_at_once(engine.releasing(language), |_| true)).concat();
-                engine.each(&releasing, |id| id.file, |&id| engine.record_of_function(id).into_iter().collect())
+                engine.each(&releasing, |&id| engine.record_of_function(id).into_iter().collect())
             }
         };
         records.extend(shelves.iter().filter_map(|&shelf| match shelf {
@@ -89,7 +85,7 @@ impl<'s, 'a> Found<'s, 'a> {
 
     /// Several rules need each upkeep. Left to them, each would work it out at the same time.
     pub(crate) fn prepare_upkeeps(&self) {
-        self.engine.each(&self.holdings, |it| it.store.function.file, |holding| vec![holding.upkeep().destroyed]);
+        self.engine.each(&self.holdings, |holding| vec![holding.upkeep().destroyed]);
     }
 
     pub(crate) fn wants(&self, subject: Subject) -> bool {
@@ -136,17 +132,17 @@ impl<'s, 'a> Found<'s, 'a> {
         judge: impl Fn(&Arc<View<'a>>) -> Vec<Finding> + Sync,
     ) -> Vec<Finding> {
         let judge = |&id: &FunctionId| self.confined(Subject::Function(id), judge(&self.engine.view(id)));
-        self.engine.each(&sorted(ids), |id| id.file, judge)
+        self.engine.each(&sorted(ids), judge)
     }
 
     pub(crate) fn each_holding(&self, judge: impl Fn(&Holding<'s, 'a>) -> Vec<Finding> + Sync) -> Vec<Finding> {
         let judge = |holding: &Arc<Holding<'s, 'a>>| self.confined(Subject::Shelf(holding.shelf), judge(holding));
-        self.engine.each(&self.holdings, |holding| holding.store.function.file, judge)
+        self.engine.each(&self.holdings, judge)
     }
 
     pub(crate) fn each_releaser(&self, judge: impl Fn(&Releaser<'a>) -> Vec<Finding> + Sync) -> Vec<Finding> {
         let judge = |releaser: &Releaser<'a>| self.confined(Subject::Record(releaser.record), judge(releaser));
-        self.engine.each(&self.releasers, |releaser| releaser.record.file, judge)
+        self.engine.each(&self.releasers, judge)
     }
 }
 

@@ -84,7 +84,7 @@ impl<'a> Engine<'a> {
             });
             calls.map(|(op, _)| Point { view: Arc::clone(&view), op }).collect()
         };
-        Some(self.each(&users, |user| user.file, points_in))
+        Some(self.each(&users, points_in))
     }
 
     /// The call that a closure is written as an argument of.
@@ -179,7 +179,7 @@ impl<'a> Engine<'a> {
                     }
                 }
             }
-            level = self.each(&callees, |id| id.file, |&id| self.callers(id).unwrap_or_default());
+            level = self.each(&callees, |&id| self.callers(id).unwrap_or_default());
         }
         racers
     }

@@ -114,12 +114,12 @@ impl<'a> Engine<'a> {
             instances.collect()
         };
         let files = self.program.files_keeping(language, &name);
-        let mut found = self.each(&files, |&file| file, globals_in);
+        let mut found = self.each(&files, globals_in);
         if language == Language::C {
             let mut users = self.naming_within(language, &[name], &|file| files.binary_search(&file).is_ok());
             users.extend(self.members(record).iter());
             users.retain(|&id| may_keep(self.text_of(id), &name));
-            found.extend(self.each(&users, |id| id.file, statics_in));
+            found.extend(self.each(&users, statics_in));
         }
         found.sort_by_key(|instance| instance.variable.declaration);
         found.dedup_by_key(|instance| instance.variable.declaration);

@@ -30,15 +30,6 @@ pub(crate) enum Shelf {
     File(FileId),
 }
 
-impl Shelf {
-    pub(crate) fn file(self) -> FileId {
-        match self {
-            Shelf::Scope(scope) => scope.file().unwrap_or_default(),
-            Shelf::File(file) => file,
-        }
-    }
-}
-
 pub(crate) type Holdings<'s, 'a> = Arc<[Arc<Holding<'s, 'a>>]>;
 
 pub(crate) struct Ledger<'s, 'a> {

@@ -24,6 +24,7 @@ mod rules;
 mod search;
 mod stretches;
 mod survey;
+mod tasks;
 mod types;
 mod view;
 
@@ -69,23 +70,36 @@ pub enum Then {
     Exit,
 }
 
+impl Then {
+    /// The value lasts as long as its owner, or for good.
+    fn keep<T>(self, value: T, owner: &mut Option<T>) -> &T {
+        match self {
+            Then::CarryOn => owner.insert(value),
+            Then::Exit => Box::leak(Box::new(value)),
+        }
+    }
+}
+
 /// Runs every rule over the program.
 ///
 /// With a `focus`, the findings are those of the whole program that lie in, or mention, one of those files, and all
 /// the others that lie in the same files as these. Little else is read.
 pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, then: Then) -> Report {
-    let engine = Engine::new(program, models);
-    let survey = Survey::new(&engine);
-    let ledger = Ledger::new(&engine, &survey);
-    let reach = Reach::new(&engine, &survey, &ledger);
+    let mut engine = None;
+    let engine = then.keep(Engine::new(program, models), &mut engine);
+    let mut survey = None;
+    let survey = then.keep(Survey::new(engine), &mut survey);
+    let mut ledger = None;
+    let ledger = then.keep(Ledger::new(engine, survey), &mut ledger);
+    let reach = Reach::new(engine, survey, ledger);
     let run = |files: Option<&BTreeSet<FileId>>| {
         let focus = files.filter(|files| files.len() <= MAX_FOCUS).map(|files| files.iter().copied().collect());
-        rules::run(&Found::new(&engine, &survey, &ledger, &reach, focus))
+        rules::run(&Found::new(engine, survey, ledger, &reach, focus))
     };
     let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
     let mut findings = match &files {
         Some(files) => run(Some(files)),
-        None => rules::reading_ahead(&engine, &survey, || run(None)),
+        None => rules::reading_ahead(engine, survey, || run(None)),
     };
     if let Some(files) = &mut files {
         // Which of two findings at one place is kept, and how each is numbered, depends on the rest of its file.
@@ -105,9 +119,5 @@ pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, t
         stats.unknown_instructions +=
             lives[0].view.ops.iter().filter(|op| matches!(op.kind, view::OpKind::Unknown(_))).count();
     }
-    let report = Report { findings: rules::one_at_each_place(findings), stats, failures: engine.take_failures() };
-    if then == Then::Exit {
-        engine.leak();
-    }
-    report
+    Report { findings: rules::one_at_each_place(findings), stats, failures: engine.take_failures() }
 }

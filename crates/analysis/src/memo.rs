@@ -15,11 +15,6 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    /// Empties it without freeing anything.
-    pub(crate) fn leak(&self) {
-        std::mem::forget(std::mem::take(&mut *self.0.write().unwrap_or_else(PoisonError::into_inner)));
-    }
-
     pub(crate) fn get(&self, key: K, work: impl FnOnce() -> V) -> V {
         if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return known.clone();

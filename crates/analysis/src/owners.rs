@@ -219,7 +219,7 @@ impl<'a> Engine<'a> {
                 break;
             }
             for batch in users.chunks(if asked == Asked::AnyRelease { 1 } else { MAX_USERS }) {
-                for uses in self.each(batch, |user| user.file, |&user| vec![self.uses(&self.view(user), store, want)]) {
+                for uses in self.each(batch, |&user| vec![self.uses(&self.view(user), store, want)]) {
                     words.extend(uses.getter.filter(|getter| !words.contains(getter)));
                     upkeep.absorb(uses.upkeep);
                 }

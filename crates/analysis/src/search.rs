@@ -19,6 +19,10 @@ impl Search {
         self.0.keys().copied()
     }
 
+    pub(crate) fn holds(&self, file: FileId) -> bool {
+        self.0.contains_key(&file)
+    }
+
     pub(crate) fn and(mut self, other: Search) -> Search {
         let mentions = Arc::make_mut(&mut self.0);
         other.0.iter().for_each(|(&file, words)| mentions.entry(file).or_default().extend(words));
@@ -80,7 +84,7 @@ impl<'a> Engine<'a> {
     /// filling a cell that they could wait for.
     pub(crate) fn functions_at_once(&self, search: &Search, within: impl Fn(FileId) -> bool) -> Vec<FunctionId> {
         let files: Vec<FileId> = search.files().filter(|&file| within(file)).collect();
-        self.each(&files, |&file| file, |&file| self.functions_in(search, file))
+        self.each(&files, |&file| self.functions_in(search, file))
     }
 
     pub(crate) fn functions_in(&self, search: &Search, file: FileId) -> Vec<FunctionId> {

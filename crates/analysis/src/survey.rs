@@ -27,9 +27,9 @@ const MAX_NAMESAKES: usize = 64;
 pub(crate) struct Survey<'s, 'a> {
     engine: &'s Engine<'a>,
     /// For each language, where an acquiring call is named.
-    direct: [Search; LANGUAGES.len()],
-    /// The files that name an acquisition, a release or a handle's type.
-    gpu_files: BTreeSet<FileId>,
+    direct: [OnceLock<Search>; LANGUAGES.len()],
+    /// For each language, the files that name a release or a handle's type.
+    releasing_or_typed: [OnceLock<FxHashSet<FileId>>; LANGUAGES.len()],
     /// Every function that may acquire, if they were looked for.
     all: OnceLock<BTreeSet<FunctionId>>,
     /// The names of the wrappers that were found on the way, which are all those of the depths passed so far.
@@ -48,25 +48,10 @@ pub(crate) struct Survey<'s, 'a> {
 
 impl<'s, 'a> Survey<'s, 'a> {
     pub(crate) fn new(engine: &'s Engine<'a>) -> Survey<'s, 'a> {
-        let models = engine.models;
-        let tracked =
-            |&(id, _): &(ResourceId, _)| !matches!(models.resource(id).kind, Kind::HostMemory | Kind::Untracked);
-        let acquiring = |language| {
-            let calls = engine.search_models(language, |api: &Api| api.acquires.iter().any(tracked));
-            calls.and(engine.search(language, &models.types_filled_by_libraries()))
-        };
-        let others = |language| {
-            let typed = models.handle_types().flat_map(move |name| engine.program.files_naming(language, name));
-            engine.releasing(language).files().chain(typed)
-        };
-        // The two go through the languages in opposite orders, so that neither waits for what they share.
-        let (direct, mut gpu_files): (_, BTreeSet<FileId>) =
-            rayon::join(|| LANGUAGES.map(acquiring), || LANGUAGES.into_iter().rev().flat_map(others).collect());
-        gpu_files.extend(direct.iter().flat_map(Search::files));
         Survey {
             engine,
-            direct,
-            gpu_files,
+            direct: Default::default(),
+            releasing_or_typed: Default::default(),
             all: OnceLock::new(),
             makers: Default::default(),
             direct_in: Memo::default(),
@@ -82,6 +67,24 @@ impl<'s, 'a> Survey<'s, 'a> {
         }
     }
 
+    pub(crate) fn direct(&self, language: Language) -> &Search {
+        self.direct[language as usize].get_or_init(|| {
+            let (engine, models) = (self.engine, self.engine.models);
+            let tracked =
+                |&(id, _): &(ResourceId, _)| !matches!(models.resource(id).kind, Kind::HostMemory | Kind::Untracked);
+            let calls = engine.search_models(language, |api: &Api| api.acquires.iter().any(tracked));
+            calls.and(engine.search(language, &models.types_filled_by_libraries()))
+        })
+    }
+
+    fn releasing_or_typed(&self, language: Language) -> &FxHashSet<FileId> {
+        self.releasing_or_typed[language as usize].get_or_init(|| {
+            let engine = self.engine;
+            let typed = engine.models.handle_types().flat_map(|name| engine.program.files_naming(language, name));
+            typed.chain(engine.releasing(language).files()).collect()
+        })
+    }
+
     /// Works up from the modelled calls to every function that may acquire. That spares later questions some reading,
     /// and changes no answer.
     pub(crate) fn find_all(&self) -> Vec<FunctionId> {
@@ -91,13 +94,13 @@ impl<'s, 'a> Survey<'s, 'a> {
 
     fn find(&self, language: Language) -> Vec<FunctionId> {
         let (engine, mut all) = (self.engine, Vec::new());
-        let files: Vec<FileId> = self.direct[language as usize].files().collect();
-        let mut functions = engine.each(&files, |&file| file, |&file| self.direct_in(file).to_vec());
+        let files: Vec<FileId> = self.direct(language).files().collect();
+        let mut functions = engine.each(&files, |&file| self.direct_in(file).to_vec());
         let makers = self.makers[language as usize].get_or_init(Default::default);
         for depth in 0..DEPTH {
             let name =
                 |&id: &FunctionId| Vec::from_iter(self.gives(id, depth).then(|| engine.program.function(id).name));
-            let mut names = engine.each(&functions, |id| id.file, name);
+            let mut names = engine.each(&functions, name);
             makers.write().unwrap_or_else(PoisonError::into_inner).extend(&names);
             names.sort_unstable();
             names.dedup();
@@ -108,13 +111,15 @@ impl<'s, 'a> Survey<'s, 'a> {
         all
     }
 
+    /// Whether it names an acquisition, a release or a handle's type.
     pub(crate) fn is_gpu_file(&self, file: FileId) -> bool {
-        self.gpu_files.contains(&file)
+        let language = self.engine.program.language(file);
+        self.releasing_or_typed(language).contains(&file) || self.direct(language).holds(file)
     }
 
     /// Whether any file of the language names an acquiring call.
     pub(crate) fn has_any(&self, language: Language) -> bool {
-        self.direct[language as usize].files().next().is_some()
+        self.direct(language).files().next().is_some()
     }
 
     /// False only if no function of the file acquires. Parses nothing.
@@ -188,14 +193,9 @@ impl<'s, 'a> Survey<'s, 'a> {
         })
     }
 
-    /// The files that name an acquiring call.
-    pub(crate) fn direct_files(&self) -> impl Iterator<Item = FileId> {
-        self.direct.iter().flat_map(Search::files)
-    }
-
     /// The functions of a file that name an acquiring call, in order.
     pub(crate) fn direct_in(&self, file: FileId) -> Arc<[FunctionId]> {
-        let search = &self.direct[self.engine.program.language(file) as usize];
+        let search = self.direct(self.engine.program.language(file));
         self.direct_in.get(file, || self.engine.functions_in(search, file).into())
     }
 

@@ -56,17 +56,29 @@ impl Run {
     /// `unread` gives the reason for each file that is not in the project.
     pub(crate) fn on(workspace: &Workspace, project: Project, unread: BTreeMap<String, String>) -> Run {
         let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
-        let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
-        let report = gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.then);
-        Run::from_report(workspace, project, report, unread)
+        let mut marked = BTreeSet::new();
+        // A check starts on few threads, so the search for suppressions goes beside it.
+        let report = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| marked = with_markers(&project, focus.iter().copied()).collect());
+            let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
+            gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.then)
+        });
+        Run::from_report(workspace, project, report, marked, unread)
     }
 
-    fn from_report(workspace: &Workspace, project: Project, report: Report, unread: BTreeMap<String, String>) -> Run {
+    /// `marked` holds the targets that may have suppressions.
+    fn from_report(
+        workspace: &Workspace,
+        project: Project,
+        report: Report,
+        marked: BTreeSet<FileId>,
+        unread: BTreeMap<String, String>,
+    ) -> Run {
         let panics = report.failures.into_iter().map(|(file, message)| {
             (file, if message.starts_with(PANIC) { message } else { format!("{PANIC}: {message}") })
         });
         let damaged: Vec<(FileId, String)> = project.skipped().into_iter().chain(panics).collect();
-        let diagnostics = diagnostics(workspace, &project, report.findings, &damaged);
+        let diagnostics = diagnostics(workspace, &project, report.findings, marked, &damaged);
 
         let damaged = damaged.into_iter().map(|(file, reason)| (project.path(file).to_owned(), reason));
         let (mut skipped, mut failures) = (Vec::new(), Vec::new());
@@ -101,27 +113,29 @@ fn file_ids(project: &Project) -> impl Iterator<Item = FileId> + use<> {
     (0..project.file_count() as u32).map(FileId)
 }
 
+fn with_markers(project: &Project, files: impl Iterator<Item = FileId>) -> impl Iterator<Item = FileId> {
+    let marker = memchr::memmem::Finder::new(suppress::MARKER);
+    files.filter(move |&file| marker.find(project.text(file).as_bytes()).is_some())
+}
+
 fn diagnostics(
     workspace: &Workspace,
     project: &Project,
-    findings: Vec<gpulint_analysis::Finding>,
+    mut findings: Vec<gpulint_analysis::Finding>,
+    mut marked: BTreeSet<FileId>,
     damaged: &[(FileId, String)],
 ) -> Vec<Diagnostic> {
     let mut locator = Locator::new(workspace, project);
     let mut suppressions = Suppressions::default();
     let flagged: BTreeSet<FileId> = findings.iter().map(|finding| finding.span.file).collect();
-    let marker = memchr::memmem::Finder::new(suppress::MARKER);
-    let mut marked: Vec<FileId> =
-        file_ids(project).filter(|file| flagged.contains(file) || workspace.covers(project.path(*file))).collect();
-    marked = marked
-        .into_par_iter()
-        .with_max_len(16)
-        .filter(|&file| marker.find(project.text(file).as_bytes()).is_some())
-        .collect();
+    marked.extend(with_markers(project, flagged.into_iter().filter(|&file| !workspace.covers(project.path(file)))));
+    // Fingerprints and suppressions see all of a file's findings, so that neither depends on which rules are on.
+    let shown = findings.iter().filter(|finding| workspace.config.pedantic || !finding.pedantic);
+    let wanted: BTreeSet<FileId> = shown.map(|finding| finding.span.file).chain(marked.iter().copied()).collect();
+    findings.retain(|finding| wanted.contains(&finding.span.file));
     for file in marked {
         suppressions.read(file, &locator.source(file));
     }
-    // Fingerprints and suppressions see every finding, so that neither depends on which rules are on.
     let found = findings.into_iter().map(|finding| locator.diagnostic(finding)).collect();
     let mut diagnostics = unsuppressed(found, &mut suppressions);
     let faults = suppressions.faults(&mut locator, |file| damaged.iter().all(|&(damaged, _)| damaged != file));
@@ -164,7 +178,7 @@ mod tests {
         let mut report = gpulint_analysis::check(&project, workspace.config.models(), None, workspace.then);
         report.failures.push((FileId(0), "index out of bounds".into()));
 
-        let run = Run::from_report(&workspace, project, report, BTreeMap::new());
+        let run = Run::from_report(&workspace, project, report, [FileId(0)].into(), BTreeMap::new());
         let reason = "internal error: index out of bounds".into();
         assert_eq!(run.failures, [Skipped { path: workspace.shown("a.cu"), reason }]);
         let paths: Vec<_> = run.diagnostics.iter().map(|found| &found.location.source.path).collect();

@@ -65,7 +65,7 @@ fn search(engine: &Engine, id: RecordId) -> Option<Option<Span>> {
         |&&user: &&_| budget.checked_sub(engine.text_of(user).len()).map(|rest| budget = rest).is_some();
     let users: Vec<_> = users.iter().filter(is_likely).filter(is_affordable).copied().collect();
     let copy_in = |&user: &_| Vec::from_iter(copied_in(engine, &engine.view(user), id));
-    Some(engine.each(&users, |user| user.file, copy_in).first().copied())
+    Some(engine.each(&users, copy_in).first().copied())
 }
 
 fn is_copyable(engine: &Engine, id: RecordId, depth: u8) -> bool {

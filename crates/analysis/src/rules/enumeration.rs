@@ -66,7 +66,7 @@ pub(super) fn listings<'a>(engine: &Engine<'a>) -> Vec<Listing<'a>> {
     let climb = |(point, devices): (Point<'a>, bool)| {
         engine.attempt(point.view.file(), || vec![(engine.racers(&point), point, devices)])
     };
-    engine.each(&functions, |id| id.file, listing_in).into_iter().flat_map(climb).collect()
+    engine.each(&functions, listing_in).into_iter().flat_map(climb).collect()
 }
 
 fn finding(found: &Found, point: &Point, devices: bool, who: &str) -> Finding {

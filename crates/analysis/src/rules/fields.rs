@@ -15,15 +15,11 @@ use crate::reach::Subject;
 const MAX_ALIKE: usize = 6;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
-    let mut judged = found.engine.each(
-        &found.holdings,
-        |holding| holding.store.function.file,
-        |holding| {
-            let alike =
-                (holding.store.owner.scope, holding.shelf, holding.store.function.file, holding.lives[0].site.resource);
-            judge(found, holding).into_iter().map(|finding| (alike, finding)).collect()
-        },
-    );
+    let mut judged = found.engine.each(&found.holdings, |holding| {
+        let alike =
+            (holding.store.owner.scope, holding.shelf, holding.store.function.file, holding.lives[0].site.resource);
+        judge(found, holding).into_iter().map(|finding| (alike, finding)).collect()
+    });
     judged.sort_by_key(|(alike, finding)| (*alike, finding.pedantic, finding.span));
     let mut findings = Vec::new();
     for group in judged.chunk_by(|left, right| {
