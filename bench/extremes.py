@@ -103,7 +103,8 @@ def main() -> None:
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder)
-            for path, text in {"gpulint.toml": "", "leak.cu": f"void leak() {{ {CREATE} }}", name: CASES[name]()}.items():
+            files = {"gpulint.toml": "", "leak.cu": f"void leak() {{ {CREATE} }}", name: CASES[name]()}
+            for path, text in files.items():
                 (root / path).write_text(text)
             started = time.perf_counter()
             wrong = fault(root, [])
