@@ -5,6 +5,7 @@ mod calls;
 use std::sync::Arc;
 
 use gpulint_ir::{Arithmetic, Comparison, End, FunctionId, Span, UnitId};
+use rustc_hash::FxHashSet;
 
 use crate::engine::Engine;
 use crate::holders::{Standing, Store};
@@ -202,6 +203,10 @@ impl<'a> Engine<'a> {
                     _ => fate.escapes = true,
                 }
             }
+            // Each call repeats its callee's stores, which would multiply at every level.
+            let mut seen = FxHashSet::default();
+            fate.stores.retain(|&store| seen.insert(store));
+            fate.stores.shrink_to_fit();
             let certain = self.always_releases(&view, unit, &holder, &fate.releases);
             fate.releases.iter_mut().for_each(|release| release.certain = certain);
             Arc::new(fate)

@@ -57,7 +57,7 @@ impl Owner {
 }
 
 /// A handle put into an owner.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Store {
     pub(crate) owner: Owner,
     /// Which element it is, when the owner is an array or container.
@@ -75,7 +75,7 @@ impl Store {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Variable {
     pub(crate) name: Name,
     pub(crate) storage: Storage,
