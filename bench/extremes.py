@@ -66,6 +66,14 @@ CASES: dict[str, Callable[[], str]] = {
     "overloads.cu": lambda: rows(10_000, "void *m(T@) { void *p; cudaMalloc(&p, 1); return p; } void u@() { m(1); }"),
     "methods.cu": lambda: "struct C { cudaStream_t s;" + rows(20_000, "void m@() { cudaStreamCreate(&s); m$(); }"),
     "owners.cu": lambda: rows(5000, OWNER + " thread_local C@ t@; cudaStream_t g@() { return t@.s; }"),
+    "specialisations.cu": lambda: rows(
+        2000, "template <> " + OWNER.replace("struct C@", "struct C<@>").replace("C@", "C")
+    ),
+    "layers.cu": lambda: (
+        "cudaStream_t k; void g4(cudaStream_t s) { k = s; }\n"
+        + rows(4, "void g@(cudaStream_t s) {" + "g$(s);" * 200 + "}")
+        + c("g0(s);")
+    ),
     "indents.py": lambda: python("".join(" " * depth + "if a:\n" for depth in range(1, 450)) + " " * 450 + "pass"),
     "comments.py": lambda: python(" if a:\n" + rows(8000, "  # @") + "  pass"),
     "handlers.py": lambda: python(" try:\n  g()\n" + rows(20_000, " except E@ as e:\n  a = @")),

@@ -2,6 +2,7 @@
 """How CPU time and peak memory grow when a generated project grows tenfold in one direction."""
 
 import argparse
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +30,11 @@ def files(count: int) -> Files:
     return project
 
 
+def copies(count: int) -> Files:
+    """Programs that all use the same names."""
+    return {name: re.sub(r"Pool\d+", "Pool", text) for name, text in files(count).items()}
+
+
 def length(count: int) -> Files:
     return function([f"int x{n} = work(s, v[{n}]);" for n in range(10 * count)])
 
@@ -51,7 +57,7 @@ def includes(count: int) -> Files:
     return {**project, f"h{count}.h": CHECK, "a.cu": function([])["a.cu"].replace(CHECK, '#include "h0.h"\n')}
 
 
-SHAPES: list[Callable[[int], Files]] = [files, length, branches, handles, includes]
+SHAPES: list[Callable[[int], Files]] = [files, copies, length, branches, handles, includes]
 
 
 def measure(project: Files) -> tuple[float, int]:

@@ -80,6 +80,10 @@ fn reformat(name: &str, source: &str, choices: &[u8]) -> String {
             2 => format!("{}\n", code.replace('(', "(\n\t")),
             3 if !is_python => format!("{}\n", code.replace(", ", " /* , */ ,").replace(" {", "\n{")),
             4 if !is_python => format!("\t{}\n", line.trim()),
+            5 if !is_python => {
+                format!("{}\n", code.replace('(', " ( ").replace('[', "[ ").replace("static ", "static\n"))
+            }
+            5 => format!("{}  # free, close or release it\n", code.replace('[', "[\n")),
             _ => format!("{line}\n"),
         }
     };
@@ -135,7 +139,7 @@ proptest! {
     }
 
     #[test]
-    fn reformatting_changes_no_fingerprint(fixtures in fixtures(), choices in prop::collection::vec(0u8..6, 7..20)) {
+    fn reformatting_changes_no_fingerprint(fixtures in fixtures(), choices in prop::collection::vec(0u8..7, 7..20)) {
         let reformatted = project(&fixtures, &IN_ORDER, |name, text| reformat(name, text, &choices));
         prop_assert_eq!(summary(&reformatted, &["fingerprint"]), summary(&plain(&fixtures), &["fingerprint"]));
     }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use elsa::sync::FrozenMap;
 use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, Program, RecordId, Span, UnitId};
 
 use crate::fate::{Fate, Want};
@@ -19,6 +20,8 @@ pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Lang
 
 /// A path, with the file and scope that it is written in.
 type LookupKey<'a> = (FileId, &'a [Name], Name);
+/// Functions, each with the length of its code.
+type Lengths = Arc<[(FunctionId, usize)]>;
 /// An owner, the element meant, and a function that fills it.
 type OwnerKey = (Owner, Option<Step>, FunctionId);
 
@@ -27,6 +30,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) program: &'a dyn Program,
     pub(crate) models: &'a Models,
     views: Memo<FunctionId, Arc<View<'a>>>,
+    pub(crate) codes: FrozenMap<FunctionId, Box<str>>,
     pub(crate) lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     pub(crate) type_lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     pub(crate) imports: Memo<(FileId, Name), Arc<[Name]>>,
@@ -46,7 +50,9 @@ pub(crate) struct Engine<'a> {
     pub(crate) crowded: Memo<(FileId, Name), bool>,
     pub(crate) releasing_texts: Memo<FunctionId, bool>,
     pub(crate) instances: Memo<RecordId, Vec<Instance>>,
+    pub(crate) named_instances: Memo<(Language, Name), Arc<[(RecordId, Instance)]>>,
     pub(crate) releasers: Memo<RecordId, Option<Releaser<'a>>>,
+    pub(crate) copiers: Memo<(FileId, Name), Lengths>,
     pub(crate) copies: Memo<RecordId, Option<Option<Span>>>,
     pub(crate) searches: [Searches<'a>; LANGUAGES.len()],
     pub(crate) failures: Mutex<Vec<(FileId, String)>>,
@@ -58,6 +64,7 @@ impl<'a> Engine<'a> {
             program,
             models,
             views: Memo::default(),
+            codes: FrozenMap::new(),
             lookups: Memo::default(),
             type_lookups: Memo::default(),
             imports: Memo::default(),
@@ -77,7 +84,9 @@ impl<'a> Engine<'a> {
             crowded: Memo::default(),
             releasing_texts: Memo::default(),
             instances: Memo::default(),
+            named_instances: Memo::default(),
             releasers: Memo::default(),
+            copiers: Memo::default(),
             copies: Memo::default(),
             searches: Default::default(),
             failures: Mutex::default(),
@@ -86,9 +95,5 @@ impl<'a> Engine<'a> {
 
     pub(crate) fn view(&self, id: FunctionId) -> Arc<View<'a>> {
         self.views.get(id, || Arc::new(self.build_view(id)))
-    }
-
-    pub(crate) fn text_of(&self, id: FunctionId) -> &'a str {
-        self.program.snippet(self.program.function(id).span)
     }
 }

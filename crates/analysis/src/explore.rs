@@ -112,7 +112,7 @@ impl View<'_> {
     /// Whether an edge is the one that an unseen exception would take into a handler.
     pub(crate) fn is_unseen_raise(&self, edge: &Edge) -> bool {
         match self.body.blocks[edge.from].end {
-            End::Branch { condition: Condition::Unknown, then, otherwise, .. } => {
+            End::Branch { ref condition, then, otherwise, .. } if matches!(**condition, Condition::Unknown) => {
                 edge.to == otherwise && self.body.blocks[then].handler == Some(otherwise)
             }
             _ => false,

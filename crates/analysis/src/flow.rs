@@ -55,7 +55,7 @@ impl<'a> Engine<'a> {
     }
 
     fn function_ending(&self, id: FunctionId, depth: u8) -> Option<Ending> {
-        const LONGEST: u32 = 2500;
+        const LONGEST: usize = 2000;
         const SIGNS: &[&str] =
             &["abort", "exit", "throw", "raise", "fatal", "panic", "terminate", "fail", "die", "error", "assert"];
         let function = self.program.function(id);
@@ -70,11 +70,11 @@ impl<'a> Engine<'a> {
             return Some(Ending::Halts);
         }
         self.endings.get((id, depth), || {
-            let text = self.program.snippet(function.span);
+            let text = self.code_of(id);
             if function.never_returns {
                 return Some(if text.contains("throw ") { Ending::Throws } else { Ending::Halts });
             }
-            let likely = function.span.end - function.span.start < LONGEST && naming::has_stem(text, SIGNS);
+            let likely = text.len() < LONGEST && naming::has_stem(text, SIGNS);
             likely.then(|| self.unit_ending(&self.view(id), 0, depth)).flatten()
         })
     }

@@ -155,7 +155,7 @@ impl<'a> Engine<'a> {
     pub(crate) fn racers(&self, start: &Point<'a>) -> Racers<'a> {
         let mut racers = Racers::default();
         let mut level = vec![start.clone()];
-        for _ in 0..CLIMB {
+        for above in (0..CLIMB).rev() {
             let mut callees = Vec::new();
             for point in level {
                 let (view, op) = (&point.view, point.op);
@@ -171,7 +171,7 @@ impl<'a> Engine<'a> {
                 } else if !racers.reaching.contains(&view.id) {
                     racers.reaching.push(view.id);
                     if !view.function.is_test {
-                        callees.push(view.id);
+                        callees.extend((above > 0).then_some(view.id));
                     } else if view.language == Language::Rust
                         && !view.function.attributes.iter().any(|attribute| attribute.name == "ignore")
                     {

@@ -1,6 +1,8 @@
 //! Records whose destructors release, and the variables that keep records for a thread's or the process's life.
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name, RecordId, Storage, Type};
+use std::sync::Arc;
+
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, LocalId, Name, RecordId, Storage, Type};
 
 use crate::engine::Engine;
 use crate::fate::{Release, Want};
@@ -86,45 +88,79 @@ impl<'a> Engine<'a> {
 
     fn find_instances(&self, record: RecordId) -> Vec<Instance> {
         let (name, language) = (self.program.record(record).name, self.program.language(record.file));
-        let instance = |typed: Option<Typed<'a>>, variable, local| {
-            let (destroyed, single) = self.holds_record(typed?, record)?;
-            Some(Instance { variable, destroyed, single, local })
-        };
-        let globals_in = |&file: &FileId| {
-            let items = self.program.items(file);
-            let is_candidate = |word: &str| name == word || items.aliases.iter().any(|alias| alias.name == word);
-            let globals = items.globals.iter().filter(|global| {
-                !global.is_declaration && (language != Language::C || mentions(&global.ty, &is_candidate))
-            });
-            let instances = globals.filter_map(|global| {
-                let storage =
-                    if global.storage == Storage::ThreadLocal { Storage::ThreadLocal } else { Storage::Static };
-                let variable = Variable { name: global.name, storage, declaration: global.span };
-                instance(Typed::new(&global.ty, file, &global.scope), variable, None)
-            });
-            instances.collect()
-        };
-        let statics_in = |&id: &FunctionId| {
-            let view = self.view(id);
-            let locals = view.body.locals.iter().enumerate().filter(|(_, local)| local.storage != Storage::Automatic);
-            let instances = locals.filter_map(|(index, local)| {
-                let variable = Variable { name: local.name, storage: local.storage, declaration: local.span };
-                instance(self.type_of(&view, &Path::new(Base::Static(id, index))), variable, Some((id, index)))
-            });
-            instances.collect()
-        };
-        let files = self.program.files_keeping(language, &name);
-        let mut found = self.each(&files, globals_in);
+        let all = self.named_instances.get((language, name), || self.instances_named(language, name));
+        let from = &all[all.partition_point(|entry| entry.0 < record)..];
+        let mut found: Vec<_> = from.iter().take_while(|entry| entry.0 == record).copied().collect();
         if language == Language::C {
-            let mut users = self.naming_within(language, &[name], &|file| files.binary_search(&file).is_ok());
-            users.extend(self.members(record).iter());
-            users.retain(|&id| may_keep(self.text_of(id), &name));
-            found.extend(self.each(&users, statics_in));
+            found.extend(self.each(&self.members(record), |&id| self.statics_in(id, name)));
         }
+        let mut found: Vec<Instance> = found.into_iter().filter(|it| it.0 == record).map(|it| it.1).collect();
         found.sort_by_key(|instance| instance.variable.declaration);
         found.dedup_by_key(|instance| instance.variable.declaration);
         found
     }
+
+    /// Sorted by record. One search serves all the records of a name, which each of many programs in a tree may have.
+    fn instances_named(&self, language: Language, name: Name) -> Arc<[(RecordId, Instance)]> {
+        let files = self.program.files_keeping(language, &name);
+        let mut found = self.each(&files, |&file| self.globals_in(file, name));
+        if language == Language::C {
+            let users = self.naming_within(language, &[name], &|file| files.binary_search(&file).is_ok());
+            found.extend(self.each(&users, |&id| self.statics_in(id, name)));
+        }
+        found.sort_by_key(|entry| entry.0);
+        found.into()
+    }
+
+    fn globals_in(&self, file: FileId, name: Name) -> Vec<(RecordId, Instance)> {
+        let (items, language) = (self.program.items(file), self.program.language(file));
+        let is_candidate = |word: &str| name == word || items.aliases.iter().any(|alias| alias.name == word);
+        let globals = items.globals.iter().filter(|global| {
+            !global.is_declaration && (language != Language::C || mentions(&global.ty, &is_candidate))
+        });
+        let instances = globals.flat_map(|global| {
+            let storage = if global.storage == Storage::ThreadLocal { Storage::ThreadLocal } else { Storage::Static };
+            let variable = Variable { name: global.name, storage, declaration: global.span };
+            self.held_by(Typed::new(&global.ty, file, &global.scope), name, variable, None)
+        });
+        instances.collect()
+    }
+
+    fn statics_in(&self, id: FunctionId, name: Name) -> Vec<(RecordId, Instance)> {
+        if !self.code_holds(id, may_have_statics) || !may_keep(self.code_of(id), &name) {
+            return Vec::new();
+        }
+        let view = self.view(id);
+        let locals = view.body.locals.iter().enumerate().filter(|(_, local)| local.storage != Storage::Automatic);
+        let instances = locals.flat_map(|(index, local)| {
+            let variable = Variable { name: local.name, storage: local.storage, declaration: local.span };
+            self.held_by(self.type_of(&view, &Path::new(Base::Static(id, index))), name, variable, Some((id, index)))
+        });
+        instances.collect()
+    }
+
+    /// The records of this name that a variable holds.
+    fn held_by(
+        &self,
+        typed: Option<Typed<'a>>,
+        name: Name,
+        variable: Variable,
+        local: Option<(FunctionId, LocalId)>,
+    ) -> Vec<(RecordId, Instance)> {
+        let Some(typed) = typed else { return Vec::new() };
+        let records = self.layers(typed).filter_map(|layer| self.record_of(layer));
+        let instance = |record| {
+            let (destroyed, single) = self.holds_record(typed, record)?;
+            Some((record, Instance { variable, destroyed, single, local }))
+        };
+        records.filter(|&record| self.program.record(record).name == name).filter_map(instance).collect()
+    }
+}
+
+const LASTING: [&str; 4] = ["static", "thread_local", "__thread", "THREAD_LOCAL"];
+
+fn may_have_statics(function: &str) -> bool {
+    LASTING.iter().any(|keyword| function.contains(keyword))
 }
 
 /// Whether a C-family function's text may declare a static or thread-local variable of the record's type.
@@ -140,21 +176,9 @@ pub(crate) fn lasting_declarations(function: &str) -> impl Iterator<Item = &str>
         let length = body[at..].bytes().take(LONGEST).take_while(|byte| !b";=({[".contains(byte)).count();
         body.get(at..at + length).unwrap_or_default()
     };
-    let keywords = ["static ", "thread_local", "__thread", "THREAD_LOCAL"].into_iter();
-    let starts = keywords.flat_map(|keyword| memchr::memmem::find_iter(body.as_bytes(), keyword));
-    let is_prose = |at: usize| {
-        const LONGEST_LINE: usize = 200;
-        let length = body[..at].bytes().rev().take(LONGEST_LINE).take_while(|&byte| byte != b'\n').count();
-        let line = body.get(at - length..at).unwrap_or_default().trim_start();
-        let word =
-            line.trim_end().rsplit(|next: char| !next.is_alphanumeric() && next != '_').next().unwrap_or_default();
-        let is_english = ["a", "an", "the", "is", "be", "are", "of", "in", "to", "as", "for", "not"].contains(&word);
-        is_english || line.contains("//") || line.starts_with("* ") || line.rfind("/*") > line.rfind("*/")
-    };
-    starts
-        .filter(move |&at| !is_prose(at))
-        .map(declaration)
-        .filter(|declaration| !declaration.starts_with("static constexpr"))
+    let starts = LASTING.into_iter().flat_map(|keyword| memchr::memmem::find_iter(body.as_bytes(), keyword));
+    let is_keyword = |&at: &usize| !body[at..].starts_with("static") || body[at..].starts_with("static ");
+    starts.filter(is_keyword).map(declaration).filter(|declaration| !declaration.starts_with("static constexpr"))
 }
 
 fn mentions(ty: &Type, wanted: &impl Fn(&str) -> bool) -> bool {

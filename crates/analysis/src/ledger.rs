@@ -196,7 +196,7 @@ impl<'s, 'a> Ledger<'s, 'a> {
 
     fn fills(&self, function: FunctionId, owner: Owner) -> bool {
         match self.engine.program.language(function.file) {
-            Language::C => self.may_fill(function.file, self.engine.text_of(function), owner),
+            Language::C => self.may_fill(function.file, self.engine.code_of(function), owner),
             Language::Python | Language::Rust => self.engine.function_names(function, &owner.name),
         }
     }

@@ -1,6 +1,7 @@
 //! API models, the analyses and the rules. No I/O and no syntax trees.
 
 mod calls;
+mod code;
 mod engine;
 mod explore;
 mod facts;

@@ -207,7 +207,7 @@ impl<'a> Engine<'a> {
                 _ => self.functions_at_once(&self.search_in(language, &words, &near_files), |_| true),
             };
             let releases =
-                |&id: &FunctionId| self.releasing_texts.get(id, || naming::suggests_release(self.text_of(id)));
+                |&id: &FunctionId| self.releasing_texts.get(id, || self.code_holds(id, naming::suggests_release));
             let mut takers = if everywhere { self.naming(language, &words[1..]) } else { Vec::new() };
             takers.truncate(MAX_TAKERS);
             users.retain(|id| {
@@ -269,7 +269,7 @@ impl<'a> Engine<'a> {
 
     /// Outside a C++ class, a field is written after `.` or `->`, unless a macro or a getter hides it.
     fn may_mean(&self, id: FunctionId, owner: Owner, words: &[Name]) -> bool {
-        let (text, language) = (self.text_of(id), self.program.language(id.file));
+        let (text, language) = (self.code_of(id), self.program.language(id.file));
         if matches!(owner.scope, Scope::File(_))
             && self.program.function(id).params.iter().any(|it| it.name == owner.name)
         {

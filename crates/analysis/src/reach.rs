@@ -10,10 +10,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{FileId, FunctionId, RecordId, Span};
-use rustc_hash::FxHashMap;
 
 use crate::engine::Engine;
 use crate::finding::Finding;
+use crate::holders::Scope;
 use crate::ledger::{Ledger, Shelf};
 use crate::memo::Memo;
 use crate::survey::Survey;
@@ -38,7 +38,7 @@ pub(crate) struct Reach<'s, 'a> {
     shelves: Memo<FileId, Reached<Shelf>>,
     records: Memo<FileId, Reached<RecordId>>,
     listings: Memo<FileId, bool>,
-    classes: OnceLock<FxHashMap<FileId, Vec<FileId>>>,
+    classes: OnceLock<owners::Classes<'a>>,
 }
 
 impl<'s, 'a> Reach<'s, 'a> {
@@ -52,7 +52,11 @@ impl<'s, 'a> Reach<'s, 'a> {
             Subject::Function(function) => function.file == file || self.functions(file).contains(&function),
             Subject::Shelf(shelf) => self.is_filled_from(file, shelf) || self.shelves(file).contains(&shelf),
             Subject::Record(record) => {
-                self.releasing_records(file).contains(&record) || self.has_shelf_of(file, record)
+                let shelf = Shelf::Scope(Scope::Record(record));
+                self.is_filled_from(file, shelf)
+                    || self.names_releaser(file, record)
+                    || self.releasing_records(file).contains(&record)
+                    || self.shelves(file).contains(&shelf)
             }
             Subject::Listings => self.listings.get(file, || self.reaches_listings(file)),
         }

@@ -124,7 +124,7 @@ impl<'a> Engine<'a> {
 
     /// Whether the identifier occurs in the function's own text.
     pub(crate) fn function_names(&self, id: FunctionId, word: &str) -> bool {
-        self.program.file_names(id.file, word) && naming::holds_identifier(self.text_of(id), word)
+        self.program.file_names(id.file, word) && self.code_holds(id, |code| naming::holds_identifier(code, word))
     }
 
     /// Generated Rust bindings have thousands of functions, each of which only passes on the call that it is named after.

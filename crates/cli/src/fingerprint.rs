@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::comments;
 use crate::diagnostic::{Diagnostic, Location};
+use gpulint_ir::comments;
 
 /// Gives each finding its fingerprint. They must be in report order, which numbers those that are otherwise alike.
 pub(crate) fn assign(diagnostics: &mut [Diagnostic]) {

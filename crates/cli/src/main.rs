@@ -4,7 +4,6 @@ mod args;
 mod atomic;
 mod baseline;
 mod commands;
-mod comments;
 mod config;
 mod decode;
 mod diagnostic;

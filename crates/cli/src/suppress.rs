@@ -7,7 +7,8 @@ use gpulint_analysis::{Confidence, Finding, Rule, Severity};
 use gpulint_ir::{FileId, Span};
 
 use crate::diagnostic::{Diagnostic, Locator, Source};
-use crate::{comments, rules};
+use crate::rules;
+use gpulint_ir::comments;
 
 pub(crate) static UNUSED_SUPPRESSION: Rule = Rule {
     name: "unused-suppression",

@@ -91,8 +91,8 @@ pub struct Call {
     /// Receives the result. `None` when the source ignores it.
     pub dest: Option<Place>,
     pub callee: Callee,
-    pub args: Vec<Argument>,
-    pub type_args: Vec<Type>,
+    pub args: Box<[Argument]>,
+    pub type_args: Box<[Type]>,
 }
 
 #[derive(Clone, Debug)]
@@ -118,7 +118,7 @@ pub struct Argument {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub root: Root,
-    pub projections: Vec<Projection>,
+    pub projections: Box<[Projection]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -200,7 +200,7 @@ pub enum End {
     /// A written `goto`, `break` or `continue`.
     Jump(BlockId, Span),
     Branch {
-        condition: Condition,
+        condition: Box<Condition>,
         then: BlockId,
         otherwise: BlockId,
         span: Span,
@@ -249,12 +249,12 @@ impl Block {
 
 impl Place {
     pub fn local(local: LocalId) -> Place {
-        Place { root: Root::Local(local), projections: Vec::new() }
+        Place { root: Root::Local(local), projections: Box::default() }
     }
 
     #[must_use]
     pub fn project(mut self, projection: Projection) -> Place {
-        self.projections.push(projection);
+        self.projections = self.projections.into_iter().chain([projection]).collect();
         self
     }
 

@@ -18,12 +18,53 @@ pub(super) fn is_meant_to_fail(view: &View, site: &Site) -> bool {
         {
             null |= Some(tested) == site.holder;
         }
-        let Some(call) = op.call().filter(|call| naming::has_word(call.name, &["expect", "assert", "require", "check", "test"])) else { return false };
-        let failure = |value: &Val| matches!(value, Val::Constant(name) if naming::is_failure(name) && !name.contains(' ') && !name.contains("PROGRESS"));
+        let Some(call) =
+            op.call().filter(|call| naming::has_word(call.name, &["expect", "assert", "require", "check", "test"]))
+        else {
+            return false;
+        };
         let on_outcome = op.inputs().iter().any(|input| outcomes.contains(input) || view.is_temporary(input));
         let negated = naming::has_word(call.name, &["ne", "false", "not"]);
-        on_outcome && !negated && (call.args.iter().take(2).any(failure) || null && naming::has_word(call.name, &["true"]))
+        on_outcome
+            && !negated
+            && (call.args.iter().take(2).any(is_failure) || null && naming::has_word(call.name, &["true"]))
     })
+}
+
+/// A test that asserts a comparison of the status which only a failure satisfies: `REQUIRE(status == error)`.
+pub(super) fn asserts_failure(view: &View, site: &Site) -> bool {
+    const NEARBY: usize = 32;
+    let mut statuses: Vec<Val> =
+        site.status.iter().filter(|it| it.1 == Val::Int(0)).map(|it| Val::Path(it.0)).collect();
+    let mut proof = None;
+    for op in view.ops[site.op + 1..view.ranges[view.ops[site.op].block].end].iter().take(NEARBY) {
+        match &op.kind {
+            OpKind::Copy { to, from } if statuses.contains(from) => statuses.push(Val::Path(*to)),
+            OpKind::Test { to, test } if means_failure(test, &statuses) => proof = Some(Val::Path(*to)),
+            OpKind::Call(call) if proof.is_some() && call.args.first() == proof.as_ref() => {
+                return naming::has_word(call.name, &["expect", "assert", "require", "check"])
+                    && !naming::has_word(call.name, &["false", "not", "eq", "ne"]);
+            }
+            _ => statuses.retain(|status| op.dest().map(Val::Path) != Some(*status)),
+        }
+    }
+    false
+}
+
+fn means_failure(test: &Test, statuses: &[Val]) -> bool {
+    let Test::Compare(comparison, left, right) = *test else { return false };
+    [(left, right), (right, left)].iter().any(|(status, code)| {
+        statuses.contains(status)
+            && match comparison {
+                Comparison::Equal => is_failure(code),
+                Comparison::NotEqual => *code == Val::Int(0),
+                _ => false,
+            }
+    })
+}
+
+fn is_failure(value: &Val) -> bool {
+    matches!(value, Val::Constant(name) if naming::is_failure(name) && !name.contains(' ') && !name.contains("PROGRESS"))
 }
 
 /// A test whose first look at the status wants one particular error, or complains of success.

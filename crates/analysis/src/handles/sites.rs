@@ -3,7 +3,7 @@
 use gpulint_ir::{Callee, InstrKind, Language, Operand, UnitId, Value};
 
 use super::closures::{collected_site, filled_site, lazy_site};
-use super::negative::{branches_on_failure, is_meant_to_fail};
+use super::negative::{asserts_failure, branches_on_failure, is_meant_to_fail};
 use super::{Made, Wrappers};
 use crate::engine::Engine;
 use crate::facts::Facts;
@@ -66,7 +66,9 @@ impl<'a> Engine<'a> {
             }
         }
         let in_test = view.function.is_test || naming::is_short_lived_code(self.program.path(view.file()));
-        sites.retain(|site| !(is_meant_to_fail(view, site) || in_test && branches_on_failure(view, site)));
+        sites.retain(|site| {
+            !(is_meant_to_fail(view, site) || asserts_failure(view, site) || in_test && branches_on_failure(view, site))
+        });
         sites
     }
 

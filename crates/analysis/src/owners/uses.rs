@@ -54,9 +54,7 @@ impl<'a> Engine<'a> {
             }
             if matches!(&op.kind, OpKind::Evict(container) if is_owner(container).is_some()) {
                 touched = true;
-                drops.extend(
-                    (store.element.is_some() && self.program.snippet(op.span).ends_with("clear()")).then_some(id),
-                );
+                drops.extend((store.element.is_some() && self.code(op.span).ends_with("clear()")).then_some(id));
             }
             for (whole, certain) in op.inputs().iter().filter_map(is_owner) {
                 let holder = store.holder(whole);

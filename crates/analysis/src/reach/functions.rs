@@ -88,7 +88,7 @@ impl Reach<'_, '_> {
         let statics = fields.filter(|field| field.storage != Storage::Automatic && may_keep(&field.ty));
         let mut keepers: Vec<Name> = globals.iter().map(|it| it.name).chain(statics.map(|field| field.name)).collect();
         for (id, function) in self.all_functions(file).zip(&items.functions) {
-            let text = self.engine.text_of(id);
+            let text = self.engine.code_of(id);
             if function.kind == FunctionKind::Destructor {
                 keepers.extend(function.record);
             } else if text.len() < LONGEST_KEEPER && !self.engine.is_private(id) && hands_out(text, &globals) {

@@ -14,6 +14,15 @@ use crate::path::{Base, Path, Val};
 use crate::types::{AsItem, Typed};
 use crate::view::{Call, Op, OpKind, View};
 
+/// The C++ classes that may release something.
+#[derive(Default)]
+pub(super) struct Classes<'a> {
+    /// For each, the files with releases that define it, in order.
+    definers: FxHashMap<&'a str, Vec<FileId>>,
+    /// Those that each file names.
+    named: FxHashMap<FileId, Vec<&'a str>>,
+}
+
 impl<'a> Reach<'_, 'a> {
     /// The shelves that it fills, cleans up or keeps in a lasting variable.
     pub(crate) fn shelves(&self, file: FileId) -> Reached<Shelf> {
@@ -45,9 +54,19 @@ impl<'a> Reach<'_, 'a> {
         })
     }
 
-    pub(super) fn has_shelf_of(&self, file: FileId, record: RecordId) -> bool {
-        let shelf = Shelf::Scope(Scope::Record(record));
-        self.is_filled_from(file, shelf) || self.shelves(file).contains(&shelf)
+    /// The common case of [`Reach::releasing_records`], told from the record's side so that no namesake is read.
+    pub(super) fn names_releaser(&self, file: FileId, record: RecordId) -> bool {
+        let (engine, name) = (self.engine, self.engine.program.record(record).name);
+        let releases = |&id: &FunctionId| {
+            (id.file == file
+                || self.classes().definers.get(name.as_str()).is_some_and(|it| it.binary_search(&id.file).is_ok()))
+                && engine.program.function(id).record == Some(name)
+                && engine.record_of_function(id) == Some(record)
+                && engine.functions_in(engine.releasing(Language::C), id.file).contains(&id)
+        };
+        engine.program.language(file) == Language::C
+            && engine.program.file_names(file, &name)
+            && engine.members(record).iter().any(releases)
     }
 
     /// The records that it names, and that have a method which calls a modelled release.
@@ -56,8 +75,10 @@ impl<'a> Reach<'_, 'a> {
             let (engine, program) = (self.engine, self.engine.program);
             let releasing = engine.releasing(program.language(file));
             let methods = if program.language(file) == Language::C {
+                let Classes { definers, named } = self.classes();
+                let named = named.get(&file).into_iter().flatten();
                 let definers: BTreeSet<FileId> =
-                    self.classes().get(&file).into_iter().flatten().copied().chain([file]).collect();
+                    named.flat_map(|name| &definers[name]).copied().chain([file]).collect();
                 definers.into_iter().flat_map(|definer| engine.functions_in(releasing, definer)).collect()
             } else {
                 engine.functions(releasing, |other| other == file || program.may_share(other, file))
@@ -68,16 +89,17 @@ impl<'a> Reach<'_, 'a> {
         })
     }
 
-    /// For each C-family file, the files with releases that define a class which it names.
-    fn classes(&self) -> &FxHashMap<FileId, Vec<FileId>> {
+    fn classes(&self) -> &Classes<'a> {
         self.classes.get_or_init(|| {
-            let (program, mut classes) = (self.engine.program, FxHashMap::<_, Vec<_>>::default());
+            let (program, mut classes) = (self.engine.program, Classes::default());
             for definer in self.engine.releasing(Language::C).files() {
                 for name in classes_defined(program.text(definer)).collect::<BTreeSet<_>>() {
-                    program
-                        .files_naming(Language::C, name)
-                        .into_iter()
-                        .for_each(|user| classes.entry(user).or_default().push(definer));
+                    classes.definers.entry(name).or_default().push(definer);
+                }
+            }
+            for &name in classes.definers.keys() {
+                for user in program.files_naming(Language::C, name) {
+                    classes.named.entry(user).or_default().push(name);
                 }
             }
             classes
@@ -98,7 +120,7 @@ impl<'a> Reach<'_, 'a> {
         let mut records: Vec<RecordId> = types.into_iter().filter_map(|typed| engine.inner_record(typed)).collect();
         for (id, function) in self.all_functions(file).zip(&items.functions).filter(|_| is_c) {
             let declarations =
-                crate::lasting::lasting_declarations(engine.text_of(id)).filter(|it| !it.contains("const "));
+                crate::lasting::lasting_declarations(engine.code_of(id)).filter(|it| !it.contains("const "));
             for declaration in declarations {
                 let paths = declaration.split(|next: char| !next.is_alphanumeric() && !"_:".contains(next));
                 let paths: Vec<&str> = paths.map(|path| path.trim_matches(':')).filter(|it| !it.is_empty()).collect();
@@ -116,7 +138,7 @@ impl<'a> Reach<'_, 'a> {
     fn clean_ups(&self, file: FileId) -> BTreeSet<FunctionId> {
         let (engine, language) = (self.engine, self.engine.program.language(file));
         let frees = |id| {
-            let text = engine.text_of(id);
+            let text = engine.code_of(id);
             let of_field =
                 |at: usize| text[at..].split(';').next().is_some_and(|it| it.contains("->") || it.contains('.'));
             language == Language::C

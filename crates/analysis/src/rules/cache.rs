@@ -44,7 +44,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
 
 /// Whether the function's text has a keyed insertion, a caching decorator, or an index that may insert.
 fn may_insert(engine: &Engine, id: FunctionId) -> bool {
-    let text = engine.text_of(id);
+    let text = engine.code_of(id);
     let assigns = |after: &str| after.trim_start().strip_prefix('=').is_some_and(|rest| !rest.starts_with('='));
     match engine.program.language(id.file) {
         Language::C => true,
@@ -72,7 +72,11 @@ fn may_insert(engine: &Engine, id: FunctionId) -> bool {
 fn may_last(text: &str, end: usize) -> bool {
     let name = text[..end].rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap_or_default();
     let is_fresh = |at: usize| {
-        let value = text[at + name.len()..].strip_prefix(" = ").filter(|_| text[..at].ends_with("  "));
+        let value = text[at + name.len()..]
+            .trim_start()
+            .strip_prefix('=')
+            .filter(|_| text[..at].ends_with('\n'))
+            .map(str::trim_start);
         let callee = value.and_then(|value| value.split(['(', '\n']).next());
         callee.is_some_and(|it| {
             it.starts_with(['{', '[']) || naming::has_word(it, &["torch", "np", "numpy", "empty", "zeros", "clone"])
@@ -92,8 +96,7 @@ fn insertions<'a>(engine: &Engine<'a>, view: &View<'a>) -> Vec<Insertion> {
         if let Some((at, Projection::Index(key))) =
             place.projections.iter().enumerate().find(|(_, step)| matches!(step, Projection::Index(Operand::Place(_))))
         {
-            let container =
-                engine.path(view, &Place { root: place.root, projections: place.projections[..at].to_vec() });
+            let container = engine.path(view, &Place { root: place.root, projections: place.projections[..at].into() });
             all.push(Insertion { container, key: engine.value(view, key), value, span });
         }
     };
@@ -247,7 +250,7 @@ fn is_evicted<'a>(found: &Found<'_, 'a>, inserter: &View<'a>, owner: &Owner, hom
             |path: &Path| container_owner(engine, &view, path, 3).is_some_and(|(found, ..)| found.may_be(owner));
         view.ops.iter().any(|op| match &op.kind {
             OpKind::Evict(container) if is_container(container) => {
-                let whole = engine.program.snippet(op.span).contains("clear");
+                let whole = engine.code(op.span).contains("clear");
                 !whole && view.function.kind != FunctionKind::Destructor
                     || view.id == inserter.id
                     || is_routine(found, view.id)
@@ -287,7 +290,7 @@ fn memoised<'a>(found: &Found<'_, 'a>, view: &View<'a>) -> Option<Finding> {
         .filter_map(|&param| unbounded(engine, view, &Val::Path(Path::local(param)), 0));
     let (key, _) = keys.into_iter().find(|&(_, keeps_key)| keeps_key || makes)?;
     let name = view.function.name;
-    let clears = |&user: &FunctionId| engine.text_of(user).contains(&format!("{name}.cache_clear()"));
+    let clears = |&user: &FunctionId| engine.code_of(user).contains(&format!("{name}.cache_clear()"));
     if engine.naming(view.language, &["cache_clear".into()]).iter().any(clears) {
         return None;
     }

@@ -1,6 +1,8 @@
 //! `copyable-owner`: a type whose copies would each release the same handle.
 
-use gpulint_ir::{Copying, FunctionKind, Language, RecordId, Span, Storage};
+use std::sync::Arc;
+
+use gpulint_ir::{Copying, FileId, FunctionId, FunctionKind, Language, Name, RecordId, Span, Storage};
 
 use super::{COPYABLE_OWNER, Found};
 use crate::engine::Engine;
@@ -13,7 +15,7 @@ use crate::view::{OpKind, View};
 
 /// How far a copy is looked for.
 const MAX_FILES: usize = 24;
-const MAX_BYTES: usize = 48 << 10;
+const MAX_BYTES: usize = 36 << 10;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     found.each_releaser(|releaser| judge(found, releaser).into_iter().collect())
@@ -53,19 +55,33 @@ fn search(engine: &Engine, id: RecordId) -> Option<Option<Span>> {
     {
         return None;
     }
-    let files = if language == Language::C { engine.program.files_naming(language, &record.name) } else { Vec::new() };
-    let likely = files.into_iter().filter(|&file| may_copy(engine.program.text(file), &record.name));
-    let likely: Vec<_> = likely.take(MAX_FILES).chain([id.file]).collect();
-    let within = |file| language == Language::C && likely.contains(&file);
-    let users = engine.functions_at_once(&engine.search_within(language, &[record.name], &within), |_| true);
-    let is_likely =
-        |&&user: &&_| engine.text_of(user).len() <= MAX_BYTES && may_copy(engine.text_of(user), &record.name);
+    if language != Language::C {
+        return Some(None);
+    }
+    let files = engine.program.files_naming(language, &record.name).into_iter();
+    let mut files: Vec<_> = files
+        .filter(|&file| may_copy(engine.program.text(file), &record.name))
+        .take(MAX_FILES)
+        .chain([id.file])
+        .collect();
+    files.sort_unstable();
+    files.dedup();
+    let users = engine.each(&files, |&file| vec![copiers(engine, file, record.name)]);
     let mut budget = MAX_BYTES;
-    let is_affordable =
-        |&&user: &&_| budget.checked_sub(engine.text_of(user).len()).map(|rest| budget = rest).is_some();
-    let users: Vec<_> = users.iter().filter(is_likely).filter(is_affordable).copied().collect();
+    let is_affordable = |&&(_, length): &&(_, usize)| budget.checked_sub(length).map(|rest| budget = rest).is_some();
+    let users: Vec<_> = users.iter().flat_map(|users| users.iter()).filter(is_affordable).map(|user| user.0).collect();
     let copy_in = |&user: &_| Vec::from_iter(copied_in(engine, &engine.view(user), id));
     Some(engine.each(&users, copy_in).first().copied())
+}
+
+/// The functions of a file that may copy a record of this name, each with its length.
+fn copiers(engine: &Engine, file: FileId, record: Name) -> Arc<[(FunctionId, usize)]> {
+    engine.copiers.get((file, record), || {
+        let users = engine.functions_in(&engine.search_in(Language::C, &[record], &[file]), file);
+        let codes = users.into_iter().map(|user| (user, engine.code_of(user)));
+        let likely = codes.filter(|(_, code)| code.len() <= MAX_BYTES && may_copy(code, &record));
+        likely.map(|(user, code)| (user, code.len())).collect()
+    })
 }
 
 fn is_copyable(engine: &Engine, id: RecordId, depth: u8) -> bool {

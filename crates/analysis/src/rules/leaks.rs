@@ -111,7 +111,7 @@ fn lost<'a>(found: &Found<'_, 'a>, life: &Life<'a>, loss: Loss) -> Finding {
     let signature = gpulint_ir::Span { end: view.function.name_span.start, ..view.function.span };
     // What a kernel makes goes when its grid does, and tests drop requests to see what the library does.
     let once = view.is_main() && view.unit_of(life.site.op) == 0 && !grows
-        || found.engine.program.snippet(signature).contains("__global__")
+        || found.engine.code(signature).contains("__global__")
         || matches!(resource.kind, Kind::Request | Kind::Message)
             && (view.function.is_test
                 || crate::naming::has_word(found.engine.program.path(view.file()), &["test", "tests"]));

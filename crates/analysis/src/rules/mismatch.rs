@@ -139,7 +139,7 @@ fn host_memory<'a>(found: &Found<'_, 'a>, view: &View<'a>) -> Vec<Finding> {
                 InstrKind::Assign(_, Value::Use(Operand::Int(0))) => {}
                 InstrKind::Call(call)
                     if matches!(call.callee, Callee::Construct { heap: true, .. })
-                        && !found.engine.program.snippet(instr.span).starts_with("new (") =>
+                        && !found.engine.code(instr.span).starts_with("new(") =>
                 {
                     made = Some((instr.span, "new", "delete"))
                 }

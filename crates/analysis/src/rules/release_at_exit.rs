@@ -39,8 +39,7 @@ fn judge<'a>(found: &Found<'_, 'a>, releaser: &Releaser<'a>, instance: &Instance
             })
         });
     let fails_loudly = fails_loudly || destructor.calls().any(|(_, call)| call.is(Role::Asserts));
-    let tolerates =
-        crate::naming::has_stem(engine.program.snippet(destructor.function.span), &["unloading", "deinitiali"]);
+    let tolerates = crate::naming::has_stem(engine.code_of(destructor.id), &["unloading", "deinitiali"]);
     // Statics die in the reverse order of their making, so one whose constructor started the runtime dies before it.
     let constructors = engine.members_of_kind(releaser.record, FunctionKind::Constructor);
     let starts_runtime = instance.single && constructors.iter().any(|&id| !found.survey.lives(id).is_empty());

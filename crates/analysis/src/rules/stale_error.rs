@@ -22,7 +22,7 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         let words: Vec<Name> = words.collect();
         // A function that leaves all checking to macros recovers from nothing.
         let checks = |id: &FunctionId| {
-            let text = engine.text_of(*id);
+            let text = engine.code_of(*id);
             words.iter().any(|word| text.contains(word.as_str())) && (language != Language::C || may_call(engine, text))
         };
         functions.extend(found.naming(language, &words).into_iter().filter(checks));
@@ -63,12 +63,12 @@ fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) 
     let branch = failure.noticed.and_then(|(block, _)| {
         if let End::Branch { span, .. } = view.body.blocks[block].end { Some(span) } else { None }
     });
-    let written_out = branch.is_some_and(|span| !is_macro_use(engine.program.snippet(span)));
+    let written_out = branch.is_some_and(|span| !is_macro_use(&engine.code(span)));
     let fails_in_practice = !call.name.contains("Get") || call.name.contains("PointerGet");
     let cared_for = || fails_in_practice && clears_elsewhere(engine, view);
     // Once the runtime is gone, or never came up, there is nothing to clear.
     let hopeless = branch.is_some_and(|span| {
-        naming::has_stem(engine.program.snippet(span), &["unloading", "nodevice", "insufficientdriver", "notready"])
+        naming::has_stem(&engine.code(span), &["unloading", "nodevice", "insufficientdriver", "notready"])
     });
     let serious = match sequel {
         _ if hopeless => false,

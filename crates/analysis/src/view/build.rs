@@ -151,7 +151,7 @@ impl<'a> Builder<'_, 'a> {
         let to = self.path(dest);
         if let Some(Projection::Index(key)) = dest.projections.last().filter(|_| to.many) {
             let container =
-                Place { root: dest.root, projections: dest.projections[..dest.projections.len() - 1].to_vec() };
+                Place { root: dest.root, projections: dest.projections[..dest.projections.len() - 1].into() };
             return self.emit(OpKind::Insert {
                 container: self.path(&container),
                 key: Some(self.value(key).into()),

@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 
 use gpulint_ir::{BlockId, Body, LoopId};
+use smallvec::SmallVec;
 
 pub(crate) struct Graph {
     /// The reachable blocks. Loops aside, each comes after its predecessors, and closures after their parents.
     pub(crate) order: Vec<BlockId>,
     /// Each block's position in `order`.
     pub(crate) rank: Vec<usize>,
-    pub(crate) predecessors: Vec<Vec<BlockId>>,
+    pub(crate) predecessors: Vec<SmallVec<[BlockId; 2]>>,
     /// For each position in `order`, the earliest that control can get back to from there or later.
     floors: Vec<usize>,
 }
@@ -31,7 +32,7 @@ impl Graph {
         }
         order.reverse();
         let mut rank = vec![usize::MAX; body.blocks.len()];
-        let mut predecessors = vec![Vec::new(); body.blocks.len()];
+        let mut predecessors = vec![SmallVec::new(); body.blocks.len()];
         for (position, &block) in order.iter().enumerate() {
             rank[block] = position;
             body.blocks[block].successors().for_each(|next| predecessors[next].push(block));

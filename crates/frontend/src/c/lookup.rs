@@ -1,6 +1,6 @@
 //! What a name means where it is written.
 
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, RecordId, last_segment};
 use rustc_hash::FxHashMap;
@@ -26,7 +26,10 @@ impl Definitions {
     /// Follows an edit of one file, after which it `holds` other words.
     pub(super) fn forget(&mut self, file: FileId, holds: impl Fn(&str) -> bool) {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner).retain(|_, namesakes| {
-            let Some(Namesakes { spellings, files, .. }) = Arc::get_mut(namesakes) else { return false };
+            let Some(Namesakes { spellings, files, members, members_anywhere, .. }) = Arc::get_mut(namesakes) else {
+                return false;
+            };
+            (*members, *members_anywhere) = Default::default();
             let at = files.partition_point(|entry| entry.0 < file);
             let end = at + usize::from(files.get(at).is_some_and(|entry| entry.0 == file));
             files.splice(at..end, spellings.iter().any(|word| holds(word)).then(|| (file, OnceLock::new())));
@@ -41,6 +44,17 @@ struct Namesakes {
     spellings: Vec<Name>,
     /// The files that hold it, in order, each with what the sieve makes of it.
     files: Vec<(FileId, OnceLock<Offer>)>,
+    /// Those of the records by this name, in each file asked about.
+    members: Mutex<FxHashMap<FileId, Members>>,
+    members_anywhere: OnceLock<Members>,
+}
+
+/// Sorted.
+type Members = Arc<[(RecordId, FunctionId)]>;
+
+fn of_record(members: &Members, record: RecordId) -> impl Iterator<Item = FunctionId> {
+    let from = &members[members.partition_point(|entry| entry.0 < record)..];
+    from.iter().take_while(move |entry| entry.0 == record).map(|entry| entry.1)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,35 +155,58 @@ impl Family {
     }
 
     pub(crate) fn members(&self, id: RecordId) -> Vec<FunctionId> {
-        let record = &self.items(id.file).records[id.index as usize];
-        let (name, namesakes) = (record.name, self.namesakes(record.name));
-        let may_see = |file: FileId| {
-            self.is_header(id.file) && !self.is_library(file)
-                || self.includes.reaches(file, id.file)
-                || self.includes.reaches(id.file, file)
-        };
-        let others = namesakes.files.iter().map(|entry| entry.0).filter(|&file| {
-            file != id.file
-                && may_see(file)
-                && may_define_member(self.sources.text(file), &name, self.sources.offsets(file, &name))
-        });
+        let name = self.items(id.file).records[id.index as usize].name;
+        let namesakes = self.namesakes(name);
+        let files = || namesakes.files.iter().map(|entry| entry.0);
+        let defines =
+            |&file: &FileId| may_define_member(self.sources.text(file), &name, self.sources.offsets(file, &name));
+        let is_linked = |file| self.includes.reaches(file, id.file) || self.includes.reaches(id.file, file);
+        let is_header = self.is_header(id.file);
+        let linked =
+            files().filter(|&file| file != id.file && (!is_header || self.is_library(file)) && is_linked(file));
         let mut members = Vec::new();
-        for file in others.chain([id.file]) {
-            let (outline, mut owners) = (self.outline(file), FxHashMap::default());
-            for member in outline.members_of(file, name) {
-                let function = &outline.items.functions[member.index as usize];
-                let holds = |other: &RecordId| outline.items.records[other.index as usize].span.contains(function.span);
-                let belongs = match outline.named(name).filter_map(as_record).find(holds) {
-                    Some(around) => around == id,
-                    None => *owners
-                        .entry(&function.scope)
-                        .or_insert_with(|| self.owners(file, &function.scope, name).contains(&id)),
-                };
-                members.extend(belongs.then_some(member));
-            }
+        for file in linked.filter(defines).chain([id.file]) {
+            members.extend(of_record(&self.members_in(file, &namesakes), id));
+        }
+        // Any file may define a member of a header's record, so one search serves all the records of that name.
+        if is_header {
+            let everywhere = namesakes.members_anywhere.get_or_init(|| {
+                let definers = files().filter(|&file| !self.is_library(file)).filter(defines);
+                let mut all: Vec<_> = definers.flat_map(|file| self.members_in(file, &namesakes).to_vec()).collect();
+                all.sort_unstable();
+                all.into()
+            });
+            members.extend(of_record(everywhere, id).filter(|member| member.file != id.file));
         }
         members.sort_unstable();
         members
+    }
+
+    /// The functions of one file that belong to records of this name.
+    fn members_in(&self, file: FileId, namesakes: &Namesakes) -> Members {
+        let known = || namesakes.members.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(members) = known().get(&file) {
+            return Arc::clone(members);
+        }
+        let (outline, name) = (self.outline(file), namesakes.name);
+        let span = |id: &RecordId| outline.items.records[id.index as usize].span;
+        let mut records: Vec<RecordId> = outline.named(name).filter_map(as_record).collect();
+        records.sort_by_key(span);
+        let (mut members, mut owners) = (Vec::new(), FxHashMap::default());
+        for member in outline.members_of(file, name) {
+            let function = &outline.items.functions[member.index as usize];
+            let earlier = &records[..records.partition_point(|id| span(id).start <= function.span.start)];
+            match earlier.iter().rfind(|id| span(id).contains(function.span)) {
+                Some(&around) => members.push((around, member)),
+                None => {
+                    let owners =
+                        owners.entry(&function.scope).or_insert_with(|| self.owners(file, &function.scope, name));
+                    members.extend(owners.iter().map(|&owner| (owner, member)));
+                }
+            }
+        }
+        members.sort_unstable();
+        Arc::clone(known().entry(file).or_insert(members.into()))
     }
 
     pub(crate) fn methods_named(&self, name: Name) -> Vec<FunctionId> {
@@ -242,7 +279,12 @@ impl Family {
         let files = files.into_iter().map(|file| (file, OnceLock::new())).collect();
         spellings.retain(|_| word != "operator" && !name.contains('$'));
         let mut known = self.definitions.0.write().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(known.entry(name).or_insert_with(|| Arc::new(Namesakes { name, spellings, files })))
+        let (members, members_anywhere) = Default::default();
+        Arc::clone(
+            known
+                .entry(name)
+                .or_insert_with(|| Arc::new(Namesakes { name, spellings, files, members, members_anywhere })),
+        )
     }
 
     fn offer(&self, namesakes: &Namesakes, (file, known): &(FileId, OnceLock<Offer>)) -> Offer {

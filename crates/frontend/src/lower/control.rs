@@ -112,7 +112,7 @@ impl<'t> Builder<'t> {
             }
             _ => {
                 let condition = self.test(expr);
-                self.end(End::Branch { condition, then, otherwise, span: expr.span }, then);
+                self.end(End::Branch { condition: condition.into(), then, otherwise, span: expr.span }, then);
             }
         }
         self.at.block = then;
@@ -134,7 +134,10 @@ impl<'t> Builder<'t> {
         let (second, settled, join) = (self.new_block(), self.new_block(), self.new_block());
         let first = self.operand(left);
         let condition = Condition::Compare(goes_on, first.clone(), Operand::Int(0));
-        self.end(End::Branch { condition, then: second, otherwise: settled, span: left.span }, settled);
+        self.end(
+            End::Branch { condition: condition.into(), then: second, otherwise: settled, span: left.span },
+            settled,
+        );
         if let Some(dest) = dest {
             let value = if goes_on == Comparison::NotEqual { Operand::Int(0) } else { first };
             self.emit(InstrKind::Assign(dest.clone(), Value::Use(value)), left.span);
@@ -181,7 +184,7 @@ impl<'t> Builder<'t> {
             LoopHead::While { .. } | LoopHead::DoWhile(_) => self.fall_into(round),
             LoopHead::Each { items, .. } => {
                 let (condition, span) = (Condition::Unknown, items.span);
-                self.end(End::Branch { condition, then: round, otherwise: exhausted, span }, round);
+                self.end(End::Branch { condition: condition.into(), then: round, otherwise: exhausted, span }, round);
             }
         }
         self.at.frames.push(Frame::Loop { label: repeat.label, exit, next, result: dest.cloned() });
@@ -224,7 +227,7 @@ impl<'t> Builder<'t> {
                 };
                 let (condition, otherwise) =
                     (Condition::Compare(Comparison::Equal, value.clone(), case), self.new_block());
-                self.end(End::Branch { condition, then, otherwise, span }, otherwise);
+                self.end(End::Branch { condition: condition.into(), then, otherwise, span }, otherwise);
             }
         }
         self.end(End::Goto(default), exit);
@@ -322,7 +325,7 @@ impl<'t> Builder<'t> {
         self.at.handler = caught.or(around_handlers);
         let start = self.new_block();
         // Code that is out of sight may raise, so handlers are reachable from the start.
-        let enter = |otherwise| End::Branch { condition: Condition::Unknown, then: start, otherwise, span };
+        let enter = |otherwise| End::Branch { condition: Condition::Unknown.into(), then: start, otherwise, span };
         self.end(caught.map_or(End::Goto(start), enter), start);
         self.evaluate(&attempt.body, None);
         self.at.handler = around_handlers;
@@ -333,7 +336,10 @@ impl<'t> Builder<'t> {
             let otherwise = if position + 1 < attempt.handlers.len() { self.new_block() } else { finished };
             if otherwise != finished {
                 let then = self.new_block();
-                self.end(End::Branch { condition: Condition::Unknown, then, otherwise, span: handler.span }, then);
+                self.end(
+                    End::Branch { condition: Condition::Unknown.into(), then, otherwise, span: handler.span },
+                    then,
+                );
             }
             self.evaluate(handler, None);
             self.end(End::Goto(finished), otherwise);

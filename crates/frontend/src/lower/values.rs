@@ -42,7 +42,7 @@ impl<'t> Builder<'t> {
             }
             Kind::Delete(inner) => {
                 let args = vec![Argument { keyword: None, value: self.operand(inner) }];
-                let call = Call { dest: None, callee: Callee::Delete, args, type_args: Vec::new() };
+                let call = Call { dest: None, callee: Callee::Delete, args: args.into(), type_args: Box::default() };
                 return self.emit(InstrKind::Call(call), span);
             }
             Kind::Declare { name, ty, storage, value } => {
@@ -83,18 +83,18 @@ impl<'t> Builder<'t> {
 
     /// The place that `expr` names, or a temporary that holds its value.
     pub(super) fn place(&mut self, expr: &'t Expr) -> Place {
-        let rooted = |root| Place { root, projections: Vec::new() };
+        let rooted = |root| Place { root, projections: Box::default() };
         match &expr.kind {
             Kind::Name(name) => rooted(self.find(*name).map_or(Root::Named(*name), Root::Local)),
             Kind::This => rooted(Root::This),
-            Kind::Field(base, name) => project(self.place(base), Projection::Field(*name)),
+            Kind::Field(base, name) => self.place(base).project(Projection::Field(*name)),
             Kind::Deref(base) => match &base.kind {
                 Kind::Address(inner) => self.place(inner),
-                _ => project(self.place(base), Projection::Deref),
+                _ => self.place(base).project(Projection::Deref),
             },
             Kind::Index(base, index) => {
                 let base = self.place(base);
-                project(base, Projection::Index(self.operand(index)))
+                base.project(Projection::Index(self.operand(index)))
             }
             Kind::Assign(target, value) => {
                 let target = self.place(target);
@@ -117,7 +117,7 @@ impl<'t> Builder<'t> {
     fn propagate(&mut self, result: &Place, span: Span) {
         let (then, otherwise) = (self.new_block(), self.new_block());
         let condition = Condition::Failed(Operand::Place(result.clone()));
-        self.end(End::Branch { condition, then, otherwise, span }, then);
+        self.end(End::Branch { condition: condition.into(), then, otherwise, span }, then);
         self.return_value(Some(Operand::Place(result.clone())), span, true);
         self.at.block = otherwise;
     }
@@ -155,12 +155,9 @@ impl<'t> Builder<'t> {
 
     fn call(&mut self, callee: Callee, args: &'t [Part], type_args: Vec<Type>, dest: Option<&Place>, span: Span) {
         let args = self.arguments(args);
-        self.emit(InstrKind::Call(Call { dest: dest.cloned(), callee, args, type_args }), span);
+        self.emit(
+            InstrKind::Call(Call { dest: dest.cloned(), callee, args: args.into(), type_args: type_args.into() }),
+            span,
+        );
     }
-}
-
-/// Leaves no spare room, which a plain push would for three more projections.
-fn project(mut place: Place, projection: Projection) -> Place {
-    place.projections.reserve_exact(1);
-    place.project(projection)
 }

@@ -77,7 +77,9 @@ fn check_paths(source: &str, expected: &[&str]) {
         }
         for (position, next) in block.successors().enumerate() {
             let mut steps = steps.clone();
-            if let End::Branch { condition: Condition::Configured(text), .. } = block.end {
+            if let End::Branch { condition, .. } = &block.end
+                && let Condition::Configured(text) = **condition
+            {
                 steps.push(format!("[{}{text}]", ["", "!"][position]));
             }
             let is_header = body.loops.iter().any(|repeat| repeat.header == next);

@@ -140,6 +140,13 @@ fn is_better_as_written(definition: &Definition) -> bool {
         body if name.starts_with("ASSERT_") || name.starts_with("EXPECT_") => {
             body.iter().any(|token| token.text.starts_with("GTEST_") || token.text.contains("_PRED_FORMAT"))
         }
+        // So do Catch2 and doctest, and a failed `REQUIRE` would seem to carry on.
+        [first, ..]
+            if is_test_statement(name)
+                && ["INTERNAL_CATCH_", "DOCTEST_"].iter().any(|own| first.text.starts_with(own)) =>
+        {
+            true
+        }
         // `#define pool_free(p) ((void)0)` stands in for a function in builds that have no GPU.
         body => {
             let does_something =
@@ -154,4 +161,9 @@ fn is_better_as_written(definition: &Definition) -> bool {
                 && !name.starts_with('_')
         }
     }
+}
+
+fn is_test_statement(name: &str) -> bool {
+    let mut words = name.split('_').skip_while(|&word| word == "CATCH" || word == "DOCTEST");
+    matches!(words.next(), Some("REQUIRE" | "CHECK" | "INFO" | "WARN" | "CAPTURE"))
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use gpulint_ir::Language;
+use crate::Language;
 
 /// Each comment, with its markers and without its line end.
-pub(crate) fn find(text: &str, language: Language) -> Vec<Range<usize>> {
+pub fn find(text: &str, language: Language) -> Vec<Range<usize>> {
     let bytes = text.as_bytes();
     let mut comments = Vec::new();
     let mut at = 0;
