@@ -9,7 +9,7 @@ use super::vocabulary::{is_attribute, is_builtin_type, is_decoration, is_stateme
 /// Template arguments below this depth are left out of a type.
 const MAX_TYPE_DEPTH: usize = 16;
 
-/// Drops attributes and qualifiers of no interest, and pairs the brackets of what is left.
+/// Drops attributes and qualifiers of no interest, joins a launch's `<<<`, and pairs the brackets of what is left.
 pub(super) fn undecorate(tokens: &mut Vec<Token>) {
     link(tokens);
     let (mut read, mut kept, mut starts_line) = (0, 0, false);
@@ -18,6 +18,11 @@ pub(super) fn undecorate(tokens: &mut Vec<Token>) {
         if token.text == "__declspec" && next.width == 2 && tokens[read + 2].text == "thread" {
             tokens[kept] = Token { text: "thread_local", ..token };
             (read, kept) = (read + 4, kept + 1);
+            continue;
+        }
+        if let Some(count) = spaced_chevrons(&tokens[..kept], &tokens[read..]) {
+            tokens[kept] = Token { text: "<<<", end: tokens[read + count - 1].end.max(token.end), ..token };
+            (read, kept) = (read + count, kept + 1);
             continue;
         }
         let dropped = match token.text {
@@ -36,6 +41,18 @@ pub(super) fn undecorate(tokens: &mut Vec<Token>) {
         tokens.truncate(kept);
         link(tokens);
     }
+}
+
+/// How many tokens make a `<<<` that is written with gaps, as Visual Studio formats it.
+fn spaced_chevrons(before: &[Token], rest: &[Token]) -> Option<usize> {
+    let text = |at: usize| rest.get(at).map_or("", |token| token.text);
+    let count = match text(0) {
+        "<<" if text(1) == "<" => 2,
+        "<" if text(1) == "<<" => 2,
+        "<" if text(1) == "<" && text(2) == "<" => 3,
+        _ => return None,
+    };
+    before.last().is_none_or(|last| last.text != "operator").then_some(count)
 }
 
 /// `a::b<T>::c<U>`.

@@ -66,8 +66,9 @@ pub(crate) fn may_export(text: &str, word: &str, mut offsets: impl Iterator<Item
 /// Whether this text, which follows a word, may make a call of it.
 pub(crate) fn starts_arguments(after: &str) -> bool {
     match after.as_bytes() {
-        [b'(', ..] | [b'<', b'<', b'<', ..] => true,
-        [b'<', b'<' | b'=', ..] => false,
+        [b'(', ..] => true,
+        [b'<', b'<', rest @ ..] => rest.trim_ascii_start().starts_with(b"<"),
+        [b'<', b'=', ..] => false,
         [b'<', rest @ ..] => {
             let mut depth = 0;
             let ends_comparison = |(at, &byte): (usize, &u8)| {

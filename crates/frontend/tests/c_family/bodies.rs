@@ -187,3 +187,11 @@ fn a_call_starts_at_its_callee_as_written() {
         .collect();
     assert_eq!(calls, ["::cudaMalloc(&p, 4)", "CHECK(::cudaMalloc(&p, 4))", "gpuFree(p)"]);
 }
+
+#[test]
+fn a_launch_may_have_gaps_in_its_chevrons() {
+    for launch in ["k << <1, 2, 0, s >> > (x);", "k< < <1, 2, 0, s> > >(x);", "k < /* c */ <<1, 2, 0, s>\n>>(x);"] {
+        check_body(launch, "$launch(k, 1, 2, 0, s, x)");
+    }
+    check_body("operator<< <T>(out, x);", "operator<<<T>(out, x)");
+}
