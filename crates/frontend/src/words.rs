@@ -1,11 +1,13 @@
 //! Finding identifiers in text without lexing it, so that comments and strings count too.
 
+mod blanks;
 mod edges;
 mod hashes;
 mod index;
 
 use memchr::memmem;
 
+pub(crate) use blanks::comment_length;
 pub(crate) use hashes::hash;
 pub(crate) use index::{Concordance, WordIndex, hashes_in};
 

@@ -79,15 +79,13 @@ impl Modules {
     }
 
     fn headers(&self) -> &Headers {
-        const MAX_HEADER_BYTES: usize = 1024;
         self.headers.get_or_init(|| {
             let mut headers = Headers::default();
             for file in self.sources.of_language(Language::Rust) {
                 let text = self.sources.text(file);
                 for at in words::occurrences(text, "impl") {
-                    let header = &text.as_bytes()[at..text.len().min(at + MAX_HEADER_BYTES)];
                     let mut names = Vec::new();
-                    words::each_word(&header[..memchr::memchr(b'{', header).unwrap_or(header.len())], |_, word| {
+                    words::each_word(&header(&text.as_bytes()[at..]), |_, word| {
                         names.extend(std::str::from_utf8(word).ok().map(Name::from));
                     });
                     let is_lifetime = names.iter().any(|&name| name == "Drop" || name == "Clone");
@@ -102,4 +100,23 @@ impl Modules {
             headers
         })
     }
+}
+
+/// The code before an `impl`'s body, without comments. Braces among its generic arguments hold a constant.
+fn header(text: &[u8]) -> Vec<u8> {
+    const MAX_CODE_BYTES: usize = 1024;
+    const MAX_BYTES: usize = 8 * MAX_CODE_BYTES;
+    let (mut rest, mut code, mut angles) = (&text[..text.len().min(MAX_BYTES)], Vec::new(), 0);
+    while let Some(&byte) = rest.first().filter(|_| code.len() < MAX_CODE_BYTES) {
+        match byte {
+            b'{' if angles <= 0 => break,
+            b'<' => angles += 1,
+            b'>' if code.last() != Some(&b'-') => angles -= 1,
+            _ => {}
+        }
+        let comment = words::comment_length(rest, Language::Rust);
+        code.push(if comment == 0 { byte } else { b' ' });
+        rest = &rest[comment.max(1)..];
+    }
+    code
 }
