@@ -124,7 +124,12 @@ impl Program for Project {
     }
 
     fn text(&self, file: FileId) -> &str {
-        self.sources.text(file)
+        &self.sources.get(file).text
+    }
+
+    /// Unlike the text, it has every name whole, since it is searched for them.
+    fn snippet(&self, span: Span) -> &str {
+        self.sources.text(span.file).get(span.start as usize..span.end as usize).unwrap_or_default()
     }
 
     fn items(&self, file: FileId) -> &Items {
@@ -152,7 +157,7 @@ impl Program for Project {
     fn files_keeping(&self, language: Language, word: &str) -> Vec<FileId> {
         let mut files = self.files_naming(language, word);
         files.retain(|&file| {
-            language != Language::C || c::may_keep(self.text(file), word, self.sources.offsets(file, word))
+            language != Language::C || c::may_keep(self.sources.text(file), word, self.sources.offsets(file, word))
         });
         files
     }

@@ -106,16 +106,6 @@ impl<'a> Lexer<'a> {
         }
         new_line
     }
-
-    /// A backslash at the end of a line may fall inside a word.
-    fn continued_word(&self, start: usize, mut end: usize) -> (&'a str, usize) {
-        let (bytes, mut word) = (self.text.as_bytes(), self.text[start..end].to_owned());
-        while let Some(next) = after_continuation(bytes, end).filter(|&next| word_end(bytes, next) > next) {
-            end = word_end(bytes, next);
-            word.push_str(&self.text[next..end]);
-        }
-        (gpulint_ir::Name::from(&word).as_str(), end)
-    }
 }
 
 impl<'a> Iterator for Lexer<'a> {
@@ -124,7 +114,7 @@ impl<'a> Iterator for Lexer<'a> {
     fn next(&mut self) -> Option<Token<'a>> {
         let starts_line = self.skip_space();
         let (bytes, start) = (self.text.as_bytes(), self.at);
-        let mut joined = None;
+        let mut word = None;
         let (class, end) = match *bytes.get(start)? {
             b'0'..=b'9' => (Class::Number, number_end(bytes, start)),
             b'.' if bytes.get(start + 1).is_some_and(u8::is_ascii_digit) => (Class::Number, number_end(bytes, start)),
@@ -138,10 +128,10 @@ impl<'a> Iterator for Lexer<'a> {
                         (Class::String, literal_end(bytes, end))
                     }
                     (Some(b'\''), b"L" | b"u" | b"U" | b"u8") => (Class::Character, literal_end(bytes, end)),
+                    // These may have been moved out of the word, which as written ends after them.
                     (Some(b'\\'), _) => {
-                        let (word, end) = self.continued_word(start, end);
-                        joined = Some(word);
-                        (Class::Word, end)
+                        word = self.text.get(start..end);
+                        (Class::Word, after_continuations(bytes, end))
                     }
                     _ => (Class::Word, end),
                 }
@@ -149,7 +139,7 @@ impl<'a> Iterator for Lexer<'a> {
             _ => (Class::Punctuation, start + punctuation_length(&bytes[start..])),
         };
         self.at = end;
-        let text = joined.unwrap_or_else(|| self.text.get(start..end).unwrap_or_default());
+        let text = word.unwrap_or_else(|| self.text.get(start..end).unwrap_or_default());
         Some(Token { text, start: start as u32, end: end as u32, width: 0, class, starts_line, spent: false })
     }
 }
@@ -221,7 +211,7 @@ pub(super) fn begins_line(bytes: &[u8], at: usize) -> bool {
 }
 
 /// If a backslash at `at` ends its line, where the next line starts.
-fn after_continuation(bytes: &[u8], at: usize) -> Option<usize> {
+pub(super) fn after_continuation(bytes: &[u8], at: usize) -> Option<usize> {
     let rest = bytes.get(at..)?.strip_prefix(b"\\")?;
     let blanks = rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
     match rest[blanks..] {
@@ -229,6 +219,13 @@ fn after_continuation(bytes: &[u8], at: usize) -> Option<usize> {
         [b'\r' | b'\n', ..] => Some(at + blanks + 2),
         _ => None,
     }
+}
+
+pub(super) fn after_continuations(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(next) = after_continuation(bytes, at) {
+        at = next;
+    }
+    at
 }
 
 fn comment_end(bytes: &[u8], start: usize) -> usize {

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Family;
 use super::lexer::{Lexer, Token, begins_line, directive_end, split_directive, word_end};
+use super::splices::may_cut_name;
 use crate::Options;
 use crate::project::sources::Sources;
 use crate::words::hash;
@@ -182,12 +183,16 @@ pub(crate) struct MacroLine {
     renames: Option<u32>,
 }
 
-pub(crate) fn macro_lines(text: &str) -> Vec<MacroLine> {
+/// Also says whether a line break may cut a name, which saves a pass over every file.
+pub(crate) fn macro_lines(text: &str) -> (Vec<MacroLine>, bool) {
     let (bytes, mut lines) = (text.as_bytes(), Vec::<MacroLine>::new());
     // The line that a `##` would be in, and how far the text has been read for the ends of such lines.
     let (mut open, mut read) = (None, 0);
-    for at in memchr::memchr_iter(b'#', bytes) {
-        if bytes.get(at + 1) == Some(&b'#') {
+    let mut has_cut_name = false;
+    for at in memchr::memchr2_iter(b'#', b'\\', bytes) {
+        if bytes[at] == b'\\' {
+            has_cut_name |= may_cut_name(bytes, at);
+        } else if bytes.get(at + 1) == Some(&b'#') {
             if let Some(line) = open.take().and_then(|open: usize| lines.get_mut(open)) {
                 read = directive_end(bytes, line.start as usize);
                 line.pastes = at < read;
@@ -199,7 +204,7 @@ pub(crate) fn macro_lines(text: &str) -> Vec<MacroLine> {
             lines.push(MacroLine::new(at, rest));
         }
     }
-    lines
+    (lines, has_cut_name)
 }
 
 impl MacroLine {

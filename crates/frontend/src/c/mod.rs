@@ -20,6 +20,7 @@ mod lookup;
 mod macros;
 mod outline;
 mod sieve;
+mod splices;
 mod syntax;
 mod vocabulary;
 
@@ -38,6 +39,7 @@ use macros::Macros;
 pub(crate) use macros::{MacroLine, macro_lines};
 use outline::Outline;
 pub(crate) use sieve::{is_commented, may_export, may_keep, starts_arguments};
+pub(crate) use splices::with_whole_names;
 pub(crate) use vocabulary::is_standard_name;
 
 pub(crate) struct Family {

@@ -65,7 +65,7 @@ pub(crate) fn may_export(text: &str, word: &str, mut offsets: impl Iterator<Item
 
 /// Whether this text, which follows a word, may make a call of it.
 pub(crate) fn starts_arguments(after: &str) -> bool {
-    match after.as_bytes() {
+    match after.trim_start_matches(['\\', '\n', '\r', ' ']).as_bytes() {
         [b'(', ..] => true,
         [b'<', b'<', rest @ ..] => rest.trim_ascii_start().starts_with(b"<"),
         [b'<', b'=', ..] => false,

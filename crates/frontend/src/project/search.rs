@@ -54,7 +54,7 @@ impl Project {
     }
 
     pub(super) fn c_functions_holding(&self, file: FileId, paths: &[Name]) -> Vec<FunctionId> {
-        let text = self.text(file).as_bytes();
+        let text = self.sources.text(file).as_bytes();
         let is_code = |&at: &usize| !c::is_commented(&text[..at]);
         let offsets = |word| self.sources.offsets(file, word);
         let (qualified, plain): (Vec<&str>, Vec<&str>) =
@@ -111,7 +111,7 @@ impl Project {
     }
 
     pub(super) fn may_define_function(&self, file: FileId, name: &str) -> bool {
-        let (text, mut offsets) = (self.text(file), self.sources.offsets(file, name));
+        let (text, mut offsets) = (self.sources.text(file), self.sources.offsets(file, name));
         match self.language(file) {
             Language::C => c::may_export(text, name, offsets, self.c.is_header(file)),
             Language::Python => offsets.any(|at| text[..at].ends_with("def ")),

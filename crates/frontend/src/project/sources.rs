@@ -32,14 +32,19 @@ pub struct Source {
 #[derive(Clone)]
 pub struct IndexedFile {
     source: Source,
+    digest: Digest,
+}
+
+#[derive(Clone)]
+struct Digest {
     hashes: Vec<u32>,
     macro_lines: Vec<MacroLine>,
+    rewritten: Option<Box<str>>,
 }
 
 impl From<Source> for IndexedFile {
     fn from(source: Source) -> IndexedFile {
-        let (hashes, macro_lines) = source.digest();
-        IndexedFile { source, hashes, macro_lines }
+        IndexedFile { digest: source.digest(), source }
     }
 }
 
@@ -58,9 +63,12 @@ impl std::ops::Deref for IndexedFile {
 }
 
 impl Source {
-    fn digest(&self) -> (Vec<u32>, Vec<MacroLine>) {
-        let macro_lines = if self.language == Language::C { c::macro_lines(&self.text) } else { Vec::new() };
-        (words::hashes_in(&self.text), macro_lines)
+    fn digest(&self) -> Digest {
+        let (macro_lines, has_cut_name) =
+            if self.language == Language::C { c::macro_lines(&self.text) } else { Default::default() };
+        let rewritten = has_cut_name.then(|| c::with_whole_names(&self.text)).flatten();
+        let macro_lines = rewritten.as_deref().map_or(macro_lines, |text| c::macro_lines(text).0);
+        Digest { hashes: words::hashes_in(rewritten.as_deref().unwrap_or(&self.text)), macro_lines, rewritten }
     }
 }
 
@@ -69,6 +77,8 @@ pub(crate) struct Sources {
     pub(crate) files: Vec<Source>,
     pub(crate) macro_lines: Vec<Vec<MacroLine>>,
     pub(crate) words: WordIndex,
+    /// For the few files in which a line break cuts a name, the text with that name whole.
+    rewritten: Vec<Option<Box<str>>>,
     searches: Vec<Searches>,
     skipped: Mutex<BTreeMap<FileId, String>>,
 }
@@ -82,12 +92,13 @@ struct Searches {
 impl Sources {
     pub(crate) fn new(mut files: Vec<IndexedFile>) -> Sources {
         files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        let (files, hashes, macro_lines): (Vec<_>, _, _) =
-            files.into_iter().map(|file| (file.source, file.hashes, file.macro_lines)).collect();
+        let parts = |IndexedFile { source, digest }| (source, digest.hashes, digest.macro_lines, digest.rewritten);
+        let (files, hashes, macro_lines, rewritten): (Vec<_>, _, _, _) = files.into_iter().map(parts).collect();
         Sources {
             searches: files.iter().map(|_| Searches::default()).collect(),
             files,
             macro_lines,
+            rewritten,
             words: WordIndex::new(hashes),
             skipped: Mutex::default(),
         }
@@ -96,9 +107,9 @@ impl Sources {
     pub(crate) fn replace(&mut self, file: FileId, text: String) {
         let at = file.0 as usize;
         (self.files[at].text, self.searches[at]) = (text.into(), Searches::default());
-        let (hashes, macro_lines) = self.files[at].digest();
+        let Digest { hashes, macro_lines, rewritten } = self.files[at].digest();
         self.words.replace(file, hashes);
-        self.macro_lines[at] = macro_lines;
+        (self.macro_lines[at], self.rewritten[at]) = (macro_lines, rewritten);
         self.forgive(file);
     }
 
@@ -111,8 +122,9 @@ impl Sources {
         &self.files[file.0 as usize]
     }
 
+    /// What is searched and parsed. Its tokens are where they are in the text as written.
     pub(crate) fn text(&self, file: FileId) -> &str {
-        &self.get(file).text
+        self.rewritten[file.0 as usize].as_deref().unwrap_or(&self.get(file).text)
     }
 
     pub(crate) fn find(&self, path: &str) -> Option<FileId> {

@@ -1,6 +1,6 @@
 //! Odd and hostile text.
 
-use gpulint_ir::Program;
+use gpulint_ir::{Language, Program, Span};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -21,6 +21,17 @@ fn line_endings_and_continuations_change_nothing() {
     for ending in ["\n", "\r\n", "\r"] {
         assert!(code_in(&project(&[("a.cpp", &source.replace('\n', ending))])).starts_with("g(p); cudaFree(q); h("));
     }
+}
+
+#[test]
+fn a_name_that_a_line_break_cuts_is_found_where_it_is_written() {
+    let source = "void cl\\\nean() { cuda\\\nFr\\\nee(p); }";
+    let project = project(&[("a.cpp", source)]);
+    let found = project.functions_naming(Language::C, &["cudaFree".into()], &|_| true);
+    assert_eq!(found, functions(&project).collect::<Vec<_>>());
+    assert_eq!(project.callees(found[0]), ["cudaFree"]);
+    let Span { file, start, end } = project.function(found[0]).name_span;
+    assert_eq!((project.text(file), &source[start as usize..end as usize]), (source, "cl\\\nean"));
 }
 
 #[test]
