@@ -132,12 +132,13 @@ impl Module {
 }
 
 pub(crate) fn syntax_error(text: &str, offset: u32) -> String {
+    format!("syntax error on line {}", line_number(text, offset))
+}
+
+pub(crate) fn line_number(text: &str, offset: u32) -> usize {
     let before = &text.as_bytes()[..text.len().min(offset as usize)];
     let ends_line = |at: usize| before[at] == b'\n' || text.as_bytes().get(at + 1) != Some(&b'\n');
-    format!(
-        "syntax error on line {}",
-        1 + memchr::memchr2_iter(b'\n', b'\r', before).filter(|&at| ends_line(at)).count()
-    )
+    1 + memchr::memchr2_iter(b'\n', b'\r', before).filter(|&at| ends_line(at)).count()
 }
 
 /// The Python and Rust files of a project.
@@ -189,7 +190,7 @@ impl Modules {
             };
             let mut module = self.sources.attempt(file, outline).unwrap_or_default();
             if let Some(offset) = module.damage {
-                self.sources.attempt::<()>(file, || Err(syntax_error(text, offset)));
+                self.sources.skip(file, syntax_error(text, offset));
             }
             module.index(file);
             Box::new(module)

@@ -244,6 +244,21 @@ fn comment_end(bytes: &[u8], start: usize) -> usize {
     bytes.len()
 }
 
+/// Where a `/*` starts that runs to the end of the text.
+pub(super) fn unclosed_comment(bytes: &[u8]) -> Option<usize> {
+    let opens = |star: usize| bytes[..star].ends_with(b"/");
+    // Few files have a `/*` after their last `*/`, and only those need be read from the start.
+    memchr::memrchr_iter(b'*', bytes)
+        .find(|&star| opens(star) || bytes.get(star + 1) == Some(&b'/'))
+        .filter(|&star| opens(star))?;
+    let (mut start, mut end) = (0, 0);
+    while let Some(gap) = memchr::memchr3(b'/', b'"', b'\'', &bytes[end..]) {
+        start = end + gap;
+        end = skip_comment_or_literal(bytes, start);
+    }
+    bytes[start..end].strip_prefix(b"/*").filter(|inside| !inside.ends_with(b"*/")).map(|_| start)
+}
+
 /// A literal that is not closed ends with its line.
 fn literal_end(bytes: &[u8], quote: usize) -> usize {
     if let Some(end) = raw_string_end(bytes, quote) {

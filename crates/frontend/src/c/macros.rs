@@ -241,6 +241,16 @@ impl Family {
         sites.map(|&(_, site)| defined_name(split_directive(self.line_at(site)).1))
     }
 
+    /// Whether some definition of the macro closes more braces than it opens.
+    pub(super) fn may_close_brace(&self, name: &str) -> bool {
+        let closes = |line: &str| {
+            let count = |brace: &str| Lexer::of_directive(line).filter(|token| token.text == brace).count();
+            count("}") > count("{")
+        };
+        let given = self.macros.given.get(name).map(String::as_str);
+        self.macros.sites(name).iter().map(|&site| self.line_at(site)).chain(given).any(closes)
+    }
+
     fn line_at(&self, site: Site) -> &str {
         let text = self.sources.text(site.file);
         &text[site.start as usize..directive_end(text.as_bytes(), site.start as usize)]

@@ -1,5 +1,6 @@
 //! Lists what a file declares, from its tokens alone. Bodies are stepped over, and only their places are kept.
 
+mod damage;
 mod declaration;
 mod function;
 mod head;
@@ -65,9 +66,14 @@ impl Outline {
             namespaces: FxHashMap::default(),
             outline: Outline::default(),
             depth: 0,
+            head: 0,
+            unclosed: None,
         };
         // A stray `}` ends a scope that was never opened, so go round until the text ends.
         while outliner.scope(&mut Scope::default())?.is_some() {}
+        if let Some(reason) = outliner.damage() {
+            family.sources.skip(file, reason);
+        }
         let mut outline = outliner.outline;
         outline.index(file);
         Ok(outline)
@@ -148,6 +154,10 @@ struct Outliner<'a> {
     namespaces: FxHashMap<Name, bool>,
     outline: Outline,
     depth: usize,
+    /// Where the declaration starts that has the latest `{`.
+    head: u32,
+    /// If the text ends inside braces, what those hide. A namespace or class hides nothing.
+    unclosed: Option<Range<u32>>,
 }
 
 #[derive(Clone, Default)]
@@ -172,13 +182,19 @@ impl<'a> Outliner<'a> {
         (!is_namespace).then_some(name)
     }
 
-    fn end_of_text(&self) -> Token<'a> {
+    /// Stands in for a `}` that is missing.
+    fn end_of_text(&mut self) -> Token<'a> {
         let end = self.family.sources.text(self.file).len() as u32;
+        self.unclosed.get_or_insert(end..end);
         Token { text: "}", start: end, end, class: Class::Punctuation, ..Token::END }
     }
 
     fn skip_braces(&mut self) -> Token<'a> {
-        self.reader.skip_braces().unwrap_or_else(|| self.end_of_text())
+        self.reader.skip_braces().unwrap_or_else(|| {
+            let close = self.end_of_text();
+            self.unclosed = Some(self.head..close.end);
+            close
+        })
     }
 
     /// Reads declarations, and returns the `}` that ends them.
@@ -243,6 +259,7 @@ impl<'a> Outliner<'a> {
     }
 
     fn braces(&mut self, open: Token<'a>, pending: &mut Pending<'a>, scope: &Scope) -> Result<(), String> {
+        self.head = pending.tokens.first().unwrap_or(&open).start;
         if pending.may_be_head() {
             let mut tokens = self.head_tokens(&pending.tokens);
             let never_returns = tokens.iter().any(|token| says_no_return(token.text));

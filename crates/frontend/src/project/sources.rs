@@ -164,12 +164,17 @@ impl Sources {
                 format!("internal error: {}", message.or(panic.downcast_ref::<&str>().copied()).unwrap_or("panic"))
             }
         };
+        self.skip(file, reason);
+        None
+    }
+
+    /// Lists a file as skipped, wholly or in part.
+    pub(crate) fn skip(&self, file: FileId, reason: String) {
         // Keeping the least reason makes the report independent of the order of the work.
         let mut skipped = self.skipped.lock().unwrap_or_else(PoisonError::into_inner);
         if skipped.get(&file).is_none_or(|known| reason < *known) {
             skipped.insert(file, reason);
         }
-        None
     }
 
     pub(crate) fn skipped(&self) -> Vec<(FileId, String)> {

@@ -61,9 +61,40 @@ fn what_is_never_closed_spares_what_came_before() {
     ] {
         let source = format!("{GOOD}{opening}");
         check(&source, "cudaFree(p)");
-        assert_eq!(skipped(&source), None);
+        assert_eq!(skipped(&source).is_some(), opening == "/*");
     }
     check("void f() { g(\"open);\nh(); cudaFree(p);", "% = h(); unknown(g, %); cudaFree(p)");
+}
+
+#[test]
+fn what_is_never_closed_and_hides_code_is_reported() {
+    let comment = "the comment on line 2 is never closed";
+    let brace = "a brace in the code that starts on line 2 is never closed";
+    for (source, reason) in [
+        ("\n/* open\nvoid h() {}", comment),
+        ("void g() {\n  /*/ open\n}", comment),
+        ("\nvoid g() { if (a) {\n}\nvoid h() {}\n", brace),
+        ("\nint table[] = { 1,\nvoid h() {}\n", brace),
+        ("namespace n {\n  void g() {\n    if (a) {\n  }\n  void h() {}\n}\n", brace),
+        ("#ifndef GUARD\nvoid g() {\nvoid h() {}\n#endif\n", brace),
+    ] {
+        assert_eq!(skipped(source).as_deref(), Some(reason), "for {source}");
+    }
+}
+
+#[test]
+fn braces_that_the_preprocessor_may_close_are_not_reported() {
+    for source in [
+        "#define SHUT }\n#define DONE SHUT\nvoid g() {\n  if (a) {\n  DONE\n}\n",
+        "void g() {\n  if (a) {\n  END_IF\n}\n",
+        "void g() {\n#include \"rest.h\"\n",
+        "void g() {\n#if A > 1\n  if (a) {\n#endif\n#if A <= 1\n#else\n  }\n#endif\n}\n",
+        "#ifdef NEVER\nvoid g() {\n#endif\n",
+        "namespace opened_for_the_includer {\nvoid g() {\nlabel:\n  h();\n}\n",
+        "const char *glob = \"dir/*\"; //* no block\n",
+    ] {
+        assert_eq!(skipped(&format!("{source}{GOOD}")), None, "for {source}");
+    }
 }
 
 #[test]
