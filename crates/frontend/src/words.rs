@@ -7,7 +7,7 @@ mod index;
 
 use memchr::memmem;
 
-pub(crate) use blanks::comment_length;
+pub(crate) use blanks::{after_blanks, before_blanks, comment_length};
 pub(crate) use hashes::hash;
 pub(crate) use index::{Concordance, WordIndex, hashes_in};
 

@@ -305,7 +305,7 @@ pub(crate) fn each_code_word(text: &str, mut visit: impl FnMut(usize, usize)) {
 }
 
 /// Steps over what a `/`, `"` or `'` begins.
-fn skip_comment_or_literal(bytes: &[u8], at: usize) -> usize {
+pub(super) fn skip_comment_or_literal(bytes: &[u8], at: usize) -> usize {
     match bytes[at..] {
         [b'/', b'/' | b'*', ..] => comment_end(bytes, at),
         [b'/', ..] => at + 1,

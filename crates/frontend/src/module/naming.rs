@@ -79,9 +79,12 @@ impl Modules {
     /// files could import that name.
     fn bound_as<'a>(&'a self, file: FileId, at: usize, word: &'a str) -> Option<(&'a str, bool)> {
         let text = self.sources.text(file);
-        let after = text[at + word.len()..].trim_start_matches([' ', '\t']);
-        let alias = after.strip_prefix("as ").map(|alias| first_word(alias.trim_start()));
-        let ends_statement = after.bytes().next().is_none_or(|next| b"\r\n#;".contains(&next));
+        let skip =
+            |text: &'a str| &text[text.len() - words::after_blanks(text.as_bytes(), self.language(file)).len()..];
+        let rest = text[at + word.len()..].trim_start_matches([' ', '\t']);
+        let after = skip(rest);
+        let alias = (first_word(after) == "as").then(|| first_word(skip(&after["as".len()..])));
+        let ends_statement = after.starts_with(';') || rest.bytes().next().is_none_or(|next| b"\r\n#".contains(&next));
         if alias == Some("") || alias.is_none() && !ends_statement && !after.starts_with([',', ')', '}']) {
             return None;
         }
@@ -175,7 +178,7 @@ fn module_name(path: &str) -> &str {
 /// Where a file's `import` or `use` statements are, going by their text alone.
 fn import_ranges(text: &str, language: Language) -> Vec<Range<usize>> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
-    let keywords: &[&str] = if language == Language::Rust { &["use", "extern crate"] } else { &["import"] };
+    let keywords: &[&str] = if language == Language::Rust { &["use", "extern"] } else { &["import"] };
     for keyword in keywords {
         let mut end = 0;
         for at in words::occurrences(text, keyword) {
@@ -183,8 +186,11 @@ fn import_ranges(text: &str, language: Language) -> Vec<Range<usize>> {
             let is_statement = matches!(lead.last(), None | Some(b';' | b':' | b'{' | b'}' | b']' | b')'))
                 || lead.ends_with(b"pub")
                 || lead.ends_with("\u{feff}".as_bytes())
-                || memchr::memmem::find(lead, b"from ").is_some();
-            if at >= end && is_statement {
+                || lead.ends_with(b"*/")
+                || lead.split(|&byte| !is_word_byte(byte)).any(|word| word == b"from");
+            let imports = *keyword != "extern"
+                || words::after_blanks(&text.as_bytes()[at + keyword.len()..], language).starts_with(b"crate");
+            if at >= end && is_statement && imports {
                 end = at + statement_length(&text.as_bytes()[at..], language);
                 ranges.push(at..end);
             }
@@ -226,6 +232,6 @@ fn assigned_name(text: &str, at: usize) -> Option<&str> {
     let line = line_before(text, at);
     let equals = line.iter().rposition(|&byte| !is_word_byte(byte) && !b". :".contains(&byte))?;
     let target = std::str::from_utf8(&line[..equals]).ok()?.trim();
-    let target = target.rsplit_once("type ").map_or(target, |(_, name)| name);
+    let target = target.rsplit_once("type ").map_or(target, |(_, name)| name.trim_start());
     Some(target).filter(|target| line[equals] == b'=' && !target.is_empty() && first_word(target) == *target)
 }

@@ -89,15 +89,17 @@ impl Project {
         let (function, language) = (self.function(id), self.language(id.file));
         let text = self.snippet(Span { start: function.name_span.end.max(function.span.start), ..function.span });
         let mut names = Vec::new();
-        let after = |end: usize| text[end..].trim_ascii_start();
         match language {
             Language::C => c::each_code_word(text, |start, end| {
                 let word = &text[start..end];
-                names.extend((c::starts_arguments(after(end)) || self.c.is_macro(word)).then(|| Name::from(word)));
+                names.extend((c::starts_arguments(&text[end..]) || self.c.is_macro(word)).then(|| Name::from(word)));
             }),
             Language::Python | Language::Rust => words::each_word(text.as_bytes(), |at, word| {
                 let end = at + word.len();
-                let is_called = after(end).starts_with('(') || after(end).starts_with("::<");
+                let is_called = match words::after_blanks(&text.as_bytes()[end..], language) {
+                    [b':', b':', rest @ ..] => words::after_blanks(rest, language).starts_with(b"<"),
+                    after => after.starts_with(b"("),
+                };
                 names.extend(is_called.then(|| Name::from(&text[at..end])));
             }),
         }
@@ -114,10 +116,17 @@ impl Project {
         let (text, mut offsets) = (self.sources.text(file), self.sources.offsets(file, name));
         match self.language(file) {
             Language::C => c::may_export(text, name, offsets, self.c.is_header(file)),
-            Language::Python => offsets.any(|at| text[..at].ends_with("def ")),
-            Language::Rust => offsets.any(|at| text[..at].ends_with("fn ")),
+            Language::Python => {
+                offsets.any(|at| text[..at].trim_end_matches([' ', '\t', '\\', '\n', '\r']).ends_with("def"))
+            }
+            Language::Rust => offsets.any(|at| may_follow_fn(&text.as_bytes()[..at])),
         }
     }
+}
+
+/// Comments nest, so one that ends here may start anywhere.
+fn may_follow_fn(before: &[u8]) -> bool {
+    before.trim_ascii_end().ends_with(b"*/") || words::before_blanks(before).ends_with(b"fn")
 }
 
 fn segments(path: &str) -> impl Iterator<Item = &str> {

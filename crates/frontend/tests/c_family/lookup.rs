@@ -138,3 +138,17 @@ fn includers_are_found_through_chains_and_cycles() {
     let includers = project.includers(project.file("a.h").expect("the file exists"));
     assert_eq!(includers.into_iter().map(|file| project.path(file)).collect::<Vec<_>>(), ["a.h", "b.h", "c.cu"]);
 }
+
+#[test]
+fn a_static_is_kept_however_its_declaration_is_wrapped() {
+    let keeps = |declaration: &str| {
+        let project = project(&[("a.cpp", &format!("void f() {{\n  {declaration}\n}}"))]);
+        !project.files_keeping(gpulint_ir::Language::C, "T").is_empty()
+    };
+    for declaration in
+        ["static\n  T x;", "static\tT x;", "thread_local // c;\n  const\n  T x(8);", "static /* c;\n */ T x;"]
+    {
+        assert!(keeps(declaration), "for {declaration}");
+    }
+    assert!(!keeps("static int n;\n  T x;"));
+}

@@ -148,3 +148,31 @@ fn rust_functions_name_what_they_import_under_another_name() {
     ]);
     assert_eq!(naming(&project, Language::Rust, "ocl::Device::first"), ["a", "b"]);
 }
+
+#[test]
+fn blanks_and_comments_hide_no_definition_or_call() {
+    for (path, text) in [
+        ("a.py", "def  f():\n    return (g  # c\n        ())\n"),
+        ("a.py", "def\t\\\n f():\n    g \\\n ()\n"),
+        ("a.rs", "fn  f() { g /* a /* b */ c */ (); }"),
+        ("a.rs", "fn /* c */ f() { g :: <u8>(); }"),
+        ("a.rs", "fn // c\nf() { g // c\n(); }"),
+    ] {
+        let project = project(&[(path, text)]);
+        let f = crate::function(&project, "f");
+        assert!(project.may_export(f.file, "f".into()) && project.callees(f).contains(&"g".into()), "for {text}");
+    }
+}
+
+#[test]
+fn blanks_and_comments_hide_no_renaming() {
+    for (path, text) in [
+        ("a.py", "from\tm import (free  # c\n    as\tgone)\ndef f():\n    gone()\n"),
+        ("a.rs", "/* c */ use m::free /* c */\n    as gone;\nfn f() { gone(); }"),
+    ] {
+        let project = project(&[(path, text)]);
+        let f = crate::function(&project, "f");
+        let found = project.functions_naming(project.language(f.file), &["free".into()], &|_| true);
+        assert!(found.contains(&f), "for {text}");
+    }
+}
