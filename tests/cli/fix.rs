@@ -70,3 +70,29 @@ fn permissions_are_kept_and_respected() {
     assert_eq!([project.read("a.cu"), project.read("locked.cu")], [&fixed(), MISMATCH]);
     assert_eq!(fs::metadata(project.path("a.cu")).unwrap().permissions().mode() & 0o777, 0o750);
 }
+
+#[test]
+fn git_can_apply_the_patch_for_any_form_but_utf16() {
+    let project = Project::in_git(&[("b.cu", "")]);
+    for ((form, before), (_, after)) in saved_forms(MISMATCH).into_iter().zip(saved_forms(&fixed())) {
+        project.write("a.cu", &before);
+        project.write("b.cu", MISMATCH);
+        let done = project.command(&["check", "--fix", "--diff"]).output().unwrap();
+        project.write("fix.patch", done.stdout);
+        project.git(&["apply", "fix.patch"]);
+        let is_wide = form.starts_with("UTF-16");
+        assert_eq!(String::from_utf8(done.stderr).unwrap().contains("left a.cu out of the patch"), is_wide, "{form}");
+        assert!(fs::read(project.path("a.cu")).unwrap() == if is_wide { before } else { after }, "{form}");
+        assert_eq!(project.read("b.cu"), fixed());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_patch_quotes_an_odd_name_and_keeps_control_characters() {
+    let (name, comment) = ("a\t\"\x1b.cu", "// \x1b[2J\n");
+    let project = Project::in_git(&[(name, &format!("{MISMATCH}{comment}"))]);
+    project.run(&["check", "--fix", "--diff", "--output=fix.patch"]).exits(1);
+    project.git(&["apply", "fix.patch"]);
+    assert_eq!(project.read(name), fixed() + comment);
+}

@@ -6,6 +6,7 @@
 mod adoption;
 mod check;
 mod config;
+mod encodings;
 mod fix;
 mod formats;
 mod generated;

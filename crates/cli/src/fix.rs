@@ -1,5 +1,7 @@
 //! `--fix`: applies cures in memory, checks the result, and only then touches the disk.
 
+mod patch;
+
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::sync::Arc;
@@ -7,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use gpulint_frontend::SourceFile;
 
-use crate::decode::{self, Decoded};
+use crate::decode::{self, Decoded, Replacement};
 use crate::diagnostic::{Diagnostic, Edit, Source};
 use crate::fingerprint::{self, Known};
 use crate::run::Run;
@@ -28,46 +30,65 @@ impl Change {
     }
 
     pub(crate) fn write(&self) -> Result<()> {
-        let (decoded, fixed) = self.on_disk()?;
-        atomic::write(&self.source.disk, &decoded.encode(&fixed))
+        let decoded = self.on_disk()?;
+        atomic::write(&self.source.disk, &decoded.encode(&self.replacements(&decoded.text)))
     }
 
-    /// A unified diff, in UTF-8 whatever the file's encoding.
-    pub(crate) fn patch(&self) -> Result<String> {
-        let (decoded, fixed) = self.on_disk()?;
-        let name = terminal::escape(&self.source.shown);
-        // A tab ends a name that has spaces, as in git's own patches.
-        let name = if name.contains(' ') { name + "\t" } else { name };
-        let diff = similar::TextDiff::from_lines(&decoded.text, &fixed);
-        Ok(diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string())
+    /// A unified diff of the file's own bytes.
+    pub(crate) fn patch(&self) -> Result<Vec<u8>> {
+        let decoded = self.on_disk()?;
+        if decoded.is_wide() {
+            let name = terminal::escape(&self.source.shown);
+            terminal::warn(format_args!("left {name} out of the patch: it is UTF-16 or UTF-32; `--fix` can change it"));
+            return Ok(Vec::new());
+        }
+        Ok(self.diff(&decoded.encode(&[]), &decoded.encode(&self.replacements(&decoded.text))))
     }
 
-    /// The file as it is on disk, and its text after the cures.
-    fn on_disk(&self) -> Result<(Decoded, String)> {
+    /// The same to read: in UTF-8 with `\n` line ends, and harmless for a terminal.
+    pub(crate) fn preview(&self) -> Result<Vec<u8>> {
+        self.on_disk()?;
+        let diff = self.diff(self.source.text.as_bytes(), self.apply().as_bytes());
+        Ok(terminal::escape_lines(&String::from_utf8_lossy(&diff)).into_bytes())
+    }
+
+    fn diff(&self, old: &[u8], new: &[u8]) -> Vec<u8> {
+        patch::unified(self.source.shown.as_bytes(), old, new)
+    }
+
+    /// The file as it is on disk, if it is what was checked and can be written back byte for byte.
+    fn on_disk(&self) -> Result<Decoded> {
         let name = &self.source.shown;
         let bytes = fs::read(&self.source.disk).with_context(|| format!("cannot fix {name}"))?;
         let decoded = Decoded::new(bytes.clone()).map_err(|reason| anyhow!("cannot fix {name}: {reason}"))?;
         if decode::normalise(decoded.text.clone()) != self.source.text {
             bail!("cannot fix {name}: it changed while it was being checked");
         }
-        if decoded.encode(&decoded.text) != bytes {
+        if decoded.encode(&[]) != bytes {
             bail!("cannot fix {name}: its encoding could not be kept");
         }
-        let fixed = self.apply(&decoded.text);
-        Ok((decoded, fixed))
+        Ok(decoded)
     }
 
-    /// Edits text that differs from the checked text only in its line ends. New lines end as their neighbours do.
-    fn apply(&self, text: &str) -> String {
-        let lines = lines(text);
-        let place = |offset: usize| lines[self.source.line_index(offset)].start + self.source.line_before(offset).len();
-        let mut fixed = text.to_owned();
+    /// The checked text after the cures.
+    fn apply(&self) -> String {
+        let mut fixed = self.source.text.clone();
         for Edit { location, text } in self.edits.iter().rev() {
-            let above = lines[..=self.source.line_index(location.range.start)].iter();
-            let ending = above.map(|line| line.ending).rfind(|ending| !ending.is_empty()).unwrap_or("\n");
-            fixed.replace_range(place(location.range.start)..place(location.range.end), &text.replace('\n', ending));
+            fixed.replace_range(location.range.clone(), text);
         }
         fixed
+    }
+
+    /// The edits for text that differs from the checked text only in its line ends. New lines end as their neighbours do.
+    fn replacements(&self, text: &str) -> Vec<Replacement> {
+        let lines = lines(text);
+        let place = |offset: usize| lines[self.source.line_index(offset)].start + self.source.line_before(offset).len();
+        let replacement = |Edit { location, text }: &Edit| {
+            let above = lines[..=self.source.line_index(location.range.start)].iter();
+            let ending = above.map(|line| line.ending).rfind(|ending| !ending.is_empty()).unwrap_or("\n");
+            (place(location.range.start)..place(location.range.end), text.replace('\n', ending))
+        };
+        self.edits.iter().map(replacement).collect()
     }
 
     fn admits(&self, edit: &Edit) -> bool {
@@ -140,8 +161,8 @@ fn gather(workspace: &Workspace, wanted: &[Diagnostic]) -> Vec<Change> {
 fn is_sound(workspace: &Workspace, before: &Run, changes: &[Change]) -> bool {
     let mut files = before.files();
     for change in changes {
-        let Source { path, language, text, .. } = &*change.source;
-        files.insert(SourceFile { path: path.clone(), language: *language, text: change.apply(text) });
+        let Source { path, language, .. } = &*change.source;
+        files.insert(SourceFile { path: path.clone(), language: *language, text: change.apply() });
     }
     let mut after = Run::of(workspace, files);
     let cured: HashSet<&Known> = changes.iter().flat_map(|change| &change.cured).collect();

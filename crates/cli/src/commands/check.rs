@@ -1,7 +1,6 @@
 //! `gpulint check`.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
@@ -12,6 +11,7 @@ use super::stats::Totals;
 use crate::args::CheckArgs;
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
+use crate::fix::Change;
 use crate::report::{Format, Report};
 use crate::run::Run;
 use crate::since::Earlier;
@@ -28,7 +28,7 @@ struct Outcome {
     known: usize,
     fixed: usize,
     unfixable: bool,
-    patch: String,
+    patch: Vec<u8>,
     totals: Totals,
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
         terminal::note(format_args!("Recorded {} in {}.", counted(recorded.len(), "finding"), paths::shown(path)));
         false
     } else if args.diff {
-        write_patch(args.output.as_deref(), &outcome.patch)?;
+        terminal::write_report(args.output.as_deref(), &outcome.patch)?;
         terminal::note(format_args!("Would fix {}.", counted(outcome.fixed, "finding")));
         !outcome.report.diagnostics.is_empty()
     } else {
@@ -98,7 +98,7 @@ impl Outcome {
             baseline.iter().for_each(|baseline| baseline.subtract_from(&mut diagnostics));
             diagnostics
         };
-        if args.fix && self.fix(workspace, &run, &new_in(&run), args.diff) {
+        if args.fix && self.fix(workspace, &run, &new_in(&run), args) {
             run = Run::check(workspace);
         }
         let diagnostics = new_in(&run);
@@ -113,10 +113,10 @@ impl Outcome {
     }
 
     /// Says whether a file was written.
-    fn fix(&mut self, workspace: &Workspace, run: &Run, wanted: &[Diagnostic], preview: bool) -> bool {
+    fn fix(&mut self, workspace: &Workspace, run: &Run, wanted: &[Diagnostic], args: &CheckArgs) -> bool {
         let before = self.fixed;
         for change in fix::plan(workspace, run, wanted) {
-            match if preview { change.patch().map(|patch| self.patch += &patch) } else { change.write() } {
+            match if args.diff { patch(&change, args).map(|patch| self.patch.extend(patch)) } else { change.write() } {
                 Ok(()) => self.fixed += change.count(),
                 Err(error) => {
                     terminal::error(format_args!("{error:#}"));
@@ -124,7 +124,7 @@ impl Outcome {
                 }
             }
         }
-        !preview && self.fixed > before
+        !args.diff && self.fixed > before
     }
 
     fn warn(&self) {
@@ -163,9 +163,6 @@ fn forget_checked(baseline: &mut Baseline, workspace: &Workspace, run: &Run) {
 }
 
 /// A patch must be exact for `git apply`, and harmless for a terminal.
-fn write_patch(output: Option<&Path>, patch: &str) -> Result<()> {
-    if output.is_none() && io::stdout().is_terminal() {
-        return terminal::print(&terminal::escape_lines(&patch.replace("\r\n", "\n")));
-    }
-    terminal::write_report(output, patch.as_bytes())
+fn patch(change: &Change, args: &CheckArgs) -> Result<Vec<u8>> {
+    if args.output.is_none() && io::stdout().is_terminal() { change.preview() } else { change.patch() }
 }

@@ -1,0 +1,76 @@
+//! Encodings of files and of their names, and the kinds of file that are read.
+
+use std::fs;
+
+use crate::support::{LEAK, MISMATCH, NOTHING, Project};
+
+/// The text with these bytes for each `@`.
+fn with(text: &str, bytes: &[u8]) -> Vec<u8> {
+    text.split('@').map(str::as_bytes).collect::<Vec<_>>().join(bytes)
+}
+
+fn holding(bytes: &[u8]) -> Project {
+    let project = Project::new(&[]);
+    project.write("a.cu", bytes);
+    project
+}
+
+#[track_caller]
+fn assert_fixes(project: &Project, expected: &[u8]) {
+    project.run(&["check", "--fix"]).exits(0);
+    assert_eq!(fs::read(project.path("a.cu")).unwrap(), expected);
+}
+
+#[test]
+fn half_a_character_is_no_backslash() {
+    // 可能 and 表 in Shift JIS, 功 in Big5, and 誠 in GBK.
+    for word in [&b"\x89\xc2\x94\x5c"[..], b"\x95\x5c", b"\xa5\x5c", b"\xd5\x5c"] {
+        for middle in ["// @\n", "// @\r\n", "// @\r", "puts(\"@\"); ", "// 释放内存\n// @\n"] {
+            let source =
+                format!("void f() {{\n cudaStream_t s; cudaStreamCreate(&s); {middle} cudaStreamDestroy(s);\n}}\n");
+            let project = holding(&with(&source, word));
+            assert_eq!(project.found(&[]), NOTHING, "{word:x?} {middle:?}");
+            project.write("a.cu", with(&source.replace("Destroy", "Query"), word));
+            assert_eq!(project.found(&[]).len(), 1, "{word:x?} {middle:?}");
+        }
+    }
+}
+
+#[test]
+fn a_real_backslash_stays_one() {
+    let source = |middle: &str| {
+        format!("void f() {{\n cudaStream_t s; cudaStreamCreate(&s); {middle} cudaStreamDestroy(s);\n}}")
+    };
+    for (middle, findings) in [("// caf@ \\\n", 1), ("// caf@ caf@\\\n", 1), ("puts(\"\\\"caf@\\\"\");", 0)] {
+        assert_eq!(holding(&with(&source(middle), b"\xe9")).found(&[]).len(), findings, "{middle}");
+    }
+}
+
+#[test]
+fn a_few_words_keep_their_columns_and_their_bytes() {
+    for (head, word, characters) in [
+        (&b""[..], &b"\xca\xcd\xb7\xc5"[..], 2),
+        (b"", b"Gr\xf6\xdfe", 5),
+        (b"", b"\xef\xe0\xec\xff\xf2\xfc", 6),
+        (b"// \xa9 2020\n", "释放内存".as_bytes(), 4),
+        (b"// \xa9 2020\n", "©".as_bytes(), 1),
+        (b"\xef\xbb\xbf// d\xe9j\xe0 lib\xe9r\xe9\n", "é".as_bytes(), 1),
+    ] {
+        let source = |release: &str| [head, &with(&MISMATCH.replace("cudaFree(p);", release), word)].concat();
+        let project = holding(&source("/* @ */ cudaFree(p); // @"));
+        assert_eq!(project.report(&[])["findings"][0]["column"], 10 + characters, "{word:x?}");
+        assert_fixes(&project, &source("/* @ */ cudaFreeHost(p); // @"));
+    }
+}
+
+#[test]
+fn utf32_is_read_and_fixed() {
+    for unit in [u32::to_le_bytes, u32::to_be_bytes] {
+        let saved =
+            |text: &str| format!("\u{feff}{text}// 😀").chars().map(u32::from).flat_map(unit).collect::<Vec<_>>();
+        let project = holding(&saved(MISMATCH));
+        assert_eq!(project.found(&[]), ["a.cu:4 mismatched-release"]);
+        assert_fixes(&project, &saved(&MISMATCH.replace("cudaFree", "cudaFreeHost")));
+        holding(&saved(LEAK)[4..]).run(&["check"]).exits(0).says("skipped a.cu");
+    }
+}
