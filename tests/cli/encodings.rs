@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{LEAK, MISMATCH, NOTHING, Project};
+use crate::support::{LEAK, MISMATCH, NOTHING, Project, list, text};
 
 /// The text with these bytes for each `@`.
 fn with(text: &str, bytes: &[u8]) -> Vec<u8> {
@@ -73,4 +73,25 @@ fn utf32_is_read_and_fixed() {
         assert_fixes(&project, &saved(&MISMATCH.replace("cudaFree", "cudaFreeHost")));
         holding(&saved(LEAK)[4..]).run(&["check"]).exits(0).says("skipped a.cu");
     }
+}
+
+#[test]
+fn modules_and_windowed_scripts_are_read() {
+    let module = format!("module;\n#include <cuda.h>\nexport module work;\nimport std;\nexport {LEAK}");
+    let script = "from cuda.bindings import runtime\ndef f():\n    _, s = runtime.cudaStreamCreate()\n";
+    for (name, source, line) in [("a.cppm", &module[..], 7), ("a.ixx", &module, 7), ("a.pyw", script, 3)] {
+        assert_eq!(Project::new(&[(name, source)]).found(&[]), [format!("{name}:{line} unreleased-handle")]);
+    }
+}
+
+fn skipped(project: &Project) -> Vec<String> {
+    list(&project.report(&[])["skipped"]).iter().map(|file| text(&file["path"]).into()).collect()
+}
+
+#[test]
+fn templates_and_fortran_in_any_case_are_named() {
+    let lower = "istat = cudastreamcreate(s)\n";
+    let named = [("a.cu.in", LEAK), ("b.h.j2", LEAK), ("c.f90", lower), ("d.F90.in", "i = CUDAFREE (p)")];
+    let silent = [("config.h.in", "#define V @V@"), ("notes.in", LEAK), ("e.go", lower), ("f.f90", "call FREE(p)")];
+    assert_eq!(skipped(&Project::new(&[named, silent].concat())), named.map(|(name, _)| name));
 }

@@ -2,7 +2,7 @@
 
 mod read;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -19,7 +19,7 @@ pub(crate) use read::source_text;
 /// Languages that call GPU APIs and have no front end.
 const UNREAD: &[(&str, &[&str])] = &[
     ("Cython", &["pyx", "pxd", "pxi"]),
-    ("Fortran", &["cuf", "f", "f90", "f95", "f03", "f08"]),
+    (FORTRAN, &["cuf", "f", "f90", "f95", "f03", "f08"]),
     ("Objective-C", &["m", "mm"]),
     ("C#", &["cs"]),
     ("Go", &["go"]),
@@ -29,6 +29,11 @@ const UNREAD: &[(&str, &[&str])] = &[
     ("a notebook", &["ipynb"]),
     ("an included fragment", &["inc"]),
 ];
+
+const FORTRAN: &str = "Fortran";
+
+/// What follows a source file's own extension when a build fills it in, as in `config.h.in`.
+const TEMPLATES: &[&str] = &["in", "cmake", "j2", "jinja", "jinja2", "mako", "template", "tmpl", "tpl"];
 
 /// What was found in a project. Paths are under its root.
 #[derive(Clone, Default)]
@@ -112,8 +117,8 @@ impl Files {
 
 struct Reader<'a> {
     workspace: &'a Workspace,
-    /// The calls that acquire and release.
-    calls: OnceLock<HashSet<&'static str>>,
+    /// The GPU calls that acquire and release, by their names in lower case.
+    calls: OnceLock<HashMap<String, &'static str>>,
     /// If only source files were named, their languages. Names never resolve across languages, so no other can matter.
     languages: Option<HashSet<Language>>,
 }
@@ -175,27 +180,42 @@ impl Reader<'_> {
                 Err(reason) => Outcome::Skipped { path: path(), reason },
             });
         }
-        let extension = disk.extension()?.to_str()?.to_ascii_lowercase();
-        let (language, _) = UNREAD.iter().find(|(_, extensions)| extensions.contains(&extension.as_str()))?;
+        let language = unread_kind(disk)?;
         let path = Some(path()).filter(|path| self.workspace.covers(path))?;
-        let call = self.first_call(&read::text(disk, is_regular).ok()?)?;
+        let call = self.first_call(&read::text(disk, is_regular).ok()?, language == FORTRAN)?;
         Some(Outcome::Skipped { path, reason: format!("it calls `{call}`, but gpulint does not read {language}") })
     }
 
-    fn first_call(&self, text: &str) -> Option<&'static str> {
-        let models = self.workspace.config.models();
-        let calls = self.calls.get_or_init(|| models.lifetime_calls().iter().map(Name::as_str).collect());
+    fn first_call(&self, text: &str, ignores_case: bool) -> Option<&'static str> {
+        let calls = self.calls.get_or_init(|| {
+            // `free` and `malloc` are modelled too, and say nothing about a GPU.
+            let is_vendors = |name: &&str| name.contains(|c: char| c == '_' || c.is_ascii_uppercase());
+            let calls = self.workspace.config.models().lifetime_calls();
+            calls.iter().map(Name::as_str).filter(is_vendors).map(|name| (name.to_ascii_lowercase(), name)).collect()
+        });
         memchr::memchr_iter(b'(', text.as_bytes()).find_map(|at| {
             let word = text[..at].trim_end().rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
-            // `free` and `malloc` are modelled too, and say nothing about a GPU.
-            let is_vendors = word.contains('_') || word.contains(|c: char| c.is_ascii_uppercase());
-            calls.get(word).copied().filter(|_| is_vendors)
+            calls.get(&word.to_ascii_lowercase()).copied().filter(|&call| ignores_case || call == word)
         })
     }
 }
 
 pub(crate) fn language_of(path: &Path) -> Option<Language> {
-    Language::of_extension(&path.extension()?.to_str()?.to_ascii_lowercase())
+    Language::of_extension(&extension(path)?)
+}
+
+fn extension(path: &Path) -> Option<String> {
+    Some(path.extension()?.to_str()?.to_ascii_lowercase())
+}
+
+/// What to call a file that may hold GPU calls and has no front end.
+fn unread_kind(path: &Path) -> Option<&'static str> {
+    let extension = extension(path)?;
+    if TEMPLATES.contains(&extension.as_str()) {
+        let filled = Path::new(path.file_stem()?);
+        return language_of(filled).map(|_| "a template").or_else(|| unread_kind(filled));
+    }
+    UNREAD.iter().find(|(_, extensions)| extensions.contains(&extension.as_str())).map(|&(kind, _)| kind)
 }
 
 /// Version control's own folders, and installed packages.

@@ -23,7 +23,8 @@ use projects::Projects;
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
 
-const WATCHED: &str = "**/*.{c,cc,cpp,cxx,h,hh,hpp,hxx,inl,ipp,tpp,cu,cuh,hip,py,rs,toml,json,jsonl,gitignore}";
+const WATCHED: &str = "**/*.{c,cc,cpp,cxx,c++,h,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,\
+                       rs,toml,json,jsonl,gitignore}";
 
 enum Event {
     Message(Message),

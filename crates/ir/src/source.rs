@@ -48,8 +48,8 @@ impl Language {
     pub fn of_extension(extension: &str) -> Option<Language> {
         match extension {
             "c" | "C" | "cc" | "cpp" | "cxx" | "h" | "hh" | "hpp" | "hxx" | "inl" | "ipp" | "tpp" | "cu" | "cuh"
-            | "hip" | "c++" | "h++" | "tcc" | "icc" | "txx" => Some(Language::C),
-            "py" => Some(Language::Python),
+            | "hip" | "c++" | "h++" | "tcc" | "icc" | "txx" | "cppm" | "ixx" => Some(Language::C),
+            "py" | "pyw" => Some(Language::Python),
             "rs" => Some(Language::Rust),
             _ => None,
         }
