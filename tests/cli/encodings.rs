@@ -95,3 +95,28 @@ fn templates_and_fortran_in_any_case_are_named() {
     let silent = [("config.h.in", "#define V @V@"), ("notes.in", LEAK), ("e.go", lower), ("f.f90", "call FREE(p)")];
     assert_eq!(skipped(&Project::new(&[named, silent].concat())), named.map(|(name, _)| name));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn names_that_are_not_utf8_stay_apart() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let names = [&b"caf\xe8.cu"[..], b"caf\xe9.cu", "caf\u{fffd}.cu".as_bytes()].map(OsStr::from_bytes);
+    let project = Project::in_git(&[("notes.txt", "")]);
+    let path = |name: &OsStr| project.path("").join(name);
+    let are_fixed = || names.map(|name| fs::read_to_string(path(name)).unwrap().contains("cudaFreeHost"));
+    names.iter().for_each(|name| fs::write(path(name), MISMATCH).unwrap());
+    assert_eq!(project.found(&[]), ["caf\u{fffd}.cu:4 mismatched-release"; 3]);
+    project.commit();
+    assert_eq!(project.found(&["--since=main"]), NOTHING);
+    project.run(&["check", "--write-baseline=old.jsonl"]).exits(0);
+    assert_eq!(project.read("old.jsonl").matches("caf\u{fffd}.cu").count(), 3);
+    assert_eq!(project.found(&["--baseline=old.jsonl"]), NOTHING);
+
+    assert!(project.command(&["check", "--fix"]).arg(names[1]).output().unwrap().status.success());
+    assert_eq!(are_fixed(), [false, true, false]);
+    project.run(&["check", "--fix", "--diff", "--output=fix.patch"]).exits(1);
+    project.git(&["apply", "fix.patch"]);
+    assert_eq!(are_fixed(), [true; 3]);
+}

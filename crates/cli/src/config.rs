@@ -143,7 +143,7 @@ fn include_folder(root: &Path, name: &Spanned<String>, origin: &Origin) -> Resul
         let message = format!("`{}` is outside the project, whose files are all that gpulint reads", name.get_ref());
         return Err(origin.error(Some(name.span()), &message));
     }
-    Ok(paths::relative(&folder, root))
+    Ok(paths::key(&folder, root))
 }
 
 /// A file of settings, kept for pointing at mistakes.

@@ -133,7 +133,9 @@ impl Diagnostic {
 
     /// The order of a report.
     pub(crate) fn order(&self) -> impl Ord + '_ {
-        (&self.location.source.shown, self.location.range.start, self.rule.name, &self.symbol, &self.message)
+        let Location { source, range } = &self.location;
+        // Names that are not UTF-8 can be shown alike.
+        (&source.shown, source.disk.as_os_str(), range.start, self.rule.name, &self.symbol, &self.message)
     }
 }
 
@@ -168,7 +170,7 @@ impl<'a> Locator<'a> {
     pub(crate) fn source(&mut self, file: FileId) -> Arc<Source> {
         Arc::clone(self.sources.entry(file).or_insert_with(|| {
             let (path, text) = (self.program.path(file), self.program.text(file));
-            let (shown, disk) = (self.workspace.shown(path), self.workspace.root.join(path));
+            let (shown, disk) = (self.workspace.shown(path), self.workspace.disk(path));
             Arc::new(Source::new(path.into(), shown, disk, self.program.language(file), text.into()))
         }))
     }

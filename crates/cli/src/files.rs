@@ -77,7 +77,7 @@ impl Files {
 
     pub(crate) fn new(mut sources: Vec<IndexedFile>, skipped: BTreeMap<String, String>) -> Files {
         sources.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        // Names that are not UTF-8 can read alike.
+        // A named folder may be walked twice.
         sources.dedup_by(|a, b| a.path == b.path);
         Files { sources, skipped }
     }
@@ -143,7 +143,7 @@ impl Reader<'_> {
             Ok(entry) => self.file(entry.path(), entry.file_type().is_some_and(|kind| kind.is_file())),
             // Anything but an I/O error is a bad line in an ignore file, which git passes over too.
             Err(error) => Some(Outcome::Skipped {
-                path: paths::relative(path_of(&error)?, root),
+                path: paths::key(path_of(&error)?, root),
                 reason: format!("it cannot be read: {}", error.io_error()?.kind()),
             }),
         };
@@ -170,7 +170,7 @@ impl Reader<'_> {
     }
 
     fn file(&self, disk: &Path, is_regular: bool) -> Option<Outcome> {
-        let path = || paths::relative(disk, &self.workspace.root);
+        let path = || paths::key(disk, &self.workspace.root);
         if let Some(language) = language_of(disk) {
             if self.languages.as_ref().is_some_and(|languages| !languages.contains(&language)) {
                 return None;

@@ -4,19 +4,20 @@
 
 use std::collections::HashMap;
 
+use gpulint_ir::comments;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::diagnostic::{Diagnostic, Location};
-use gpulint_ir::comments;
+use crate::paths;
 
 /// Gives each finding its fingerprint. They must be in report order, which numbers those that are otherwise alike.
 pub(crate) fn assign(diagnostics: &mut [Diagnostic]) {
     let mut seen: HashMap<u64, usize> = HashMap::new();
     for diagnostic in diagnostics {
         let Diagnostic { rule, location, container, symbol, .. } = &*diagnostic;
-        let code = words(location);
-        let hash = xxh3_64([rule.name, &location.source.path, container, symbol, &code].join("\0").as_bytes());
+        let (path, code) = (paths::lossy(&location.source.path), words(location));
+        let hash = xxh3_64([rule.name, &path, container, symbol, &code].join("\0").as_bytes());
         let twins = seen.entry(hash).or_default();
         diagnostic.fingerprint = format!("{:016x}", hash.wrapping_add(*twins as u64));
         *twins += 1;
@@ -50,7 +51,7 @@ pub(crate) struct Known {
 impl Known {
     pub(crate) fn of(diagnostic: &Diagnostic) -> Known {
         Known {
-            path: diagnostic.location.source.path.clone(),
+            path: paths::lossy(&diagnostic.location.source.path).into(),
             rule: diagnostic.rule.name.into(),
             container: diagnostic.container.clone(),
             symbol: diagnostic.symbol.clone(),

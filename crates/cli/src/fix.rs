@@ -14,7 +14,7 @@ use crate::diagnostic::{Diagnostic, Edit, Source};
 use crate::fingerprint::{self, Known};
 use crate::run::Run;
 use crate::workspace::Workspace;
-use crate::{atomic, terminal};
+use crate::{atomic, paths, terminal};
 
 /// The cures for one file.
 pub(crate) struct Change {
@@ -53,7 +53,7 @@ impl Change {
     }
 
     fn diff(&self, old: &[u8], new: &[u8]) -> Vec<u8> {
-        patch::unified(self.source.shown.as_bytes(), old, new)
+        patch::unified(&paths::bytes(&paths::key(&self.source.disk, &paths::WORKING_FOLDER)), old, new)
     }
 
     /// The file as it is on disk, if it is what was checked and can be written back byte for byte.

@@ -46,7 +46,7 @@ fn files_at(git: &Git<'_>, commit: &str, workspace: &Workspace, mut files: Files
         let Some(blob) = tree.blobs.get(&old_name).filter(|_| files::language_of(Path::new(&name)).is_some()) else {
             continue;
         };
-        let is_deleted = !workspace.root.join(&name).exists() && !workspace.config.exclude.cover(&name);
+        let is_deleted = !workspace.disk(&name).exists() && !workspace.config.exclude.cover(&name);
         if !is_deleted && !files.holds(&name) {
             continue;
         }
@@ -129,7 +129,7 @@ impl Git<'_> {
     }
 
     fn text(&self, args: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.output(args)?).into_owned())
+        Ok(paths::spelled(&self.output(args)?))
     }
 
     fn output(&self, args: &[&str]) -> Result<Vec<u8>> {

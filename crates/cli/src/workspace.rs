@@ -51,7 +51,7 @@ impl Workspace {
 
     /// The same project, reporting on these paths.
     pub(crate) fn narrowed(&self, targets: impl IntoIterator<Item = PathBuf>) -> Workspace {
-        let targets = targets.into_iter().map(|target| (paths::relative(&target, &self.root), target)).collect();
+        let targets = targets.into_iter().map(|target| (paths::key(&target, &self.root), target)).collect();
         Workspace { root: self.root.clone(), config: Arc::clone(&self.config), then: self.then, targets }
     }
 
@@ -73,7 +73,12 @@ impl Workspace {
 
     /// A path under the root, as reports give it.
     pub(crate) fn shown(&self, path: &str) -> String {
-        paths::shown(&self.root.join(path))
+        paths::shown(&self.disk(path))
+    }
+
+    /// A path under the root, as the system knows it.
+    pub(crate) fn disk(&self, path: &str) -> PathBuf {
+        paths::on_disk(path, &self.root)
     }
 }
 

@@ -52,6 +52,7 @@ impl Patterns {
 
     /// Whether one matches the path or a folder above it.
     pub(crate) fn cover(&self, path: &str) -> bool {
-        !self.0.is_empty() && paths::ancestors(path).any(|path| !path.is_empty() && self.0.is_match(path))
+        !self.0.is_empty()
+            && paths::ancestors(&paths::lossy(path)).any(|path| !path.is_empty() && self.0.is_match(path))
     }
 }

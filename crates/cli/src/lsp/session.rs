@@ -117,7 +117,7 @@ impl Settings {
 
     /// `None` for a document that is excluded.
     fn path(&self, document: &Document) -> Option<String> {
-        let path = paths::relative(&document.disk, &self.workspace.root);
+        let path = paths::key(&document.disk, &self.workspace.root);
         (!self.workspace.config.exclude.cover(&path)).then_some(path)
     }
 

@@ -118,7 +118,7 @@ pub(super) fn list<'a>(
             cases.extend(checked.run.diagnostics.iter().filter_map(|diagnostic| checked.flagged(project, diagnostic)));
         }
         for At { file, line } in &args.at {
-            let path = paths::relative(&dunce::canonicalize(file)?, &checked.workspace.root);
+            let path = paths::key(&dunce::canonicalize(file)?, &checked.workspace.root);
             if checked.workspace.covers(&path) {
                 let found = checked.at(project, &path, *line, args.rule.map(|rule| rule.0.name));
                 cases.extend(found.with_context(|| format!("cannot test {}:{line}", file.display()))?);
