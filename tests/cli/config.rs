@@ -119,3 +119,15 @@ fn the_published_schema_is_current() {
     let current = Project::new(&[]).run(&["debug", "schema"]).stdout;
     assert!(published == current, "run `cargo run -- debug schema > gpulint.schema.json`");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_in_place_of_settings_stops_nothing() {
+    for pipe in [".gitignore", "lib/.gitignore", "lib/deep/.gitignore", "gpulint.toml", "pyproject.toml"] {
+        let project = Project::new(&[("a.cu", LEAK), ("lib/deep/b.cu", MISMATCH)]);
+        assert!(std::process::Command::new("mkfifo").arg(project.path(pipe)).status().unwrap().success());
+        assert_eq!(project.found(&[]), ["a.cu:3 unreleased-handle", "lib/deep/b.cu:4 mismatched-release"]);
+        assert_eq!(project.found(&["lib/deep"]), ["lib/deep/b.cu:4 mismatched-release"]);
+        assert_eq!(project.report(&[])["skipped"][0]["path"] == pipe, pipe.ends_with(".gitignore"));
+    }
+}

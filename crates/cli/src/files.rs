@@ -5,7 +5,7 @@ mod read;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
 
 use gpulint_frontend::{IndexedFile, Options, Project, Source};
 use gpulint_ir::{Language, Name};
@@ -60,10 +60,7 @@ impl Files {
                 continue;
             }
             if disk.is_dir() {
-                let mut found = reader.folder(disk);
-                found.sources.append(&mut files.sources);
-                found.skipped.append(&mut files.skipped);
-                files = Files::new(found.sources, found.skipped);
+                files = files.merged(reader.folder(disk));
                 continue;
             }
             let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
@@ -80,6 +77,12 @@ impl Files {
         // A named folder may be walked twice.
         sources.dedup_by(|a, b| a.path == b.path);
         Files { sources, skipped }
+    }
+
+    fn merged(mut self, mut other: Files) -> Files {
+        other.sources.append(&mut self.sources);
+        other.skipped.append(&mut self.skipped);
+        Files::new(other.sources, other.skipped)
     }
 
     pub(crate) fn sources(&self) -> &[IndexedFile] {
@@ -124,7 +127,21 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The walker would wait for ever on a `.gitignore` that is a pipe, so what lies below one is walked without any.
     fn folder(&self, folder: &Path) -> Files {
+        let Some(pipe) = folder.ancestors().find_map(piped_gitignore) else {
+            let (put_off, later) = mpsc::channel();
+            let files = self.walk(folder, Some(put_off));
+            return later.try_iter().fold(files, |files, folder| files.merged(self.folder(&folder)));
+        };
+        let mut files = self.walk(folder, None);
+        let reason = "it is a pipe, so no `.gitignore` applies in its folder or below".into();
+        files.skipped.insert(paths::key(&pipe, &self.workspace.root), reason);
+        files
+    }
+
+    /// With `put_off` it obeys `.gitignore` files, and sends there the folders where it cannot.
+    fn walk(&self, folder: &Path, put_off: Option<mpsc::Sender<PathBuf>>) -> Files {
         let root = &self.workspace.root;
         let in_repository = paths::repository(folder).is_some();
         let (exclude, base) = (self.workspace.config.exclude.clone(), root.clone());
@@ -134,7 +151,12 @@ impl Reader<'_> {
             .require_git(in_repository)
             .parents(in_repository)
             .git_global(in_repository)
-            .filter_entry(move |entry| !is_foreign(entry) && !exclude.cover(&paths::relative(entry.path(), &base)))
+            .git_ignore(put_off.is_some())
+            .filter_entry(move |entry| {
+                !is_foreign(entry)
+                    && !exclude.cover(&paths::relative(entry.path(), &base))
+                    && !put_off.as_ref().is_some_and(|later| is_put_off(entry, later))
+            })
             .threads(rayon::current_num_threads())
             .build_parallel();
         let visit = |entry: Result<DirEntry, ignore::Error>| match entry {
@@ -224,6 +246,26 @@ fn is_foreign(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
         && (is_named(entry.file_name())
             || ["pyvenv.cfg", "conda-meta"].iter().any(|marker| entry.path().join(marker).exists()))
+}
+
+fn is_put_off(entry: &DirEntry, later: &mpsc::Sender<PathBuf>) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+        && piped_gitignore(entry.path()).is_some()
+        && later.send(entry.path().into()).is_ok()
+}
+
+fn piped_gitignore(folder: &Path) -> Option<PathBuf> {
+    Some(folder.join(".gitignore")).filter(|path| is_pipe(path))
+}
+
+#[cfg(unix)]
+fn is_pipe(path: &Path) -> bool {
+    path.metadata().is_ok_and(|about| std::os::unix::fs::FileTypeExt::is_fifo(&about.file_type()))
+}
+
+#[cfg(not(unix))]
+fn is_pipe(_: &Path) -> bool {
+    false
 }
 
 fn path_of(error: &ignore::Error) -> Option<&Path> {
