@@ -131,3 +131,18 @@ fn a_pipe_in_place_of_settings_stops_nothing() {
         assert_eq!(project.report(&[])["skipped"][0]["path"] == pipe, pipe.ends_with(".gitignore"));
     }
 }
+
+#[test]
+fn a_backslash_separates_folders_unless_it_escapes() {
+    let project = Project::new(&[]);
+    for (index, path) in ["third/x/a.cu", "lib/[old].cu", "lib/o.cu", "tests/a.cu", "b.gen.cu"].iter().enumerate() {
+        project.write(path, leak_in(&format!("f{index}")));
+    }
+    let settings = r"exclude = ['.\third\x', '\[old\].cu', '*\.gen\.cu']
+                     per-path-ignores.'tests\a.cu' = ['all']";
+    project.write("gpulint.toml", settings);
+    assert_eq!(project.found(&[]), ["lib/o.cu:3 unreleased-handle"]);
+    assert!(!project.run(&["check"]).stderr.contains("warning"));
+    project.write("gpulint.toml", r"exclude = ['tests\*.cu']");
+    project.run(&["check"]).exits(1).prints("tests/a.cu").says("write `/` between folders");
+}

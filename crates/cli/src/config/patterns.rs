@@ -4,7 +4,10 @@ use anyhow::Result;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer};
 
-use crate::paths;
+use crate::{paths, terminal};
+
+/// What a backslash may be there to escape.
+const SPECIAL: [char; 12] = ['*', '?', '[', ']', '{', '}', ',', '\\', '/', '!', '#', ' '];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Pattern(String);
@@ -16,6 +19,27 @@ impl Pattern {
         let anywhere = if text.contains('/') { "" } else { "**/" };
         let text = text.trim_start_matches("./").trim_start_matches('/');
         GlobBuilder::new(&format!("{anywhere}{text}")).literal_separator(true).backslash_escape(true).build()
+    }
+
+    /// With `/` for each backslash that has nothing to escape, as in a path from Windows.
+    fn with_slashes(&self) -> Pattern {
+        let (mut text, mut rest) = (String::new(), self.0.chars());
+        while let Some(character) = rest.next() {
+            match character {
+                '\\' if rest.as_str().starts_with(SPECIAL) => text.extend(['\\'].into_iter().chain(rest.next())),
+                '\\' => text.push('/'),
+                _ => text.push(character),
+            }
+        }
+        Pattern(text)
+    }
+
+    /// `tests\*.cu` is a valid pattern, but hardly for the name that it matches.
+    fn warn_of_escaped_star(&self) {
+        if self.0.contains("\\*") && !self.0.contains('/') {
+            let pattern = terminal::escape(&self.0);
+            terminal::warn(format_args!("in `{pattern}`, `\\*` matches only a `*`; write `/` between folders"));
+        }
     }
 }
 
@@ -45,7 +69,11 @@ impl Patterns {
     pub(super) fn new<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<Patterns> {
         let mut set = GlobSetBuilder::new();
         for pattern in patterns {
+            pattern.warn_of_escaped_star();
             set.add(pattern.glob()?);
+            if let Some(Ok(glob)) = pattern.0.contains('\\').then(|| pattern.with_slashes().glob()) {
+                set.add(glob);
+            }
         }
         Ok(Patterns(set.build()?))
     }
