@@ -76,3 +76,41 @@ fn a_missing_reason_is_pedantic() {
     assert_eq!(found(&create, &[]), NOTHING);
     assert_eq!(found(&create, &["--pedantic"]), ["a.cu:3 unused-suppression"]);
 }
+
+#[test]
+fn a_comment_covers_a_wrapped_statement() {
+    for statement in [
+        "CHECK(\n    cudaStreamCreate(&stream));",
+        "CHECK_AS( // )\n    \")\", ')', Tag{1},\n\n    cudaStreamCreate(&stream));",
+        "const cudaError_t status =\n    cudaStreamCreate(&stream);",
+        "if (ready() &&\n    cudaStreamCreate(&stream)) {\n    return;\n  }",
+        "bool failed = ready()\n    && cudaStreamCreate(&stream);",
+    ] {
+        assert_eq!(found(&format!("  {statement}"), &[]).len(), 1, "{statement}");
+        assert_eq!(found(&format!("  // {ALLOW}\n  // and so on\n  {statement}"), &[]), NOTHING, "{statement}");
+    }
+    let python = |call: &str| format!("from cuda.bindings import runtime\ndef f():\n    # ALLOW\n    _, s = {call}\n");
+    let rust =
+        "unsafe fn f() {\n  let mut s = null_mut();\n  // ALLOW\n  drop(\n    cuStreamCreate(&mut s, 0),\n  );\n}\n";
+    for (name, source) in [
+        ("a.py", python("(\n        runtime.cudaStreamCreate()\n    )")),
+        ("a.py", python("\\\n        runtime.cudaStreamCreate()")),
+        ("a.rs", rust.into()),
+    ] {
+        assert_eq!(Project::new(&[(name, &source.replace("ALLOW", ALLOW))]).found(&[]), NOTHING, "{source}");
+    }
+}
+
+#[test]
+fn a_comment_covers_neither_a_body_nor_the_next_statement() {
+    let is_missed = |found: Vec<String>| found.len() == 2 && found[0].ends_with("unused-suppression");
+    for (before, after) in [("f(1,\n    2);", ""), ("if (f(1,\n    2)) {", "}"), ("if (ready)", ""), ("LOG(1)", "")] {
+        assert!(is_missed(found(&format!("  // {ALLOW}\n  {before}\n{CREATE}{after}"), &[])), "{before}");
+    }
+    let python =
+        format!("import cuda.bindings.runtime as r\n# {ALLOW}\ndef f(\n    a,\n):\n    _, s = r.cudaStreamCreate()\n");
+    let lambda = format!("void f() {{\n// {ALLOW}\nrun([] {{\n  cudaStream_t stream;\n{CREATE}\n}});\n}}\n");
+    for (name, source) in [("a.cu", format!("// {ALLOW}\n{LEAK}")), ("a.cu", lambda), ("a.py", python)] {
+        assert!(is_missed(Project::new(&[(name, &source)]).found(&[])), "{source}");
+    }
+}

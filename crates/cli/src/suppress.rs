@@ -1,14 +1,15 @@
 //! `gpulint: allow(RULE) reason` comments, and the rule that keeps them honest.
 
+mod statement;
+
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
 use gpulint_analysis::{Confidence, Finding, Rule, Severity};
-use gpulint_ir::{FileId, Span};
+use gpulint_ir::{FileId, Span, comments};
 
 use crate::diagnostic::{Diagnostic, Locator, Source};
 use crate::rules;
-use gpulint_ir::comments;
 
 pub(crate) static UNUSED_SUPPRESSION: Rule = Rule {
     name: "unused-suppression",
@@ -41,7 +42,7 @@ impl Suppressions {
         let mut allows = Vec::new();
         for (comment, covered) in comments.iter().zip(covered(source, &comments)) {
             for directive in directives(&source.text, comment.clone()) {
-                let lines = if directive.whole_file { 0..=usize::MAX } else { covered.clone() };
+                let lines = if directive.whole_file { 0..=usize::MAX } else { wrapped(source, comment, &covered) };
                 let span = Span { file, start: directive.range.start as u32, end: directive.range.end as u32 };
                 let has_reason = directive.has_reason;
                 let allow =
@@ -137,6 +138,12 @@ fn directives(text: &str, comment: Range<usize>) -> impl Iterator<Item = Directi
         let range = start..start + line.len() - reason.len();
         Some(Directive { range, whole_file, rules, has_reason: reason.contains(char::is_alphanumeric) })
     })
+}
+
+/// What a comment covers, to the end of a statement that starts below it.
+fn wrapped(source: &Source, comment: &Range<usize>, lines: &RangeInclusive<usize>) -> RangeInclusive<usize> {
+    let (first, last) = (*lines.start(), *lines.end());
+    first..=if last > source.line_index(comment.end) { statement::last_line(source, last).max(last) } else { last }
 }
 
 /// The lines that each comment covers: its own, and if it stands alone, the next line of code.

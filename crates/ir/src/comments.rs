@@ -6,10 +6,21 @@ use crate::Language;
 
 /// Each comment, with its markers and without its line end.
 pub fn find(text: &str, language: Language) -> Vec<Range<usize>> {
+    pieces(text, language).filter(|&(_, is_comment)| is_comment).map(|(range, _)| range).collect()
+}
+
+/// The first byte of each word, literal, space and sign outside comments, with its offset.
+pub fn code(text: &str, language: Language) -> impl Iterator<Item = (usize, u8)> {
+    let code = pieces(text, language).filter(|&(_, is_comment)| !is_comment);
+    code.map(|(range, _)| (range.start, text.as_bytes()[range.start]))
+}
+
+/// Each comment and token, and whether it is a comment.
+fn pieces(text: &str, language: Language) -> impl Iterator<Item = (Range<usize>, bool)> {
     let bytes = text.as_bytes();
-    let mut comments = Vec::new();
-    let mut at = 0;
-    while at < bytes.len() {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let at = Some(next).filter(|&at| at < bytes.len())?;
         let comment_end = match (language, &bytes[at..]) {
             (Language::Python, [b'#', ..]) | (Language::C | Language::Rust, [b'/', b'/', ..]) => {
                 Some(memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length))
@@ -18,10 +29,9 @@ pub fn find(text: &str, language: Language) -> Vec<Range<usize>> {
             (Language::Rust, [b'/', b'*', ..]) => Some(nested_comment_end(bytes, at)),
             _ => None,
         };
-        comments.extend(comment_end.map(|end| at..end));
-        at = comment_end.unwrap_or_else(|| token_end(text, at, language));
-    }
-    comments
+        next = comment_end.unwrap_or_else(|| token_end(text, at, language));
+        Some((at..next, comment_end.is_some()))
+    })
 }
 
 fn token_end(text: &str, at: usize, language: Language) -> usize {
