@@ -22,6 +22,8 @@ pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Lang
 type LookupKey<'a> = (FileId, &'a [Name], Name);
 /// Functions, each with the length of its code.
 type Lengths = Arc<[(FunctionId, usize)]>;
+/// Instances, each with the record that it is one of.
+type Instances = Arc<[(RecordId, Instance)]>;
 /// An owner, the element meant, and a function that fills it.
 type OwnerKey = (Owner, Option<Step>, FunctionId);
 
@@ -50,7 +52,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) crowded: Memo<(FileId, Name), bool>,
     pub(crate) releasing_texts: Memo<FunctionId, bool>,
     pub(crate) instances: Memo<RecordId, Vec<Instance>>,
-    pub(crate) named_instances: Memo<(Language, Name), Arc<[(RecordId, Instance)]>>,
+    pub(crate) named_instances: Memo<(Language, Name), Instances>,
     pub(crate) releasers: Memo<RecordId, Option<Releaser<'a>>>,
     pub(crate) copiers: Memo<(FileId, Name), Lengths>,
     pub(crate) copies: Memo<RecordId, Option<Option<Span>>>,

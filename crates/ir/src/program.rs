@@ -52,9 +52,7 @@ pub trait Program: Sync {
     fn may_export(&self, file: FileId, name: Name) -> bool;
 
     /// What [`Program::functions_named`] gives if the file [`Program::may_export`] the name, and else nothing.
-    fn exported(&self, file: FileId, name: Name) -> Vec<FunctionId> {
-        if self.may_export(file, name) { self.functions_named(file, name) } else { Vec::new() }
-    }
+    fn exported(&self, file: FileId, name: Name) -> Vec<FunctionId>;
 
     fn functions_named(&self, file: FileId, name: Name) -> Vec<FunctionId>;
 
@@ -63,9 +61,7 @@ pub trait Program: Sync {
     fn lookup(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId>;
 
     /// The same where only a type can be meant, so that no source file out of sight need be read.
-    fn lookup_type(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId> {
-        self.lookup(file, scope, path)
-    }
+    fn lookup_type(&self, file: FileId, scope: &[Name], path: Name) -> Vec<ItemId>;
 
     /// False if no C-family file that this one includes declares the path's last segment, so that only a search of the
     /// whole project could find it.
@@ -85,14 +81,10 @@ pub trait Program: Sync {
     fn includes(&self, file: FileId, other: FileId) -> bool;
 
     /// The C-family files for which [`Program::includes`] gives true with this one as `other`, in order.
-    fn includers(&self, file: FileId) -> Vec<FileId> {
-        (0..self.file_count() as u32).map(FileId).filter(|&other| self.includes(other, file)).collect()
-    }
+    fn includers(&self, file: FileId) -> Vec<FileId>;
 
     /// [`Program::mentions`] among a few files, at a cost that does not grow with the project.
-    fn mentions_in(&self, language: Language, words: &[Name], files: &[FileId]) -> Mentions {
-        self.mentions(language, words, &|file| files.contains(&file))
-    }
+    fn mentions_in(&self, language: Language, words: &[Name], files: &[FileId]) -> Mentions;
 
     /// The functions whose code may name one of the identifiers.
     fn functions_naming(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Vec<FunctionId> {
