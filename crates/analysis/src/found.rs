@@ -53,8 +53,7 @@ impl<'s, 'a> Found<'s, 'a> {
             }
             None => survey.find_all(),
         };
-        let with_lives = |&id: &FunctionId| Vec::from_iter((!survey.lives(id).is_empty()).then_some(id));
-        found.acquirers = engine.each(&candidates, with_lives);
+        found.acquirers = survey.with_lives(&candidates);
         let shelves = sorted(match &found.focus {
             Some(files) => engine.each(files, |&file| reach.shelves(file).iter().copied().collect()),
             None => engine.each(&found.acquirers, |&id| ledger.shelves_filled_by(id)),

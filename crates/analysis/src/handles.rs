@@ -99,7 +99,7 @@ impl<'a> Engine<'a> {
         for unit in units {
             let (sites, earlier) = (self.sites(view, unit, wrappers, &closures), lives.len());
             let followed = &sites[..sites.len().min(MAX_LIVES)];
-            lives.extend(followed.iter().filter_map(|site| self.life(view, site, &sites)));
+            lives.extend(self.each_part(followed, |site| self.life(view, site, &sites)));
             lives[earlier..].iter_mut().for_each(|life| life.bounded |= followed.len() < sites.len());
             closures.made.insert((view.id, unit), made_by(&lives[earlier..], unit));
         }

@@ -200,7 +200,7 @@ impl<'a> Engine<'a> {
         // What is near usually settles it. Only then is the whole project searched, with any getters found so far.
         for everywhere in [false, true] {
             let within = |file| near_files.contains(&file) || self.may_use_owner(file, owner, &words);
-            let mut users = match owner.scope {
+            let users = match owner.scope {
                 Scope::Function(function, _) if words.len() == 1 => vec![function],
                 _ if naming::is_positional(owner.name.as_str()) => members.clone(),
                 _ if everywhere => self.functions_at_once(&self.search_within(language, &words, &within), |_| true),
@@ -210,10 +210,11 @@ impl<'a> Engine<'a> {
                 |&id: &FunctionId| self.releasing_texts.get(id, || self.code_holds(id, naming::suggests_release));
             let mut takers = if everywhere { self.naming(language, &words[1..]) } else { Vec::new() };
             takers.truncate(MAX_TAKERS);
-            users.retain(|id| {
+            let matters = |id: &FunctionId| {
                 !read.contains(id)
                     && (near(id) || takers.contains(id) || self.may_mean(*id, owner, &words) && releases(id))
-            });
+            };
+            let users = self.each_part(&users, |id| matters(id).then_some(*id));
             if users.len() > if asked == Asked::AnyRelease { MAX_LATER_USERS } else { MAX_USERS } {
                 upkeep.too_common = true;
                 break;

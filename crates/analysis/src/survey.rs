@@ -14,6 +14,7 @@ use crate::memo::Memo;
 use crate::models::{Api, Kind, ResourceId};
 use crate::naming;
 use crate::search::Search;
+use crate::tasks::Task;
 use crate::types::Typed;
 
 /// How many wrappers deep an acquisition is followed.
@@ -22,6 +23,17 @@ const DEPTH: u8 = 5;
 const MAX_DEFINERS: usize = 8;
 /// With more wrappers of one name in sight than this, a call of that name acquires nothing.
 const MAX_NAMESAKES: usize = 64;
+/// The bytes of source past which one function's walks can keep the other threads waiting.
+const LONG: usize = 4096;
+
+/// On whose behalf a function is walked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Asker {
+    /// The one task that was started for the function.
+    OwnTask,
+    /// One of what may be many, which wait for the first of them.
+    Other,
+}
 
 /// Works down from a function to the wrappers that it calls, so that it reads nothing else.
 pub(crate) struct Survey<'s, 'a> {
@@ -98,8 +110,9 @@ impl<'s, 'a> Survey<'s, 'a> {
         let mut functions = engine.each(&files, |&file| self.direct_in(file).to_vec());
         let makers = self.makers[language as usize].get_or_init(Default::default);
         for depth in 0..DEPTH {
-            let name =
-                |&id: &FunctionId| Vec::from_iter(self.gives(id, depth).then(|| engine.program.function(id).name));
+            let name = |&id: &FunctionId| {
+                Vec::from_iter(self.gives(id, depth, Asker::OwnTask).then(|| engine.program.function(id).name))
+            };
             let mut names = engine.each(&functions, name);
             makers.write().unwrap_or_else(PoisonError::into_inner).extend(&names);
             names.sort_unstable();
@@ -140,7 +153,16 @@ impl<'s, 'a> Survey<'s, 'a> {
     }
 
     pub(crate) fn lives(&self, id: FunctionId) -> &[Life<'a>] {
-        if self.all.get().is_some_and(|all| !all.contains(&id)) { &[] } else { self.lives_within(id, DEPTH) }
+        self.lives_for(id, Asker::Other)
+    }
+
+    /// Walks these functions, and returns those that have lives.
+    pub(crate) fn with_lives(&self, ids: &[FunctionId]) -> Vec<FunctionId> {
+        self.engine.each(ids, |&id| Vec::from_iter((!self.lives_for(id, Asker::OwnTask).is_empty()).then_some(id)))
+    }
+
+    fn lives_for(&self, id: FunctionId, asker: Asker) -> &[Life<'a>] {
+        if self.all.get().is_some_and(|all| !all.contains(&id)) { &[] } else { self.lives_within(id, DEPTH, asker) }
     }
 
     /// The lives of each function that was walked and has any.
@@ -203,14 +225,20 @@ impl<'s, 'a> Survey<'s, 'a> {
         self.direct_in(id.file).binary_search(&id).is_ok()
     }
 
-    fn lives_within(&self, id: FunctionId, depth: u8) -> &[Life<'a>] {
+    fn lives_within(&self, id: FunctionId, depth: u8, asker: Asker) -> &[Life<'a>] {
         let (engine, wrappers) = (self.engine, self.wrappers(id, depth));
         if wrappers.is_none() && !self.is_direct(id) {
             return &[];
         }
         let key = (id, if wrappers.is_some() { depth } else { 0 });
-        let walk = || engine.fill(id.file, || engine.lives(&engine.view(id), &wrappers.unwrap_or_default()));
-        self.lives.get(&key).unwrap_or_else(|| self.lives.insert(key, Box::default())).get_or_init(walk)
+        let cell = self.lives.get(&key).unwrap_or_else(|| self.lives.insert(key, Box::default()));
+        let walk = || engine.lives(&engine.view(id), &wrappers.unwrap_or_default());
+        if asker == Asker::OwnTask && cell.get().is_none() && id.length(engine.program) > LONG {
+            // Outside the cell's lock, the walks can be shared out.
+            let lives = engine.attempt(id.file, walk);
+            return cell.get_or_init(|| lives);
+        }
+        cell.get_or_init(|| engine.fill(id.file, walk))
     }
 
     /// Those that the function may call, if there are any.
@@ -226,7 +254,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             }
             for name in names {
                 for &callee in self.givers_named(id.file, name, below).iter().filter(|&&callee| callee != id) {
-                    wrappers.learn(callee, name, self.lives_within(callee, below));
+                    wrappers.learn(callee, name, self.lives_within(callee, below, Asker::Other));
                 }
             }
             (!wrappers.is_empty()).then(|| Arc::new(wrappers))
@@ -237,7 +265,7 @@ impl<'s, 'a> Survey<'s, 'a> {
     fn givers_named(&self, file: FileId, name: Name, depth: u8) -> Arc<[FunctionId]> {
         self.givers_named.get((file, name, depth), || {
             let (own, others) = (self.engine.program.functions_named(file, name), self.definitions(file, name));
-            let gives = |&id: &FunctionId| self.givers.get((id, depth), || self.gives(id, depth));
+            let gives = |&id: &FunctionId| self.givers.get((id, depth), || self.gives(id, depth, Asker::Other));
             let givers: Vec<_> =
                 own.iter().chain(others.iter()).copied().filter(gives).take(MAX_NAMESAKES + 1).collect();
             if givers.is_empty() || givers.len() > MAX_NAMESAKES { Arc::default() } else { givers.into() }
@@ -245,7 +273,7 @@ impl<'s, 'a> Survey<'s, 'a> {
     }
 
     /// Whether a function acquires for its caller. The cheapest tests come first.
-    fn gives(&self, id: FunctionId, depth: u8) -> bool {
+    fn gives(&self, id: FunctionId, depth: u8, asker: Asker) -> bool {
         let function = self.engine.program.function(id);
         let is_plain =
             |ty: &gpulint_ir::Type| ty.pointers == 0 && !ty.array && (is_number(ty.base_name()) || ty.name == "void");
@@ -256,7 +284,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             && (self.works_upwards(language) || may_give(self.engine, id))
             && (self.is_direct(id) || self.wrappers(id, depth).is_some())
             && may_give(self.engine, id)
-            && Wrappers::is_made_by(self.lives_within(id, depth))
+            && Wrappers::is_made_by(self.lives_within(id, depth, asker))
     }
 }
 

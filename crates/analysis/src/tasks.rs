@@ -117,6 +117,19 @@ impl Engine<'_> {
         done.into_iter().flat_map(|(_, results)| results).collect()
     }
 
+    /// Works on the parts of one task and keeps their order: in parallel, unless this is within [`Engine::fill`].
+    pub(crate) fn each_part<I: Sync, T: Send>(
+        &self,
+        parts: &[I],
+        work: impl Fn(&I) -> Option<T> + Sync + Send,
+    ) -> Vec<T> {
+        if IS_FILLING.get() {
+            parts.iter().filter_map(work).collect()
+        } else {
+            parts.par_iter().with_max_len(1).filter_map(work).collect()
+        }
+    }
+
     pub(crate) fn take_failures(&self) -> Vec<(FileId, String)> {
         let mut failures = std::mem::take(&mut *self.failures.lock().unwrap_or_else(PoisonError::into_inner));
         failures.sort();
