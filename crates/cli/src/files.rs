@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
 
 use gpulint_frontend::{IndexedFile, Options, Project, Source};
 use gpulint_ir::{Language, Name};
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::{DirEntry, WalkBuilder};
 use rayon::prelude::*;
 
 use crate::paths;
@@ -157,8 +157,7 @@ impl Reader<'_> {
                     && !exclude.cover(&paths::relative(entry.path(), &base))
                     && !put_off.as_ref().is_some_and(|later| is_put_off(entry, later))
             })
-            .threads(rayon::current_num_threads())
-            .build_parallel();
+            .build();
         let visit = |entry: Result<DirEntry, ignore::Error>| match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => None,
             Ok(entry) if entry.path_is_symlink() && !self.follows(entry.path()) => None,
@@ -171,16 +170,13 @@ impl Reader<'_> {
         };
         let found = Mutex::new(Files::default());
         let lock = || found.lock().unwrap_or_else(PoisonError::into_inner);
-        walk.run(|| {
-            Box::new(|entry| {
-                match visit(entry) {
-                    Some(Outcome::Read(file)) => lock().sources.push(file),
-                    Some(Outcome::Skipped { path, reason }) => drop(lock().skipped.insert(path, reason)),
-                    None => {}
-                }
-                WalkState::Continue
-            })
-        });
+        let take = &|entry| match visit(entry) {
+            Some(Outcome::Read(file)) => lock().sources.push(file),
+            Some(Outcome::Skipped { path, reason }) => drop(lock().skipped.insert(path, reason)),
+            None => {}
+        };
+        // Listing is a small part of the work, and the parallel walker's threads sleep when they run out of folders.
+        rayon::scope(|scope| walk.for_each(|entry| scope.spawn(move |_| take(entry))));
         let Files { sources, skipped } = std::mem::take(&mut *lock());
         Files::new(sources, skipped)
     }
