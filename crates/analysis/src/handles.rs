@@ -96,8 +96,10 @@ impl<'a> Engine<'a> {
         // A closure may be a wrapper for the code around it, and for closures written after it.
         let mut units: Vec<UnitId> = (0..view.body.units.len()).collect();
         units.sort_by_key(|&unit| (unit == 0, view.body.units[unit].span.end));
+        let mut calls = vec![Vec::new(); units.len()];
+        view.calls().for_each(|(op, call)| calls[view.unit_of(op)].push((op, call)));
         for unit in units {
-            let (sites, earlier) = (self.sites(view, unit, wrappers, &closures), lives.len());
+            let (sites, earlier) = (self.sites(view, &calls[unit], wrappers, &closures), lives.len());
             let followed = &sites[..sites.len().min(MAX_LIVES)];
             lives.extend(self.each_part(followed, |site| self.life(view, site, &sites)));
             lives[earlier..].iter_mut().for_each(|life| life.bounded |= followed.len() < sites.len());

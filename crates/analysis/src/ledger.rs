@@ -36,13 +36,21 @@ pub(crate) struct Ledger<'s, 'a> {
     engine: &'s Engine<'a>,
     survey: &'s Survey<'s, 'a>,
     shelves: Memo<Shelf, Holdings<'s, 'a>>,
+    filled: Memo<FunctionId, Holdings<'s, 'a>>,
     namers: Memo<(Language, Name), Arc<[FileId]>>,
     fillings: Memo<FileId, Arc<[(Shelf, FunctionId)]>>,
 }
 
 impl<'s, 'a> Ledger<'s, 'a> {
     pub(crate) fn new(engine: &'s Engine<'a>, survey: &'s Survey<'s, 'a>) -> Ledger<'s, 'a> {
-        Ledger { engine, survey, shelves: Memo::default(), namers: Memo::default(), fillings: Memo::default() }
+        Ledger {
+            engine,
+            survey,
+            shelves: Memo::default(),
+            filled: Memo::default(),
+            namers: Memo::default(),
+            fillings: Memo::default(),
+        }
     }
 
     /// Sorted by owner.
@@ -80,11 +88,11 @@ impl<'s, 'a> Ledger<'s, 'a> {
         shelves
     }
 
-    pub(crate) fn filled_by(&self, function: FunctionId) -> Vec<Arc<Holding<'s, 'a>>> {
-        let mut holdings: Vec<_> =
-            self.shelves_filled_by(function).into_iter().flat_map(|shelf| self.on(shelf).to_vec()).collect();
-        holdings.retain(|holding| holding.lives.iter().any(|life| life.view.id == function));
-        holdings
+    pub(crate) fn filled_by(&self, function: FunctionId) -> Holdings<'s, 'a> {
+        self.filled.get(function, || {
+            let holdings = self.shelves_filled_by(function).into_iter().flat_map(|shelf| self.on(shelf).to_vec());
+            holdings.filter(|holding| !holding.lives_in(function).is_empty()).collect()
+        })
     }
 
     /// The holding that a life's store is part of.
@@ -92,7 +100,7 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let holdings = self.on(self.shelf_of(life.view.id, store.owner));
         let from = &holdings[holdings.partition_point(|holding| holding.store.owner < store.owner)..];
         let mut owned = from.iter().take_while(|holding| holding.store.owner == store.owner);
-        owned.find(|holding| holding.lives.iter().any(|known| std::ptr::eq(*known, life))).cloned()
+        owned.find(|holding| holding.lives_in(life.view.id).iter().any(|known| std::ptr::eq(*known, life))).cloned()
     }
 
     /// The shelves that may hold an owner which a file names.

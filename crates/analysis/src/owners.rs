@@ -34,6 +34,7 @@ pub(crate) enum Asked {
 /// An owner, with the acquisitions that fill it.
 pub(crate) struct Holding<'s, 'a> {
     pub(crate) store: Store,
+    /// In the order of their functions.
     pub(crate) lives: Vec<&'s Life<'a>>,
     pub(crate) shelf: Shelf,
     engine: &'s Engine<'a>,
@@ -119,7 +120,12 @@ impl<'s, 'a> Holding<'s, 'a> {
 
     /// The releases that end the owner's last handle. One in a function that fills it only makes room or backs out.
     pub(crate) fn final_releases(&self) -> impl Iterator<Item = &OwnerRelease<'a>> {
-        self.upkeep().releases.iter().filter(|release| self.lives.iter().all(|life| life.view.id != release.function))
+        self.upkeep().releases.iter().filter(|release| self.lives_in(release.function).is_empty())
+    }
+
+    pub(crate) fn lives_in(&self, function: FunctionId) -> &[&'s Life<'a>] {
+        let from = &self.lives[self.lives.partition_point(|life| life.view.id < function)..];
+        &from[..from.partition_point(|life| life.view.id == function)]
     }
 
     /// Whether it is also given values that these acquisitions did not make.

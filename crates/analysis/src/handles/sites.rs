@@ -1,6 +1,6 @@
 //! The calls in a function that acquire, and what holds when they succeed.
 
-use gpulint_ir::{Callee, InstrKind, Language, Operand, UnitId, Value};
+use gpulint_ir::{Callee, InstrKind, Language, Operand, Value};
 
 use super::closures::{collected_site, filled_site, lazy_site};
 use super::negative::{asserts_failure, branches_on_failure, is_meant_to_fail};
@@ -43,12 +43,12 @@ impl<'a> Engine<'a> {
     pub(super) fn sites(
         &self,
         view: &View<'a>,
-        unit: UnitId,
+        calls: &[(OpId, &Call<'a>)],
         wrappers: &Wrappers<'a>,
         closures: &Wrappers<'a>,
     ) -> Vec<Site<'a>> {
         let mut sites = Vec::new();
-        for (op, call) in view.calls().filter(|&(op, _)| view.unit_of(op) == unit) {
+        for &(op, call) in calls {
             let before = sites.len();
             match call.api {
                 Some(api) if api.is(Role::Collects) => sites.extend(collected_site(view, op, call, closures)),

@@ -190,11 +190,11 @@ fn sibling_clean_ups<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Ve
         Scope::Record(_) | Scope::File(_) => found.ledger.beside(holding),
         Scope::Function(..) => Vec::new(),
         Scope::Unknown => {
-            let mut related = found.ledger.filled_by(holding.lives[0].view.id);
-            related.retain(|other| {
+            let filled = found.ledger.filled_by(holding.lives[0].view.id);
+            let related = filled.iter().filter(|other| {
                 other.store.function == store.function && other.store.root.is_some() == store.root.is_some()
             });
-            related
+            related.cloned().collect()
         }
     };
     let mut releases: Vec<(FunctionId, bool)> = Vec::new();

@@ -32,8 +32,8 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
             may_repeat: OnceCell::new(),
         };
         let mut findings = Vec::new();
-        for holding in &holdings {
-            let own = holding.lives.iter().filter(|life| life.view.id == view.id);
+        for holding in holdings.iter() {
+            let own = holding.lives_in(view.id).iter();
             findings.extend(own.filter_map(|life| judge(found, holding, life, &function)));
         }
         findings.sort_by_key(|finding| finding.span);
@@ -113,7 +113,7 @@ fn judge<'a>(
     let live = conditions.iter().find(|it| it.means_not_null() && it.test.paths().any(is_owner));
     let neighbour =
         function.released.iter().filter(|other| other.store.owner != holding.store.owner).find_map(|other| {
-            let own = other.lives.iter().find(|other| other.view.id == view.id)?;
+            let own = other.lives_in(view.id).first()?;
             let before = |release: &&crate::owners::OwnerRelease| {
                 release.function == view.id
                     && release.span.start
@@ -222,7 +222,7 @@ fn conditions(view: &View, op: OpId) -> Vec<Condition> {
 fn is_seen_before<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>, view: &View<'a>, op: OpId, site: OpId) -> bool {
     let engine = found.engine;
     let is_owner = |path: &Path| engine.owner_in(view, path, &holding.store.owner).is_some();
-    let acquires = |id: OpId| holding.lives.iter().any(|life| life.view.id == view.id && life.site.op == id);
+    let acquires = |id: OpId| holding.lives_in(view.id).iter().any(|life| life.site.op == id);
     let released = holding.upkeep().releases.iter().any(|release| {
         release.function == view.id && (release.span.start < view.ops[op].span.start || release.through_copy)
     });
@@ -283,7 +283,7 @@ fn repeating_caller<'a>(
         let outside = |user: &Point<'a>| {
             found.is_short_lived(user.view.id) || user.view.is_main() || is_setter(&user.view.function.name)
         };
-        let made_elsewhere = |other: &Arc<Holding>| other.lives.iter().all(|life| life.view.id != function);
+        let made_elsewhere = |other: &Arc<Holding>| other.lives_in(function).is_empty();
         matches!(holding.store.owner.scope, Scope::Record(_))
             && found.ledger.beside(holding).iter().any(made_elsewhere)
             && holding.is_released()

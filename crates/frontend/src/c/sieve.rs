@@ -68,17 +68,23 @@ pub(crate) fn may_export(text: &str, word: &str, mut offsets: impl Iterator<Item
 
 /// Whether this text, which follows a word, may make a call of it.
 pub(crate) fn starts_arguments(after: &str) -> bool {
+    /// Past this many `<`, it is cheaper to say yes than to look for their end after every word.
+    const MAX_OPEN: usize = 16;
     match after_blanks(after.as_bytes()) {
         [b'(', ..] | [b'/', b'/' | b'*', ..] => true,
         [b'<', b'<', rest @ ..] => after_blanks(rest).starts_with(b"<"),
         [b'<', b'=', ..] => false,
         [b'<', rest @ ..] => {
-            let (mut depth, mut last) = (0, 0);
+            let (mut depth, mut opened, mut last) = (0, 0, 0);
             let settles = |byte: u8| {
+                opened += usize::from(byte == b'<');
                 depth += i32::from(byte == b'(') - i32::from(byte == b')');
-                std::mem::replace(&mut last, byte) != b'-' && byte == b'>' || depth < 0 || byte == b';'
+                std::mem::replace(&mut last, byte) != b'-' && byte == b'>'
+                    || depth < 0
+                    || byte == b';'
+                    || opened > MAX_OPEN
             };
-            find_in_code(rest, settles).is_none_or(|at| rest[at] == b'>')
+            find_in_code(rest, settles).is_none_or(|at| matches!(rest[at], b'<' | b'>'))
         }
         _ => false,
     }
