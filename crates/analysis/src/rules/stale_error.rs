@@ -11,6 +11,9 @@ use crate::naming;
 use crate::path::Step;
 use crate::view::{Call, OpId, Target, View};
 
+/// How many of one function's calls are assumed to fail, each with a walk of its own.
+const MAX_FOLLOWED: usize = 2048;
+
 pub(super) fn check(found: &Found) -> Vec<Finding> {
     let engine = found.engine;
     let mut functions = Vec::new();
@@ -29,7 +32,10 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         functions.extend(found.using(language, |api| api.is(Role::FailsRoutinely)));
     }
     functions.extend(&found.acquirers);
-    found.each_function(functions, |view| view.calls().filter_map(|(op, call)| judge(found, view, op, call)).collect())
+    found.each_function(functions, |view| {
+        let calls = view.calls().filter(|(_, call)| is_followed(engine, view, call)).take(MAX_FOLLOWED);
+        calls.filter_map(|(op, call)| judge(found, view, op, call)).collect()
+    })
 }
 
 /// Whether C-family text may name a runtime's function, and not only its statuses. A macro may rename one.
@@ -43,18 +49,19 @@ fn may_call(engine: &Engine, text: &str) -> bool {
     text.match_indices('(').filter_map(callee).any(is_runtimes)
 }
 
+/// Whether the call may set an error that the function could get over.
+fn is_followed<'a>(engine: &Engine<'a>, view: &View<'a>, call: &Call<'a>) -> bool {
+    engine.models.error_slot(call.name).is_some()
+        && ![Role::SetsNoError, Role::ClearsError, Role::ReadsError].iter().any(|&role| call.is(role))
+        && call.returns != Some(Returns::Handle)
+        && (call.dest.is_some() || call.is(Role::FailsRoutinely))
+        && matches!(engine.target(view, call), Target::Unknown)
+}
+
 fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) -> Option<Finding> {
     let engine = found.engine;
     let slot = engine.models.error_slot(call.name)?;
-    let silent = [Role::SetsNoError, Role::ClearsError, Role::ReadsError].iter().any(|&role| call.is(role));
     let routine = call.is(Role::FailsRoutinely);
-    if silent
-        || call.returns == Some(Returns::Handle)
-        || call.dest.is_none() && !routine
-        || !matches!(engine.target(view, call), Target::Unknown)
-    {
-        return None;
-    }
     let status =
         call.dest.map(|dest| if call.returns == Some(Returns::Tuple) { dest.then(Step::Index(0)) } else { dest });
     let (sequel, failure, victim) = engine.follow_failure(view, op, status)?;
