@@ -18,7 +18,7 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
 
 /// Starts the threads that checks run on. Call it once, before any settings are read.
 pub(crate) fn start() -> Result<()> {
-    let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK);
+    let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK).start_handler(spread);
     if env::var_os("RAYON_NUM_THREADS").is_none() {
         pool = pool.num_threads(count(thread::available_parallelism().map_or(1, NonZero::get), address_space()));
     }
@@ -43,6 +43,22 @@ fn address_space() -> Option<u64> {
 fn address_space() -> Option<u64> {
     None
 }
+
+/// Moves a new thread to a core of its own, and leaves it free to move again. Linux may start several on one core, and
+/// a short check is over before they are balanced.
+#[cfg(target_os = "linux")]
+fn spread(index: usize) {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+    let Ok(allowed) = sched_getaffinity(None) else { return };
+    let Some(core) = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).nth(index) else { return };
+    let mut own = CpuSet::new();
+    own.set(core);
+    let _ = sched_setaffinity(None, &own).and_then(|()| sched_setaffinity(None, &allowed));
+}
+
+#[cfg(not(target_os = "linux"))]
+fn spread(_: usize) {}
 
 #[cfg(test)]
 mod tests {
