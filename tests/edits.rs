@@ -48,7 +48,9 @@ fn answers(project: &Project, models: &Models) -> Vec<String> {
     let mut answers = vec![format!("{:#?}", check(project, models, None, Then::CarryOn).findings)];
     for file in (0..project.file_count() as u32).map(FileId) {
         let functions = (0..project.items(file).functions.len() as u32).map(|index| FunctionId { file, index });
-        answers.extend(functions.map(|id| format!("{:?}\n{:?}", project.function(id), project.body(id))));
+        answers.extend(
+            functions.map(|id| format!("{:?}\n{:?}\n{}", project.function(id), project.body(id), project.code(id))),
+        );
     }
     answers.push(format!("{:?}", project.skipped()));
     answers

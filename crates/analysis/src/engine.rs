@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use elsa::sync::FrozenMap;
 use gpulint_ir::{FileId, FunctionId, ItemId, Language, Name, Program, RecordId, Span, UnitId};
 
 use crate::fate::{Fate, Want};
@@ -32,7 +31,6 @@ pub(crate) struct Engine<'a> {
     pub(crate) program: &'a dyn Program,
     pub(crate) models: &'a Models,
     views: Memo<FunctionId, Arc<View<'a>>>,
-    pub(crate) codes: FrozenMap<FunctionId, Box<str>>,
     pub(crate) lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     pub(crate) type_lookups: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     pub(crate) imports: Memo<(FileId, Name), Arc<[Name]>>,
@@ -66,7 +64,6 @@ impl<'a> Engine<'a> {
             program,
             models,
             views: Memo::default(),
-            codes: FrozenMap::new(),
             lookups: Memo::default(),
             type_lookups: Memo::default(),
             imports: Memo::default(),

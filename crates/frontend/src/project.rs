@@ -40,7 +40,7 @@ pub struct Project {
     c: c::Family,
     modules: Modules,
     bodies: Vec<OnceLock<Bodies>>,
-    calls: Vec<search::Calls>,
+    digests: Vec<search::Digest>,
 }
 
 /// One cell for each function of a file.
@@ -61,7 +61,7 @@ impl Project {
             options: options.clone(),
             c: c::Family::new(Arc::clone(&sources), options),
             modules: Modules::new(Arc::clone(&sources)),
-            calls: sources.files.iter().map(|_| search::Calls::default()).collect(),
+            digests: sources.files.iter().map(|_| search::Digest::default()).collect(),
             sources,
             bodies,
         }
@@ -184,14 +184,21 @@ impl Program for Project {
         }
     }
 
+    fn code(&self, function: FunctionId) -> &str {
+        let cells = || self.items(function.file).functions.iter().map(|_| OnceLock::new()).collect();
+        self.digests[function.file.0 as usize].codes.get_or_init(cells)[function.index as usize].get_or_init(|| {
+            gpulint_ir::plain(self.snippet(self.function(function).span), self.language(function.file)).into()
+        })
+    }
+
     fn callees(&self, function: FunctionId) -> &[Name] {
         let cells = || self.items(function.file).functions.iter().map(|_| OnceLock::new()).collect();
-        self.calls[function.file.0 as usize].made.get_or_init(cells)[function.index as usize]
+        self.digests[function.file.0 as usize].made.get_or_init(cells)[function.index as usize]
             .get_or_init(|| self.called_words(function))
     }
 
     fn may_export(&self, file: FileId, name: Name) -> bool {
-        let mut offered = self.calls[file.0 as usize].offered.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut offered = self.digests[file.0 as usize].offered.lock().unwrap_or_else(PoisonError::into_inner);
         *offered.entry(name).or_insert_with(|| self.may_define_function(file, &name))
     }
 

@@ -26,6 +26,9 @@ pub trait Program: Sync {
 
     fn body(&self, function: FunctionId) -> &Body;
 
+    /// The function's text in its [`plain`](crate::plain) form.
+    fn code(&self, function: FunctionId) -> &str;
+
     /// Whether the identifier occurs anywhere in the file. Parses nothing.
     fn file_names(&self, file: FileId, word: &str) -> bool;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use gpulint_ir::{Body, FileId, Function, Language, Program, Span};
 
 use super::Project;
-use super::search::Calls;
+use super::search::Digest;
 use super::sources::Sources;
 use crate::c;
 
@@ -42,7 +42,7 @@ impl Project {
         Arc::get_mut(&mut self.sources).expect("nothing else holds the sources").replace(file, text);
         self.lend(&Arc::clone(&self.sources));
 
-        self.calls[file.0 as usize] = Calls::default();
+        self.digests[file.0 as usize] = Digest::default();
         match directives {
             None => self.modules.forget(file),
             Some(before) if self.c.forget(file, &before) => self.restore_bodies(file, lowered, change),
@@ -50,7 +50,8 @@ impl Project {
                 self.c = c::Family::new(Arc::clone(&self.sources), &self.options);
                 for other in self.sources.of_language(Language::C) {
                     self.bodies[other.0 as usize].take();
-                    self.calls[other.0 as usize].made.take();
+                    self.digests[other.0 as usize].made.take();
+                    self.digests[other.0 as usize].codes.take();
                     self.sources.forgive(other);
                 }
             }

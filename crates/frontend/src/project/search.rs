@@ -11,11 +11,13 @@ use crate::{c, words};
 const KEYWORDS: &[&str] =
     &["if", "for", "while", "switch", "return", "sizeof", "catch", "constexpr", "static_cast", "defined", "new"];
 
-/// What one file's text says about calls. It outlasts edits of other files.
+/// What one file's text says about its functions and calls. It outlasts edits of other files.
 #[derive(Default)]
-pub(super) struct Calls {
+pub(super) struct Digest {
     /// For each function, the names that it may call.
     pub(super) made: OnceLock<Box<[OnceLock<Vec<Name>>]>>,
+    /// For each function, its plain text.
+    pub(super) codes: OnceLock<Box<[OnceLock<Box<str>>]>>,
     /// For each name asked about, whether it may define a function by it.
     pub(super) offered: Mutex<FxHashMap<Name, bool>>,
 }
