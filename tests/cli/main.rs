@@ -8,6 +8,7 @@ mod check;
 mod config;
 mod encodings;
 mod fix;
+mod fix_builds;
 mod formats;
 mod generated;
 mod input;

@@ -8,6 +8,7 @@ mod facts;
 mod failures;
 mod fate;
 mod finding;
+mod fixes;
 mod flow;
 mod found;
 mod guards;

@@ -1,9 +1,10 @@
 //! `mismatched-release`: memory given back to another allocator than the one that it came from.
 
-use gpulint_ir::{Callee, InstrKind, Language, Operand, Span, Value};
+use gpulint_ir::{Callee, FunctionId, InstrKind, Language, Operand, Span, Value};
 
 use super::{Found, MISMATCHED_RELEASE, described};
-use crate::finding::{Edit, Finding, Fix};
+use crate::finding::Finding;
+use crate::fixes::{ApiCall, Fixer, WrongRelease};
 use crate::handles::Life;
 use crate::models::{Api, Kind, Position};
 use crate::owners::Holding;
@@ -11,9 +12,10 @@ use crate::path::Val;
 use crate::view::View;
 
 pub(super) fn check(found: &Found) -> Vec<Finding> {
+    let fixer = &Fixer::new(found.engine.program);
     let mut findings =
-        found.each_function(found.acquirers.clone(), |view| in_function(found, found.survey.lives(view.id)));
-    findings.extend(found.each_holding(|holding| in_owner(found, holding)));
+        found.each_function(found.acquirers.clone(), |view| in_function(found, fixer, found.survey.lives(view.id)));
+    findings.extend(found.each_holding(|holding| in_owner(found, fixer, holding)));
     let releasing = found.using(Language::C, |api| frees_gpu_memory(found, api));
     findings.extend(found.each_function(releasing, |view| host_memory(found, view)));
     findings
@@ -23,7 +25,7 @@ fn is_wrong(found: &Found, life: &Life, api: Option<&Api>) -> bool {
     !life.site.ambiguous && api.is_some_and(|api| !found.engine.models.suits(api, life.site.resource))
 }
 
-fn in_function<'a>(found: &Found<'_, 'a>, lives: &[Life<'a>]) -> Vec<Finding> {
+fn in_function<'a>(found: &Found<'_, 'a>, fixer: &Fixer, lives: &[Life<'a>]) -> Vec<Finding> {
     let mut findings = Vec::new();
     // One right release among them means that a flag chooses.
     for life in lives.iter().filter(|life| {
@@ -46,13 +48,16 @@ fn in_function<'a>(found: &Found<'_, 'a>, lives: &[Life<'a>]) -> Vec<Finding> {
             continue;
         }
         findings.extend(life.releases.iter().filter_map(|release| {
-            Some(mismatch(found, life, &symbol, release.span, release.api?).within(found.engine, life.view.id))
+            Some(
+                mismatch(found, fixer, life, &symbol, (life.view.id, release.span), release.api?)
+                    .within(found.engine, life.view.id),
+            )
         }));
     }
     findings
 }
 
-fn in_owner<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding> {
+fn in_owner<'a>(found: &Found<'_, 'a>, fixer: &Fixer, holding: &Holding<'_, 'a>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if !found.resource(holding.lives[0]).kind.is_memory() || holding.upkeep().too_common {
         return findings;
@@ -70,7 +75,14 @@ fn in_owner<'a>(found: &Found<'_, 'a>, holding: &Holding<'_, 'a>) -> Vec<Finding
         let wrong_here =
             releases().filter(|other| other.function == release.function).all(|other| wrong_for_all(other.api));
         if let Some(api) = release.api.filter(|_| never_right || wrong_here && !adopts) {
-            let finding = mismatch(found, holding.lives[0], &holding.store.owner.name, release.span, api);
+            let finding = mismatch(
+                found,
+                fixer,
+                holding.lives[0],
+                &holding.store.owner.name,
+                (release.function, release.span),
+                api,
+            );
             // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.
             let own = found.engine.program.function(release.function).record;
             let same_class = own.is_some()
@@ -88,7 +100,14 @@ fn frees_gpu_memory(found: &Found, api: &Api) -> bool {
         .any(|&(resource, _)| matches!(found.engine.models.resource(resource).kind, Kind::Memory | Kind::PinnedMemory))
 }
 
-fn mismatch<'a>(found: &Found<'_, 'a>, life: &Life<'a>, symbol: &str, at: Span, api: &Api) -> Finding {
+fn mismatch<'a>(
+    found: &Found<'_, 'a>,
+    fixer: &Fixer,
+    life: &Life<'a>,
+    symbol: &str,
+    (function, at): (FunctionId, Span),
+    api: &Api,
+) -> Finding {
     let (text, right) = (found.engine.program.snippet(at), found.release_for(life));
     let used = if text.starts_with("delete") { "delete" } else { api.name.as_str() };
     let message = format!(
@@ -96,23 +115,13 @@ fn mismatch<'a>(found: &Found<'_, 'a>, life: &Life<'a>, symbol: &str, at: Span, 
         described(found.resource(life), symbol),
         life.site.origin
     );
+    let made = ApiCall { span: life.view.ops[life.site.op].span, name: life.site.origin };
     let mut finding = Finding::new(&MISMATCHED_RELEASE, at, symbol, message)
         .label("released here")
-        .with(life.view.ops[life.site.op].span, "made here")
-        .help(format!("use `{right}`"));
-    // Only where the call is written out, and both take the pointer alone.
-    let written =
-        text.strip_prefix(&api.name).is_some_and(|rest| rest.trim_start().starts_with('(') && !rest.contains(','));
-    let direct = found.engine.program.snippet(life.view.ops[life.site.op].span).starts_with(life.site.origin);
-    let plain = found
-        .engine
-        .models
-        .find(Language::C, right)
-        .is_some_and(|right| right.releases.iter().all(|&(_, at)| at == Position::Argument(0)));
-    if written && direct && plain && life.view.language == Language::C && !right.contains(':') {
-        let edit = Edit { span: Span { end: at.start + api.name.len() as u32, ..at }, text: right.to_owned() };
-        finding.fix = Some(Fix { title: format!("Release with `{right}`"), edits: vec![edit] });
-    }
+        .with(made.span, "made here")
+        .help(format!("use `{}`", fixer.spell(right, made)));
+    finding.fix =
+        fixer.swap_release(&WrongRelease { function, release: ApiCall { span: at, name: &api.name }, made, right });
     finding
 }
 

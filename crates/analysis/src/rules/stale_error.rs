@@ -1,11 +1,12 @@
 //! `stale-last-error`: the program gets over a failed runtime call and leaves its error for a later check to find.
 
-use gpulint_ir::{BlockId, End, FunctionId, Language, Name, Span};
+use gpulint_ir::{End, FunctionId, Language, Name};
 
 use super::{Found, STALE_LAST_ERROR};
 use crate::engine::{Engine, LANGUAGES};
 use crate::failures::Sequel;
-use crate::finding::{Edit, Finding, Fix};
+use crate::finding::Finding;
+use crate::fixes::{ApiCall, Fixer, HandledFailure};
 use crate::models::{Kind, Returns, Role};
 use crate::naming;
 use crate::path::Step;
@@ -32,9 +33,10 @@ pub(super) fn check(found: &Found) -> Vec<Finding> {
         functions.extend(found.using(language, |api| api.is(Role::FailsRoutinely)));
     }
     functions.extend(&found.acquirers);
+    let fixer = Fixer::new(engine.program);
     found.each_function(functions, |view| {
         let calls = view.calls().filter(|(_, call)| is_followed(engine, view, call)).take(MAX_FOLLOWED);
-        calls.filter_map(|(op, call)| judge(found, view, op, call)).collect()
+        calls.filter_map(|(op, call)| judge(found, &fixer, view, op, call)).collect()
     })
 }
 
@@ -58,7 +60,7 @@ fn is_followed<'a>(engine: &Engine<'a>, view: &View<'a>, call: &Call<'a>) -> boo
         && matches!(engine.target(view, call), Target::Unknown)
 }
 
-fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) -> Option<Finding> {
+fn judge<'a>(found: &Found<'_, 'a>, fixer: &Fixer, view: &View<'a>, op: OpId, call: &Call<'a>) -> Option<Finding> {
     let engine = found.engine;
     let slot = engine.models.error_slot(call.name)?;
     let routine = call.is(Role::FailsRoutinely);
@@ -94,10 +96,11 @@ fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) 
     if !(serious || routine || considered) {
         return None;
     }
+    let (failing, clear) = (ApiCall { span: view.ops[op].span, name: call.name }, format!("{slot}GetLastError"));
     let cure = if view.language == Language::C {
-        format!("(void){slot}GetLastError();")
+        format!("(void){}();", fixer.spell(&clear, failing))
     } else {
-        format!("{slot}GetLastError()")
+        format!("{clear}()")
     };
     let symbol =
         status.map(|status| engine.symbol(view, &status)).filter(|name| !name.is_empty()).unwrap_or(call.name.into());
@@ -118,7 +121,9 @@ fn judge<'a>(found: &Found<'_, 'a>, view: &View<'a>, op: OpId, call: &Call<'a>) 
     finding.fix = failure
         .noticed
         .filter(|_| view.language == Language::C && written_out && sequel != Sequel::PassesOn)
-        .and_then(|noticed| fix(engine, view, noticed, &cure));
+        .and_then(|(branch, handler)| {
+            fixer.clear_last_error(&HandledFailure { function: view.id, call: failing, clear: &clear, branch, handler })
+        });
     Some(
         finding
             .within(engine, view.id)
@@ -144,28 +149,4 @@ fn clears_elsewhere<'a>(engine: &Engine<'a>, view: &View<'a>) -> bool {
     users
         .into_iter()
         .any(|user| engine.view(user).calls().any(|(_, call)| call.is(Role::ClearsError) && call.dest.is_none()))
-}
-
-/// Adds the cure as the first statement of the braced block that handles the failure.
-fn fix(engine: &Engine, view: &View, (block, taken): (BlockId, BlockId), cure: &str) -> Option<Fix> {
-    let End::Branch { then, span, .. } = view.body.blocks[block].end else { return None };
-    let text = engine.program.text(span.file);
-    let rest = text
-        .get(span.end as usize..)?
-        .trim_start()
-        .strip_prefix(')')?
-        .trim_start()
-        .strip_prefix('{')
-        .filter(|_| then == taken)?;
-    let line_end = rest.find('\n').filter(|&end| rest[..end].trim().is_empty());
-    let next_line = line_end.map(|end| &rest[end + 1..]).filter(|next| !next.trim_start().starts_with(['}', '#']));
-    let inserted = match next_line {
-        Some(next) => format!("\n{}{cure}", &next[..next.len() - next.trim_start_matches([' ', '\t']).len()]),
-        None => format!(" {cure}"),
-    };
-    let at = (text.len() - rest.len()) as u32;
-    Some(Fix {
-        title: "Clear the last error".into(),
-        edits: vec![Edit { span: Span { start: at, end: at, ..span }, text: inserted }],
-    })
 }

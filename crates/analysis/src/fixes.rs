@@ -1,0 +1,56 @@
+//! Decides whether a cure is certain, and spells it.
+//!
+//! The analysis reads one build configuration and reports one path. A fix must hold in all of them: it is spelt as
+//! the file spells such calls, lies inside the same `#if`, and has types that agree. In any doubt there is no fix,
+//! and the finding's advice stands alone. Only C-family code is fixed.
+
+mod last_error;
+mod origins;
+mod prototypes;
+mod release;
+mod spelling;
+mod text;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use gpulint_ir::{FileId, Program, Span};
+use rustc_hash::FxHashMap;
+
+pub(crate) use last_error::HandledFailure;
+pub(crate) use release::WrongRelease;
+use text::Text;
+
+/// A call, by its span and by the name of the API that it reaches once macros are expanded.
+#[derive(Clone, Copy)]
+pub(crate) struct ApiCall<'s> {
+    pub(crate) span: Span,
+    pub(crate) name: &'s str,
+}
+
+/// Makes fixes. Share one among many findings, since it keeps the files that it has split into tokens.
+pub(crate) struct Fixer<'a> {
+    program: &'a dyn Program,
+    texts: Mutex<FxHashMap<FileId, Arc<Text<'a>>>>,
+    /// The files that may `#define` each word.
+    definers: Mutex<FxHashMap<String, Arc<[FileId]>>>,
+}
+
+impl<'a> Fixer<'a> {
+    pub(crate) fn new(program: &'a dyn Program) -> Fixer<'a> {
+        Fixer { program, texts: Mutex::default(), definers: Mutex::default() }
+    }
+
+    fn text(&self, file: FileId) -> Arc<Text<'a>> {
+        let (source, functions) = (self.program.text(file), &self.program.items(file).functions);
+        let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
+        Arc::clone(texts.entry(file).or_insert_with(|| Arc::new(Text::new(source, functions))))
+    }
+}
+
+/// What the names of one library's calls share: `cuda` for `cudaFree`, `gpu` for `gpu_free`, `GPU` for `GPU_FREE`.
+fn prefix(name: &str) -> &str {
+    let is_upper = name.starts_with(|first: char| first.is_ascii_uppercase());
+    let end =
+        name.find(|letter: char| if is_upper { !letter.is_ascii_uppercase() } else { !letter.is_ascii_lowercase() });
+    &name[..end.unwrap_or(name.len())]
+}

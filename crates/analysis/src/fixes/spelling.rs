@@ -1,0 +1,117 @@
+//! How a file would write another call of the library that it is calling.
+
+use std::sync::{Arc, PoisonError};
+
+use gpulint_ir::{FileId, Language, Span};
+
+use super::text::Macro;
+use super::{ApiCall, Fixer, prefix};
+
+/// A name to call, and each function that some build takes it for.
+pub(super) struct Spelling {
+    pub(super) written: String,
+    pub(super) meanings: Vec<String>,
+}
+
+impl<'a> Fixer<'a> {
+    /// The name that reaches the API `wanted` in every build that compiles `beside`, for messages. It is `wanted`
+    /// itself if there is none.
+    pub(crate) fn spell(&self, wanted: &str, beside: ApiCall) -> String {
+        self.sibling(wanted, beside).map_or_else(|| wanted.into(), |spelling| spelling.written)
+    }
+
+    /// Wherever the project gives the written call a meaning of its own, it must do the same for the new one:
+    ///
+    /// ```c
+    /// #define gpuMallocHost hipHostMalloc
+    /// #define gpuFreeHost hipHostFree
+    /// ```
+    pub(super) fn sibling(&self, wanted: &str, beside: ApiCall) -> Option<Spelling> {
+        let file = beside.span.file;
+        let model = self.written(beside.span)?;
+        let homes = self.definers(model, file);
+        let written = if model == beside.name { wanted } else { self.alias(wanted, model, &homes)? };
+        let mut meanings = vec![wanted.to_owned()];
+        for &home in &homes {
+            let text = self.text(home);
+            let is_in_time = |it: &Macro| home != file || it.start < beside.span.start as usize;
+            // `#define cudaMalloc(p, n) traced(cudaMalloc(p, n))` is not told from a port, which only costs a fix.
+            for definition in text.macros.iter().filter(|it| it.name == model && it.target != Some(model)) {
+                let vendor = prefix(definition.target?);
+                let matches = |it: &&Macro| {
+                    it.name == written
+                        && is_in_time(it)
+                        && it.target.is_some_and(|target| prefix(target) == vendor)
+                        && text.implies(definition.start, &text, it.start)
+                };
+                text.macros.iter().find(matches)?;
+            }
+        }
+        meanings.extend(self.aliased(written, file)?);
+        self.is_declared_with(written, model, file).then(|| Spelling { written: written.into(), meanings })
+    }
+
+    /// The callee's name as the source has it.
+    pub(super) fn written(&self, call: Span) -> Option<&'a str> {
+        if self.program.language(call.file) != Language::C {
+            return None;
+        }
+        let text = self.text(call.file);
+        Some(text.at(text.callee(call)?.last()?))
+    }
+
+    /// What the macros of this name stand for, or `None` if one is more than another name for a function.
+    pub(super) fn aliased(&self, name: &str, file: FileId) -> Option<Vec<String>> {
+        let mut targets = Vec::new();
+        for home in self.definers(name, file) {
+            for definition in self.text(home).macros.iter().filter(|it| it.name == name) {
+                targets.push(definition.target.filter(|_| definition.is_alias)?.to_owned());
+            }
+        }
+        Some(targets)
+    }
+
+    /// The macro that stands for `wanted`, among those named like `model` and defined with it.
+    fn alias(&self, wanted: &str, model: &str, homes: &[FileId]) -> Option<&'a str> {
+        let fits = |it: &&Macro| it.target == Some(wanted) && prefix(it.name) == prefix(model);
+        homes.iter().find_map(|&home| Some(self.text(home).macros.iter().find(fits)?.name))
+    }
+
+    /// The files whose macro of this name some build of `file` may see. A build can force a header in, so all
+    /// headers count, except for a name such as `free`, which unrelated code often redefines for itself.
+    fn definers(&self, name: &str, file: FileId) -> Vec<FileId> {
+        let defines = |&home: &FileId| {
+            let source = self.program.text(home);
+            let follows_keyword = |at: usize| {
+                let before = source[..at].trim_end_matches([' ', '\t', '\\', '\n']);
+                before.ends_with("define") || before.ends_with("undef")
+            };
+            memchr::memmem::find_iter(source.as_bytes(), name).any(follows_keyword)
+        };
+        let all = {
+            let mut known = self.definers.lock().unwrap_or_else(PoisonError::into_inner);
+            let find = || self.program.files_naming(Language::C, name).into_iter().filter(defines).collect();
+            Arc::clone(known.entry(name.into()).or_insert_with(find))
+        };
+        let is_distinctive = name.contains(|letter: char| letter.is_ascii_uppercase());
+        let is_seen =
+            |&home: &FileId| is_distinctive && is_header(self.program.path(home)) || self.program.includes(file, home);
+        all.iter().copied().filter(is_seen).collect()
+    }
+
+    /// A project that declares `model` for itself, by a prototype, a stub or a pointer that it loads, may not have
+    /// the vendor's header. So it must declare `name` too.
+    fn is_declared_with(&self, name: &str, model: &str, file: FileId) -> bool {
+        let homes = self.program.files_naming(Language::C, model).into_iter();
+        homes.filter(|&home| self.program.includes(file, home)).all(|home| {
+            let text = self.text(home);
+            let is_joined = |at: usize| text.declarations(name).any(|other| text.implies(at, &text, other));
+            text.declarations(model).all(is_joined)
+        })
+    }
+}
+
+fn is_header(path: &str) -> bool {
+    let extension = path.rsplit('.').next().unwrap_or_default();
+    !["c", "cc", "cpp", "cxx", "c++", "cu", "hip"].iter().any(|source| source.eq_ignore_ascii_case(extension))
+}
