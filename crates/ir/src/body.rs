@@ -111,6 +111,7 @@ pub enum Callee {
 
 #[derive(Clone, Debug)]
 pub struct Argument {
+    /// Python's `*rest` and `**options` have the keywords `*` and `**`.
     pub keyword: Option<Name>,
     pub value: Operand,
 }

@@ -46,7 +46,9 @@ pub struct Function {
     pub kind: FunctionKind,
     /// Without `this` or `self`.
     pub params: Vec<Param>,
+    /// It takes `...`, `*args` or `**options`, none of which is in `params`.
     pub variadic: bool,
+    pub rest_param: Option<RestParam>,
     pub returns: Type,
     /// The whole definition.
     pub span: Span,
@@ -57,6 +59,11 @@ pub struct Function {
     pub is_test: bool,
     /// `[[noreturn]]`, `-> !` or `-> NoReturn`.
     pub never_returns: bool,
+    /// `__global__`, or OpenCL's `__kernel`: it runs on the device.
+    pub is_kernel: bool,
+    /// `virtual`, `override` or `final`, here or in its class if that is in the same file. For a class in another file,
+    /// see [`Record::virtual_methods`].
+    pub is_virtual: bool,
     /// A Rust method that takes `self` by value.
     pub consumes_self: bool,
     /// The unqualified Rust trait that it implements.
@@ -87,6 +94,14 @@ pub struct Param {
     pub has_default: bool,
 }
 
+/// Python's `*args`. In the body it is a local that starts with an unknown value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RestParam {
+    pub name: Name,
+    /// How many of [`Function::params`] come before it. The others can be given only by keyword.
+    pub position: usize,
+}
+
 #[derive(Clone, Debug)]
 pub struct Attribute {
     /// Its path as written, joined with `::`.
@@ -108,6 +123,8 @@ pub struct Record {
     pub copying: Copying,
     /// It declares a destructor that is not `= default`, whether or not the definition is in sight.
     pub has_destructor: bool,
+    /// The names that it declares `virtual`, `override` or `final`, with or without a body. Its bases' are left out.
+    pub virtual_methods: Vec<Name>,
     pub span: Span,
     pub name_span: Span,
 }

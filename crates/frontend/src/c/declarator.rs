@@ -196,6 +196,7 @@ pub(super) struct Specifiers {
     pub(super) is_extern: bool,
     pub(super) is_typedef: bool,
     pub(super) is_friend: bool,
+    pub(super) is_virtual: bool,
 }
 
 impl Specifiers {
@@ -268,7 +269,8 @@ impl Specifiers {
             "typedef" => self.is_typedef = true,
             "friend" => self.is_friend = true,
             "const" | "constexpr" => self.ty.constant = true,
-            "inline" | "virtual" | "mutable" | "typename" | "consteval" | "constinit" | "explicit" => {}
+            "virtual" => self.is_virtual = true,
+            "inline" | "mutable" | "typename" | "consteval" | "constinit" | "explicit" => {}
             "extern" => {
                 self.is_extern = true;
                 cursor.at += usize::from(cursor.ahead(1).class == Class::String);

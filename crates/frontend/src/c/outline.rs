@@ -10,7 +10,7 @@ mod record;
 use std::ops::Range;
 
 use gpulint_ir::{AliasId, FileId, Function, FunctionId, GlobalId, ItemId, Items, Name, RecordId, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Family;
 use super::declarator::undecorate;
@@ -18,6 +18,7 @@ use super::layout::Reader;
 use super::lexer::{Class, Token};
 use super::macros::{Expander, Taste};
 use super::vocabulary::{heads_test, says_no_return};
+use function::{Marks, heads_kernel};
 pub(super) use head::Head;
 use pending::Pending;
 
@@ -76,6 +77,7 @@ impl Outline {
         }
         let mut outline = outliner.outline;
         outline.index(file);
+        outline.mark_virtual_definitions();
         Ok(outline)
     }
 
@@ -112,6 +114,21 @@ impl Outline {
         let all = functions.chain(records).chain(globals).chain(aliases);
         self.by_name = all.map(|(name, item)| (name.precomputed_hash(), item)).collect();
         self.by_name.sort_unstable();
+    }
+
+    /// A method that is defined outside its class does not repeat `virtual`.
+    fn mark_virtual_definitions(&mut self) {
+        let Items { functions, records, .. } = &mut self.items;
+        for record in records.iter().filter(|record| !record.virtual_methods.is_empty()) {
+            let names: FxHashSet<Name> = record.virtual_methods.iter().copied().collect();
+            for index in entries(&self.by_record, record.name) {
+                let function = &mut functions[index as usize];
+                let outer = &function.scope[..function.scope.len().saturating_sub(1)];
+                function.is_virtual |= !record.span.contains(function.span)
+                    && record.scope.ends_with(outer)
+                    && names.contains(&function.name);
+            }
+        }
     }
 
     pub(super) fn named(&self, name: Name) -> impl Iterator<Item = ItemId> + use<'_> {
@@ -262,7 +279,11 @@ impl<'a> Outliner<'a> {
         self.head = pending.tokens.first().unwrap_or(&open).start;
         if pending.may_be_head() {
             let mut tokens = self.head_tokens(&pending.tokens);
-            let never_returns = tokens.iter().any(|token| says_no_return(token.text));
+            let marks = Marks {
+                never_returns: tokens.iter().any(|token| says_no_return(token.text)),
+                // A header for host builds may define the keyword away.
+                is_kernel: heads_kernel(&tokens) || heads_kernel(&pending.tokens),
+            };
             undecorate(&mut tokens);
             match Head::of(&tokens) {
                 Head::Namespace(names) => {
@@ -293,7 +314,7 @@ impl<'a> Outliner<'a> {
                 Head::Function(head) => {
                     let end = self.function_end(head.iter().any(|token| token.text == "try"));
                     let span = self.span(pending.tokens.first().unwrap_or(&open).start, end);
-                    self.function(head, span, open.start, never_returns, scope);
+                    self.function(head, span, open.start, marks, scope);
                     self.local_records(open.start..end, scope)?;
                     pending.clear();
                     return Ok(());
@@ -318,10 +339,13 @@ impl<'a> Outliner<'a> {
 
     /// Whether a macro on a line of its own belongs to the declaration below, as `static inline` would.
     fn is_specifier(&mut self, written: &[Token<'a>]) -> bool {
-        let is_keyword =
-            |token: &Token| matches!(token.text, "static" | "thread_local" | "__thread") || says_no_return(token.text);
+        let is_keyword = |token: &Token| {
+            matches!(token.text, "static" | "thread_local" | "__thread" | "virtual" | "__global__" | "__kernel")
+                || says_no_return(token.text)
+        };
         let tokens = self.expanded(written).unwrap_or_default();
-        tokens.iter().any(is_keyword) && !tokens.iter().any(|token| matches!(token.text, ";" | "{"))
+        tokens.iter().chain(written.first()).any(is_keyword)
+            && !tokens.iter().any(|token| matches!(token.text, ";" | "{"))
     }
 
     /// What a `{` follows. A macro may declare other things first, and those are left out.

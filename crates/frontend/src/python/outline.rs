@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use gpulint_ir::{Attribute, Copying, Field, FileId, Function, FunctionKind, Global, Name, Param, Record};
-use gpulint_ir::{Span, Storage, Type, last_segment};
+use gpulint_ir::{RestParam, Span, Storage, Type, last_segment};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lex::{self, Class, Statement, Token};
@@ -222,6 +222,9 @@ impl<'a> Outline<'a> {
                 function.params.push(param(tokens));
             } else {
                 function.variadic |= tokens.len() > 1;
+                if let [Token { text: "*", .. }, name @ Token { class: Class::Word, .. }, ..] = tokens {
+                    function.rest_param = Some(RestParam { name: name.text.into(), position: function.params.len() });
+                }
             }
         }
         // An overload only describes the definition that follows it.

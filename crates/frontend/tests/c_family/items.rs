@@ -1,6 +1,6 @@
 //! What the outline lists.
 
-use gpulint_ir::{Copying, FileId, Name, Program};
+use gpulint_ir::{Copying, FileId, Function, Name, Program};
 
 use crate::project;
 
@@ -153,4 +153,40 @@ fn every_possible_arm_is_listed() {
         "#if A\nvoid f(int x) {}\n#elif 0\nvoid g() {}\n#else\nvoid f() {}\n#endif\nvoid h(\n#if A\nint x);\n#else\nlong y = 1);\n#endif",
         &["Free f(x: int) void", "Free f() void"],
     );
+}
+
+fn names_where(source: &str, holds: fn(&Function) -> bool) -> Vec<String> {
+    let project = project(&[("a.cu", source)]);
+    let found = project.items(FileId(0)).functions.iter().filter(|function| holds(function));
+    found.map(|function| path(&function.scope, function.name)).collect()
+}
+
+#[test]
+fn kernels_are_marked() {
+    for head in [
+        "__global__ void k(int *p)",
+        "template <int N> static __global__ void __launch_bounds__(N) k()",
+        "extern \"C\" __global__\nvoid k()",
+        "__global__\nvoid k()",
+        "#ifdef GPU\n#define ENTRY __global__\n#else\n#define ENTRY\n#endif\nENTRY\nvoid k()",
+        "__kernel void k(__global float *p)",
+        "#define __kernel\n__kernel\n__attribute__((reqd_work_group_size(1, 1, 1)))\nvoid k()",
+        "kernel void k()",
+    ] {
+        let source = format!(
+            "{head} {{}}\n__device__ void d() {{}} void run(F __kernel, G kernel UNUSED) {{}} void kernel() {{}}"
+        );
+        assert_eq!(names_where(&source, |function| function.is_kernel), ["k"], "for {head}");
+    }
+}
+
+#[test]
+fn virtual_methods_are_marked() {
+    let source = "#define OVERRIDE override
+        struct A final : virtual B { A() : final(1) {} virtual ~A(); virtual void a() {} void a(int) {} void b() const OVERRIDE {}
+          auto c() -> int final {} void d() override; virtual void e() = 0; void plain(int final); };
+        A::~A() {} void A::d() {} void A::plain(int) {} void Other::d() {} namespace n { struct A { void d(); }; void A::d() {} }";
+    assert_eq!(names_where(source, |function| function.is_virtual), ["A::a", "A::b", "A::c", "A::~A", "A::d"]);
+    let project = project(&[("a.h", source)]);
+    assert_eq!(project.items(FileId(0)).records[0].virtual_methods, ["~A", "a", "b", "c", "d", "e"].map(Name::from));
 }

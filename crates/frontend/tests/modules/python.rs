@@ -172,3 +172,42 @@ fn spans_point_into_the_file() {
     let calls = instrs.filter(|instr| matches!(instr.kind, InstrKind::Call(_)));
     assert_eq!(calls.map(|call| project.snippet(call.span)).collect::<Vec<_>>(), ["g(a,  # é\r\n\t      1)", "h( x )"]);
 }
+
+#[test]
+fn properties_are_marked_methods_and_are_read_as_fields() {
+    let source = "class A:
+    @property
+    def a(self): return self.b
+    @a.setter
+    def a(self, value): pass
+    @functools.cached_property
+    def b(self): pass
+    @cached_property
+    # Made once.
+    def c(self): pass
+";
+    let expected = [
+        "Method A::a() ? @property()",
+        "Method A::a(value: ?) ? @a::setter()",
+        "Method A::b() ? @functools::cached_property()",
+        "Method A::c() ? @cached_property()",
+    ];
+    assert_eq!(items("a.py", source)[2..], expected);
+    check_function("a.py", source, "a", &["return this.b"]);
+}
+
+#[test]
+fn rest_parameters_have_a_name_and_a_position() {
+    for (params, variadic, rest) in [
+        ("self, entry, *args: int, check=True, **options", true, Some(("args", 1))),
+        ("*args", true, Some(("args", 0))),
+        ("self, **options", true, None),
+        ("self, a, /, *, b", false, None),
+    ] {
+        let project = project(&[("a.py", &format!("class A:\n    def f({params}): pass"))]);
+        let found = project.function(function(&project, "f"));
+        let found_rest = found.rest_param.map(|rest| (rest.name.as_str(), rest.position));
+        assert_eq!((found.variadic, found_rest), (variadic, rest), "for {params}");
+    }
+    check_function("a.py", "def f(entry, *args): entry(1, *args)", "f", &["args = ?; (entry)(1, *=args)"]);
+}

@@ -35,6 +35,7 @@ impl Outliner<'_> {
                 self.alias(path.name(), ty, scope);
             } else if declarator.params.is_some_and(|params| !is_variable(params)) {
                 self.note_special_member(&declarator, cursor.rest(), scope);
+                self.note_virtual(path.name(), &specifiers, cursor.rest(), scope);
                 return self.note_copying_macro(path, scope);
             } else if let Some(params) = declarator.params {
                 let value = &cursor.tokens[after_declarator - params.len() - 2..after_declarator];

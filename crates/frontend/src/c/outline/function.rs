@@ -8,9 +8,30 @@ use crate::c::declarator::{Declarator, Specifiers, parameters, type_of};
 use crate::c::lexer::Token;
 use crate::c::vocabulary::{heads_test, looks_like_macro};
 
+/// What a function's head says in the decorations that are dropped before it is parsed.
+#[derive(Clone, Copy)]
+pub(super) struct Marks {
+    pub(super) never_returns: bool,
+    pub(super) is_kernel: bool,
+}
+
+/// `kernel` and `__kernel` also name parameters, so they count only outside parentheses and before another word.
+pub(super) fn heads_kernel(head: Tokens) -> bool {
+    let mut depth = 0;
+    head.windows(2).any(|pair| {
+        depth += i32::from(pair[0].text == "(") - i32::from(pair[0].text == ")");
+        match pair[0].text {
+            "__global__" => depth == 0,
+            "__kernel" => depth == 0 && pair[1].is_word(),
+            "kernel" => depth == 0 && matches!(pair[1].text, "void" | "__attribute__"),
+            _ => false,
+        }
+    })
+}
+
 impl Outliner<'_> {
     /// `open` is where its `{` is.
-    pub(super) fn function(&mut self, head: Tokens, span: Span, open: u32, never_returns: bool, scope: &Scope) {
+    pub(super) fn function(&mut self, head: Tokens, span: Span, open: u32, marks: Marks, scope: &Scope) {
         let mut function = self.signature(head, scope).unwrap_or_else(|| {
             let name_span = self.span(open, open + 1);
             Function {
@@ -21,7 +42,7 @@ impl Outliner<'_> {
                 ..Function::default()
             }
         });
-        (function.span, function.never_returns) = (span, never_returns);
+        (function.span, function.never_returns, function.is_kernel) = (span, marks.never_returns, marks.is_kernel);
         let starts_code = |token: &Token| matches!(token.text, ":" | "try") && token.is_written();
         let start = Cursor::new(head).find(starts_code).map_or(open, |at| head[at].start);
         self.outline.items.functions.push(function);
@@ -74,6 +95,7 @@ impl Outliner<'_> {
             return Some(headed_by_macro(function, written_params));
         }
         self.note_special_member(&declarator, cursor.rest(), scope);
+        function.is_virtual = self.note_virtual(name, &specifiers, cursor.rest(), scope);
         if function.kind != FunctionKind::Constructor {
             function.returns = declarator.ty;
         }
@@ -83,6 +105,16 @@ impl Outliner<'_> {
             function.returns = type_of(written).map(|(ty, _)| ty).unwrap_or_default();
         }
         Some(function)
+    }
+
+    /// Whether a member is declared virtual, which its class then lists. `rest` is what follows the parameters.
+    pub(super) fn note_virtual(&mut self, name: Name, specifiers: &Specifiers, rest: Tokens, scope: &Scope) -> bool {
+        let Some(record) = scope.record else { return false };
+        let trailing = Cursor::new(rest).until(|token| token.text == ":");
+        let is_virtual = specifiers.is_virtual
+            || Cursor::new(trailing).find(|token| matches!(token.text, "override" | "final")).is_some();
+        self.outline.items.records[record].virtual_methods.extend(is_virtual.then_some(name));
+        is_virtual
     }
 
     /// `rest` is what follows the parameters.
