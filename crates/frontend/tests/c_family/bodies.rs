@@ -46,7 +46,7 @@ fn declarations_construct() {
     );
     check_body("void helper(int); extern int n; Thing make(const Part *p); T *(all[4]); T (*row)[3] = in;", "row = in");
     check_body(
-        "auto p = new A(1); delete[] q; auto r = new (place) B<int>[n]{};",
+        "auto p = new A(1); delete[] q; auto r = new (std::nothrow) B<int>[n]{};",
         "p = new A(1); delete(q); r = new B<int>[]()",
     );
     check_body(
@@ -194,4 +194,15 @@ fn a_launch_may_have_gaps_in_its_chevrons() {
         check_body(launch, "$launch(k, 1, 2, 0, s, x)");
     }
     check_body("operator<< <T>(out, x);", "operator<<<T>(out, x)");
+}
+
+#[test]
+fn placement_new_has_the_value_of_its_place() {
+    check_body("A *a = new (raw) A(); b = ::new (static_cast<void *>(&slot)) B<int>[n]{0};", "a = raw; b = &slot");
+    check_body("a = new (next()) A(s, g(), 1);", "% = g(); unknown(s, %); a = next()");
+    check_body("new (raw) A{s};", "unknown(s)");
+    for options in ["(std::nothrow)", "(nothrow)", "(std::align_val_t(64))", "(__FILE__, __LINE__)"] {
+        check_body(&format!("a = new {options} A(s);"), "a = new A(s)");
+    }
+    check_body("a = new (A)(s);", "a = new A(s)");
 }

@@ -267,18 +267,35 @@ impl Parser<'_> {
 
     /// What follows `new`.
     fn allocation(&mut self, cursor: &mut Cursor) -> Option<Kind> {
-        let placement = cursor.group("(");
+        let mut placement = cursor.group("(");
         let mut ty = match Specifiers::read_type(cursor) {
             Some(specifiers) => self.unaliased(specifiers.ty),
-            None => type_of(placement?)?.0,
+            None => type_of(placement.take()?)?.0,
         };
         pointers(cursor, &mut ty);
         while cursor.group("[").is_some() {
             ty.array = true;
         }
         let args = cursor.group("(").or_else(|| cursor.group("{")).unwrap_or_default();
-        Some(Kind::Construct { ty, args: self.arguments(args), heap: true })
+        let Some(place) = placement.filter(|tokens| is_place(tokens)) else {
+            return Some(Kind::Construct { ty, args: self.arguments(args), heap: true });
+        };
+        let (place, span) = (self.whole(place), self.span(args));
+        // The object may keep what it is given.
+        let given = self.arguments(args).into_iter().map(|part| part.1);
+        let given: Vec<Expr> = given.filter(|value| !matches!(value.kind, Kind::Int(_) | Kind::Text(_))).collect();
+        Some(if given.is_empty() {
+            Kind::Sequence(vec![place])
+        } else {
+            Kind::Sequence(vec![Kind::Unknown(given).at(span), place])
+        })
     }
+}
+
+/// Whether `new (tokens) T` builds in given memory. Otherwise the tokens are options of an `operator new`.
+fn is_place(tokens: Tokens) -> bool {
+    let is_option = |token: &Token| matches!(token.text, "nothrow" | "nothrow_t" | "align_val_t");
+    list(tokens).count() == 1 && !tokens.iter().any(is_option)
 }
 
 /// Adjacent strings, with any unknown macros among them: `"%" PRIu64 "\n"`.
