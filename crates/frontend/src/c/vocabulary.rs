@@ -201,6 +201,25 @@ pub(super) fn is_scalar_type(path: &str) -> bool {
         )
 }
 
+/// Whether what precedes the first capital is one of `runtimes`, or one of `libraries` and a library's name.
+fn has_vendor_prefix(word: &str, runtimes: &[&str], libraries: &[&str]) -> bool {
+    let Some(end) = word.find(char::is_uppercase) else { return false };
+    let is_library = |start: &&str| {
+        matches!(word[..end].strip_prefix(start), Some("blas" | "dnn" | "fft" | "rand" | "solver" | "sparse"))
+    };
+    runtimes.contains(&&word[..end]) || libraries.iter().any(is_library)
+}
+
+/// `cudaFree`, `cuMemFree` or `cublasCreate`, whether or not it has a model.
+pub(super) fn is_cuda_name(word: &str) -> bool {
+    has_vendor_prefix(word, &["cu", "cuda"], &["cu"])
+}
+
+/// The same in HIP, MUSA or MACA, which mirror CUDA's API.
+pub(super) fn is_other_vendors_name(word: &str) -> bool {
+    has_vendor_prefix(word, &["hip", "mu", "musa", "mc"], &["hip", "mu", "mc"])
+}
+
 /// Whether `(word)` before `(`, `&` or `*` is more likely a cast than a variable or function.
 pub(super) fn looks_like_type(word: &str) -> bool {
     is_scalar_type(word) || word.ends_with("_t")

@@ -121,3 +121,21 @@ fn coverage_counts_the_calls_that_were_lost() {
         [source.find("cudaFree(c)").unwrap()]
     );
 }
+
+#[test]
+fn a_cuda_name_is_not_turned_into_another_vendors() {
+    let ported = |lines: &str, code: &str, expected: &str| {
+        check(&format!("#ifdef AMD\n{lines}\n#endif\nvoid f() {{ {code}; }}"), expected);
+    };
+    ported("#define cuMemMap(...) hipMemMap(__VA_ARGS__)", "cuMemMap(p)", "cuMemMap(p)");
+    ported("#define cuMemFree(p) ((CUresult)::hipFree((void *)(p)))", "cuMemFree(p)", "cuMemFree(p)");
+    ported("#define cudaMallocHost(p, n) hipHostMalloc(p, n, 0)", "cudaMallocHost(&p, n)", "cudaMallocHost(&p, n)");
+    ported("#define cuCtxSynchronize musaDeviceSynchronize", "cuCtxSynchronize()", "cuCtxSynchronize()");
+    ported("#define cublasCreate(h) hipblasCreate(h)", "cublasCreate(&h)", "cublasCreate(&h)");
+    ported("#define gpuMalloc hipMalloc", "gpuMalloc(&p)", "hipMalloc(&p)");
+    ported("#define gpuMap cuMemMap\n#else\n#define gpuMap hipMemMap", "gpuMap(p)", "cuMemMap(p)");
+    ported("#define gpuMap hipMemMap\n#else\n#define gpuMap cuMemMap", "gpuMap(p)", "cuMemMap(p)");
+    ported("#define currentDevice(d) hipGetDevice(d)", "currentDevice(&d)", "hipGetDevice(&d)");
+    ported("#define cudaCheck(e) hipAssert(e, __LINE__)", "cudaCheck(e)", "hipAssert(e, __LINE__)");
+    ported("#define hipCheck(e) stop(e)\n#define cudaCheck(e) hipCheck(e)", "cudaCheck(e)", "stop(e)");
+}

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Definition, Site, defined_name};
 use crate::c::Family;
 use crate::c::lexer::{Lexer, Token, split_directive};
-use crate::c::vocabulary::is_scalar_type;
+use crate::c::vocabulary::{is_cuda_name, is_other_vendors_name, is_scalar_type};
 
 /// What to prefer among definitions that only a build could choose between, once GPU work is equal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Family {
                 body: Lexer::of_directive(value).collect(),
             });
         }
-        let choose = || self.written_definition(name, file, at, taste).filter(|it| !is_better_as_written(it));
+        let choose = || self.written_definition(name, file, at, taste).filter(|it| !is_better_as_written(self, it));
         // A file is outlined once, but has many bodies.
         if taste == Taste::Declarations {
             return choose();
@@ -108,8 +108,11 @@ impl Family {
         definitions.into_iter().filter(|_| !disputed || taste != Taste::Code).max_by_key(|definition| {
             let names = |wanted: &dyn Fn(&Token) -> bool| definition.body.iter().any(wanted);
             let is_api = |token: &Token| self.macros.is_reserved(token.text);
-            let is_cuda =
-                |token: &Token| token.text.starts_with("cuda") || (token.text.starts_with("cu") && is_api(token));
+            let is_cuda = |token: &Token| {
+                token.text.starts_with("cuda")
+                    || is_cuda_name(token.text)
+                    || (token.text.starts_with("cu") && is_api(token))
+            };
             let runs_argument = names(&|token| definition.param(token).is_some());
             let length = definition.body.len() as isize;
             (
@@ -124,10 +127,11 @@ impl Family {
 }
 
 /// Whether expanding it would hide what the analyses know by name.
-fn is_better_as_written(definition: &Definition) -> bool {
+fn is_better_as_written(family: &Family, definition: &Definition) -> bool {
     let name = definition.name;
     let tail = |word: &'_ str| word.trim_start_matches(char::is_lowercase).to_owned();
     match &definition.body[..] {
+        _ if ports_cuda_name(family, definition) => true,
         // A stand-in for builds that have no toolkit makes an error code look like success.
         [value] if value.text == "0" && name.starts_with("CUDA_ERROR_") => true,
         // A port of CUDA's own names, such as `#define cudaSuccess hipSuccess`.
@@ -161,6 +165,18 @@ fn is_better_as_written(definition: &Definition) -> bool {
                 && !name.starts_with('_')
         }
     }
+}
+
+/// `#define cuMemMap(...) hipMemMap(__VA_ARGS__)`, or the same without parameters. Only the other vendor's build has it.
+fn ports_cuda_name(family: &Family, definition: &Definition) -> bool {
+    let mut words = definition.body.iter().filter(|token| token.is_word() && !is_scalar_type(token.text));
+    // A project's own `cudaCheck(x)` hands on its argument's place or text, or leads to another macro.
+    let reports = |token: &Token| matches!(token.text, "#" | "__FILE__" | "__LINE__" | "{" | ";");
+    is_cuda_name(definition.name)
+        && words
+            .next()
+            .is_some_and(|target| is_other_vendors_name(target.text) && !family.macros.may_define(target.text))
+        && !definition.body.iter().any(reports)
 }
 
 fn is_test_statement(name: &str) -> bool {
