@@ -36,6 +36,7 @@ impl Family {
             Expander::new(self, id.file, Taste::Code).among(outline.code.len()).run(tokens).map_err(explain)?;
         undecorate(&mut tokens);
         let mut parser = Parser::new(self, id.file, tokens.len());
+        parser.find_selectors(&tokens);
         let mut body = match code {
             Code::Body(_) => parser.function_body(&tokens),
             Code::Initializer(_) => parser.initializer_body(function, &tokens),

@@ -7,6 +7,7 @@ mod declaration;
 mod expression;
 mod primary;
 mod recovery;
+mod selector;
 mod statement;
 
 use gpulint_ir::{FileId, Function, FunctionKind, Name, Span, Type};
@@ -34,6 +35,8 @@ pub(super) struct Parser<'a> {
     gave_up: Option<String>,
     /// The body's own `typedef`s and `using`s, which no lookup would find.
     aliases: FxHashMap<Name, Type>,
+    /// For each macro that selects among statements, a bit for each argument that some use fills.
+    selectors: FxHashMap<Name, u64>,
 }
 
 impl<'a> Parser<'a> {
@@ -47,6 +50,7 @@ impl<'a> Parser<'a> {
             recovery_left: recovery::MAX_TOKENS,
             gave_up: None,
             aliases: FxHashMap::default(),
+            selectors: FxHashMap::default(),
         }
     }
 

@@ -139,3 +139,28 @@ fn a_cuda_name_is_not_turned_into_another_vendors() {
     ported("#define cudaCheck(e) hipAssert(e, __LINE__)", "cudaCheck(e)", "hipAssert(e, __LINE__)");
     ported("#define hipCheck(e) stop(e)\n#define cudaCheck(e) hipCheck(e)", "cudaCheck(e)", "stop(e)");
 }
+
+#[test]
+fn an_unknown_macro_over_statements_runs_one_argument() {
+    let paths = |code: &str, expected: &[&str]| check_paths(&format!("void f() {{ {code} }}"), expected);
+    paths("PER(a(); b();, c(1, 2););", &["[!PER#0] c", "[PER#0] a b"]);
+    paths(
+        "PER(a();, , { b(); }, if (x) { return; }) c();",
+        &["[!PER#0] [!PER#2]", "[!PER#0] [!PER#2] c", "[!PER#0] [PER#2] b c", "[PER#0] a c"],
+    );
+    paths("PER(, a(););", &["a"]);
+    paths("if (x) PER(a();,); else b();", &["a", "b"]);
+    paths(
+        "PER(a();,); PER(, b(););",
+        &["[!PER#0] [!PER#0] b", "[!PER#0] [PER#0]", "[PER#0] a [!PER#0] b", "[PER#0] a [PER#0]"],
+    );
+    check("void f() { PER(int n = 1;, long n = 2;); g(n); }", "if configured(PER#0); n = 1; n = 2; g(n)");
+}
+
+#[test]
+fn other_arguments_select_nothing() {
+    let paths = |code: &str, expected: &str| check_paths(&format!("void f() {{ {code} }}"), &[expected]);
+    paths("TIMED(\"name\", a(););", "a TIMED");
+    paths("TIMED(a(); b(););", "a b TIMED");
+    paths("run([] { a(); }, [] { b(); }); run({1}, {});", "run run");
+}

@@ -284,7 +284,7 @@ impl Parser<'_> {
     }
 
     fn simple_statement(&mut self, cursor: &mut Cursor) -> Option<Statement> {
-        if let Some(statement) = self.macro_statement(cursor) {
+        if let Some(statement) = self.selection(cursor).map(Statement::Whole).or_else(|| self.macro_statement(cursor)) {
             return Some(statement);
         }
         let start = *cursor;
