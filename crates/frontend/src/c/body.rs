@@ -26,7 +26,7 @@ impl Family {
         let mut assumed: Vec<Condition> = self.layout(id.file).assumptions(range).cloned().collect();
         if tokens.iter().any(Token::is_conditional) {
             let lines = keep_one_arm_of_partial_groups(&mut tokens);
-            assumed.extend(lines.into_iter().map(|line| Condition::of_line(line, self.settings(id.file))));
+            assumed.extend(lines.iter().map(|line| Condition::of_line(line, self.settings(id.file))));
         }
         assumed.retain({
             let has_branches = tokens.iter().any(Token::is_conditional);
@@ -112,14 +112,14 @@ struct Group {
 /// Where a group splits a statement, drops its lines and all arms but the first.
 ///
 /// Returns the `#if` lines of those that held a statement's end, since what they do may be undone under another `#if`.
-fn keep_one_arm_of_partial_groups<'a>(tokens: &mut Vec<Token<'a>>) -> Vec<&'a str> {
+fn keep_one_arm_of_partial_groups<'a>(tokens: &mut Vec<Token<'a>>) -> Vec<Token<'a>> {
     let mut assumed = Vec::new();
     // At each position, how many dropped ranges start less how many end.
     let mut edges = vec![0i32; tokens.len() + 1];
     let mut settle = |group: Group, end: usize| {
         let rest = group.lines.get(1).copied().unwrap_or(end);
         if !group.is_whole && group.has_statement && group.is_outermost {
-            assumed.push(tokens[group.lines[0]].text);
+            assumed.push(tokens[group.lines[0]]);
         }
         for dropped in [group.lines[0]..group.lines[0] + 1, rest..end].into_iter().filter(|_| !group.is_whole) {
             edges[dropped.start] += 1;

@@ -1,10 +1,11 @@
 //! The conditions of `#if` lines, in a form in which equal conditions look alike.
 
-use gpulint_ir::{Name, Span};
+use gpulint_ir::{FileId, Name, Span};
 use rustc_hash::FxHashMap;
 
+use super::Family;
 use super::cursor::{Cursor, link};
-use super::lexer::{Lexer, Token, integer, split_directive};
+use super::lexer::{Class, Lexer, Token, integer, split_directive};
 use crate::tree::{Expr, Kind};
 
 /// A longer condition is one opaque atom, which bounds the recursion over it.
@@ -23,35 +24,80 @@ pub(super) enum Condition {
 /// The macros whose values do not depend on the build.
 #[derive(Clone, Copy)]
 pub(super) struct Settings<'a> {
-    pub(super) defines: &'a FxHashMap<String, String>,
+    pub(super) family: &'a Family,
+    pub(super) file: FileId,
+    /// Where the line being read starts.
+    pub(super) at: u32,
     pub(super) is_plain_c: bool,
 }
 
 impl Settings<'_> {
     fn is_defined(self, name: &str) -> Option<bool> {
         match name {
-            _ if self.defines.contains_key(name) => Some(true),
+            _ if self.family.macros.given.contains_key(name) => Some(true),
             "__cplusplus" => Some(!self.is_plain_c),
             // Only host code is analysed.
             "__CUDA_ARCH__" | "__HIP_DEVICE_COMPILE__" | "__SYCL_DEVICE_ONLY__" => Some(false),
-            _ => None,
+            _ => self.family.constant(name, self.file, self.at).map(|_| true),
         }
     }
 
     fn value(self, tokens: &[Token]) -> Option<i64> {
-        match tokens {
-            [token] if token.text == "true" || token.text == "false" => Some(i64::from(token.text == "true")),
-            [token] if self.is_defined(token.text) == Some(false) => Some(0),
-            [token] => integer(self.defines.get(token.text).map_or(token.text, |value| value.trim())),
-            _ => None,
+        evaluate(tokens, &|name| match self.family.macros.given.get(name) {
+            Some(value) => integer(value.trim()),
+            None => (self.family.constant(name, self.file, self.at))
+                .or_else(|| (self.is_defined(name) == Some(false)).then_some(0)),
+        })
+    }
+}
+
+/// The value of integer arithmetic over literals and the names that `named` knows.
+pub(super) fn evaluate(tokens: &[Token], named: &dyn Fn(&str) -> Option<i64>) -> Option<i64> {
+    const WEAKEST_FIRST: [&[&str]; 6] = [&["|"], &["^"], &["&"], &["<<"], &["+", "-"], &["*", "/", "%"]];
+    if tokens.len() > MAX_TOKENS {
+        return None;
+    }
+    let last_operator = |signs: &[&str]| {
+        let (mut cursor, mut last) = (Cursor::new(tokens), None);
+        while !cursor.is_done() {
+            let follows_operand = cursor.previous().is_word()
+                || cursor.previous().class == Class::Number
+                || cursor.previous().text == ")";
+            last = (follows_operand && signs.contains(&cursor.text())).then_some(cursor.at).or(last);
+            cursor.skip();
         }
+        last
+    };
+    if let Some(at) = WEAKEST_FIRST.into_iter().find_map(last_operator) {
+        let (left, right) = (evaluate(&tokens[..at], named)?, evaluate(&tokens[at + 1..], named)?);
+        return match tokens[at].text {
+            "|" => Some(left | right),
+            "^" => Some(left ^ right),
+            "&" => Some(left & right),
+            "<<" => left.checked_shl(right.try_into().ok()?),
+            "+" => left.checked_add(right),
+            "-" => left.checked_sub(right),
+            "*" => left.checked_mul(right),
+            "/" => left.checked_div(right),
+            _ => left.checked_rem(right),
+        };
+    }
+    match tokens {
+        [token] if token.text == "true" || token.text == "false" => Some(i64::from(token.text == "true")),
+        [token] if token.is_word() => named(token.text),
+        [token] => integer(token.text),
+        [sign, rest @ ..] if sign.text == "-" => evaluate(rest, named)?.checked_neg(),
+        [sign, rest @ ..] if sign.text == "!" => Some(i64::from(evaluate(rest, named)? == 0)),
+        [open, inside @ .., _] if open.width as usize == tokens.len() - 1 => evaluate(inside, named),
+        _ => None,
     }
 }
 
 impl Condition {
     /// The condition of an `#if`, `#ifdef`, `#elif`, `#else` or similar line.
-    pub(super) fn of_line(line: &str, settings: Settings) -> Condition {
-        let (keyword, rest) = split_directive(line);
+    pub(super) fn of_line(line: &Token, settings: Settings) -> Condition {
+        let settings = Settings { at: line.start, ..settings };
+        let (keyword, rest) = split_directive(line.text);
         let first = || Lexer::of_directive(rest).next().map_or("", |token| token.text);
         match keyword {
             "ifdef" | "elifdef" => defined(first(), settings),
@@ -130,13 +176,18 @@ fn parse(tokens: &[Token], settings: Settings) -> Condition {
         };
     }
     if let Some((left, sign, right)) = split(tokens, &["==", "!=", "<", ">", "<=", ">="]) {
-        return comparison(left, sign, right, settings);
+        // These bind more weakly than a comparison.
+        let is_operand = split(tokens, &["&", "|", "^"]).is_some();
+        return if is_operand { atom(tokens) } else { comparison(left, sign, right, settings) };
+    }
+    if let Some(value) = settings.value(tokens) {
+        return Condition::Known(value != 0);
     }
     match tokens {
         [not, rest @ ..] if matches!(not.text, "!" | "not") => parse(rest, settings).negated(),
         [open, inside @ .., _] if open.width as usize == tokens.len() - 1 => parse(inside, settings),
         [keyword, name] | [keyword, _, name, _] if keyword.text == "defined" => defined(name.text, settings),
-        _ => settings.value(tokens).map_or_else(|| atom(tokens), |value| Condition::Known(value != 0)),
+        _ => atom(tokens),
     }
 }
 

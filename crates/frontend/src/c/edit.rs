@@ -15,6 +15,8 @@ pub(crate) struct Directives {
     starts: Vec<u32>,
     /// Those lines with how each is read, and then the lines that may open a namespace.
     lines: Vec<(String, u8)>,
+    /// Which of the preprocessor lines are outside comments.
+    are_code: Vec<bool>,
 }
 
 impl Family {
@@ -36,7 +38,8 @@ impl Family {
             .map(line)
             .chain(crate::words::occurrences(text, "namespace").map(heading))
             .collect();
-        Directives { starts, lines }
+        let are_code = starts.iter().map(|&start| self.unconditional(file).has_line_at(start)).collect();
+        Directives { starts, lines, are_code }
     }
 
     pub(crate) fn borrow_from(&mut self, sources: &Arc<Sources>) {
@@ -45,10 +48,11 @@ impl Family {
 
     /// Forgets what was read from a file whose text has changed. False if that is not enough, and nothing can be kept.
     pub(crate) fn forget(&mut self, file: FileId, before: &Directives) -> bool {
+        self.unconditional[file.0 as usize].take();
         self.layouts[file.0 as usize].take();
         self.outlines[file.0 as usize].take();
         let after = self.directives(file);
-        if after.lines != before.lines {
+        if after.lines != before.lines || after.are_code != before.are_code {
             return false;
         }
         self.macros.move_lines(file, |start| after.starts[before.starts.partition_point(|&known| known < start)]);

@@ -125,7 +125,7 @@ impl Includes {
         })
     }
 
-    fn resolve(&self, from: FileId, rest: &str) -> Option<FileId> {
+    pub(super) fn resolve(&self, from: FileId, rest: &str) -> Option<FileId> {
         let rest = rest.trim_ascii_start();
         let is_quoted = rest.starts_with('"');
         let written = rest.strip_prefix(['"', '<'])?.split(['"', '>', '\n', '\r']).next()?.replace('\\', "/");

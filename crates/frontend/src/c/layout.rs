@@ -87,7 +87,7 @@ impl Layout {
                 layout.close(&mut open, &mut guesses);
             } else if let Some(group) = open.last_mut() {
                 let condition =
-                    if group.settled { Condition::Known(false) } else { Condition::of_line(token.text, settings) };
+                    if group.settled { Condition::Known(false) } else { Condition::of_line(&token, settings) };
                 group.settled |= condition == Condition::Known(true);
                 group.arms.push(Arm { line: layout.lines.len() - 1, condition, depth: 0, lowest: 0 });
             }

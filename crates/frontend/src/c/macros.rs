@@ -227,11 +227,16 @@ fn leading_word(text: &str) -> (&str, &str) {
     rest.split_at(word_end(rest.as_bytes(), 0))
 }
 
-fn defined_name(after_keyword: &str) -> &str {
+pub(super) fn defined_name(after_keyword: &str) -> &str {
     leading_word(after_keyword).0
 }
 
 impl Family {
+    /// Those of a file and its includes that may define or undefine the name.
+    pub(super) fn definers_in_sight(&self, name: &str, file: FileId) -> impl Iterator<Item = FileId> {
+        self.includes.in_sight(file, self.macros.sites(name), |site| site.file).into_iter().map(|sites| sites[0].file)
+    }
+
     /// The macros that stand for exactly this word.
     pub(super) fn macros_renaming(&self, word: &str) -> impl Iterator<Item = &str> {
         let (wanted, renames) = (hash(word.as_bytes()), &self.macros.renames);

@@ -9,6 +9,7 @@
 
 mod body;
 mod condition;
+mod constants;
 mod coverage;
 mod cursor;
 mod declarator;
@@ -31,6 +32,7 @@ use gpulint_ir::{FileId, FunctionId, ItemId, Items, Name};
 use crate::Options;
 use crate::project::sources::Sources;
 use condition::Settings;
+use constants::Unconditional;
 use includes::Includes;
 use layout::{Layout, Reader};
 pub(crate) use lexer::each_code_word;
@@ -46,6 +48,7 @@ pub(crate) struct Family {
     sources: Arc<Sources>,
     includes: Includes,
     macros: Macros,
+    unconditional: Vec<OnceLock<Box<Unconditional>>>,
     layouts: Vec<OnceLock<Layout>>,
     outlines: Vec<OnceLock<Box<Outline>>>,
     definitions: lookup::Definitions,
@@ -60,6 +63,7 @@ impl Family {
         Family {
             includes,
             macros,
+            unconditional: sources.files.iter().map(|_| OnceLock::new()).collect(),
             layouts: sources.files.iter().map(|_| OnceLock::new()).collect(),
             outlines: sources.files.iter().map(|_| OnceLock::new()).collect(),
             definitions: lookup::Definitions::default(),
@@ -128,7 +132,7 @@ impl Family {
     }
 
     fn settings(&self, file: FileId) -> Settings<'_> {
-        Settings { defines: &self.macros.given, is_plain_c: self.sources.get(file).path.ends_with(".c") }
+        Settings { family: self, file, at: 0, is_plain_c: self.sources.get(file).path.ends_with(".c") }
     }
 
     pub(crate) fn is_header(&self, file: FileId) -> bool {

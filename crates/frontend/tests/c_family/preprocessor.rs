@@ -1,7 +1,7 @@
 //! Macros, `#if` and includes.
 
 use gpulint_frontend::Options;
-use gpulint_ir::{Language, Name, Program};
+use gpulint_ir::{FileId, Language, Name, Program};
 
 use crate::{API, check, check_paths, code_in, project, project_with};
 
@@ -163,4 +163,72 @@ fn other_arguments_select_nothing() {
     paths("TIMED(\"name\", a(););", "a TIMED");
     paths("TIMED(a(); b(););", "a b TIMED");
     paths("run([] { a(); }, [] { b(); }); run({1}, {});", "run run");
+}
+
+/// Which arms of `#if TEST` are read, in a file that has `before` above the function and may include two headers.
+fn arms(before: &str, test: &str, headers: [&str; 2]) -> String {
+    let source = format!("{before}\nvoid f() {{\n#if {test}\na();\n#else\nb();\n#endif\n}}\n#define LATE 1");
+    let code = code_in(&project(&[("u.cpp", &source), ("c.h", headers[0]), ("d.h", headers[1])]));
+    ["a", "b"].into_iter().filter(|name| code.contains(&format!("{name}()"))).collect()
+}
+
+#[test]
+fn a_macro_that_is_always_one_integer_decides_a_condition() {
+    for (value, test, expected) in [
+        ("0", "N", "b"),
+        ("0 // off", "N > 0", "b"),
+        ("0", "defined(N) && !N", "a"),
+        ("(64u)", "(N) >= 2 * 32", "a"),
+        ("-1", "N == -1", "a"),
+        ("(1 << 2)", "(N & 3) != 0", "b"),
+        ("false", "N && OTHER", "b"),
+        ("1", "N && OTHER", "ab"),
+        ("0", "1 / N", "ab"),
+        ("OTHER", "N", "ab"),
+        ("1 + 1", "N * 0", "ab"),
+    ] {
+        assert_eq!(arms(&format!("#define N {value}"), test, ["", ""]), expected, "for {value} in {test}");
+    }
+    assert_eq!(arms("/*\n#define N 1\n*/\n#define N 0", "N", ["", ""]), "b");
+    for guard in ["#ifndef D_H\n#define D_H", "#pragma once\n#if !defined(D_H)\n#define D_H 1"] {
+        let header = format!("{guard}\n#if X\n#else\n#endif\n#define N 0\n#endif");
+        assert_eq!(arms("#include \"c.h\"", "N", ["#include \"d.h\"", &header]), "b");
+    }
+}
+
+#[test]
+fn a_macro_that_a_build_can_change_decides_nothing() {
+    for before in [
+        "#ifndef N\n#define N 0\n#endif",
+        "#if X\n#define N 0\n#endif",
+        "#define N 0\n#if X\n#undef N\n#endif",
+        "#define N(x) 0",
+        "#if X\n#include \"c.h\"\n#endif",
+        "#include \"c.h\"\n#if X\n#define N 1\n#endif",
+        "#include \"d.h\"",
+        "",
+    ] {
+        assert_eq!(arms(before, "N", ["#define N 0", "#ifndef N\n#define N 1\n#endif"]), "ab", "for {before}");
+    }
+    let two_defaults = "#ifndef M\n#define M 1\n#define N 0\n#endif\n#ifndef K\n#define K 1\n#endif";
+    assert_eq!(arms("#include \"c.h\"", "N", [two_defaults, ""]), "ab");
+    assert_eq!(arms("", "LATE", ["", ""]), "ab");
+}
+
+#[test]
+fn conditions_follow_edits_of_a_constant() {
+    let mut project = project(&[
+        ("a.h", "#include \"b.h\"\n"),
+        ("b.h", "#define N 0\n"),
+        ("u.c", "#include \"a.h\"\nvoid f() {\n#if N\na();\n#endif\n}"),
+    ]);
+    assert_eq!(code_in(&project), "");
+    for (file, text, expected) in [
+        (1, "int n;\n#define N 0\n", ""),
+        (1, "#define N 1\n", "a()"),
+        (0, "/*\n#include \"b.h\"\n*/", "if configured(N); a()"),
+    ] {
+        project.edit(FileId(file), text.into());
+        assert_eq!(code_in(&project), expected, "for {text}");
+    }
 }

@@ -268,7 +268,7 @@ impl Parser<'_> {
     fn configured(&mut self, cursor: &mut Cursor) -> Option<Kind> {
         let line = cursor.skip();
         let span = self.span(std::slice::from_ref(line));
-        let condition = Condition::of_line(line.text, self.family.settings(self.file)).to_expr(span);
+        let condition = Condition::of_line(line, self.family.settings(self.file)).to_expr(span);
         let then = Kind::Sequence(self.arm(cursor)).at(span);
         let otherwise = if cursor.peek().class == Class::Elif {
             Some(self.nested(|parser| parser.configured(cursor))?)
