@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use encoding_rs::{BIG5, GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+
 use crate::support::{LEAK, MISMATCH, NOTHING, Project, list, text};
 
 /// The text with these bytes for each `@`.
@@ -23,9 +25,12 @@ fn assert_fixes(project: &Project, expected: &[u8]) {
 
 #[test]
 fn half_a_character_is_no_backslash() {
-    // 可能 and 表 in Shift JIS, 功 in Big5, and 誠 in GBK.
-    for word in [&b"\x89\xc2\x94\x5c"[..], b"\x95\x5c", b"\xa5\x5c", b"\xd5\x5c"] {
-        for middle in ["// @\n", "// @\r\n", "// @\r", "puts(\"@\"); ", "// 释放内存\n// @\n"] {
+    for (encoding, words) in
+        [(SHIFT_JIS, "ここでストリームの解放が可能"), (BIG5, "這個串流已經建立成功"), (GBK, "创建一个流的函数誠")]
+    {
+        let word = &*encoding.encode(words).0;
+        assert!(word.ends_with(b"\\"));
+        for middle in ["// @\n", "// @\r\n", "// @\r", "puts(\"@\"); "] {
             let source =
                 format!("void f() {{\n cudaStream_t s; cudaStreamCreate(&s); {middle} cudaStreamDestroy(s);\n}}\n");
             let project = holding(&with(&source, word));
@@ -47,19 +52,26 @@ fn a_real_backslash_stays_one() {
 }
 
 #[test]
-fn a_few_words_keep_their_columns_and_their_bytes() {
-    for (head, word, characters) in [
-        (&b""[..], &b"\xca\xcd\xb7\xc5"[..], 2),
-        (b"", b"Gr\xf6\xdfe", 5),
-        (b"", b"\xef\xe0\xec\xff\xf2\xfc", 6),
-        (b"// \xa9 2020\n", "释放内存".as_bytes(), 4),
-        (b"// \xa9 2020\n", "©".as_bytes(), 1),
-        (b"\xef\xbb\xbf// d\xe9j\xe0 lib\xe9r\xe9\n", "é".as_bytes(), 1),
+fn columns_count_the_characters_of_any_encoding() {
+    for (encoding, words) in
+        [(GBK, "释放这个函数申请的内存"), (WINDOWS_1252, "Größe"), (WINDOWS_1251, "освободить память")]
+    {
+        let source = MISMATCH.replace("cudaFree", &format!("/* {words} */ cudaFree"));
+        let report = holding(&encoding.encode(&source).0).report(&[]);
+        assert_eq!(report["findings"][0]["column"], 10 + words.chars().count(), "{words}");
+    }
+}
+
+#[test]
+fn a_fix_keeps_bytes_that_fit_no_one_encoding() {
+    for (head, word) in [
+        (&b""[..], &b"\xca\xcd\xb7\xc5"[..]),
+        (b"", b"\x81\x8d\xff"),
+        (b"// \xa9 2020\n", "释放内存".as_bytes()),
+        (b"\xef\xbb\xbf// d\xe9j\xe0 lib\xe9r\xe9\n", "é😀".as_bytes()),
     ] {
         let source = |release: &str| [head, &with(&MISMATCH.replace("cudaFree(p);", release), word)].concat();
-        let project = holding(&source("/* @ */ cudaFree(p); // @"));
-        assert_eq!(project.report(&[])["findings"][0]["column"], 10 + characters, "{word:x?}");
-        assert_fixes(&project, &source("/* @ */ cudaFreeHost(p); // @"));
+        assert_fixes(&holding(&source("/* @ */ cudaFree(p); // @")), &source("/* @ */ cudaFreeHost(p); // @"));
     }
 }
 

@@ -15,5 +15,7 @@ mod input;
 mod properties;
 mod reach;
 mod released;
+#[cfg(unix)]
+mod safety;
 mod support;
 mod suppress;

@@ -6,6 +6,7 @@ use clap::{ColorChoice, Parser, Subcommand, ValueHint};
 
 use crate::report::Format;
 use crate::rules::{RuleName, RuleParser};
+use crate::selection::Selection;
 
 const STATUSES: &str = "Exit status: 0 no findings, 1 findings, 2 gpulint could not do its job.";
 
@@ -84,20 +85,6 @@ pub(crate) struct CheckArgs {
     /// Exit with 0 even if there are findings
     #[arg(long)]
     pub(crate) exit_zero: bool,
-}
-
-/// The flags that choose findings. They override the configuration.
-#[derive(clap::Args, Default)]
-pub(crate) struct Selection {
-    /// Also report findings that are true but harmless
-    #[arg(long)]
-    pub(crate) pedantic: bool,
-    /// Report only these rules, separated by commas
-    #[arg(long, value_name = "RULES", value_delimiter = ',', value_parser = RuleParser, hide_possible_values = true)]
-    pub(crate) select: Vec<RuleName>,
-    /// Leave out these rules, separated by commas
-    #[arg(long, value_name = "RULES", value_delimiter = ',', value_parser = RuleParser, hide_possible_values = true)]
-    pub(crate) ignore: Vec<RuleName>,
 }
 
 #[derive(Subcommand)]

@@ -1,41 +1,59 @@
-//! Writing a file so that a failure leaves the old one whole.
+//! Writing a file so that a failure, or a kill, leaves the old one whole.
 
-use std::fs;
-use std::io::{self, ErrorKind, Write};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use atomic_write_file::AtomicWriteFile;
+use same_file::Handle;
 
-/// Keeps the file's permissions, and writes through a symbolic link.
+use crate::paths;
+
+/// Keeps the file's permissions and owner, and writes through a symbolic link.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace(path, bytes).with_context(|| format!("cannot write {}", crate::paths::shown(path)))
+    replace(path, bytes).with_context(|| format!("cannot write {}", paths::shown(path)))
+}
+
+/// Reads a file that is about to be written, and has other processes that do so wait until the handle is dropped.
+pub(crate) fn lock(path: &Path) -> Result<(Option<Handle>, Vec<u8>)> {
+    read_locked(path).with_context(|| format!("cannot write {}", paths::shown(path)))
+}
+
+/// `/dev/stdout` may lead to a file that the shell holds open.
+pub(crate) fn names_descriptor(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
+}
+
+/// Whether it cannot be renamed over, like a device or a pipe.
+fn is_stream(path: &Path) -> bool {
+    names_descriptor(path) || fs::metadata(path).is_ok_and(|old| !old.is_file())
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let old = fs::metadata(path).ok();
-    // Devices and pipes cannot be renamed over, and /dev/stdout may lead to a file that the shell holds open.
-    let names_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name));
-    if names_descriptor || old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fs::OpenOptions::new().append(true).open(path)?.write_all(bytes);
+    if is_stream(path) {
+        return File::options().append(true).open(path)?.write_all(bytes);
     }
-    if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
+    if fs::metadata(path).is_ok_and(|old| old.permissions().readonly()) {
         return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
     }
-    let path = if old.is_some() { dunce::canonicalize(path)? } else { std::path::absolute(path)? };
-    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
-    // tempfile's own way to create it would ignore the umask.
-    let mut file = tempfile::Builder::new().prefix(".gpulint").make_in(folder, |path| fs::File::create_new(path))?;
-    if let Some(old) = old {
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            // Only root may give a file away, and root is who would otherwise take it from its owner.
-            let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+    // On Linux the new file has no name until it is whole.
+    let mut file = AtomicWriteFile::open(if path.is_symlink() { dunce::canonicalize(path)? } else { path.into() })?;
+    file.write_all(bytes)?;
+    file.commit()
+}
+
+fn read_locked(path: &Path) -> io::Result<(Option<Handle>, Vec<u8>)> {
+    let mut bytes = Vec::new();
+    while !is_stream(path) {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        file.lock()?;
+        let mut locked = Handle::from_file(file)?;
+        // Whoever held the lock has probably put a new file at the path.
+        if locked == Handle::from_path(path)? {
+            locked.as_file_mut().read_to_end(&mut bytes)?;
+            return Ok((Some(locked), bytes));
         }
-        file.as_file().set_permissions(old.permissions())?;
     }
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    Ok((None, bytes))
 }

@@ -43,34 +43,27 @@ impl Baseline {
         Ok(Baseline(entries))
     }
 
-    /// What can be kept of a baseline that is about to be written again. Any other file is refused.
-    pub(crate) fn salvage(path: &Path) -> Result<Baseline> {
-        let text = if path.is_file() { decode::read(path)? } else { String::new() };
-        if text.trim().is_empty() {
-            return Ok(Baseline::default());
+    /// Drops the stale entries and any damaged ones, adds the findings, and says how many entries there are now.
+    ///
+    /// Runs on different paths may do this at once, as under `xargs -P`. A file that is no baseline is refused.
+    pub(crate) fn update(path: &Path, is_stale: impl Fn(&Known) -> bool, found: &[Diagnostic]) -> Result<usize> {
+        let (_lock, bytes) = atomic::lock(path)?;
+        let text = decode::text(bytes).map_err(|reason| anyhow!("cannot read {}: {reason}", paths::shown(path)))?;
+        let mut entries = BTreeSet::new();
+        if !text.trim().is_empty() {
+            let lines = entry_lines(path, &text).context("refusing to overwrite it")?;
+            entries.extend(lines.filter_map(|(_, line)| serde_json::from_str(line).ok()).filter(|it| !is_stale(it)));
         }
-        let lines = entry_lines(path, &text).context("refusing to overwrite it")?;
-        Ok(Baseline(lines.filter_map(|(_, line)| serde_json::from_str(line).ok()).collect()))
-    }
-
-    /// Forgets the entries that a check would have found again if they were still there.
-    pub(crate) fn forget(&mut self, was_checked: impl Fn(&Known) -> bool) {
-        self.0.retain(|known| !was_checked(known));
-    }
-
-    pub(crate) fn record(&mut self, diagnostics: &[Diagnostic]) {
-        self.0.extend(diagnostics.iter().map(Known::of));
+        entries.extend(found.iter().map(Known::of));
+        let baseline = Baseline(entries);
+        baseline.write(path).map(|()| baseline.0.len())
     }
 
     pub(crate) fn subtract_from(&self, diagnostics: &mut Vec<Diagnostic>) {
         fingerprint::subtract(diagnostics, self.0.iter().cloned());
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn write(&self, path: &Path) -> Result<()> {
+    fn write(&self, path: &Path) -> Result<()> {
         let mut text = serde_json::to_string(&Header { format: FORMAT.into(), version: VERSION })? + "\n";
         for known in &self.0 {
             text += &(serde_json::to_string(known)? + "\n");
@@ -79,12 +72,20 @@ impl Baseline {
     }
 }
 
+/// Whether the file is a baseline, of any version.
+pub(crate) fn is_one(path: &Path) -> bool {
+    decode::read(path).is_ok_and(|text| version(&text).is_some())
+}
+
+fn version(text: &str) -> Option<u64> {
+    let header: Header = serde_json::from_str(text.trim_start().lines().next()?).ok()?;
+    (header.format == FORMAT).then_some(header.version)
+}
+
 /// The numbered lines after the header.
 fn entry_lines<'a>(path: &Path, text: &'a str) -> Result<impl Iterator<Item = (usize, &'a str)> + use<'a>> {
-    let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    let header = lines.next().and_then(|(_, line)| serde_json::from_str::<Header>(line).ok());
-    match header.filter(|header| header.format == FORMAT).map(|header| header.version) {
-        Some(VERSION) => Ok(lines),
+    match version(text) {
+        Some(VERSION) => Ok((1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).skip(1)),
         Some(other) => {
             bail!("{} is a baseline of version {other}, and this gpulint reads version {VERSION}", paths::shown(path))
         }

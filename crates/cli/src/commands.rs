@@ -10,7 +10,8 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::args::Args;
-use crate::{Status, terminal};
+use crate::status::Status;
+use crate::terminal;
 
 pub(crate) fn completions(shell: Shell) -> Result<Status> {
     let mut script = Vec::new();

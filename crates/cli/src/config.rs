@@ -1,7 +1,6 @@
 //! A project's settings, from `gpulint.toml` or `pyproject.toml` and the command line.
 
 mod file;
-mod parsed;
 mod patterns;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,12 +13,11 @@ use gpulint_analysis::{Models, Rule, Severity};
 use gpulint_frontend::Options;
 use toml::Spanned;
 
-use crate::args::Selection;
 use crate::rules::{self, RuleName};
+use crate::selection::Selection;
 use crate::{decode, paths};
 pub(crate) use file::schema;
 use file::{ConfigFile, Ignored, Pyproject};
-pub(crate) use parsed::parsed;
 pub(crate) use patterns::Patterns;
 
 pub(crate) const FILE_NAME: &str = "gpulint.toml";
@@ -39,11 +37,6 @@ pub(crate) struct Config {
 }
 
 static BUILT_IN: LazyLock<Models> = LazyLock::new(Models::builtin);
-
-/// Has the built-in models read, and their names interned, while the files are.
-pub(crate) fn prepare() {
-    rayon::spawn(|| drop(BUILT_IN.reserved_names()));
-}
 
 impl Config {
     pub(crate) fn load(root: &Path, selection: &Selection) -> Result<Config> {
@@ -93,6 +86,16 @@ impl Config {
     pub(crate) fn severity(&self, rule: &'static Rule) -> Severity {
         self.severities.get(&RuleName(rule)).copied().unwrap_or(rule.severity)
     }
+}
+
+/// The files that a project's settings are or name, each with what it is. Broken settings name none.
+pub(crate) fn files_in_use(root: &Path) -> Vec<(PathBuf, &'static str)> {
+    let mut files = vec![(root.join(FILE_NAME), "settings"), (root.join(PYPROJECT), "settings")];
+    if let Ok((_, file)) = read(root) {
+        files.extend(file.models.iter().map(|name| (root.join(name.get_ref()), "model")));
+        files.extend(file.baseline.map(|name| (root.join(name), "baseline")));
+    }
+    files
 }
 
 /// Whether the folder has settings of its own, which makes it a project's root.

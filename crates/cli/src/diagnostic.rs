@@ -101,7 +101,7 @@ pub(crate) struct Diagnostic {
     pub(crate) container: String,
     pub(crate) related: Vec<Step>,
     pub(crate) fix: Option<Fix>,
-    /// Empty until [`crate::fingerprint::assign`] has run.
+    /// Empty until fingerprints are assigned.
     pub(crate) fingerprint: String,
     /// More to report, such as a verdict: keys in JSON, properties in SARIF and notes in text.
     pub(crate) extra: serde_json::Map<String, serde_json::Value>,

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
 
-use gpulint_frontend::{IndexedFile, Options, Project, Source};
+use gpulint_frontend::{IndexedFile, Options, Project, SourceFile};
 use gpulint_ir::{Language, Name};
 use ignore::{DirEntry, WalkBuilder};
 use rayon::prelude::*;
@@ -64,7 +64,7 @@ impl Files {
                 continue;
             }
             let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
-            match reader.file(disk, false).unwrap_or(Outcome::Skipped { path: path.into(), reason }) {
+            match reader.file(disk).unwrap_or(Outcome::Skipped { path: path.into(), reason }) {
                 Outcome::Read(file) => files.insert(file),
                 Outcome::Skipped { path, reason } => drop(files.skipped.insert(path, reason)),
             }
@@ -161,7 +161,7 @@ impl Reader<'_> {
         let visit = |entry: Result<DirEntry, ignore::Error>| match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => None,
             Ok(entry) if entry.path_is_symlink() && !self.follows(entry.path()) => None,
-            Ok(entry) => self.file(entry.path(), entry.file_type().is_some_and(|kind| kind.is_file())),
+            Ok(entry) => self.file(entry.path()),
             // Anything but an I/O error is a bad line in an ignore file, which git passes over too.
             Err(error) => Some(Outcome::Skipped {
                 path: paths::key(path_of(&error)?, root),
@@ -187,20 +187,20 @@ impl Reader<'_> {
         !dunce::canonicalize(link).is_ok_and(|target| target.is_dir() || repeats(&target))
     }
 
-    fn file(&self, disk: &Path, is_regular: bool) -> Option<Outcome> {
+    fn file(&self, disk: &Path) -> Option<Outcome> {
         let path = || paths::key(disk, &self.workspace.root);
         if let Some(language) = language_of(disk) {
             if self.languages.as_ref().is_some_and(|languages| !languages.contains(&language)) {
                 return None;
             }
-            return Some(match read::text(disk, is_regular) {
-                Ok(text) => Outcome::Read(Source { path: path(), language, text }.into()),
+            return Some(match read::text(disk) {
+                Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }.into()),
                 Err(reason) => Outcome::Skipped { path: path(), reason },
             });
         }
         let language = unread_kind(disk)?;
         let path = Some(path()).filter(|path| self.workspace.covers(path))?;
-        let call = self.first_call(&read::text(disk, is_regular).ok()?, language == FORTRAN)?;
+        let call = self.first_call(&read::text(disk).ok()?, language == FORTRAN)?;
         Some(Outcome::Skipped { path, reason: format!("it calls `{call}`, but gpulint does not read {language}") })
     }
 
@@ -220,6 +220,11 @@ impl Reader<'_> {
 
 pub(crate) fn language_of(path: &Path) -> Option<Language> {
     Language::of_extension(&extension(path)?)
+}
+
+/// Whether its name is that of code, in a language that gpulint reads or knows of.
+pub(crate) fn is_source(path: &Path) -> bool {
+    language_of(path).is_some() || unread_kind(path).is_some()
 }
 
 fn extension(path: &Path) -> Option<String> {

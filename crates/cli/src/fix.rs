@@ -1,9 +1,11 @@
 //! `--fix`: applies cures in memory, checks the result, and only then touches the disk.
 
+mod links;
 mod patch;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -30,8 +32,7 @@ impl Change {
     }
 
     pub(crate) fn write(&self) -> Result<()> {
-        let decoded = self.on_disk()?;
-        atomic::write(&self.source.disk, &decoded.encode(&self.replacements(&decoded.text)))
+        atomic::write(&self.source.disk, &self.fixed(&self.on_disk()?)?)
     }
 
     /// A unified diff of the file's own bytes.
@@ -42,7 +43,7 @@ impl Change {
             terminal::warn(format_args!("left {name} out of the patch: it is UTF-16 or UTF-32; `--fix` can change it"));
             return Ok(Vec::new());
         }
-        Ok(self.diff(&decoded.encode(&[]), &decoded.encode(&self.replacements(&decoded.text))))
+        Ok(self.diff(&decoded.bytes, &self.fixed(&decoded)?))
     }
 
     /// The same to read: in UTF-8 with `\n` line ends, and harmless for a terminal.
@@ -56,18 +57,21 @@ impl Change {
         patch::unified(&paths::bytes(&paths::key(&self.source.disk, &paths::WORKING_FOLDER)), old, new)
     }
 
-    /// The file as it is on disk, if it is what was checked and can be written back byte for byte.
+    /// The file as it is on disk, if it is what was checked.
     fn on_disk(&self) -> Result<Decoded> {
         let name = &self.source.shown;
         let bytes = fs::read(&self.source.disk).with_context(|| format!("cannot fix {name}"))?;
-        let decoded = Decoded::new(bytes.clone()).map_err(|reason| anyhow!("cannot fix {name}: {reason}"))?;
+        let decoded = Decoded::new(bytes).map_err(|reason| anyhow!("cannot fix {name}: {reason}"))?;
         if decode::normalise(decoded.text.clone()) != self.source.text {
             bail!("cannot fix {name}: it changed while it was being checked");
         }
-        if decoded.encode(&[]) != bytes {
-            bail!("cannot fix {name}: its encoding could not be kept");
-        }
         Ok(decoded)
+    }
+
+    /// The file's bytes after the cures.
+    fn fixed(&self, decoded: &Decoded) -> Result<Vec<u8>> {
+        let bytes = decoded.replaced(&self.replacements(&decoded.text));
+        bytes.with_context(|| format!("cannot fix {}: its encoding could not be kept", self.source.shown))
     }
 
     /// The checked text after the cures.
@@ -119,8 +123,19 @@ fn lines(text: &str) -> Vec<Line<'_>> {
 }
 
 /// The changes that cure the `wanted` findings of a run and, checked again, do no harm.
-pub(crate) fn plan(workspace: &Workspace, before: &Run, wanted: &[Diagnostic]) -> Vec<Change> {
-    let changes = gather(workspace, wanted);
+///
+/// `named` are the paths as the user gave them.
+pub(crate) fn plan(workspace: &Workspace, before: &Run, wanted: &[Diagnostic], named: &[PathBuf]) -> Vec<Change> {
+    let (mut changes, foreign) = (gather(workspace, wanted), links::leading_out(named));
+    changes.retain(|Change { source, .. }| {
+        let is_own =
+            links::stays_in(&workspace.root, &source.disk) && !foreign.iter().any(|it| source.disk.starts_with(it));
+        if !is_own {
+            let name = terminal::escape(&source.shown);
+            terminal::warn(format_args!("left {name} alone: a link leads out of the project; fix it by its real path"));
+        }
+        is_own
+    });
     if changes.is_empty() || is_sound(workspace, before, &changes) {
         return changes;
     }

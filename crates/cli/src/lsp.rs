@@ -2,6 +2,7 @@
 
 mod actions;
 mod convert;
+mod document;
 mod projects;
 mod session;
 mod transport;
@@ -9,7 +10,7 @@ mod uri;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -18,19 +19,14 @@ use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{Status, terminal};
+use crate::status::Status;
+use crate::terminal;
 use projects::Projects;
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
 
 const WATCHED: &str = "**/*.{c,cc,cpp,cxx,c++,h,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,\
                        rs,toml,json,jsonl,gitignore}";
-
-enum Event {
-    Message(Message),
-    Malformed(ErrorCode, String),
-    EndOfInput,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -56,8 +52,7 @@ struct Server {
 
 pub(crate) fn serve() -> Result<Status> {
     crate::threads::start()?;
-    let (events, incoming) = mpsc::channel();
-    transport::listen(events);
+    let incoming = transport::listen();
     let mut server = Server {
         phase: Phase::Starting,
         projects: Projects::default(),
@@ -75,14 +70,13 @@ pub(crate) fn serve() -> Result<Status> {
             None => incoming.recv().map_err(RecvTimeoutError::from),
         };
         match next {
-            Ok(Event::Message(Message::Request(request))) => server.answer(request)?,
-            Ok(Event::Message(Message::Notification(note))) if note.method == "exit" => break,
-            Ok(Event::Message(Message::Notification(note))) => server.hear(note),
-            Ok(Event::Message(Message::Response(_))) => {}
-            Ok(Event::Malformed(code, reason)) => transport::reject(code, &reason)?,
+            Ok(Message::Request(request)) => server.answer(request)?,
+            Ok(Message::Notification(note)) if note.method == "exit" => break,
+            Ok(Message::Notification(note)) => server.hear(note),
+            Ok(Message::Response(_)) => {}
             Err(RecvTimeoutError::Timeout) if server.due.is_some() => server.check()?,
             Err(RecvTimeoutError::Timeout) => server.publish()?,
-            Ok(Event::EndOfInput) | Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Disconnected) => break,
         }
     }
     // The protocol asks for 1 when the client did not shut the server down.
@@ -228,7 +222,7 @@ impl Server {
 }
 
 fn catching<T>(work: impl FnOnce() -> T) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| crate::panic_error(&*panic))
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| crate::threads::panic_error(&*panic))
 }
 
 fn complain(message: &str) -> Result<()> {

@@ -6,16 +6,20 @@ mod baseline;
 mod commands;
 mod config;
 mod decode;
+mod destination;
 mod diagnostic;
 mod files;
 mod fingerprint;
 mod fix;
 mod lsp;
+mod parsed;
 mod paths;
 mod report;
 mod rules;
 mod run;
+mod selection;
 mod since;
+mod status;
 mod suppress;
 mod terminal;
 mod threads;
@@ -23,32 +27,18 @@ mod trace;
 mod verify;
 mod workspace;
 
-use std::any::Any;
 use std::process::ExitCode;
 use std::{env, panic};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Parser;
 
 use args::{Args, Command};
+use status::Status;
 
 /// A check makes millions of small allocations, and the system's allocator took a quarter of its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// How a command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Status {
-    Clean = 0,
-    Findings = 1,
-    Failure = 2,
-}
-
-impl From<Status> for ExitCode {
-    fn from(status: Status) -> ExitCode {
-        ExitCode::from(status as u8)
-    }
-}
 
 fn main() -> ExitCode {
     let args = Args::parse();
@@ -75,9 +65,4 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Debug(command) => commands::debug::run(&command),
     };
     status.map(ExitCode::from)
-}
-
-pub(crate) fn panic_error(panic: &(dyn Any + Send)) -> anyhow::Error {
-    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    anyhow!("internal error: {}", message.unwrap_or("panic"))
 }

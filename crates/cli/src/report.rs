@@ -1,5 +1,6 @@
 //! Findings in each of the forms that people and services read.
 
+mod checkout;
 mod github;
 mod gitlab;
 mod json;
@@ -8,14 +9,13 @@ mod text;
 
 use std::fmt::Write;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 
-use crate::diagnostic::{Diagnostic, Location};
+use crate::diagnostic::Diagnostic;
 use crate::run::Skipped;
-use crate::{files, paths, terminal};
+use crate::terminal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -57,24 +57,13 @@ impl Report {
         let report = match format {
             Format::Text => text::full(&self.diagnostics, terminal::wants_color(output))?,
             Format::Concise => text::concise(&self.diagnostics),
-            Format::Json => to_json(&json::report(self))?,
-            Format::Sarif => to_json(&sarif::log(self))?,
+            Format::Json => to_json(&json::report(&self.diagnostics, &self.skipped))?,
+            Format::Sarif => to_json(&sarif::log(&self.diagnostics, &self.skipped))?,
             Format::Github => github::annotations(&self.diagnostics),
             Format::Gitlab => to_json(&gitlab::issues(&self.diagnostics))?,
         };
         terminal::write_report(output, report.as_bytes())
     }
-}
-
-/// A long run must not end in a report that has nowhere to go, or that replaces the user's code.
-pub(crate) fn check_destination(path: &Path) -> Result<()> {
-    let shown = paths::shown(path);
-    ensure!(!path.is_dir(), "cannot write {shown}: it is a folder");
-    let has_folder = std::path::absolute(path).is_ok_and(|path| path.parent().is_some_and(Path::is_dir));
-    ensure!(has_folder, "cannot write {shown}: its folder does not exist");
-    let is_source = path.exists() && files::language_of(path).is_some();
-    ensure!(!is_source, "refusing to write the report over the source file {shown}");
-    Ok(())
 }
 
 /// JSON escapes only some of the characters that a terminal acts on. The rest can only be inside strings.
@@ -88,12 +77,4 @@ pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
         }
     }
     Ok(text + "\n")
-}
-
-/// The folder that a hosting service knows paths from: the top of the work tree, if gpulint runs in one.
-static CHECKOUT: LazyLock<&Path> =
-    LazyLock::new(|| paths::repository(&paths::WORKING_FOLDER).unwrap_or(&paths::WORKING_FOLDER));
-
-fn checkout_path(location: &Location) -> String {
-    paths::relative(&location.source.disk, &CHECKOUT)
 }

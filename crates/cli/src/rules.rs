@@ -5,11 +5,19 @@ use std::cmp::Ordering;
 use std::ffi::OsStr;
 
 use clap::builder::{PossibleValue, TypedValueParser};
-use gpulint_analysis::{RULES, Rule};
+use gpulint_analysis::{RULES, Rule, Severity};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 
-use crate::suppress::UNUSED_SUPPRESSION;
+use crate::parsed::parsed;
+
+/// The one rule that is about comments, which the analysis never sees.
+pub(crate) static UNUSED_SUPPRESSION: Rule = Rule {
+    name: "unused-suppression",
+    severity: Severity::Warning,
+    summary: "An `allow` comment that silences nothing or names no rule",
+    page: include_str!("../../../rules/pages/unused-suppression.md"),
+};
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
     RULES.iter().copied().chain([&UNUSED_SUPPRESSION])
@@ -59,7 +67,7 @@ impl Ord for RuleName {
 
 impl<'de> Deserialize<'de> for RuleName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RuleName, D::Error> {
-        crate::config::parsed(deserializer, named).map(RuleName)
+        parsed(deserializer, named).map(RuleName)
     }
 }
 

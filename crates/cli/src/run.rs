@@ -56,13 +56,9 @@ impl Run {
     /// `unread` gives the reason for each file that is not in the project.
     pub(crate) fn on(workspace: &Workspace, project: Project, unread: BTreeMap<String, String>) -> Run {
         let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
-        let mut marked = BTreeSet::new();
-        // A check starts on few threads, so the search for suppressions goes beside it.
-        let report = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| marked = with_markers(&project, focus.iter().copied()).collect());
-            let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
-            gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.then)
-        });
+        let marked = with_markers(&project, focus.iter().copied()).collect();
+        let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
+        let report = gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.then);
         Run::from_report(workspace, project, report, marked, unread)
     }
 
@@ -161,7 +157,7 @@ fn unsuppressed(mut diagnostics: Vec<Diagnostic>, suppressions: &mut Suppression
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::args::Selection;
+    use crate::selection::Selection;
 
     #[test]
     fn a_panic_costs_only_its_own_file() {

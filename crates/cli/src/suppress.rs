@@ -5,18 +5,11 @@ mod statement;
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
-use gpulint_analysis::{Confidence, Finding, Rule, Severity};
+use gpulint_analysis::{Confidence, Finding};
 use gpulint_ir::{FileId, Span, comments};
 
 use crate::diagnostic::{Diagnostic, Locator, Source};
-use crate::rules;
-
-pub(crate) static UNUSED_SUPPRESSION: Rule = Rule {
-    name: "unused-suppression",
-    severity: Severity::Warning,
-    summary: "An `allow` comment that silences nothing or names no rule",
-    page: include_str!("../../../rules/pages/unused-suppression.md"),
-};
+use crate::rules::{self, UNUSED_SUPPRESSION};
 
 pub(crate) const MARKER: &str = "gpulint:";
 

@@ -1,9 +1,10 @@
 //! The threads that commands run on.
 
+use std::any::Any;
 use std::num::NonZero;
 use std::{env, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 /// Parsers and analyses recurse as deeply as the code nests, and a stack overflow cannot be caught.
 pub(crate) const STACK: usize = 64 << 20;
@@ -12,19 +13,22 @@ const MAX_THREADS: usize = 16;
 pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     thread::scope(|scope| {
         let worker = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
-        worker.context("cannot start a thread")?.join().map_err(|panic| crate::panic_error(&*panic))?
+        worker.context("cannot start a thread")?.join().map_err(|panic| panic_error(&*panic))?
     })
 }
 
-/// Starts the threads that checks run on. Call it once, before any settings are read.
+pub(crate) fn panic_error(panic: &(dyn Any + Send)) -> anyhow::Error {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    anyhow!("internal error: {}", message.unwrap_or("panic"))
+}
+
+/// Starts the threads that checks run on. Call it once.
 pub(crate) fn start() -> Result<()> {
-    let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK).start_handler(spread);
+    let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK);
     if env::var_os("RAYON_NUM_THREADS").is_none() {
         pool = pool.num_threads(count(thread::available_parallelism().map_or(1, NonZero::get), address_space()));
     }
-    pool.build_global().context("cannot start threads; set RAYON_NUM_THREADS to ask for fewer")?;
-    crate::config::prepare();
-    Ok(())
+    pool.build_global().context("cannot start threads; set RAYON_NUM_THREADS to ask for fewer")
 }
 
 /// Each thread reserves a stack and an arena of the C allocator, which count against `ulimit -v` though unused.
@@ -43,22 +47,6 @@ fn address_space() -> Option<u64> {
 fn address_space() -> Option<u64> {
     None
 }
-
-/// Moves a new thread to a core of its own, and leaves it free to move again. Linux may start several on one core, and
-/// a short check is over before they are balanced.
-#[cfg(target_os = "linux")]
-fn spread(index: usize) {
-    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
-    let Ok(allowed) = sched_getaffinity(None) else { return };
-    let Some(core) = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).nth(index) else { return };
-    let mut own = CpuSet::new();
-    own.set(core);
-    let _ = sched_setaffinity(None, &own).and_then(|()| sched_setaffinity(None, &allowed));
-}
-
-#[cfg(not(target_os = "linux"))]
-fn spread(_: usize) {}
 
 #[cfg(test)]
 mod tests {

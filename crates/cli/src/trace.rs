@@ -13,7 +13,8 @@ use anyhow::{Context, Result};
 use clap::{ValueEnum, ValueHint};
 use gpulint_trace::{Ending, Fault, Options, Trace};
 
-use crate::{Status, atomic, report, terminal};
+use crate::status::Status;
+use crate::{atomic, destination, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 the program succeeded and leaked nothing, 1 it leaked or failed, \
@@ -67,10 +68,8 @@ struct Report {
 }
 
 pub(crate) fn run(args: TraceArgs) -> Result<Status> {
-    for path in args.output.iter().chain(&args.html) {
-        report::check_destination(path)?;
-    }
     let (program, arguments) = args.command.split_first().context("name a program to trace")?;
+    destination::check_reports(args.output.iter().chain(&args.html), &[program.into()])?;
     let mut command = Command::new(program);
     command.args(arguments);
     let options = Options {

@@ -16,17 +16,19 @@ use gpulint_trace::Options;
 use gpulint_verify::{Outcome, Question, Verdict, Verifier, judge_program, watched_calls};
 
 use crate::diagnostic::Diagnostic;
-use crate::report::{self, Format, Report};
+use crate::report::{Format, Report};
 use crate::run::Skipped;
+use crate::status::Status;
 use crate::terminal::{self, counted, escape};
-use crate::{Status, paths};
+use crate::{destination, paths};
 pub(crate) use args::VerifyArgs;
 use cases::{Case, Checked};
 
 pub(crate) fn run(args: &VerifyArgs) -> Result<Status> {
-    if let Some(output) = &args.output {
-        report::check_destination(output)?;
-    }
+    let manifest = args.run.iter().map(|folder| folder.join(stored::NAME));
+    let program = args.command.first().map(Into::into);
+    let inputs: Vec<_> = args.paths.iter().cloned().chain(manifest).chain(program).collect();
+    destination::check_reports(&args.output, &inputs)?;
     let temporary =
         tempfile::Builder::new().prefix("gpulint-verify-").tempdir().context("cannot make a temporary folder")?;
     let scratch = dunce::canonicalize(temporary.path())?;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use gpulint_analysis::Then;
 
-use crate::args::Selection;
 use crate::config::{self, Config};
 use crate::paths;
+use crate::selection::Selection;
 
 /// A project on disk, and the part of it to report on.
 pub(crate) struct Workspace {

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use gpulint_analysis::Then;
 use gpulint_ir::Program;
 
@@ -11,13 +11,15 @@ use super::stats::Totals;
 use crate::args::CheckArgs;
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
+use crate::fingerprint::Known;
 use crate::fix::Change;
 use crate::report::{Format, Report};
 use crate::run::Run;
 use crate::since::Earlier;
+use crate::status::Status;
 use crate::terminal::{self, counted, escape};
 use crate::workspace::Workspace;
-use crate::{Status, files, fix, paths, rules};
+use crate::{destination, fix, paths, rules};
 
 /// What the projects checked so far add up to.
 #[derive(Default)]
@@ -34,21 +36,16 @@ struct Outcome {
 
 pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     let started = Instant::now();
-    if let Some(output) = args.output.as_deref().filter(|path| path.exists() && files::language_of(path).is_some()) {
-        bail!("refusing to write the report over the source file {}", output.display());
-    }
+    destination::check_reports(&args.output, &[&args.paths[..], args.baseline.as_slice()].concat())?;
+    args.write_baseline.as_deref().map_or(Ok(()), destination::check_baseline)?;
     crate::threads::start()?;
     let mut workspaces = Workspace::holding(&args.paths, &args.selection)?;
     if let ([only], false) = (&mut workspaces[..], args.fix || args.since.is_some()) {
         only.then = Then::Exit;
     }
-    let mut recorded = args.write_baseline.as_deref().map(Baseline::salvage).transpose()?;
     let mut outcome = Outcome::default();
     for workspace in &workspaces {
         let run = outcome.check(workspace, args)?;
-        if let Some(recorded) = &mut recorded {
-            forget_checked(recorded, workspace, &run);
-        }
         // The process is about to end, and freeing every file and tree would only delay that.
         if workspaces.len() == 1 {
             std::mem::forget(run);
@@ -57,10 +54,11 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     outcome.report.settle();
     outcome.warn();
 
-    let found = if let (Some(mut recorded), Some(path)) = (recorded, &args.write_baseline) {
-        recorded.record(&outcome.report.diagnostics);
-        recorded.write(path)?;
-        terminal::note(format_args!("Recorded {} in {}.", counted(recorded.len(), "finding"), paths::shown(path)));
+    let found = if let Some(path) = &args.write_baseline {
+        let is_stale =
+            |known: &Known| workspaces.iter().any(|workspace| was_checked(known, workspace, &outcome.report));
+        let recorded = Baseline::update(path, is_stale, &outcome.report.diagnostics)?;
+        terminal::note(format_args!("Recorded {} in {}.", counted(recorded, "finding"), paths::shown(path)));
         false
     } else if args.diff {
         terminal::write_report(args.output.as_deref(), &outcome.patch)?;
@@ -115,7 +113,7 @@ impl Outcome {
     /// Says whether a file was written.
     fn fix(&mut self, workspace: &Workspace, run: &Run, wanted: &[Diagnostic], args: &CheckArgs) -> bool {
         let before = self.fixed;
-        for change in fix::plan(workspace, run, wanted) {
+        for change in fix::plan(workspace, run, wanted, &args.paths) {
             match if args.diff { patch(&change, args).map(|patch| self.patch.extend(patch)) } else { change.write() } {
                 Ok(()) => self.fixed += change.count(),
                 Err(error) => {
@@ -153,13 +151,11 @@ impl Outcome {
 }
 
 /// Entries for other paths and rules stay, so that a partial check cannot empty the baseline.
-fn forget_checked(baseline: &mut Baseline, workspace: &Workspace, run: &Run) {
-    baseline.forget(|known| {
-        let shown = workspace.shown(&known.path);
-        workspace.covers(&known.path)
-            && rules::named(&known.rule).map_or(true, |rule| workspace.config.enables(rule, &known.path))
-            && run.skipped.iter().chain(&run.failures).all(|file| file.path != shown)
-    });
+fn was_checked(known: &Known, workspace: &Workspace, report: &Report) -> bool {
+    let shown = workspace.shown(&known.path);
+    workspace.covers(&known.path)
+        && rules::named(&known.rule).map_or(true, |rule| workspace.config.enables(rule, &known.path))
+        && report.skipped.iter().all(|file| file.path != shown)
 }
 
 /// A patch must be exact for `git apply`, and harmless for a terminal.

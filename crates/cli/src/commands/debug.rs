@@ -7,11 +7,13 @@ use anyhow::{Context, Result, bail};
 use gpulint_frontend::Project;
 use gpulint_ir::{FunctionId, Name, Program, Span};
 
-use crate::args::{DebugCommand, Selection};
+use crate::args::DebugCommand;
 use crate::diagnostic::Locator;
 use crate::files::Files;
+use crate::selection::Selection;
+use crate::status::Status;
 use crate::workspace::Workspace;
-use crate::{Status, config, terminal};
+use crate::{config, terminal};
 
 pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
     let text = match command {

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use crate::diagnostic::severity_name;
 use crate::rules::{self, RuleName};
-use crate::{Status, terminal};
+use crate::status::Status;
+use crate::terminal;
 
 pub(crate) fn list() -> Result<Status> {
     let width = rules::all().map(|rule| rule.name.len()).max().unwrap_or(0);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::patterns::Pattern;
+use crate::parsed::parsed;
 use crate::rules::{self, RuleName};
 
 /// Settings for gpulint, in `gpulint.toml` or under `[tool.gpulint]` in `pyproject.toml`.
@@ -102,7 +103,7 @@ impl Ignored {
 
 impl<'de> Deserialize<'de> for Ignored {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Ignored, D::Error> {
-        super::parsed(deserializer, Ignored::parse)
+        parsed(deserializer, Ignored::parse)
     }
 }
 
@@ -132,7 +133,7 @@ pub(super) struct Define {
 
 impl<'de> Deserialize<'de> for Define {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Define, D::Error> {
-        super::parsed(deserializer, Define::parse)
+        parsed(deserializer, Define::parse)
     }
 }
 

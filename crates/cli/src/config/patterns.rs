@@ -4,6 +4,7 @@ use anyhow::Result;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer};
 
+use crate::parsed::parsed;
 use crate::{paths, terminal};
 
 /// What a backslash may be there to escape.
@@ -45,7 +46,7 @@ impl Pattern {
 
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Pattern, D::Error> {
-        super::parsed(deserializer, Pattern::parse)
+        parsed(deserializer, Pattern::parse)
     }
 }
 

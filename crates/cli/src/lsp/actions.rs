@@ -8,7 +8,8 @@ use gpulint_ir::Language;
 use super::convert;
 use super::projects::Projects;
 use crate::diagnostic::{Diagnostic, Edit, Fix, Location};
-use crate::suppress::{MARKER, UNUSED_SUPPRESSION};
+use crate::rules::UNUSED_SUPPRESSION;
+use crate::suppress::MARKER;
 
 pub(super) fn hover(projects: &Projects, params: &lsp::HoverParams) -> Option<lsp::Hover> {
     let lsp::TextDocumentPositionParams { text_document, position } = &params.text_document_position_params;

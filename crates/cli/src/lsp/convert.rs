@@ -8,7 +8,7 @@ use gpulint_analysis::Severity;
 use super::projects::Projects;
 use super::uri;
 use crate::diagnostic::{Diagnostic, Location, Source};
-use crate::suppress::UNUSED_SUPPRESSION;
+use crate::rules::UNUSED_SUPPRESSION;
 
 /// Every open document has an entry. So has a closed file, if a finding in it has a related location in an open one.
 pub(super) fn by_uri(projects: &Projects) -> BTreeMap<String, Vec<lsp::Diagnostic>> {
@@ -64,20 +64,4 @@ fn lines_moved(old: &str, new: &str, line: u32) -> i32 {
 fn position(source: &Source, offset: usize) -> lsp::Position {
     let character = source.line_before(offset).encode_utf16().count() as u32;
     lsp::Position { line: source.line_index(offset) as u32, character }
-}
-
-/// A position past the end of its line, or of the text, means that end.
-pub(super) fn offset(text: &str, position: lsp::Position) -> usize {
-    let mut at = lsp::Position { line: 0, character: 0 };
-    for (offset, character) in text.char_indices() {
-        if at.line == position.line && (at.character >= position.character || matches!(character, '\r' | '\n')) {
-            return offset;
-        }
-        if character == '\n' || (character == '\r' && !text[offset..].starts_with("\r\n")) {
-            at = lsp::Position { line: at.line + 1, character: 0 };
-        } else {
-            at.character += character.len_utf16() as u32;
-        }
-    }
-    text.len()
 }

@@ -5,29 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use gen_lsp_types::{TextDocumentContentChangeEvent as Change, TextDocumentItem};
-use gpulint_ir::Language;
 
+use super::document::Document;
 use super::session::Session;
-use super::{convert, uri};
+use super::uri;
 use crate::diagnostic::Diagnostic;
 use crate::{files, workspace};
-
-pub(super) struct Document {
-    pub(super) disk: PathBuf,
-    pub(super) language: Language,
-    pub(super) version: i32,
-    /// As the analysis reads it: empty if the command line would skip it.
-    pub(super) text: String,
-    pub(super) line_end: &'static str,
-    root: PathBuf,
-}
-
-impl Document {
-    fn set_text(&mut self, text: String) {
-        self.line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        self.text = files::source_text(text.into_bytes()).unwrap_or_default();
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Projects {
@@ -60,25 +43,13 @@ impl Projects {
             && let Some(language) = files::language_of(&disk)
         {
             let root = root_of(&disk, &self.folders).into();
-            let mut document = Document { disk, language, version, text: String::new(), line_end: "\n", root };
-            document.set_text(text);
-            self.documents.insert(uri.0, document);
+            self.documents.insert(uri.0, Document::new(disk, root, language, version, text));
         }
     }
 
     pub(super) fn edit(&mut self, uri: &str, version: i32, changes: Vec<Change>) -> Result<()> {
         let document = self.documents.get_mut(uri).context("it is not an open source file")?;
-        for change in changes {
-            match change {
-                Change::TextDocumentContentChangeWholeDocument(change) => document.set_text(change.text),
-                Change::TextDocumentContentChangePartial(change) => {
-                    let mut text = document.text.replace('\n', document.line_end);
-                    let [start, end] = [change.range.start, change.range.end].map(|at| convert::offset(&text, at));
-                    text.replace_range(start..end.max(start), &change.text);
-                    document.set_text(text);
-                }
-            }
-        }
+        changes.into_iter().for_each(|change| document.change(change));
         document.version = version;
         self.sessions.get_mut(&document.root).into_iter().for_each(Session::touch);
         Ok(())

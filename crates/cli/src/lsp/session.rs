@@ -9,13 +9,13 @@ use anyhow::Result;
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Language, Program};
 
-use super::projects::Document;
-use crate::args::Selection;
+use super::document::Document;
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
 use crate::files::Files;
 use crate::paths;
 use crate::run::Run;
+use crate::selection::Selection;
 use crate::workspace::Workspace;
 
 /// With more files changed on disk than this, it is quicker to start afresh.

@@ -2,7 +2,7 @@
 
 use gpulint_analysis::Severity;
 
-use super::checkout_path;
+use super::checkout::checkout_path;
 use crate::diagnostic::Diagnostic;
 use crate::terminal::escape_lines;
 

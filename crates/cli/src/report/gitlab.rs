@@ -3,7 +3,7 @@
 use gpulint_analysis::Severity;
 use serde_json::{Value, json};
 
-use super::checkout_path;
+use super::checkout::checkout_path;
 use crate::diagnostic::Diagnostic;
 
 pub(super) fn issues(diagnostics: &[Diagnostic]) -> Vec<Value> {

@@ -64,8 +64,8 @@ struct Edit<'a> {
     text: &'a str,
 }
 
-pub(super) fn report(report: &super::Report) -> Report<'_> {
-    Report { version: 1, findings: report.diagnostics.iter().map(finding).collect(), skipped: &report.skipped }
+pub(super) fn report<'a>(diagnostics: &'a [Diagnostic], skipped: &'a [Skipped]) -> Report<'a> {
+    Report { version: 1, findings: diagnostics.iter().map(finding).collect(), skipped }
 }
 
 fn finding(diagnostic: &Diagnostic) -> Finding<'_> {

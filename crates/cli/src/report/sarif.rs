@@ -6,8 +6,9 @@ use std::path::Path;
 use gpulint_analysis::Rule;
 use serde_json::{Value, json};
 
-use super::{CHECKOUT, Report, checkout_path};
+use super::checkout::{CHECKOUT, checkout_path};
 use crate::diagnostic::{Diagnostic, Fix, Location, Step, confidence_name, severity_name};
+use crate::run::Skipped;
 use crate::{paths, rules, terminal};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -19,8 +20,8 @@ const MAX_RESULTS: usize = 5000;
 /// GitHub keeps 100 locations of a result, and the primary one counts.
 const MAX_RELATED: usize = 99;
 
-pub(super) fn log(report: &Report) -> Value {
-    let mut kept: Vec<&Diagnostic> = report.diagnostics.iter().collect();
+pub(super) fn log(diagnostics: &[Diagnostic], skipped: &[Skipped]) -> Value {
+    let mut kept: Vec<&Diagnostic> = diagnostics.iter().collect();
     let mut notifications = Vec::new();
     if kept.len() > MAX_RESULTS {
         let cut = format!("SARIF was cut to the {MAX_RESULTS} most severe of {} findings, GitHub's limit", kept.len());
@@ -30,7 +31,7 @@ pub(super) fn log(report: &Report) -> Value {
         kept.truncate(MAX_RESULTS);
         kept.sort_by(|a, b| a.order().cmp(&b.order()));
     }
-    notifications.extend(report.skipped.iter().map(|file| {
+    notifications.extend(skipped.iter().map(|file| {
         let artifact = artifact(&paths::relative(&from_working_folder(&file.path), &CHECKOUT));
         json!({
             "level": "warning",
@@ -48,7 +49,7 @@ pub(super) fn log(report: &Report) -> Value {
                 "semanticVersion": env!("CARGO_PKG_VERSION"),
                 "rules": rules::all().map(rule).collect::<Vec<_>>(),
             } },
-            "invocations": [{ "executionSuccessful": !report.has_failures(), "toolExecutionNotifications": notifications }],
+            "invocations": [{ "executionSuccessful": !skipped.iter().any(Skipped::is_failure), "toolExecutionNotifications": notifications }],
             "columnKind": "unicodeCodePoints",
             "results": kept.into_iter().map(result).collect::<Vec<_>>(),
         }],

@@ -11,9 +11,9 @@ use gpulint_trace::Fault;
 use gpulint_verify::{Mode, Settings};
 
 use super::cases::At;
-use crate::args::Selection;
 use crate::report::Format;
 use crate::rules::{RuleName, RuleParser};
+use crate::selection::Selection;
 use crate::trace;
 
 #[derive(clap::Args)]

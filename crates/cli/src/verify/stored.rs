@@ -15,7 +15,7 @@ use crate::diagnostic::{Diagnostic, Location, Source, Step, confidence_name, sev
 use crate::run::Skipped;
 use crate::{atomic, paths, rules};
 
-const NAME: &str = "gpulint-verify.json";
+pub(super) const NAME: &str = "gpulint-verify.json";
 const VERSION: u64 = 1;
 
 pub(super) struct Entry {
