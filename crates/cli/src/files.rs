@@ -10,7 +10,6 @@ use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
 use gpulint_frontend::{IndexedFile, Options, Project, SourceFile};
 use gpulint_ir::{Language, Name};
 use ignore::{DirEntry, WalkBuilder};
-use rayon::prelude::*;
 
 use crate::paths;
 use crate::workspace::Workspace;
@@ -73,7 +72,7 @@ impl Files {
     }
 
     pub(crate) fn new(mut sources: Vec<IndexedFile>, skipped: BTreeMap<String, String>) -> Files {
-        sources.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        sources.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         // A named folder may be walked twice.
         sources.dedup_by(|a, b| a.path == b.path);
         Files { sources, skipped }

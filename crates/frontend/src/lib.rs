@@ -9,5 +9,5 @@ mod rust;
 mod tree;
 mod words;
 
-pub use project::sources::{IndexedFile, Source, SourceFile};
+pub use project::sources::{IndexedFile, SourceFile};
 pub use project::{Coverage, Options, Project};

@@ -7,7 +7,6 @@ mod naming;
 use std::sync::{Mutex, OnceLock, RwLock};
 
 use gpulint_ir::{FileId, Language, Name};
-use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Family;
@@ -107,7 +106,7 @@ impl Macros {
             sources.macro_lines[file.0 as usize].iter().map(site)
         };
         let mut found: Vec<(Site, MacroLine)> = sources.of_language(Language::C).flat_map(sites_in).collect();
-        found.par_sort_unstable_by_key(|&(site, _)| site);
+        found.sort_unstable_by_key(|&(site, _)| site);
         let mut renames: Vec<(u32, Site)> =
             found.iter().filter_map(|&(site, line)| Some((line.renames?, site))).collect();
         renames.sort_unstable();

@@ -5,7 +5,7 @@
 //!                             ↘ body → macros → syntax → Callable
 //! ```
 //!
-//! Each step runs on demand. None uses rayon once `Family::new` has returned, so any thread may ask for anything.
+//! Each step runs on demand. None uses rayon, so any thread may ask for anything.
 
 mod body;
 mod condition;
@@ -56,13 +56,9 @@ pub(crate) struct Family {
 
 impl Family {
     pub(crate) fn new(sources: Arc<Sources>, options: &Options) -> Family {
-        let (includes, macros) = rayon::join(
-            || Includes::new(Arc::clone(&sources), options.include_folders.clone()),
-            || Macros::new(&sources, options),
-        );
         Family {
-            includes,
-            macros,
+            includes: Includes::new(Arc::clone(&sources), options.include_folders.clone()),
+            macros: Macros::new(&sources, options),
             unconditional: sources.files.iter().map(|_| OnceLock::new()).collect(),
             layouts: sources.files.iter().map(|_| OnceLock::new()).collect(),
             outlines: sources.files.iter().map(|_| OnceLock::new()).collect(),

@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use bytestring::ByteString;
 use gpulint_ir::{FileId, Language};
 
 use crate::c::{self, MacroLine};
@@ -20,18 +19,10 @@ pub struct SourceFile {
     pub text: String,
 }
 
-/// A file whose text may share its memory with others'.
-#[derive(Clone)]
-pub struct Source {
-    pub path: String,
-    pub language: Language,
-    pub text: ByteString,
-}
-
 /// A file with what every check needs of it. Making one as soon as the text is read finds the text in the cache.
 #[derive(Clone)]
 pub struct IndexedFile {
-    source: Source,
+    source: SourceFile,
     digest: Digest,
 }
 
@@ -42,27 +33,21 @@ struct Digest {
     rewritten: Option<Box<str>>,
 }
 
-impl From<Source> for IndexedFile {
-    fn from(source: Source) -> IndexedFile {
+impl From<SourceFile> for IndexedFile {
+    fn from(source: SourceFile) -> IndexedFile {
         IndexedFile { digest: source.digest(), source }
     }
 }
 
-impl From<SourceFile> for IndexedFile {
-    fn from(SourceFile { path, language, text }: SourceFile) -> IndexedFile {
-        Source { path, language, text: text.into() }.into()
-    }
-}
-
 impl std::ops::Deref for IndexedFile {
-    type Target = Source;
+    type Target = SourceFile;
 
-    fn deref(&self) -> &Source {
+    fn deref(&self) -> &SourceFile {
         &self.source
     }
 }
 
-impl Source {
+impl SourceFile {
     fn digest(&self) -> Digest {
         let (macro_lines, has_cut_name) =
             if self.language == Language::C { c::macro_lines(&self.text) } else { Default::default() };
@@ -74,7 +59,7 @@ impl Source {
 
 pub(crate) struct Sources {
     /// Sorted by path.
-    pub(crate) files: Vec<Source>,
+    pub(crate) files: Vec<SourceFile>,
     pub(crate) macro_lines: Vec<Vec<MacroLine>>,
     pub(crate) words: WordIndex,
     /// For the few files in which a line break cuts a name, the text with that name whole.
@@ -106,7 +91,7 @@ impl Sources {
 
     pub(crate) fn replace(&mut self, file: FileId, text: String) {
         let at = file.0 as usize;
-        (self.files[at].text, self.searches[at]) = (text.into(), Searches::default());
+        (self.files[at].text, self.searches[at]) = (text, Searches::default());
         let Digest { hashes, macro_lines, rewritten } = self.files[at].digest();
         self.words.replace(file, hashes);
         (self.macro_lines[at], self.rewritten[at]) = (macro_lines, rewritten);
@@ -118,7 +103,7 @@ impl Sources {
         self.skipped.lock().unwrap_or_else(PoisonError::into_inner).remove(&file);
     }
 
-    pub(crate) fn get(&self, file: FileId) -> &Source {
+    pub(crate) fn get(&self, file: FileId) -> &SourceFile {
         &self.files[file.0 as usize]
     }
 

@@ -1,6 +1,5 @@
 //! Which files hold which identifiers, and where one file holds each.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use gpulint_ir::FileId;
@@ -28,9 +27,7 @@ impl Buckets {
         entries: impl DoubleEndedIterator<Item = (u32, u32)> + Clone,
     ) -> Buckets {
         let (buckets, numbers) = (buckets.next_power_of_two(), (limit.next_power_of_two() - 1) as u32);
-        // Zeroes that the allocator vouches for would be faulted in twice, once to read and once to write.
-        let mut starts = Vec::new();
-        starts.resize(buckets + 1, std::hint::black_box(0u32));
+        let mut starts = vec![0u32; buckets + 1];
         entries.clone().for_each(|(_, hash)| starts[hash as usize & (buckets - 1)] += 1);
         for bucket in 1..=buckets {
             starts[bucket] += starts[bucket - 1];
@@ -125,14 +122,11 @@ impl WordIndex {
 
 /// The hash of each identifier. A few may be repeated, which saves a branch that could not be predicted.
 pub(crate) fn hashes_in(text: &str) -> Vec<u32> {
-    thread_local!(static ROOM: RefCell<(Vec<u32>, Vec<u32>)> = RefCell::default());
-    ROOM.with_borrow_mut(|(latest, found)| {
-        latest.clear();
-        latest.resize((text.len() / 8).clamp(64, 1 << 15).next_power_of_two(), 0);
-        found.clear();
-        add_new(text.as_bytes(), latest, found);
-        found.clone()
-    })
+    let mut latest = vec![0; (text.len() / 8).clamp(64, 1 << 15).next_power_of_two()];
+    let mut found = Vec::new();
+    add_new(text.as_bytes(), &mut latest, &mut found);
+    found.shrink_to_fit();
+    found
 }
 
 /// `latest` remembers the last hash that fell on each of its slots.

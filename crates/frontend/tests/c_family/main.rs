@@ -1,6 +1,7 @@
 //! The C-family front end: source in, items and printed IR out.
 
 mod bodies;
+mod differential;
 mod items;
 mod limits;
 mod lookup;

@@ -54,13 +54,8 @@ impl Parser<'_> {
             text.push(' ');
         }
         text.push_str("; }");
-        let grammar = if self.family.settings(self.file).is_plain_c {
-            tree_sitter_c::LANGUAGE
-        } else {
-            tree_sitter_cpp::LANGUAGE
-        };
         let parse = |parser: &mut tree_sitter::Parser| {
-            parser.set_language(&grammar.into()).ok().and_then(|()| parser.parse(&text, None))
+            parser.set_language(&tree_sitter_cpp::LANGUAGE.into()).ok().and_then(|()| parser.parse(&text, None))
         };
         let Some(tree) = TREE_SITTER.with_borrow_mut(parse) else { return Vec::new() };
         let (mut walker, mut pieces) = (tree.walk(), Vec::new());
