@@ -17,7 +17,7 @@ from typing import Any
 
 from corpus import packages
 from linter import BINARY, sources
-from mutants import sites
+from mutants import KINDS, sites
 
 FILES = [
     "vendor/llama.cpp/ggml/src/ggml-cuda/common.cuh",
@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     (root,) = (root for root in packages() if root.name == "llama-cpp-python")
-    releases = dict(reversed(sites(root)))
+    releases = dict(reversed(sites(root, KINDS["delete"][0], library_only=False)))
     for name in map(Path, args.files):
         opening, times, memory, agrees = measure(root, root / name, releases.get(name), args.edits)
         print(f"{name.name}: opened in {opening:.0f} ms; {spread(times)}; MiB {memory}; agrees: {agrees}", flush=True)
