@@ -48,3 +48,12 @@ void guarded_twice(size_t n) {
   free(p);
 #endif
 }
+#define LOG(text) do { warn(text); } while (0)
+void *logged(size_t n) {
+  void *p;
+  if (auto status = cudaMallocHost(&p, n); status != cudaSuccess) {
+    LOG("no pinned memory");
+    p = malloc(n);
+  }
+  return p;
+}

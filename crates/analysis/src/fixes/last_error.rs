@@ -81,7 +81,8 @@ fn handler_brace(text: &Text, body: &Body, failure: &HandledFailure) -> Option<u
 }
 
 fn first_span(block: &Block) -> Option<Span> {
-    block.instrs.first().map(|instr| instr.span).or(match block.end {
+    let mut written = block.instrs.iter().filter(|instr| !matches!(instr.kind, InstrKind::Drop(_)));
+    written.next().map(|instr| instr.span).or(match block.end {
         End::Jump(_, span) | End::Branch { span, .. } | End::Return { span, .. } | End::Throw(span) => Some(span),
         End::Goto(_) | End::Halt => None,
     })
