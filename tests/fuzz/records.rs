@@ -12,23 +12,27 @@ use crate::campaign::fuzz;
 use crate::mutate::{Mutator, pick};
 
 const WORDS: &str = "\t \n , - e l p = 0 1 2 3 300 65535 4294967295 4294967296 9223372036854775808 18446744073709551615 \
-    stack\t census\t problem\t warning\t attached\t failure stale-check module unreceived-message pinned-memory \
+    stack\t census\t problem\t warning\t attached\t failure stale-check retain double-release mismatched-release tensor module unreceived-message pinned-memory \
     / /rustc/a.rs libcudart.so libcublas.so python3 /site-packages/ gpulint_harness.py <frozen <script> \x1b[2J \u{9b}";
 
 const FORMATS: [&str; 2] = ["--format=text", "--format=json"];
 
-const SEED: &str = "= 1000 9 0 0 2 1 4 3 65535 0 1
+const SEED: &str = "= 1000 9 130 0 30720 0 0 0 2 1 4 3 65535 0 1
 attached\tcuda
 stack\t0\tstream\tcudaStreamCreate\tl\t16\t/lib/libcudart.so.12\te\t4400\t/bin/sh\te\t9000\t/bin/sh
-= 100 0 0 100 0 3 100 0 0 0 0 0 1 137438953477 4294967297 8589934594
+= 100 0 0 100 0 3 100 0 0 0 0 0 0 0 0 90 8 1 900 100 0 1 137438953477 4294967297 8589934594
 stack\t1\tdevice-memory\tcuMemAlloc\tl\t32\t/lib/libcublas.so\tl\t8\t/bin/python3\tp\t2\tapp.py\twork\tp\t9\tapp.py\tmain
-= 40 10 2 30 30720 0 30 1024 1024 0 0 0 5 0
+= 40 10 2 30 30720 0 30 1024 1024 0 0 0 0 30720 2048 0 0 30 990 30 0 5 0
 stack\t2\tfailure\tcudaMalloc\tp\t1\tapp.py\tprobe
 = 2 0 0 0 0 0 0 0 0 2 1 0
 stack\t3\tstale-check\tcudaGetLastError\tp\t3\tapp.py\tcheck
 = 2 0 0 0 0 0 0 0 0 2 0 2
 stack\t4\tmodule\tcuModuleLoad\tp\t7\t/lib/python3/site-packages/torch/a.py\tload
 = 9 0 0 9 0 0 9
+stack\t5\tretain\tcuMemMap\tp\t1\tapp.py\tprobe
+= 7 2 0 0 0 0 0 0 0 0 0 0 1
+stack\t6\tdouble-release\tcudaFree\tp\t2\tapp.py\twork
+= 1 0 0 0 0 0 0 0 0 0 0 5 1
 census\tround 2 5,5,0,1,0 4,3,96,0,0 1,1,0,0,0 1,1,0,0,0 1,1,0,0,0
 warning\ta warning
 ";
@@ -43,6 +47,7 @@ fn trace_reader() {
 fn the_seed_is_a_sound_trace() {
     let (status, said) = trace(SEED, FORMATS[0]);
     assert!(status.code() == Some(1) && said.contains("leak: 200 streams") && said.contains("stale error"), "{said}");
+    assert!(said.contains("released twice") && said.contains("with no cuMemUnmap"), "{said}");
 }
 
 #[test]

@@ -24,13 +24,14 @@ pub(crate) const TESTS: Tests = tests![
     no_device_is_not_an_all_clear,
     another_profiler_is_reported,
     child_processes_are_added_up,
+    streams_lost_before_a_clean_phase_leak,
+    what_the_program_can_reach_is_held,
+    mapped_memory_outlives_its_handle,
+    a_graph_that_cuda_hands_back_is_not_new,
+    wrong_releases_have_both_places,
 ];
-pub(crate) const PYTHON_TESTS: Tests = tests![
-    bindings_leak_at_a_python_line,
-    cupy_collects_its_own,
-    torch_pools_are_no_leak,
-    torch_tensors_kept_each_step_leak
-];
+pub(crate) const PYTHON_TESTS: Tests =
+    tests![bindings_leak_at_a_python_line, cupy_collects_its_own, torch_pools_are_no_leak,];
 pub(crate) const RUST_TESTS: Tests = tests![cudarc_leaks_at_a_rust_line];
 
 const FILE: &str = "cuda.cu";
@@ -111,6 +112,8 @@ fn a_real_failure_shows_the_stale_error() {
     let run = case(&[], "natural").exits(1);
     has(&run.report["stale_errors"][0]["failure"], json!({ "line": line(FILE, "set-device"), "forced": 0 }));
     has(&run.report["stale_errors"][0]["check"], json!({ "line": line(FILE, "later-check") }));
+    let expected = json!({ "line": line(FILE, "null-stream"), "api": "cudaStreamDestroy" });
+    has(&case(&[], "null-stream").exits(1).report["stale_errors"][0]["failure"], expected);
 }
 
 fn each_kind_of_call_can_be_failed() {
@@ -171,9 +174,66 @@ fn child_processes_are_added_up() {
     has(run.site(FILE, "stream", "stream"), json!({ "live": 20, "growing": true }));
 }
 
+fn streams_lost_before_a_clean_phase_leak() {
+    let run = case(&[], "early").exits(1);
+    has(run.site(FILE, "early-stream", "stream"), json!({ "live": 500, "state": "lost" }));
+    has(run.site(FILE, "early-event", "event"), json!({ "live": 500, "state": "lost" }));
+    has(run.site(FILE, "early-memory", "device-memory"), json!({ "live": 500, "state": "lost" }));
+    has(run.site(FILE, "early-pinned", "pinned-memory"), json!({ "live": 500, "state": "lost" }));
+    has(run.site(FILE, "early-pooled", "pooled-memory"), json!({ "live": 500, "state": "lost" }));
+}
+
+fn what_the_program_can_reach_is_held() {
+    let run = case(&[], "weights").exits(0);
+    has(run.site(FILE, "weight", "device-memory"), json!({ "live": 300, "state": "held", "unreachable": 0 }));
+    has(run.site(FILE, "node", "managed-memory"), json!({ "live": 100, "state": "held", "unreachable": 0 }));
+    has(run.site(FILE, "in-pinned", "device-memory"), json!({ "live": 100, "state": "held", "unreachable": 0 }));
+}
+
+fn mapped_memory_outlives_its_handle() {
+    let site = |name, status| case(&[], name).exits(status).site(FILE, "vmm", "device-memory").clone();
+    let mapped = site("vmm-mapped", 1);
+    has(&mapped, json!({ "live": 54, "bytes": 1728 << 20, "state": "lost" }));
+    has(&mapped["retains"][0], json!({ "line": line(FILE, "map"), "api": "cuMemMap", "count": 54 }));
+    let retained = site("vmm-retained", 1);
+    has(&retained["retains"][0], json!({ "line": line(FILE, "retain"), "count": 54 }));
+    has(&site("vmm-clean", 0), json!({ "made": 54, "live": 0, "peak": 1, "retains": [] }));
+    has(&site("vmm-array", 0), json!({ "live": 54, "state": "held" }));
+    let imported = case(&[], "vmm-imported").exits(1);
+    assert_eq!(imported.sites()[0]["live"], 54, "{}", imported.report);
+}
+
+fn a_graph_that_cuda_hands_back_is_not_new() {
+    let run = case(&["--strict"], "capture-into").exits(0);
+    has(run.site(FILE, "existing", "graph"), json!({ "made": 20, "released": 20 }));
+    assert_eq!(run.sites().iter().filter(|site| site["kind"] == "graph").count(), 3, "{}", run.report);
+}
+
+fn wrong_releases_have_both_places() {
+    for (name, rule, api) in [
+        ("freed-twice", "double-release", "cudaFree"),
+        ("destroyed-twice", "double-release", "cudaStreamDestroy"),
+        ("driver-twice", "double-release", "cuStreamDestroy"),
+        ("event-twice", "double-release", "cuEventDestroy"),
+        ("pinned-as-device", "mismatched-release", "cudaFree"),
+        ("device-as-pinned", "mismatched-release", "cudaFreeHost"),
+        ("device-as-heap", "mismatched-release", "free"),
+    ] {
+        let run = case(&[], name).exits(1);
+        let misuse = &run.report["misuses"][0];
+        assert_eq!(misuse["rule"], rule, "{name}: {}", run.report);
+        has(&misuse["release"], json!({ "line": line(FILE, name), "api": api }));
+        has(&misuse["made"], json!({ "line": line(FILE, "misused") }));
+        if rule == "double-release" {
+            has(&misuse["first_release"], json!({ "line": line(FILE, name) - 1 }));
+        }
+    }
+}
+
 fn bindings_leak_at_a_python_line() {
     let run = python("bindings").exits(1);
-    has(run.site(SCRIPT, "bindings", "stream"), json!({ "function": "bindings", "live": 100, "growing": true }));
+    has(run.site(SCRIPT, "bindings", "stream"), json!({ "function": "bindings", "live": 100, "state": "lost" }));
+    has(run.site(SCRIPT, "kept", "stream"), json!({ "live": 50, "state": "held" }));
 }
 
 fn cupy_collects_its_own() {
@@ -186,12 +246,6 @@ fn cupy_collects_its_own() {
 fn torch_pools_are_no_leak() {
     has(python("streams").exits(0).site(SCRIPT, "torch-pool", "stream"), json!({ "live": 128, "growing": false }));
     assert!(python("train").exits(0).sites().iter().any(|site| site["kind"] == "device-memory"));
-}
-
-fn torch_tensors_kept_each_step_leak() {
-    // The line is whichever next finds the allocator's cache empty.
-    let expected = json!({ "path": source(SCRIPT), "function": "train", "kind": "device-memory", "growing": true });
-    has(&python("hoard").exits(1).sites()[0], expected);
 }
 
 fn cudarc_leaks_at_a_rust_line() {

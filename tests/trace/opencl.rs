@@ -40,7 +40,7 @@ pub(crate) fn available() -> Result<(), String> {
     probe(&["sh", "-c", script], "there is no OpenCL driver or no headers (pocl-opencl-icd, ocl-icd-opencl-dev)")
 }
 
-fn program() -> String {
+pub(crate) fn program() -> String {
     build(FILE, "cc -g -pthread -lOpenCL")
 }
 
@@ -111,7 +111,9 @@ fn python_lines_are_named() {
             let expected = json!({ "function": "größe", "live": 40, "growing": true, "library": null });
             has(run.site(file, mark, "queue"), expected);
         }
-        has(run.site(file, "cached", "event"), json!({ "live": 0, "torn_down": 20, "growing": true }));
+        has(run.site(file, "cached", "queue"), json!({ "live": 0, "torn_down": 20, "state": "growing" }));
+        has(run.site(file, "pool", "queue"), json!({ "live": 20, "state": "held" }));
+        has(run.site(file, "early", "queue"), json!({ "live": 20, "state": "lost" }));
         has(run.site(file, "released", "event"), json!({ "made": 20, "torn_down": 0, "growing": false }));
     }
 }
@@ -175,6 +177,7 @@ fn the_nth_call_fails() {
     let run = case(&["--fail", "clCreateBuffer:2"], "fallback").exits(0);
     assert_eq!(run.stdout, "0 -5 0 ");
     has(&run.report["failures"][0], json!({ "line": line(FILE, "buffer"), "code": -5, "forced": 1 }));
+    has(&run.report["failures"][0], json!({ "error": "CL_OUT_OF_RESOURCES" }));
     assert_eq!(case(&["--fail", "clCreateBuffer"], "fallback").stdout, "-5 0 0 ");
     assert_eq!(case(&["--fail", "clCreateBuffer:all"], "fallback").stdout, "-5 -5 -5 ");
     assert!(case(&["--fail", "clCreateBuffer:4"], "fallback").exits(0).stderr.contains("no failure was forced"));
@@ -217,9 +220,9 @@ fn names_stay_text() {
     let page = folder.path().join("page.html");
     let output = gpulint().arg("--html").arg(&page).args([&build("names.cpp", "c++ -g -O2 -lOpenCL"), "<b>"]).output();
     let (text, page) = (String::from_utf8(output.unwrap().stdout).unwrap(), fs::read_to_string(page).unwrap());
-    assert!(text.contains("leak: 50 buffers from clCreateBuffer, growing"), "{text}");
+    assert!(text.contains("leak: 50 buffers (400 B) from clCreateBuffer, lost"), "{text}");
     assert!(text.contains(r"<script>alert(1)&\u{1b}[31m.cpp:102 in "), "{text}");
-    assert!(text.contains("app::grow<double>("), "{text}");
+    assert!(text.contains(" in app::grow\n"), "{text}");
     assert!(page.contains("&lt;script&gt;alert(1)&amp;") && page.contains("&lt;b&gt;</title>"), "{page}");
     assert!(!page.contains("<script") && page.contains("aria-label=\"Bytes over time, up to 400 B\""), "{page}");
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use serde_json::Value;
 
@@ -17,19 +17,20 @@ pub(crate) fn source(name: &str) -> String {
 
 /// Compiles a program, once for each set of flags. The first word of `compiler` is the command.
 pub(crate) fn build(name: &str, compiler: &str) -> String {
-    static BUILT: LazyLock<Mutex<HashMap<String, String>>> = LazyLock::new(Mutex::default);
-    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    static BUILT: LazyLock<Mutex<HashMap<String, Arc<OnceLock<String>>>>> = LazyLock::new(Mutex::default);
+    let key = format!("{name} {compiler}");
+    let built = Arc::clone(BUILT.lock().unwrap().entry(key.clone()).or_default());
     let compile = || {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("trace");
         fs::create_dir_all(&folder).unwrap();
-        let program = folder.join(format!("{name} {compiler}").replace(|c: char| !c.is_alphanumeric(), "-"));
+        let program = folder.join(key.replace(|c: char| !c.is_alphanumeric(), "-"));
         let words: Vec<_> = compiler.split(' ').collect();
         let output = Command::new(words[0]).arg(source(name)).args(&words[1..]).arg("-o").arg(&program).output();
         let output = output.unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         program.to_str().unwrap().to_owned()
     };
-    built.entry(format!("{name} {compiler}")).or_insert_with(compile).clone()
+    built.get_or_init(compile).clone()
 }
 
 /// `gpulint trace`.
@@ -37,6 +38,12 @@ pub(crate) fn gpulint() -> Command {
     let mut command = backends::gpulint();
     command.arg("trace").env("UCX_TLS", "self");
     command
+}
+
+/// The exit status and the text report.
+pub(crate) fn text(flags: &[&str], program: &[&str]) -> (i32, String) {
+    let output = gpulint().args(flags).arg("--").args(program).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
 }
 
 pub(crate) struct Run {
@@ -90,6 +97,10 @@ impl Run {
 
     pub(crate) fn sites(&self) -> &[Value] {
         self.report["sites"].as_array().unwrap()
+    }
+
+    pub(crate) fn leaks(&self) -> usize {
+        self.sites().iter().filter(|site| site["growing"] == true).count()
     }
 
     #[track_caller]

@@ -59,6 +59,14 @@ impl Suppressions {
         silenced
     }
 
+    /// Whether a comment allows one of `rules` on the line at this index. `allow-file` counts only with `whole_file`.
+    pub(crate) fn allows(&self, path: &str, line: usize, rules: &[&str], whole_file: bool) -> bool {
+        self.by_path.get(path).into_iter().flatten().any(|allow| {
+            let counts = whole_file || *allow.lines.end() != usize::MAX;
+            counts && allow.lines.contains(&line) && rules.contains(&allow.rule.as_str())
+        })
+    }
+
     /// The comments at fault, in the files whose findings are all known.
     pub(crate) fn faults(&self, locator: &mut Locator<'_>, was_checked: impl Fn(FileId) -> bool) -> Vec<Diagnostic> {
         let allows = self.by_path.values().flatten().filter(|allow| was_checked(allow.span.file));

@@ -1,7 +1,10 @@
 //! `gpulint trace`: run a program and report the handles it leaves.
 
+mod allowed;
+mod blocks;
 mod html;
 mod json;
+mod opencl;
 mod text;
 pub(crate) mod words;
 
@@ -11,14 +14,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::{ValueEnum, ValueHint};
-use gpulint_trace::{Ending, Fault, Options, Trace};
+use gpulint_trace::{Ending, Fault, Misuse, Options, Site, StaleError, Trace};
 
+use self::allowed::Allowed;
 use crate::status::Status;
 use crate::{atomic, destination, terminal};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 the program succeeded and leaked nothing, 1 it leaked or failed, \
-                        2 it could not be traced.")]
+#[command(after_help = "Exit status: 0 the program succeeded and leaked nothing, 1 it leaked, misused a handle or \
+                        failed, 2 it could not be traced.")]
 pub(crate) struct TraceArgs {
     /// The form of the report
     #[arg(long, default_value = "text")]
@@ -26,10 +30,10 @@ pub(crate) struct TraceArgs {
     /// Write the report to FILE, apart from the program's own output
     #[arg(long, short, value_name = "FILE", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
-    /// Also write a page with each site's live handles and bytes over time
+    /// Also write a page that charts live handles and bytes over time, in all and for each site
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<PathBuf>,
-    /// Fail for any handle that is left, even by a pool or a singleton
+    /// List every handle that is left, even by a pool or a singleton, and fail for it
     #[arg(long)]
     strict: bool,
     /// Stop the program when its host or device memory passes SIZE, such as 512M or 8G
@@ -64,7 +68,8 @@ enum Outcome {
 struct Report {
     command: Vec<String>,
     trace: Trace,
-    outcome: Outcome,
+    allowed: Allowed,
+    strict: bool,
 }
 
 pub(crate) fn run(args: TraceArgs) -> Result<Status> {
@@ -86,7 +91,7 @@ pub(crate) fn run(args: TraceArgs) -> Result<Status> {
     trace.problems.iter().for_each(terminal::error);
 
     let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let report = Report { command, outcome: outcome(&trace, args.strict), trace };
+    let report = Report { command, allowed: Allowed::read(&trace), strict: args.strict, trace };
     let output = args.output.as_deref();
     let rendered = match args.format {
         Format::Text => text::render(&report, terminal::wants_color(output)),
@@ -94,22 +99,39 @@ pub(crate) fn run(args: TraceArgs) -> Result<Status> {
     };
     let page = args.html.map_or(Ok(()), |path| atomic::write(&path, html::render(&report).as_bytes()));
     terminal::write_report(output, rendered.as_bytes()).and(page)?;
-    Ok(match report.outcome {
+    Ok(match report.outcome() {
         Outcome::Untraced => Status::Failure,
         Outcome::Leaked | Outcome::Failed => Status::Findings,
         Outcome::Clean => Status::Clean,
     })
 }
 
-fn outcome(trace: &Trace, strict: bool) -> Outcome {
-    if !trace.problems.is_empty() {
-        Outcome::Untraced
-    } else if trace.sites.iter().any(|site| site.growing || (strict && site.live > 0)) {
-        Outcome::Leaked
-    } else if trace.ending != Ending::Exited(0) || trace.stopped.is_some() || !trace.stale_errors.is_empty() {
-        Outcome::Failed
-    } else {
-        Outcome::Clean
+/// What no comment allows.
+impl Report {
+    fn sites(&self) -> impl Iterator<Item = &Site> + Clone {
+        self.trace.sites.iter().filter(|site| !self.allowed.site(site))
+    }
+
+    fn misuses(&self) -> impl Iterator<Item = &Misuse> {
+        self.trace.misuses.iter().filter(|misuse| !self.allowed.misuse(misuse))
+    }
+
+    fn stale_errors(&self) -> impl Iterator<Item = &StaleError> {
+        self.trace.stale_errors.iter().filter(|stale| !self.allowed.stale_error(stale))
+    }
+
+    fn outcome(&self) -> Outcome {
+        let trace = &self.trace;
+        let went_wrong = self.misuses().count() + self.stale_errors().count() > 0;
+        if !trace.problems.is_empty() {
+            Outcome::Untraced
+        } else if self.sites().any(|site| site.growing || (self.strict && site.live > 0)) {
+            Outcome::Leaked
+        } else if trace.ending != Ending::Exited(0) || trace.stopped.is_some() || went_wrong {
+            Outcome::Failed
+        } else {
+            Outcome::Clean
+        }
     }
 }
 

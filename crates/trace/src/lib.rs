@@ -21,7 +21,9 @@ use std::{fmt, io};
 
 pub use gpulint_tracer::tables::Kind;
 pub use options::{Fault, Options};
-pub use result::{CallPath, Census, Count, Ending, Failure, Limit, Place, Point, Site, StaleError, Trace};
+pub use result::{
+    Call, CallPath, Census, Count, Ending, Failure, Limit, Misuse, Peak, Place, Point, Site, StaleError, State, Trace,
+};
 
 /// Runs `command` to its end. Its input, output, folder and environment are the caller's to set; nothing reads a pipe.
 ///

@@ -1,23 +1,31 @@
 //! Tracing, on the systems that have it.
 
+mod caches;
 mod census;
+mod children;
 mod cupti;
-mod growth;
+mod errors;
 mod launch;
 mod places;
 mod records;
 mod sites;
+mod states;
 mod symbols;
 mod timeline;
+mod totals;
 mod tree;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::process::Command;
 
 use gpulint_tracer::tables;
 
+use self::errors::Errors;
+use self::sites::Sites;
+use self::symbols::Symbols;
 use crate::{Error, Options, Trace};
 
 pub(crate) fn run(mut command: Command, options: &Options) -> Result<Trace, Error> {
@@ -25,7 +33,15 @@ pub(crate) fn run(mut command: Command, options: &Options) -> Result<Trace, Erro
     let folder = folder.path();
     let run = watch::run(command, folder, options)?;
     let processes = records::read_all(folder).map_err(failed_to("read the tracer's records"))?;
-    let found = sites::gather(&processes, &run.timeline, run.duration);
+    let (mut symbols, mut sites, mut errors) = (Symbols::default(), Sites::default(), Errors::default());
+    let mut censuses = Vec::new();
+    for process in &processes {
+        let located: Vec<_> = process.stacks.iter().map(|stack| places::locate(stack, &mut symbols)).collect();
+        sites.add(process, &located);
+        errors.add(process, &located);
+        censuses.extend(census::read(process, &located));
+    }
+    let totals = totals::add_up(&processes, &run.timeline, run.duration);
 
     let notes = |what: &str| {
         let mut texts: Vec<_> = processes.iter().flat_map(|process| process.notes(what)).map(String::from).collect();
@@ -43,28 +59,34 @@ pub(crate) fn run(mut command: Command, options: &Options) -> Result<Trace, Erro
         problems.push(why_nothing_was_traced(folder));
     }
     for fault in &options.faults {
-        if problems.is_empty() && !found.failures.iter().any(|failure| failure.forced > 0 && failure.api == fault.api) {
+        if problems.is_empty()
+            && !errors.failures.values().any(|failure| failure.forced > 0 && failure.api == fault.api)
+        {
             warnings.push(format!("no failure was forced for {fault}: that call was never made, or cannot fail"));
         }
     }
-    if run.left_running {
-        warnings.push("some of the program's processes are still running; the report covers them up to now".into());
-    }
-    let sites::Found { sites, failures, stale_errors, censuses } = found;
-    let (calls, failures) = failures.into_iter().partition(|failure| failure.code == 0);
-    let watch::Run { ending, stopped, duration, .. } = run;
+    let unhooked: BTreeSet<_> = processes.iter().flat_map(caches::unhooked).collect();
+    warnings.extend(unhooked);
+    let missed_a_process = !run.missed.is_empty();
+    warnings.extend(run.missed);
+    let (calls, failures) = errors.failures.into_values().partition(|failure| failure.code == 0);
     Ok(Trace {
-        ending,
-        stopped,
-        duration,
+        ending: run.ending,
+        stopped: run.stopped,
+        duration: run.duration,
         backends,
-        sites,
+        sites: sites.finish(&run.timeline, run.duration),
+        peak: totals.peak,
+        timeline: totals.timeline,
+        tensor_timeline: totals.tensor_timeline,
+        misuses: errors.misuses.into_values().collect(),
         failures,
-        stale_errors,
+        stale_errors: errors.stale.into_values().collect(),
         calls,
         censuses,
         problems,
         warnings,
+        missed_a_process,
     })
 }
 

@@ -13,8 +13,13 @@ pub struct Trace {
     pub duration: Duration,
     /// Those of `cuda`, `opencl` and `ucx` that were traced.
     pub backends: Vec<String>,
-    /// Growing sites first, then by bytes and live handles.
+    /// The worst state first, then by bytes and live handles.
     pub sites: Vec<Site>,
+    pub peak: Peak,
+    /// The totals over time, without tensors.
+    pub timeline: Vec<Point>,
+    pub tensor_timeline: Vec<Point>,
+    pub misuses: Vec<Misuse>,
     pub failures: Vec<Failure>,
     pub stale_errors: Vec<StaleError>,
     /// The calls to [`Options::watched`](crate::Options::watched) functions, each with the code 0.
@@ -24,6 +29,40 @@ pub struct Trace {
     /// Why some or all of the program was not traced. Unless this is empty, finding no leak means nothing.
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
+    /// A process outlived the command or escaped the tracer. A warning names it.
+    pub missed_a_process: bool,
+}
+
+/// The most that was live at once. Each is exact for one process, and sampled over several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Peak {
+    /// Without tensors.
+    pub handles: u64,
+    pub device_bytes: u64,
+    pub host_bytes: u64,
+    /// The part of device memory that caching allocators had handed out.
+    pub tensor_bytes: u64,
+}
+
+/// What became of the handles made at a site, or by one way of reaching it. Later ones are worse.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    #[default]
+    Released,
+    /// A pool, a singleton or a bounded cache.
+    Held,
+    /// They rose through the run, and the program released them itself.
+    Peaked,
+    /// They rose to the end of the program's work.
+    Growing,
+    /// Again and again, the program dropped its last reference to a live one.
+    Lost,
+}
+
+impl State {
+    pub fn is_leak(self) -> bool {
+        self >= Self::Growing
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,27 +121,71 @@ pub struct Site {
     pub largest_request: u64,
     /// Bytes being asked for when the program died or was stopped.
     pub in_flight: u64,
-    /// Its handles kept rising as the program worked: a leak.
+    pub peak_bytes: u64,
+    pub state: State,
+    /// It is lost or growing.
     pub growing: bool,
-    /// The ways that the line was reached, those with most live handles first.
+    /// Live handles that the last search of memory found no pointer to.
+    pub unreachable: u64,
+    /// It is growing, and no search of memory could tell whether its handles are lost.
+    pub unsearched: bool,
+    /// A caching allocator took this memory, and the tensors in it have sites of their own.
+    pub is_cache: bool,
+    /// The retains and mappings of its handles that were never undone, the most frequent first.
+    pub retains: Vec<(Call, u64)>,
+    /// The ways that the line was reached: the worst state first, then those with most live handles.
     pub paths: Vec<CallPath>,
     /// Sampled. Points where nothing changed are left out.
     pub timeline: Vec<Point>,
 }
 
 impl Site {
-    /// Those of the path with most live handles.
+    /// The paths that put it in its state, or for a leak all that leak.
+    pub fn worst_paths(&self) -> impl Iterator<Item = &CallPath> {
+        self.paths.iter().take_while(|path| path.state >= self.state.min(State::Growing))
+    }
+
+    /// The handles and bytes that those paths kept.
+    pub fn kept(&self) -> (u64, u64) {
+        self.worst_paths().fold((0, 0), |(handles, bytes), path| (handles + path.kept, bytes + path.kept_bytes))
+    }
+
+    /// Those of the first path.
     pub fn callers(&self) -> &[Place] {
         self.paths.first().map_or(&[], |path| &path.callers)
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct CallPath {
     /// The user's frames above the site, innermost first.
     pub callers: Vec<Place>,
     pub made: u64,
     pub live: u64,
+    /// Live, or released only at exit or with their context.
+    pub kept: u64,
+    pub kept_bytes: u64,
+    pub state: State,
+}
+
+/// A call to `api` on a line of the user's code.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Call {
+    pub place: Place,
+    /// The user's frames above `place`, innermost first.
+    pub callers: Vec<Place>,
+    pub api: String,
+}
+
+/// A release that is known to be wrong.
+#[derive(Clone, Debug)]
+pub struct Misuse {
+    pub kind: Kind,
+    pub made: Call,
+    /// The release that this one repeats. With none, it is by a function of the wrong family.
+    pub first_release: Option<Call>,
+    pub release: Call,
+    pub count: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,15 +2,19 @@
 //! call, so it starts no thread, holds no file open and records nothing until a GPU API is used.
 
 mod cuda;
+mod cupy;
 mod faults;
 mod harness;
+mod heap;
 mod ledger;
 mod modules;
 mod opencl;
 mod python;
+mod search;
 mod store;
 mod sys;
 mod thread;
+mod torch;
 mod ucx;
 mod unwind;
 
@@ -31,6 +35,7 @@ struct ExitWatch;
 impl Drop for ExitWatch {
     fn drop(&mut self) {
         EXITING.store(true, Relaxed);
+        ledger::reach::search_at_exit();
     }
 }
 
@@ -42,9 +47,11 @@ static ON_LOAD: extern "C" fn() = on_load;
 static ON_UNLOAD: extern "C" fn() = on_unload;
 
 extern "C" fn on_load() {
+    heap::load();
     let Some(folder) = store::folder() else { return };
     let _ = std::fs::File::create(folder.join(tables::LOADED));
     faults::load();
+    cupy::load();
     if sys::on_main_thread() {
         EXIT_WATCH.with(|_| {});
     }

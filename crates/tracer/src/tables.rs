@@ -12,6 +12,10 @@
 //!   - `stack INDEX KIND API FRAME…`, where a frame is `e`(xecutable) or `l`(ibrary) with `ADDRESS PATH` in three
 //!     fields, or `p`(ython) with `LINE PATH FUNCTION` in four
 
+mod history;
+
+pub use history::{History, Level, LowWater};
+
 /// Environment variables that configure the tracer.
 pub mod env {
     pub const FOLDER: &str = "GPULINT_TRACE_FOLDER";
@@ -40,7 +44,6 @@ pub const MAX_STACKS: usize = 1 << 15;
 pub const JOURNAL_LEN: usize = 1 << 16;
 pub const JOURNAL_AT: usize = size_of::<Header>();
 pub const COUNTERS_AT: usize = JOURNAL_AT + JOURNAL_LEN * 2;
-const HISTORY_LEN: usize = 32;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,13 +51,17 @@ pub struct Header {
     /// The clock that growth is judged by: API calls other than releases. Unlike time, it ignores load and idling.
     pub work: u64,
     pub journal_len: u64,
+    /// The most that were live at once. Tensors are not counted as handles.
+    pub peak_handles: u64,
+    /// Indexed by [`Memory`].
+    pub peak_bytes: [u64; 3],
 }
 
 /// What happened at one call stack.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counters {
-    /// Handles made or, for [`Kind::Failure`] and [`Kind::StaleCheck`], times it happened.
+    /// Handles made or, for a kind that is no handle, times it happened.
     pub made: u64,
     pub released: u64,
     /// Of `released`, those that went only as the process exited or with their context or worker.
@@ -72,48 +79,26 @@ pub struct Counters {
     pub code: i64,
     /// Failures that the tracer forced.
     pub forced: u64,
-    /// For a stale check, the index of the failure that it read.
+    /// The index of the failure that a stale check read, or of the release that a double release repeats.
     pub cause: u64,
+    /// For a retain or a misuse, the index of the stack that made the handle.
+    pub origin: u64,
+    pub peak_bytes: u64,
+    pub torn_down_bytes: u64,
+    /// Handles that the last search of memory found no pointer to, and that the program has not released since.
+    pub lost: u64,
+    /// The work clock when the second of those was missed, or else the first.
+    pub lost_at: u64,
+    /// The most handles that one search found pointers to.
+    pub reached: u64,
+    /// The work clock when the latest handle was made.
+    pub last_made: u64,
+    /// Rises of `peak` that followed a launch or a release. Loading weights or filling a pool has none but the first.
+    pub steps: u64,
+    /// 1 if these are the segments of CuPy's pool.
+    pub pooled: u64,
     pub history: History,
-}
-
-/// A stack's peak at evenly spaced points of the work clock. The spacing doubles when the points run out.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
-pub struct History {
-    /// The work clock when the first handle was made.
-    pub start: u64,
-    shift: u32,
-    filled: u32,
-    peaks: [u32; HISTORY_LEN],
-}
-
-impl History {
-    /// Notes that the peak, `old` until now, rises at `work`.
-    pub fn rise(&mut self, work: u64, old: u64) {
-        if old == 0 {
-            self.start = work;
-        }
-        let elapsed = work.saturating_sub(self.start);
-        while elapsed.div_ceil(1 << self.shift) > HISTORY_LEN as u64 {
-            self.filled = self.filled.div_ceil(2);
-            for i in 0..self.filled as usize {
-                self.peaks[i] = self.peaks[2 * i];
-            }
-            self.shift += 1;
-        }
-        while u64::from(self.filled) << self.shift < elapsed {
-            self.peaks[self.filled as usize] = u32::try_from(old).unwrap_or(u32::MAX);
-            self.filled += 1;
-        }
-    }
-
-    /// The peak at `work`, rounded up to the next point, given that it is `last` now.
-    pub fn peak_at(&self, work: u64, last: u64) -> u64 {
-        let Some(elapsed) = work.checked_sub(self.start) else { return 0 };
-        let point = elapsed.div_ceil(1 << self.shift.min(63)) as usize;
-        self.peaks.get(point).filter(|_| point < self.filled as usize).map_or(last, |&peak| peak.into())
-    }
+    pub low_water: LowWater,
 }
 
 macro_rules! plain_data {
@@ -129,11 +114,13 @@ macro_rules! plain_data {
 }
 plain_data!(Header, Counters);
 
-/// Which limit a kind's bytes count against.
+/// Which total a kind's bytes count towards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
     Host,
     Device,
+    /// Carved from device memory that is counted already.
+    Tensors,
 }
 
 macro_rules! kinds {
@@ -164,6 +151,8 @@ kinds! {
     RegisteredMemory "registered-memory",
     PooledMemory "pooled-memory",
     MemoryPool "memory-pool",
+    /// A block from PyTorch's caching allocator or CuPy's pool.
+    Tensor "tensor",
     Array "array",
     Texture "texture",
     Surface "surface",
@@ -189,6 +178,14 @@ kinds! {
     Failure "failure",
     /// No handle: a check that read the error of an unrelated call.
     StaleCheck "stale-check",
+    /// No handle: a call that added a reference to one, or mapped it.
+    Retain "retain",
+    /// No handle: a call that released one. It is recorded only for its place.
+    Release "release",
+    /// No handle: a release of one that was released before.
+    DoubleRelease "double-release",
+    /// No handle: a release by a function of another family.
+    MismatchedRelease "mismatched-release",
 }
 
 impl Kind {
@@ -197,30 +194,16 @@ impl Kind {
         self.name().replace("-memory", " allocation").replace('-', " ")
     }
 
+    /// Whether its stacks make handles, and do not record some other event.
+    pub fn is_handle(self) -> bool {
+        self < Self::Failure
+    }
+
     pub fn memory(self) -> Memory {
         match self {
             Self::PinnedMemory | Self::RegisteredMemory | Self::Message | Self::UnreceivedMessage => Memory::Host,
+            Self::Tensor => Memory::Tensors,
             _ => Memory::Device,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::History;
-
-    #[test]
-    fn history_rounds_up_by_at_most_a_sixteenth_of_the_run() {
-        for (rises, gap) in [(5, 1), (33, 1), (1000, 1), (1000, 7), (40, 100_000)] {
-            let mut history = History::default();
-            for i in 0..rises {
-                history.rise(50 + i * gap, i);
-            }
-            assert_eq!(history.peak_at(49, rises), 0);
-            for i in 0..rises {
-                let peak = history.peak_at(50 + i * gap, rises);
-                assert!((i + 1..=i + 2 + rises / 16).contains(&peak), "{peak} at rise {i} of {rises}");
-            }
         }
     }
 }

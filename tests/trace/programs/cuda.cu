@@ -2,6 +2,7 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -75,6 +76,13 @@ static void natural_failure() {
   cudaSetDevice(1000);  // site: set-device
   nop<<<1, 1>>>();
   printf("%s\n", cudaGetErrorName(cudaGetLastError()));  // site: later-check
+}
+
+static void null_stream() {
+  cudaFree(nullptr);
+  cudaStreamDestroy(nullptr);  // site: null-stream
+  nop<<<1, 1>>>();
+  cudaGetLastError();
 }
 
 static const char PTX[] = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry k() { ret; }";
@@ -170,11 +178,130 @@ static void each_call() {
   TRY(cudaFree(device));
 }
 
+static void clean_phase() {
+  for (int i = 0; i < 20000; i++) nop<<<1, 1>>>();
+  cudaDeviceSynchronize();
+}
+
+static void early() {
+  for (int i = 0; i < 500; i++) {
+    cudaStream_t stream; cudaEvent_t event; void *device, *pinned, *pooled;
+    cudaStreamCreate(&stream);  // site: early-stream
+    cudaEventCreate(&event);  // site: early-event
+    cudaMalloc(&device, 4096);  // site: early-memory
+    cudaMallocHost(&pinned, 4096);  // site: early-pinned
+    cudaMallocAsync(&pooled, 4096, stream);  // site: early-pooled
+    nop<<<1, 1, 0, stream>>>();
+    cudaEventRecord(event, stream);
+  }
+  clean_phase();
+}
+
+// Kept by pointers into the middle, through a list in managed memory, and from pinned memory.
+static void weights() {
+  struct Node { Node *next; } *list = nullptr;
+  std::vector<char *> middles;
+  void **table;
+  cudaMallocHost(&table, 100 * sizeof *table);
+  for (int i = 0; i < 300; i++) {
+    char *weight;
+    cudaMalloc(&weight, 1 << 20);  // site: weight
+    cudaMemset(weight, 0, 1 << 20);
+    middles.push_back(weight + 4096);
+  }
+  for (int i = 0; i < 100; i++) {
+    Node *node;
+    cudaMallocManaged(&node, sizeof *node);  // site: node
+    node->next = list, list = node;
+    cudaMalloc(&table[i], 1 << 20);  // site: in-pinned
+  }
+  clean_phase();
+}
+
+static void must(CUresult result) {
+  if (result != CUDA_SUCCESS) printf("error %d\n", result), exit(9);
+}
+
+static void virtual_memory(const std::string &how) {
+  const size_t size = 32 << 20, count = 54;
+  CUmemAllocationProp where = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  if (how == "imported") where.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  CUdeviceptr array = 0;
+  cudaFree(nullptr);
+  if (how == "array") must(cuMemAddressReserve(&array, size * count, 0, 0, 0));
+  for (size_t i = 0; i < count; i++) {
+    CUmemGenericAllocationHandle handle, other;
+    CUdeviceptr address = array + i * size;
+    if (!array) must(cuMemAddressReserve(&address, size, 0, 0, 0));
+    must(cuMemCreate(&handle, size, &where, 0));  // site: vmm
+    must(cuMemMap(address, size, 0, handle, 0));  // site: map
+    if (int file; how == "imported") {
+      must(cuMemExportToShareableHandle(&file, handle, where.requestedHandleTypes, 0));
+      must(cuMemImportFromShareableHandle(&other, (void *)(size_t)file, where.requestedHandleTypes));
+      close(file);
+    }
+    must(cuMemRelease(handle));
+    if (how == "retained" || how == "clean") must(cuMemRetainAllocationHandle(&other, (void *)address));  // site: retain
+    if (how == "clean") must(cuMemRelease(other));
+    if (how != "mapped" && !array) must(cuMemUnmap(address, size)), must(cuMemAddressFree(address, size));
+  }
+  clean_phase();
+}
+
+static int capture_into() {
+  cudaStream_t stream;
+  cudaStreamCreate(&stream);
+  for (int i = 0; i < 20; i++) {
+    cudaGraph_t graph, same, child, parent;
+    cudaGraphCreate(&graph, 0);  // site: existing
+    cudaStreamBeginCaptureToGraph(stream, graph, nullptr, nullptr, 0, cudaStreamCaptureModeGlobal);
+    nop<<<1, 1, 0, stream>>>();
+    cudaStreamEndCapture(stream, &same);
+    cudaGraphDestroy(graph);
+    cudaGraphCreate(&child, 0);
+    cudaGraphCreate(&parent, 0);
+#if CUDA_VERSION >= 13000
+    cudaGraphNode_t node;
+    cudaGraphNodeParams moved = {cudaGraphNodeTypeGraph};
+    moved.graph = {child, cudaGraphChildGraphOwnershipMove};
+    cudaGraphAddNode(&node, parent, nullptr, nullptr, 0, &moved);
+#else
+    cudaGraphDestroy(child);
+#endif
+    cudaGraphDestroy(parent);
+  }
+  cudaStreamDestroy(stream);
+  return cudaGetLastError();
+}
+
+static int misuse(const std::string &name) {
+  void *device, *pinned; cudaStream_t stream; cudaEvent_t event;
+  cudaMalloc(&device, 4096), cudaMallocHost(&pinned, 4096), cudaStreamCreate(&stream), cudaEventCreate(&event);  // site: misused
+  if (name == "freed-twice") {
+    cudaFree(device);
+    cudaFree(device);  // site: freed-twice
+  } else if (name == "destroyed-twice") {
+    cudaStreamDestroy(stream);
+    cudaStreamDestroy(stream);  // site: destroyed-twice
+  } else if (name == "driver-twice") {
+    cuStreamDestroy(stream);
+    cuStreamDestroy(stream);  // site: driver-twice
+  } else if (name == "event-twice") {
+    cuEventDestroy(event);
+    cuEventDestroy(event);  // site: event-twice
+  } else if (name == "pinned-as-device") cudaFree(pinned);  // site: pinned-as-device
+  else if (name == "device-as-pinned") cudaFreeHost(device);  // site: device-as-pinned
+  else if (name == "device-as-heap") free(device);  // site: device-as-heap
+  else return 9;
+  return 0;
+}
+
 int main(int argc, char **argv) {
   std::string name = argc > 1 ? argv[1] : "";
   if (name == "thread-local") bursts(per_thread);
   else if (name == "pool") bursts(borrowed);
   else if (name == "stale" || name == "cured") fallback(name == "cured");
+  else if (name == "null-stream") null_stream();
   else if (name == "natural") natural_failure();
   else if (name == "leaks" || name == "clean") for (int i = 0; i < 10; i++) one_of_each(name == "clean");
   else if (name == "contexts") contexts();
@@ -184,5 +311,9 @@ int main(int argc, char **argv) {
   else if (name == "reset") pin(100, 1 << 20), cudaDeviceReset();
   else if (name == "host-pool") pin(1, size_t(8) << 30);
   else if (name == "each-call") each_call();
-  else return 9;
+  else if (name == "early") early();
+  else if (name == "weights") weights();
+  else if (name.starts_with("vmm-")) virtual_memory(name.substr(4));
+  else if (name == "capture-into") return capture_into();
+  else return misuse(name);
 }

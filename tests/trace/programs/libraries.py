@@ -6,8 +6,11 @@ import sys
 
 def bindings() -> None:
     runtime = importlib.import_module("cuda.bindings.runtime")
+    pool = [runtime.cudaStreamCreate()[1] for _ in range(50)]  # site: kept
     for _ in range(100):
         runtime.cudaStreamCreate()  # site: bindings
+    for step in range(2000):
+        runtime.cudaStreamSynchronize(pool[step % 50])
 
 
 def cupy() -> None:
@@ -24,26 +27,19 @@ def streams() -> None:
         torch.cuda.Stream()  # site: torch-pool
 
 
-def train(steps: int = 200, keep: bool = False) -> None:
+def train() -> None:
     torch = importlib.import_module("torch")
     nn = torch.nn
     layers = [nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 30 * 30, 256), nn.ReLU(), nn.Linear(256, 10)]
     model = nn.Sequential(*layers).cuda()
     optimizer = torch.optim.Adam(model.parameters())
-    kept = []
-    for _ in range(steps):
+    for _ in range(200):
         images = torch.randn(64, 3, 32, 32).pin_memory().cuda(non_blocking=True)
         loss = nn.functional.cross_entropy(model(images), torch.randint(10, (64,), device="cuda"))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         loss.item()
-        if keep:
-            kept.append(torch.empty(16 << 20, dtype=torch.uint8, device="cuda"))
-
-
-def hoard() -> None:
-    train(keep=True)
 
 
 globals()[sys.argv[1]]()

@@ -11,7 +11,13 @@ cl.clGetPlatformIDs(1, byref(platform), None)
 cl.clGetDeviceIDs(platform, c_uint64(0xFFFFFFFF), 1, byref(device), None)
 context = c_void_p(cl.clCreateContext(None, 1, byref(device), None, None, None))
 cache: list[int] = []
-atexit.register(lambda: [cl.clReleaseEvent(c_void_p(event)) for event in cache])
+atexit.register(lambda: [cl.clReleaseCommandQueue(c_void_p(queue)) for queue in cache])
+pool = []
+for _ in range(20):
+    pool.append(cl.clCreateCommandQueue(context, device, c_uint64(0), None))  # site: pool
+    cl.clFinish(c_void_p(cl.clCreateCommandQueue(context, device, c_uint64(0), None)))  # site: early
+for _ in range(500):
+    cl.clFinish(c_void_p(pool[0]))
 
 
 def größe() -> None:
@@ -24,5 +30,5 @@ for _ in range(20):
     worker = threading.Thread(target=größe)
     worker.start()
     worker.join()
-    cache.append(cl.clCreateUserEvent(context, None))  # site: cached
+    cache.append(cl.clCreateCommandQueue(context, device, c_uint64(0), None))  # site: cached
     cl.clReleaseEvent(c_void_p(cl.clCreateUserEvent(context, None)))  # site: released

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use gpulint_trace::{Point, Site};
+use gpulint_trace::{Point, Site, State};
 
+use super::blocks::{self, Block, Tone};
 use super::{Report, words};
 use crate::terminal;
 
@@ -17,33 +18,29 @@ pub(super) fn render(report: &Report) -> String {
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <title>gpulint trace: {command}</title>\n<style>\n{STYLE}</style>\n\
-         <h1>gpulint trace</h1>\n<p><code>{command}</code></p>\n<p>{}</p>\n",
+         <p class=\"command\">gpulint trace -- <code>{command}</code></p>\n<h1>{}</h1>\n",
         escape(&words::summary(report)),
     );
-    for problem in &trace.problems {
-        page += &section("problem", "not traced", problem, "");
+    if let Some(peak) = words::peak(trace.peak) {
+        page += &format!("<p>{peak}</p>\n<div class=\"charts\">\n");
+        page += &chart("Total bytes", &trace.timeline, trace.duration, BYTES);
+        page += &chart("Bytes in tensors", &trace.tensor_timeline, trace.duration, BYTES);
+        page += &chart("Total live handles", &trace.timeline, trace.duration, HANDLES);
+        page += "</div>\n";
     }
-    for warning in &trace.warnings {
-        page += &section("warning", "warning", warning, "");
-    }
-    for stale in &trace.stale_errors {
-        let (left, read) = (words::place(&stale.failure.place), words::place(&stale.check));
-        let body = format!("<p>left at {}</p><p>read at {}</p>", code(&left), code(&read));
-        page += &section("problem", "stale error", &words::stale_error(stale), &body);
-    }
+    let section = |block: Block| section(&block, trace.duration);
+    page.extend(trace.problems.iter().map(|text| section(Block::new("not traced", Tone::Bad, text.clone()))));
+    page.extend(trace.warnings.iter().map(|text| section(Block::new("warning", Tone::Notable, text.clone()))));
+    page.extend(blocks::findings(report).into_iter().map(section));
 
-    let (released, kept): (Vec<_>, Vec<_>) = trace.sites.iter().partition(|site| words::label(site) == "released");
-    page.extend(kept.iter().map(|one| site(one, trace.duration)));
-    let released = released.iter().map(|one| site(one, trace.duration));
-    page += &folded("Sites that released everything", released.collect());
-    let failures = trace.failures.iter().map(|failure| {
-        section(
-            "failed",
-            "failed",
-            &words::failure(failure),
-            &format!("<p>{}</p>", code(&words::place(&failure.place))),
-        )
-    });
+    let sites = |wanted: &dyn Fn(&Site) -> bool| {
+        let quiet = trace.sites.iter().filter(|site| !blocks::is_finding(report, site) && wanted(site));
+        quiet.map(|site| section(blocks::site(site))).collect()
+    };
+    page += &folded("Sites that comments allow", sites(&|site| site.state > State::Held));
+    page += &folded("Sites that hold handles", sites(&|site| site.state == State::Held));
+    page += &folded("Sites that released everything", sites(&|site| site.state == State::Released));
+    let failures = trace.failures.iter().map(|failure| section(blocks::failure(failure)));
     page + &folded("Calls that failed", failures.collect()) + "</html>\n"
 }
 
@@ -51,13 +48,20 @@ fn escape(text: &str) -> String {
     terminal::escape(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
-fn code(text: &str) -> String {
-    format!("<code>{}</code>", escape(text))
-}
-
-/// Only `body` is markup.
-fn section(class: &str, label: &str, headline: &str, body: &str) -> String {
-    format!("<section class=\"{class}\">\n<h2><b>{label}:</b> {}</h2>\n{body}</section>\n", escape(headline))
+fn section(block: &Block, duration: Duration) -> String {
+    let class = if block.tone == Tone::Bad { " class=\"bad\"" } else { "" };
+    let mut body = format!("<h2><b>{}:</b> {}</h2>\n", block.label, escape(&block.headline));
+    body.extend(block.lines.iter().map(|line| format!("<p>{}</p>\n", escape(line))));
+    if let Some(site) = block.site {
+        if site.callers().len() > blocks::MAX_CALLERS {
+            let callers = site.callers().iter().map(|caller| format!("<p>{}</p>\n", escape(&words::place(caller))));
+            body += &folded("All callers", callers.collect());
+        }
+        let charts = [("Live handles", HANDLES), ("Bytes", BYTES)];
+        let charts = charts.map(|(title, measure)| chart(title, &site.timeline, duration, measure));
+        body += &format!("<div class=\"charts\">\n{}</div>\n", charts.concat());
+    }
+    format!("<section{class}>\n{body}</section>\n")
 }
 
 fn folded(title: &str, items: Vec<String>) -> String {
@@ -67,25 +71,18 @@ fn folded(title: &str, items: Vec<String>) -> String {
     format!("<details><summary>{title} ({})</summary>\n{}</details>\n", items.len(), items.concat())
 }
 
-fn site(site: &Site, duration: Duration) -> String {
-    let mut body = format!("<p>{}</p>\n<p>{}</p>\n", code(&words::place(&site.place)), words::counts(site));
-    body.extend(words::notes(site).iter().map(|note| format!("<p>{}</p>\n", escape(note))));
-    let callers = site.callers().iter();
-    body += &folded("Callers", callers.map(|caller| format!("<p>{}</p>\n", code(&words::place(caller)))).collect());
-    body += "<div class=\"charts\">\n";
-    body += &chart("Live handles", site, duration, |point| point.live, words::number);
-    if site.timeline.iter().any(|point| point.bytes > 0) {
-        body += &chart("Bytes", site, duration, |point| point.bytes, words::size);
-    }
-    section(words::label(site), words::label(site), &words::headline(site), &(body + "</div>\n"))
-}
+/// What to plot of a point, and how to write it.
+type Measure = (fn(&Point) -> u64, fn(u64) -> String);
+const HANDLES: Measure = (|point| point.live, words::number);
+const BYTES: Measure = (|point| point.bytes, words::size);
 
-fn chart(title: &str, site: &Site, duration: Duration, value: fn(&Point) -> u64, label: fn(u64) -> String) -> String {
+/// Nothing, if it was always zero.
+fn chart(title: &str, points: &[Point], duration: Duration, (value, label): Measure) -> String {
     let (left, right, top, bottom) = (76.0, 476.0, 26.0, 126.0);
-    let highest = site.timeline.iter().map(value).max().unwrap_or(0).max(1);
+    let Some(highest) = points.iter().map(value).max().filter(|&highest| highest > 0) else { return String::new() };
     let seconds = duration.as_secs_f64().max(0.001);
     let mut steps = format!("M{left} {bottom}");
-    for point in &site.timeline {
+    for point in points {
         let x = left + (right - left) * (point.time.as_secs_f64() / seconds).min(1.0);
         let y = bottom - (bottom - top) * value(point) as f64 / highest as f64;
         steps += &format!("H{x:.1}V{y:.1}");

@@ -1,16 +1,17 @@
 //! The trace report as JSON. Its keys are listed in docs/trace.md.
 
 use anyhow::Result;
-use gpulint_trace::{Ending, Failure, Limit, Place, Site};
+use gpulint_trace::{Call, Ending, Failure, Limit, Misuse, Place, Site};
 use serde_json::{Value, json};
 
-use super::{Outcome, Report, words};
+use super::{Outcome, Report, opencl, words};
 use crate::report::to_json;
 
-pub(super) fn render(Report { command, trace, outcome }: &Report) -> Result<String> {
+pub(super) fn render(report: &Report) -> Result<String> {
+    let Report { command, trace, allowed, .. } = report;
     let stale_errors = trace.stale_errors.iter().map(|stale| {
         let check = at(&stale.check, json!({ "api": stale.check_api }));
-        json!({ "failure": failure(&stale.failure), "check": check, "count": stale.count })
+        json!({ "failure": failure(&stale.failure), "check": check, "count": stale.count, "allowed": allowed.stale_error(stale) })
     });
     let report = json!({
         "version": 1,
@@ -21,7 +22,7 @@ pub(super) fn render(Report { command, trace, outcome }: &Report) -> Result<Stri
             Limit::HostMemory => "host-memory",
             Limit::DeviceMemory => "device-memory",
         }),
-        "outcome": match outcome {
+        "outcome": match report.outcome() {
             Outcome::Untraced => "untraced",
             Outcome::Leaked => "leaked",
             Outcome::Failed => "failed",
@@ -30,7 +31,14 @@ pub(super) fn render(Report { command, trace, outcome }: &Report) -> Result<Stri
         "command": command,
         "seconds": trace.duration.as_millis() as f64 / 1000.0,
         "backends": trace.backends,
-        "sites": trace.sites.iter().map(site).collect::<Value>(),
+        "peak": {
+            "handles": trace.peak.handles,
+            "device_bytes": trace.peak.device_bytes,
+            "host_bytes": trace.peak.host_bytes,
+            "tensor_bytes": trace.peak.tensor_bytes,
+        },
+        "sites": trace.sites.iter().map(|one| site(one, allowed.site(one))).collect::<Value>(),
+        "misuses": trace.misuses.iter().map(|one| misuse(one, allowed.misuse(one))).collect::<Value>(),
         "stale_errors": stale_errors.collect::<Value>(),
         "failures": trace.failures.iter().map(failure).collect::<Value>(),
         "problems": trace.problems,
@@ -53,8 +61,32 @@ fn at(place: &Place, rest: Value) -> Value {
     object
 }
 
-fn site(site: &Site) -> Value {
-    let callers = site.callers().iter().map(|caller| at(caller, Value::Null));
+fn callers(callers: &[Place]) -> Value {
+    callers.iter().map(|caller| at(caller, Value::Null)).collect()
+}
+
+fn call(call: &Call) -> Value {
+    at(&call.place, json!({ "api": call.api, "callers": callers(&call.callers) }))
+}
+
+fn misuse(misuse: &Misuse, allowed: bool) -> Value {
+    json!({
+        "rule": super::allowed::rule(misuse),
+        "kind": misuse.kind.name(),
+        "release": call(&misuse.release),
+        "first_release": misuse.first_release.as_ref().map(call),
+        "made": call(&misuse.made),
+        "count": misuse.count,
+        "allowed": allowed,
+    })
+}
+
+fn site(site: &Site, allowed: bool) -> Value {
+    let retains = site.retains.iter().map(|(retain, count)| {
+        let mut retain = call(retain);
+        retain["count"] = (*count).into();
+        retain
+    });
     let rest = json!({
         "kind": site.kind.name(),
         "api": site.api,
@@ -64,17 +96,26 @@ fn site(site: &Site) -> Value {
         "live": site.live,
         "peak": site.peak,
         "bytes": site.bytes,
+        "peak_bytes": site.peak_bytes,
+        "state": words::state(site.state),
         "growing": site.growing,
+        "unreachable": site.unreachable,
+        "cache": site.is_cache,
+        "allowed": allowed,
         "orphaned": site.orphaned,
         "torn_down": site.torn_down,
         "largest_request": site.largest_request,
         "in_flight": site.in_flight,
-        "callers": callers.collect::<Value>(),
+        "callers": callers(site.callers()),
+        "retains": retains.collect::<Value>(),
     });
     at(&site.place, rest)
 }
 
 fn failure(failure: &Failure) -> Value {
     let Failure { place, api, code, count, forced, .. } = failure;
-    at(place, json!({ "api": api, "code": code, "count": count, "forced": forced }))
+    at(
+        place,
+        json!({ "api": api, "code": code, "error": opencl::error_name(failure), "count": count, "forced": forced }),
+    )
 }

@@ -1,17 +1,13 @@
 //! The trace report for a terminal.
 
-use gpulint_trace::{Ending, Site};
+use gpulint_trace::{Ending, Site, State};
 
+use super::blocks::{self, Block, Tone};
 use super::{Report, words};
 use crate::terminal::escape;
 
 const MAX_HELD: usize = 20;
 const MAX_FAILURES: usize = 10;
-const MAX_CALLERS: usize = 3;
-
-const RED: &str = "1;31";
-const YELLOW: &str = "1;33";
-const CYAN: &str = "1;36";
 
 struct Writer {
     text: String,
@@ -20,56 +16,52 @@ struct Writer {
 
 pub(super) fn render(report: &Report, color: bool) -> String {
     let trace = &report.trace;
-    let mut out = Writer { text: String::new(), color };
-    let labelled = |label| trace.sites.iter().filter(move |site| words::label(site) == label);
+    let mut out = Writer { text: "\n".into(), color };
+    out.text += &format!("{}\n", out.paint("1", &words::summary(report)));
+    out.text.extend(words::peak(trace.peak).map(|peak| peak + "\n"));
 
-    labelled("leak").for_each(|site| out.site(site, RED, MAX_CALLERS));
-    labelled("asking").for_each(|site| out.site(site, RED, MAX_CALLERS));
-    for stale in &trace.stale_errors {
-        out.heading("stale error", RED, &words::stale_error(stale));
-        out.line(&format!("left at {}", words::place(&stale.failure.place)));
-        out.line(&format!("read at {}", words::place(&stale.check)));
-    }
+    let findings = blocks::findings(report);
+    findings.iter().for_each(|block| out.block(block));
     // Programs and libraries try calls that may fail, so failures are news only if the program failed too.
     let failures = trace.failures.iter().filter(|failure| failure.forced > 0 || trace.ending != Ending::Exited(0));
-    for failure in failures.clone().take(MAX_FAILURES) {
-        out.heading("failed", YELLOW, &words::failure(failure));
-        out.line(&format!("at {}", words::place(&failure.place)));
+    out.first(failures.map(blocks::failure).collect(), MAX_FAILURES, "failed calls");
+
+    let mut held: Vec<_> = report.sites().filter(|site| site.state == State::Held && site.in_flight == 0).collect();
+    if report.strict {
+        held.retain(|site| site.live > 0);
+        out.first(held.iter().map(|site| blocks::site(site)).collect(), MAX_HELD, "sites that hold handles");
+    } else {
+        blocks::held(&std::mem::take(&mut held)).iter().for_each(|block| out.block(block));
     }
-    out.more(failures.count(), MAX_FAILURES, "failed calls");
-    labelled("held").take(MAX_HELD).for_each(|site| out.site(site, CYAN, 0));
-    out.more(labelled("held").count(), MAX_HELD, "sites that hold handles");
 
     let lacks_line = |site: &Site| site.place.address.is_some() && site.library.is_none();
-    if trace.sites.iter().any(|site| words::label(site) != "released" && lacks_line(site)) {
-        out.heading("help", CYAN, "for lines instead of addresses, build with -g and do not strip the program");
+    let misuse_lacks_line = report.misuses().any(|misuse| misuse.release.place.address.is_some());
+    if misuse_lacks_line || findings.iter().filter_map(|block| block.site).chain(held).any(lacks_line) {
+        let help = "for lines instead of addresses, build with -g and do not strip the program";
+        out.block(&Block::new("help", Tone::Calm, help.into()));
     }
-    format!("{}\n{}\n", out.text, words::summary(report))
+    out.text
 }
 
 impl Writer {
-    fn heading(&mut self, label: &str, style: &str, text: &str) {
-        let label = if self.color { format!("\x1b[{style}m{label}\x1b[0m") } else { label.into() };
-        self.text += &format!("\n{label}: {}\n", escape(text));
+    fn paint(&self, style: &str, text: &str) -> String {
+        if self.color { format!("\x1b[{style}m{text}\x1b[0m") } else { text.into() }
     }
 
-    fn line(&mut self, text: &str) {
-        self.text += &format!("  {}\n", escape(text));
+    fn block(&mut self, block: &Block) {
+        let style = match block.tone {
+            Tone::Bad => "1;31",
+            Tone::Notable => "1;33",
+            Tone::Calm => "1;36",
+        };
+        self.text += &format!("\n{}: {}\n", self.paint(style, block.label), escape(&block.headline));
+        self.text.extend(block.lines.iter().map(|line| format!("  {}\n", escape(line))));
     }
 
-    fn more(&mut self, count: usize, shown: usize, what: &str) {
-        if count > shown {
-            self.text += &format!("\n{} more {what} are in the JSON and HTML reports.\n", count - shown);
+    fn first(&mut self, blocks: Vec<Block>, shown: usize, what: &str) {
+        blocks.iter().take(shown).for_each(|block| self.block(block));
+        if blocks.len() > shown {
+            self.text += &format!("\n{} more {what} are in the JSON and HTML reports.\n", blocks.len() - shown);
         }
-    }
-
-    fn site(&mut self, site: &Site, style: &str, callers: usize) {
-        self.heading(words::label(site), style, &words::headline(site));
-        self.line(&format!("at {}", words::place(&site.place)));
-        for caller in site.callers().iter().take(callers) {
-            self.line(&format!("   called from {}", words::place(caller)));
-        }
-        self.line(&words::counts(site));
-        words::notes(site).iter().for_each(|note| self.line(note));
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use gpulint_trace::{Ending, Failure, Kind, Limit, Place, Site, StaleError};
+use gpulint_trace::{Ending, Failure, Limit, Peak, Place, Site, State};
 
-use super::{Outcome, Report};
+use super::{Outcome, Report, opencl};
 use crate::paths;
 use crate::terminal::counted;
 
@@ -22,9 +22,32 @@ pub(super) fn place(place: &Place) -> String {
         _ => "an unknown place".into(),
     };
     match &place.function {
-        Some(function) => format!("{at} in {function}"),
+        Some(function) => format!("{at} in {}", short_name(function)),
         None => at,
     }
+}
+
+/// A C++ signature without its result, parameters and template arguments.
+fn short_name(signature: &str) -> String {
+    let signature = signature.replace("(anonymous namespace)::", "");
+    // Rust's names have no parameters, Python has `<module>`, and an operator's brackets do not pair up.
+    if !signature.contains('(')
+        || signature.starts_with('<')
+        || signature.replace("operator()", "").contains("operator")
+    {
+        return signature;
+    }
+    let (mut name, mut depth) = (String::new(), 0_usize);
+    for character in signature.chars() {
+        match character {
+            '(' | '<' => depth += 1,
+            ')' | '>' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => name.push(character),
+            _ => {}
+        }
+    }
+    let name = name.replace(" const", "").replace("operator", "operator()");
+    name.trim_end_matches([' ', '&']).rsplit(' ').next().unwrap_or_default().into()
 }
 
 pub(super) fn number(number: u64) -> String {
@@ -43,66 +66,32 @@ pub(crate) fn size(bytes: u64) -> String {
     }
 }
 
-pub(super) fn label(site: &Site) -> &'static str {
-    match site {
-        Site { growing: true, .. } => "leak",
-        Site { in_flight: 1.., .. } => "asking",
-        Site { live: 1.., .. } => "held",
-        _ => "released",
-    }
+/// `1 stream`, `3,840 streams`.
+pub(super) fn handles(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
-/// `3,840 streams from cudaStreamCreate, growing`.
-pub(super) fn headline(site: &Site) -> String {
-    let count = if site.growing { (site.live + site.torn_down).min(site.peak) } else { site.live };
-    let handles = |count| format!("{} {}{}", number(count), site.kind.noun(), if count == 1 { "" } else { "s" });
-    let inside = site.library.as_ref().map(|library| format!(" inside {library}")).unwrap_or_default();
-    let api = &site.api;
-    match (site.kind, label(site)) {
-        (Kind::UnreceivedMessage, _) => format!("{} at the worker from {api}{inside}", handles(count)),
-        (_, "leak") => format!("{} from {api}{inside}, growing", handles(count)),
-        (_, "asking") => format!("{} from {api}{inside} when the program ended", size(site.in_flight)),
-        (_, "held") => format!("{} from {api}{inside}, levelled off", handles(count)),
-        _ => format!("{} from {api}{inside}", handles(site.made)),
+/// `None` for a site that released everything.
+pub(super) fn state(state: State) -> Option<&'static str> {
+    match state {
+        State::Lost => Some("lost"),
+        State::Growing => Some("growing"),
+        State::Peaked => Some("peaked"),
+        State::Held => Some("held"),
+        State::Released => None,
     }
-}
-
-pub(super) fn counts(site: &Site) -> String {
-    let [made, released, live, peak] = [site.made, site.released, site.live, site.peak].map(number);
-    let bytes = if site.bytes > 0 { format!(", {}", size(site.bytes)) } else { String::new() };
-    format!("made {made}, released {released}, live {live}, peak {peak}{bytes}")
-}
-
-pub(super) fn notes(site: &Site) -> Vec<String> {
-    let mut notes = Vec::new();
-    if site.orphaned > 0 {
-        notes.push(format!("{} outlived the thread that made them", number(site.orphaned)));
-    }
-    if site.growing && site.torn_down > 0 {
-        notes.push(format!("{} went only at exit, or with their context or worker", number(site.torn_down)));
-    }
-    if site.growing && site.library.is_some() && site.bytes > 0 && site.kind != Kind::UnreceivedMessage {
-        notes
-            .push("if the library caches memory, this line found the cache empty and another may be keeping it".into());
-    }
-    if site.growing && site.in_flight > 0 {
-        notes.push(format!("it was asking for {} more when the program ended", size(site.in_flight)));
-    }
-    notes
 }
 
 pub(super) fn failure(failure: &Failure) -> String {
     let times = if failure.count > 1 { format!(" {} times", number(failure.count)) } else { String::new() };
     let forced = if failure.forced > 0 { ", forced by --fail" } else { "" };
-    format!("{} returned error {}{times}{forced}", failure.api, failure.code)
+    let error = opencl::error_name(failure).map_or_else(|| format!("error {}", failure.code), String::from);
+    format!("{} returned {error}{times}{forced}", failure.api)
 }
 
-pub(super) fn stale_error(stale: &StaleError) -> String {
-    let StaleError { failure, check_api, .. } = stale;
-    format!("{} left error {}, and {check_api} read it after later work that succeeded", failure.api, failure.code)
-}
-
-pub(super) fn summary(Report { trace, outcome, .. }: &Report) -> String {
+/// The verdict, and how the program ended.
+pub(super) fn summary(report: &Report) -> String {
+    let trace = &report.trace;
     let ending = match (trace.stopped, trace.ending) {
         (Some(Limit::HostMemory), _) => "was stopped at the limit on host memory".into(),
         (Some(Limit::DeviceMemory), _) => "was stopped at the limit on device memory".into(),
@@ -110,20 +99,42 @@ pub(super) fn summary(Report { trace, outcome, .. }: &Report) -> String {
         (None, Ending::Exited(status)) => format!("exited with status {status}"),
         (None, Ending::Signalled(signal)) => format!("was killed by {}", signal_name(signal)),
     };
-    let labelled = |wanted| trace.sites.iter().filter(|site| label(site) == wanted).count();
-    let mut found = match (labelled("leak"), outcome) {
-        (0, Outcome::Untraced) => return format!("The program {ending}, but it could not be traced in full."),
-        (0, _) => "No leaks".to_owned(),
-        (leaks, _) => counted(leaks, "leak"),
-    };
-    if !trace.stale_errors.is_empty() {
-        found += &format!(", {}", counted(trace.stale_errors.len(), "stale error"));
+    let untraced = report.outcome() == Outcome::Untraced;
+    let count = |wanted: &dyn Fn(&Site) -> bool| report.sites().filter(|site| wanted(site)).count();
+    let some = |count: usize, noun: &str| (count > 0).then(|| counted(count, noun));
+    let leaks = some(count(&|site| site.growing), "leak").or_else(|| {
+        (!untraced).then(|| if trace.missed_a_process { "No leaks in what was traced" } else { "No leaks" }.into())
+    });
+    let held = count(&|site| report.strict && !site.growing && site.live > 0);
+    let allowed = trace.sites.iter().filter(|site| site.growing && report.allowed.site(site)).count()
+        + (trace.misuses.len() - report.misuses().count())
+        + (trace.stale_errors.len() - report.stale_errors().count());
+    let found = [
+        leaks,
+        some(report.misuses().count(), "misuse"),
+        some(report.stale_errors().count(), "stale error"),
+        some(count(&|site| site.state == State::Peaked), "site").map(|sites| sites + " that peaked"),
+        some(held, "site").map(|sites| sites + " with handles left"),
+        some(allowed, "finding").map(|findings| findings + " allowed by comments"),
+    ];
+    let found = found.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    match (found.as_str(), untraced) {
+        ("", _) => format!("The program {ending}, but it could not be traced in full."),
+        (_, true) => format!("{found}. The program {ending}. It could not be traced in full."),
+        (_, false) => format!("{found}. The program {ending}."),
     }
-    if labelled("held") > 0 {
-        found += &format!(", {} levelled off", counted(labelled("held"), "site"));
-    }
-    let partial = if *outcome == Outcome::Untraced { " It could not be traced in full." } else { "" };
-    format!("{found}. The program {ending}.{partial}")
+}
+
+/// `None` if nothing was ever live.
+pub(super) fn peak(Peak { handles: count, device_bytes, host_bytes, tensor_bytes }: Peak) -> Option<String> {
+    let tensors = if tensor_bytes > 0 { format!(" ({} in tensors)", size(tensor_bytes)) } else { String::new() };
+    let parts = [
+        (device_bytes > 0).then(|| format!("{} of device memory{tensors}", size(device_bytes))),
+        (host_bytes > 0).then(|| format!("{} of host memory", size(host_bytes))),
+        (count > 0).then(|| handles(count, "handle")),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| format!("Peak: {}.", parts.join(", ")))
 }
 
 fn signal_name(signal: i32) -> String {
@@ -141,4 +152,21 @@ fn signal_name(signal: i32) -> String {
         _ => return format!("signal {signal}"),
     };
     name.into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn signatures_are_cut_to_names() {
+        for (signature, name) in [
+            ("_cl_mem* app::grow<std::pair<int, long> >(_cl_context*, void (*)(int))", "app::grow"),
+            ("(anonymous namespace)::Pool::take(unsigned long) const", "Pool::take"),
+            ("run(int)::{lambda()#1}::operator()() const", "run::{lambda#1}::operator()"),
+            ("operator<(A, B)", "operator<(A, B)"),
+            ("<module>", "<module>"),
+            ("app::Pool<T>::take", "app::Pool<T>::take"),
+        ] {
+            assert_eq!(super::short_name(signature), name);
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! Reading the counts that a harness asked for.
 
+use super::errors::failure;
 use super::places::Located;
 use super::records::{MAX_COUNT, Process};
-use super::sites::failure;
 use crate::{Census, Count, Kind};
 
 pub(super) fn read(process: &Process, located: &[Located]) -> Vec<Census> {
@@ -20,7 +20,7 @@ fn parse(line: &str, process: &Process, located: &[Located]) -> Option<Census> {
         let [made, live, bytes, lost, lost_bytes] = numbers[..] else { return None };
         match stack.kind {
             Kind::Failure if stack.counters.code != 0 => census.failures += made,
-            Kind::Failure | Kind::StaleCheck => {}
+            kind if !kind.is_handle() || kind == Kind::Tensor => {}
             Kind::Module if at.through_runtime && !stack.api.starts_with("cuda") => {}
             kind => {
                 let (place, callers) = (at.place.clone(), at.callers.clone());

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::records::{NativeFrame, Stack};
 use super::symbols::Symbols;
-use crate::Place;
+use crate::{Call, Place};
 
 const MAX_CALLERS: usize = 32;
 
@@ -30,6 +30,7 @@ const INSTALLED: &[&str] = &[
     "/site-packages/", "/dist-packages/", "/lib/python3", "/registry/src/", "/git/checkouts/", "/rustlib/src/",
     "/include/c++/", "/usr/local/cuda", "-linux/include/", "/include/crt/", "/include/cccl/", "/include/thrust/",
     "/include/cub/", "/include/cuda/", "/include/sycl/", "/CL/", "/ucp/api/", "/cuda_runtime.h", "/tmpxft_",
+    "/torchinductor_",
 ];
 
 pub(super) struct Located {
@@ -48,6 +49,18 @@ enum Frame<'a> {
     Library(&'a NativeFrame),
     PythonLibrary(Place),
     Runtime,
+}
+
+impl Located {
+    pub(super) fn call(&self, stack: &Stack) -> Call {
+        Call { place: self.place.clone(), callers: self.callers.clone(), api: self.api(stack) }
+    }
+
+    /// The function that the program called. The tracer sees one of the runtime's only as the driver's.
+    pub(super) fn api(&self, stack: &Stack) -> String {
+        let renamed = self.through_runtime && stack.api == "cuStreamDestroy" && stack.counters.forced == 0;
+        if renamed { "cudaStreamDestroy".into() } else { stack.api.clone() }
+    }
 }
 
 pub(super) fn locate(stack: &Stack, symbols: &mut Symbols) -> Located {
@@ -93,7 +106,9 @@ fn classify<'a>(stack: &'a Stack, symbols: &mut Symbols) -> Vec<Frame<'a>> {
     let mut frames = Vec::new();
     inner.iter().for_each(|frame| classify_native(frame, symbols, &mut frames));
     for frame in &stack.python {
-        let installed = is_installed(&frame.path) || frame.path.to_string_lossy().starts_with("<frozen");
+        // torch.fx generates the second kind.
+        let installed =
+            is_installed(&frame.path) || starts_with_any(&frame.path.to_string_lossy(), &["<frozen", "<eval_with_key"]);
         let (path, function) = (Some(symbols.source(&frame.path)), Some(frame.function.clone()));
         let place = Place { path, line: Some(frame.line), function, address: None };
         frames.push(if installed { Frame::PythonLibrary(place) } else { Frame::User(place) });

@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use gpulint_tracer::tables::{COUNTERS_AT, Counters, Header, JOURNAL_AT, JOURNAL_LEN};
+use gpulint_tracer::tables::{COUNTERS_AT, Counters, Header, JOURNAL_AT, JOURNAL_LEN, Level};
 
-use crate::Kind;
+use crate::{Kind, Peak};
 
 /// No run makes this many handles or holds this many bytes, and counts below it can be added up freely.
 pub(super) const MAX_COUNT: u64 = 1 << 48;
@@ -17,6 +17,7 @@ const DAMAGED: &str = "the tracer's records are damaged: the program may have wr
 pub(super) struct Process {
     pub(super) table: PathBuf,
     pub(super) work: u64,
+    pub(super) peak: Peak,
     pub(super) journal: Vec<Event>,
     pub(super) stacks: Vec<Stack>,
     notes: Vec<(String, String)>,
@@ -76,14 +77,25 @@ pub(super) fn counters(table: &Path) -> io::Result<Vec<Counters>> {
 }
 
 fn read_counters(bytes: &[u8]) -> Option<Counters> {
-    Counters::read(bytes).filter(|&Counters { made, released, torn_down, peak, bytes, orphaned, forced, .. }| {
-        [made, released, torn_down, peak, bytes, orphaned, forced].iter().all(|&count| count < MAX_COUNT)
+    Counters::read(bytes).filter(|it| {
+        let handles =
+            [it.made, it.released, it.torn_down, it.peak, it.orphaned, it.forced, it.lost, it.reached, it.bursts];
+        let others = [it.bytes, it.peak_bytes, it.torn_down_bytes, it.lost_at, it.last_made, it.history.start];
+        handles.iter().chain(&others).all(|&count| count < MAX_COUNT)
     })
 }
 
 /// A running process may be caught between two stores.
 pub(super) fn live(counters: &Counters) -> u64 {
     counters.made.saturating_sub(counters.released)
+}
+
+/// A cache that is only emptied at exit has still kept its handles.
+pub(super) fn kept(counters: &Counters) -> Level {
+    Level {
+        handles: (live(counters) + counters.torn_down).min(counters.peak),
+        bytes: (counters.bytes + counters.torn_down_bytes).min(counters.peak_bytes),
+    }
 }
 
 /// The kind of each stack so far.
@@ -129,7 +141,9 @@ fn read(table: PathBuf) -> io::Result<Process> {
             None => notes.push(("problem".to_owned(), DAMAGED.to_owned())),
         }
     }
-    Ok(Process { table, work: header.work, journal, stacks, notes })
+    let [host_bytes, device_bytes, tensor_bytes] = header.peak_bytes;
+    let peak = Peak { handles: header.peak_handles, device_bytes, host_bytes, tensor_bytes };
+    Ok(Process { table, work: header.work.min(MAX_COUNT), peak, journal, stacks, notes })
 }
 
 fn parse_stack(text: &str, index: usize, counters: Counters) -> Option<Stack> {

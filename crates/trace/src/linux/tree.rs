@@ -10,8 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 /// `root`, the processes among `recording` that are still ours though their parent has gone, and all their descendants.
 pub(super) fn members(root: Option<u32>, recording: &[u32], folder: &Path) -> Vec<u32> {
     let mut children: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+    for pid in all() {
         if let Some(parent) = parent(pid) {
             children.entry(parent).or_default().push(pid);
         }
@@ -27,10 +26,23 @@ pub(super) fn members(root: Option<u32>, recording: &[u32], folder: &Path) -> Ve
     members
 }
 
-fn parent(pid: u32) -> Option<u32> {
+pub(super) fn all() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// A field of the process's status line, counted from the one after its name.
+fn status(pid: u32, field: usize) -> Option<String> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name, in brackets, may hold anything.
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    Some(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(field)?.to_owned())
+}
+
+pub(super) fn parent(pid: u32) -> Option<u32> {
+    status(pid, 1)?.parse().ok()
+}
+
+pub(super) fn is_alive(pid: u32) -> bool {
+    status(pid, 0).is_some_and(|state| !matches!(state.as_str(), "Z" | "X"))
 }
 
 /// Process ids are reused, so one from a table's name proves nothing by itself.

@@ -13,6 +13,7 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::Cause;
 
+use super::children::Children;
 use super::timeline::{Sample, Timeline, Value};
 use super::{failed_to, records, tree};
 use crate::{Ending, Error, Kind, Limit, Options};
@@ -24,7 +25,8 @@ pub(super) struct Run {
     pub(super) stopped: Option<Limit>,
     pub(super) duration: Duration,
     pub(super) timeline: Timeline,
-    pub(super) left_running: bool,
+    /// A warning for each process that was not traced to its end.
+    pub(super) missed: Vec<String>,
 }
 
 struct Watcher<'a> {
@@ -53,6 +55,7 @@ pub(super) fn run(mut command: Command, folder: &Path, options: &Options) -> Res
         kinds: FxHashMap::default(),
     };
 
+    let mut children = Children::new(child.id(), folder);
     let (mut stopped, mut interrupted, mut checked) = (None, None, Duration::ZERO);
     let status = loop {
         if let Some(status) = child.try_wait().map_err(failed_to(format!("wait for {name}")))? {
@@ -70,6 +73,7 @@ pub(super) fn run(mut command: Command, folder: &Path, options: &Options) -> Res
                 tree::signal(child.id(), signal);
             }
         }
+        children.look();
         if watcher.timeline.is_due(now) {
             watcher.sample(now);
         }
@@ -92,9 +96,12 @@ pub(super) fn run(mut command: Command, folder: &Path, options: &Options) -> Res
     if stopped.is_some() {
         watcher.kill();
     }
-    let left_running = stopped.is_none() && watcher.recording().iter().any(|&pid| tree::records_in(pid, folder));
+    let mut missed = children.escaped(&watcher.recording());
+    if stopped.is_none() {
+        missed.extend(children.outliving());
+    }
     let ending = status.code().map_or_else(|| Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited);
-    Ok(Run { ending, stopped, duration, timeline: watcher.timeline, left_running })
+    Ok(Run { ending, stopped, duration, timeline: watcher.timeline, missed })
 }
 
 /// Catching a signal that `nohup` or a shell has set to be ignored would let it reach the program.
@@ -133,7 +140,7 @@ impl Watcher<'_> {
                 continue;
             }
             let running = is_running(pid);
-            let read = self.timeline.read(&table);
+            let read = self.timeline.read(&table, running);
             values.extend(&read);
             if !running {
                 self.finished.insert(table, read);

@@ -6,6 +6,8 @@
 
 mod calls;
 mod cupti;
+mod graphs;
+pub(super) mod vmm;
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -14,13 +16,16 @@ use std::sync::{Mutex, OnceLock};
 
 use self::calls::{Call, Creation, Role};
 use self::cupti::{CallbackData, Cupti, DRIVER, RESOURCE, RUNTIME};
-use super::ledger::{self, Attempt, Release};
-use super::{faults, lock, modules, store, thread};
+use super::ledger::{self, Attempt, Release, Releaser};
+use super::{faults, heap, lock, modules, store, thread};
 use crate::tables::{self, Kind};
 
 const SUCCESS: c_int = 0;
 const OUT_OF_MEMORY: c_int = 2;
 const NOT_READY: c_int = 600;
+/// To report this call the runtime first reads the stream, so a second destruction would crash before we heard of it.
+/// Unwatched, it goes straight to `cuStreamDestroy`, whose callback comes first.
+const UNWATCHED: &str = "cudaStreamDestroy";
 
 struct Tracer {
     cupti: Cupti,
@@ -51,12 +56,13 @@ pub(super) struct ThreadState {
     unread: Cell<Option<UnreadError>>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 enum Step {
     #[default]
     None,
     Making(Attempt, Creation),
     Releasing(Release),
+    Virtual(vmm::Pending),
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +79,8 @@ extern "C" fn inject() -> c_int {
     if INJECTED.swap(true, Relaxed) || store::folder().is_none() {
         return 1;
     }
-    match Cupti::subscribe(on_callback) {
+    heap::note_drivers(&modules::loaded());
+    match heap::as_driver(|| Cupti::subscribe(on_callback)) {
         Ok(cupti) => start(cupti),
         Err(reason) => ledger::note("problem", &reason),
     }
@@ -81,6 +88,7 @@ extern "C" fn inject() -> c_int {
 }
 
 fn start(cupti: Cupti) {
+    heap::note_drivers(&modules::loaded());
     let list = |domain| cupti.names(domain).map(|name| Call::new(name?, domain == RUNTIME)).collect();
     let forcing = faults::apis().chain(faults::watched()).any(|api| api.starts_with("cu"));
     let (driver, runtime) = (list(DRIVER), list(RUNTIME));
@@ -92,6 +100,9 @@ fn start(cupti: Cupti) {
     }
     let refused = tracer
         .calls()
+        .filter(|(_, _, call)| {
+            call.name != UNWATCHED || faults::apis().chain(faults::watched()).any(|api| api == UNWATCHED)
+        })
         .filter(|(_, _, call)| forcing || (call.is_followed() && !call.frequent))
         .filter(|&(domain, id, call)| !tracer.cupti.enable(true, domain, id) && call.role != Role::Other)
         .count();
@@ -162,7 +173,7 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             (RUNTIME, true) => thread.cuda.exit_runtime(call, data),
             (_, false) if paired => thread.cuda.enter_driver(call, data),
             (_, true) if paired => thread.cuda.exit_driver(call, data),
-            (_, true) => ledger::submit(),
+            (_, true) => submitted(call),
             (_, false) => {}
         });
         if data.is_exit() {
@@ -172,6 +183,18 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             tracer.adjust_callbacks();
         }
     }
+}
+
+/// Memory from graphs, IPC and external sources is not traced, and may have the address of some that was.
+fn releaser(api: &'static str) -> Releaser {
+    Releaser { api, accepts: &[], sees_all: false }
+}
+
+fn submitted(call: &Call) {
+    if call.launches {
+        ledger::note_launch();
+    }
+    ledger::submit();
 }
 
 impl ThreadState {
@@ -221,7 +244,7 @@ impl ThreadState {
             }
             Role::Submit => {
                 self.unread.set(self.unread.get().map(|error| UnreadError { passed_over: true, ..error }));
-                ledger::submit();
+                submitted(call);
             }
             Role::Wait => ledger::submit(),
             Role::Query => ledger::work(),
@@ -243,6 +266,7 @@ impl ThreadState {
             self.armed.set(false);
             self.forced.set(true);
         }
+        let api = runtime.unwrap_or(call).name;
         // SAFETY: `call.role` describes this function's arguments.
         unsafe {
             match call.role {
@@ -250,13 +274,18 @@ impl ThreadState {
                 // The runtime loads the program's kernels and unloads them by itself.
                 Role::Make(Creation { kind: Kind::Module, .. }) if runtime.is_some_and(|r| !r.ends_in(call)) => {}
                 Role::Make(creation) => {
-                    let api = runtime.unwrap_or(call).name;
                     let attempt = ledger::attempt(creation.kind, api, creation.bytes(data));
                     self.step.set(attempt.map_or(Step::None, |attempt| Step::Making(attempt, creation)));
                 }
                 Role::Release(kind) => {
-                    let release = ledger::begin_release(calls::key(kind, data.argument(0), data));
+                    let value = data.argument(0);
+                    let others = calls::other_families(kind, value, data);
+                    let release = ledger::begin_release(calls::key(kind, value, data), releaser(api), &others);
                     self.step.set(release.map_or(Step::None, Step::Releasing));
+                    self.overwrite_result.set(fail);
+                }
+                Role::Virtual(operation) => {
+                    self.step.set(Step::Virtual(operation.begin(api, data)));
                     self.overwrite_result.set(fail);
                 }
                 _ => self.overwrite_result.set(fail),
@@ -275,11 +304,16 @@ impl ThreadState {
             let succeeded = *data.result == SUCCESS;
             match self.step.take() {
                 Step::Making(attempt, creation) => {
-                    attempt.finish(succeeded.then(|| creation.made(data)).flatten(), creation.owner(data));
+                    attempt.finish(creation.made(call.name, data, succeeded), creation.owner(data));
                 }
                 Step::Releasing(release) => release.finish(succeeded),
-                Step::None if matches!(call.role, Role::Submit | Role::Wait) => ledger::submit(),
-                Step::None => {}
+                Step::Virtual(pending) => pending.finish(call.name, data, succeeded),
+                Step::None => match call.role {
+                    Role::Submit | Role::Wait => submitted(call),
+                    Role::CaptureInto if succeeded => graphs::begin_capture_into(data.argument(0)),
+                    Role::AddNode(at) if succeeded => graphs::added_node(data, at),
+                    _ => {}
+                },
             }
             if self.overwrite_result.take() {
                 *data.result = OUT_OF_MEMORY;
@@ -289,7 +323,11 @@ impl ThreadState {
         if self.runtime.get().is_none() {
             let forced = self.forced.take();
             if code != SUCCESS && (forced || call.role != Role::Other) {
-                ledger::failure(call.name, code.into(), forced);
+                let stack = ledger::failure(call.name, code.into(), forced);
+                // If it did not come through the runtime, no check will read this code.
+                if call.role == Role::Release(Kind::Stream) {
+                    self.set_unread(stack.map(|stack| UnreadError { stack, code, passed_over: false }));
+                }
             }
         }
     }

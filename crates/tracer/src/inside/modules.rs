@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::sys;
+use crate::tables::LIBRARY;
 
 pub(super) struct Module {
     /// Empty for the executable.
@@ -17,6 +18,16 @@ pub(super) struct Module {
 impl Module {
     pub(super) fn is_named(&self, prefix: &str) -> bool {
         self.path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+    }
+
+    /// Whether it implements a GPU API, or is the tracer. Such a library knows every handle, so its pointers prove nothing.
+    pub(super) fn is_driver(&self) -> bool {
+        #[rustfmt::skip]
+        const DRIVERS: &[&str] = &[
+            LIBRARY, "libcuda.", "libcupti", "libnvidia-", "libOpenCL", "libpocl", "libintelocl", "libigdrcl",
+            "libamdocl", "libhsa-runtime", "libRusticlOpenCL", "libucp", "libucs", "libuct", "libucm",
+        ];
+        DRIVERS.iter().any(|name| self.is_named(name))
     }
 }
 
@@ -41,6 +52,25 @@ pub(super) fn loaded() -> Vec<Module> {
     // SAFETY: `visit` takes `data` as this vector.
     unsafe { sys::dl_iterate_phdr(visit, (&raw mut modules).cast()) };
     modules
+}
+
+/// The function that one of ours stands in front of, even if its library was loaded privately or renamed by a wheel.
+///
+/// # Safety
+/// `F` is a pointer to a function that can be called as the real one.
+pub(super) unsafe fn next_definition<F: Copy>(symbol: &CStr) -> Option<F> {
+    unsafe {
+        sys::symbol(sys::RTLD_NEXT, symbol).or_else(|| {
+            let loaded = loaded();
+            let ours = loaded.iter().find(|module| module.is_named(LIBRARY))?;
+            loaded.iter().filter(|module| !module.path.as_os_str().is_empty()).find_map(|module| {
+                let library = open(&module.path, sys::RTLD_NOLOAD).ok()?;
+                let address = sys::symbol::<u64>(library, symbol).filter(|address| !ours.range.contains(address));
+                sys::dlclose(library);
+                address.map(|address| std::mem::transmute_copy(&address))
+            })
+        })
+    }
 }
 
 /// Opens a library for good, or gives the loader's reason.

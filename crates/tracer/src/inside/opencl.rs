@@ -9,8 +9,8 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use self::calls::{CALLS, Call, Role, Status};
-use super::ledger::{self, Key};
-use super::{faults, modules, store};
+use super::ledger::{self, Key, Releaser};
+use super::{faults, heap, modules, store};
 use crate::tables::Kind;
 
 const INVALID_VALUE: i32 = -30;
@@ -28,6 +28,8 @@ type Function = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -
 static REAL: [AtomicUsize; CALLS.len()] = [const { AtomicUsize::new(0) }; CALLS.len()];
 static DISPATCH: [AtomicUsize; DISPATCH_LEN] = [const { AtomicUsize::new(0) }; DISPATCH_LEN];
 static ATTACHED: AtomicBool = AtomicBool::new(false);
+/// The program has looked up a function that may make handles out of our sight.
+static UNSEEN_CREATIONS: AtomicBool = AtomicBool::new(false);
 /// A loader holds `DISPATCH`.
 static IN_USE: AtomicBool = AtomicBool::new(false);
 
@@ -81,6 +83,7 @@ unsafe extern "C" fn init_layer(len: u32, next: *const usize, len_out: *mut u32,
             );
         }
     }
+    heap::note_drivers(&modules::loaded());
     ledger::note("attached", "opencl");
     0
 }
@@ -162,11 +165,17 @@ unsafe fn intercept(index: usize, mut words: Words) -> W {
             Role::Enqueue { event } if words[event] != 0 => ledger::attempt(Kind::Event, call.name, 0),
             _ => None,
         };
-        let release = if let Role::Release(at) = call.role { ledger::begin_release(key(words[at])) } else { None };
+        let release = if let Role::Release(at, accepts) = call.role {
+            let releaser = Releaser { api: call.name, accepts, sees_all: !UNSEEN_CREATIONS.load(Relaxed) };
+            ledger::begin_release(key(words[at]), releaser, &[])
+        } else {
+            None
+        };
 
         let real = std::mem::transmute::<usize, Function>(REAL[index].load(Relaxed));
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = words;
-        let result = real(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
+        let forward = || real(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
+        let result = if matches!(call.role, Role::Make { .. }) { heap::as_driver(forward) } else { forward() };
 
         let status = match call.status {
             Status::Returned => result as i32,
@@ -193,13 +202,17 @@ unsafe fn intercept(index: usize, mut words: Words) -> W {
             // `(queue, count, pointers, callback, …)`: a callback frees them by a call of its own.
             Role::Enqueue { .. } if call.name == "clEnqueueSVMFree" && d == 0 && c != 0 => {
                 let pointers = std::slice::from_raw_parts(c as *const W, b as u32 as usize);
-                pointers.iter().filter_map(|&at| ledger::begin_release(key(at))).for_each(|free| free.finish(true));
+                pointers.iter().for_each(|&at| ledger::remove(key(at)));
             }
-            Role::Retain => ledger::retain(key(a)),
+            Role::Retain => drop(ledger::retain(key(a), call.name)),
+            Role::Enqueue { .. } if call.name.ends_with("Kernel") || call.name == "clEnqueueTask" => {
+                ledger::note_launch();
+                ledger::submit();
+            }
             Role::Enqueue { .. } | Role::Work => ledger::submit(),
             Role::MakeKernels => made_kernels(call, &words),
             Role::FindExtension(at) => return wrap_extension(CStr::from_ptr(words[at] as *const c_char), result),
-            Role::Make { .. } | Role::Release(_) => {}
+            Role::Make { .. } | Role::Release(..) => {}
         }
         result
     }
@@ -242,7 +255,15 @@ unsafe fn made_kernels(call: &Call, &[program, _, kernels, count, ..]: &Words) {
 /// Extension functions bypass the loader, so the program is handed a wrapper. One platform's can be wrapped.
 fn wrap_extension(name: &CStr, real: W) -> W {
     let index = CALLS.iter().position(|call| call.slot.is_none() && call.name.as_bytes() == name.to_bytes());
-    let Some(index) = index.filter(|_| real != 0) else { return real };
-    let _ = REAL[index].compare_exchange(0, real, Relaxed, Relaxed);
-    if REAL[index].load(Relaxed) == real { WRAPPERS[index] as W } else { real }
+    if let Some(index) = index.filter(|_| real != 0) {
+        let _ = REAL[index].compare_exchange(0, real, Relaxed, Relaxed);
+        if REAL[index].load(Relaxed) == real {
+            return WRAPPERS[index] as W;
+        }
+    }
+    let name = name.to_string_lossy();
+    if real != 0 && ["Create", "Enqueue", "Import", "Alloc"].iter().any(|word| name.contains(word)) {
+        UNSEEN_CREATIONS.store(true, Relaxed);
+    }
+    real
 }

@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::{ledger, mix, sys};
 
@@ -55,9 +55,11 @@ struct Interpreter {
     code_type: usize,
     this_thread: unsafe extern "C" fn() -> usize,
     line_at: unsafe extern "C" fn(usize, c_int) -> c_int,
+    is_finalizing: unsafe extern "C" fn() -> c_int,
 }
 
 static INTERPRETER: OnceLock<Option<Interpreter>> = OnceLock::new();
+static UNSUPPORTED: AtomicBool = AtomicBool::new(false);
 /// The state of the thread that was seen to run the main script.
 static SCRIPT_THREAD: AtomicUsize = AtomicUsize::new(0);
 
@@ -78,6 +80,7 @@ fn find() -> Option<Interpreter> {
         let Some(layout) = minor.and_then(layout).filter(|_| !version.contains("free-threading")) else {
             let text = format!("Python lines need CPython 3.9 to 3.14 with the GIL, and this is {version}");
             ledger::note("warning", &text);
+            UNSUPPORTED.store(true, Relaxed);
             return None;
         };
         Some(Interpreter {
@@ -85,6 +88,8 @@ fn find() -> Option<Interpreter> {
             code_type: sys::symbol(sys::RTLD_DEFAULT, c"PyCode_Type")?,
             this_thread: sys::symbol(sys::RTLD_DEFAULT, c"PyGILState_GetThisThreadState")?,
             line_at: sys::symbol(sys::RTLD_DEFAULT, c"PyCode_Addr2Line")?,
+            is_finalizing: sys::symbol(sys::RTLD_DEFAULT, c"Py_IsFinalizing")
+                .or_else(|| sys::symbol(sys::RTLD_DEFAULT, c"_Py_IsFinalizing"))?,
         })
     }
 }
@@ -136,6 +141,11 @@ impl Frame {
         unsafe { (self.python.line_at)(self.code, self.offset) }
     }
 
+    /// A number that stands for the instruction being run.
+    pub(super) fn position(self) -> u64 {
+        mix(self.code as u64, self.offset as u64)
+    }
+
     pub(super) fn file(self) -> String {
         self.chars(0).collect()
     }
@@ -178,6 +188,15 @@ pub(super) fn frames() -> impl Iterator<Item = Frame> {
     interpreter().into_iter().flat_map(Interpreter::frames).take(MAX_FRAMES)
 }
 
+pub(super) fn is_loaded() -> bool {
+    interpreter().is_some()
+}
+
+/// Whether this process runs a Python whose objects we cannot read.
+pub(super) fn is_unsupported() -> bool {
+    UNSUPPORTED.load(Relaxed)
+}
+
 pub(super) fn hash(start: u64) -> u64 {
     // The strings tell apart code objects that reuse an address.
     frames().fold(start, |hash, frame| {
@@ -190,7 +209,7 @@ pub(super) fn hash(start: u64) -> u64 {
 /// Call when a handle is made, to learn which thread runs the main script.
 pub(super) fn note_creation() {
     let Some(python) = interpreter().filter(|_| is_python_executable()) else { return };
-    if finalizing() {
+    if has_left_script() {
         // Exit handlers seldom make handles. More likely this is a greenlet, whose frames have no script beneath them.
         SCRIPT_THREAD.store(usize::MAX, Relaxed);
     } else if SCRIPT_THREAD.load(Relaxed) == 0 && python.frames().last().is_some_and(Frame::is_script) {
@@ -199,7 +218,7 @@ pub(super) fn note_creation() {
 }
 
 /// A program that embeds Python carries on after a script ends.
-fn is_python_executable() -> bool {
+pub(super) fn is_python_executable() -> bool {
     static ANSWER: OnceLock<bool> = OnceLock::new();
     *ANSWER.get_or_init(|| {
         let path = std::env::current_exe().unwrap_or_default();
@@ -207,8 +226,16 @@ fn is_python_executable() -> bool {
     })
 }
 
-/// Whether this thread ran the main script and has left it, so that it is now running `atexit` or clearing modules.
+/// Whether Python is running `atexit` or clearing modules.
 pub(super) fn finalizing() -> bool {
+    // SAFETY: this only reads a flag.
+    let clears_modules = |python: &Interpreter| unsafe { (python.is_finalizing)() } != 0;
+    INTERPRETER.get().and_then(Option::as_ref).is_some_and(|python| clears_modules(python) && is_python_executable())
+        || has_left_script()
+}
+
+/// Whether this thread ran the main script and has left it.
+fn has_left_script() -> bool {
     let script_thread = SCRIPT_THREAD.load(Relaxed);
     script_thread != 0
         && interpreter().is_some_and(|python| {

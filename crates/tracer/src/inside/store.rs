@@ -62,6 +62,15 @@ impl Store {
         unsafe { AtomicU64::from_ptr(&raw mut (*self.memory.cast::<Header>()).work) }
     }
 
+    /// Raises the process's peaks to these totals.
+    pub(super) fn raise_peaks(&mut self, handles: u64, bytes: [u64; 3]) {
+        let header = self.memory.cast::<Header>();
+        // SAFETY: `create` reserved the header, and these fields are used only here.
+        let (peak_handles, peak_bytes) = unsafe { (&mut (*header).peak_handles, &mut (*header).peak_bytes) };
+        *peak_handles = handles.max(*peak_handles);
+        *peak_bytes = std::array::from_fn(|memory| bytes[memory].max(peak_bytes[memory]));
+    }
+
     pub(super) fn stacks(&self) -> usize {
         self.stacks
     }

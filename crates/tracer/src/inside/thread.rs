@@ -21,6 +21,10 @@ pub(super) struct Thread {
     pub(super) burst: Cell<Option<(usize, Instant)>>,
     /// How many wrapped UCX calls are running.
     pub(super) ucx_depth: Cell<u32>,
+    /// It runs PyTorch's backward passes.
+    pub(super) autograd: Cell<bool>,
+    /// CuPy's pool is asking CUDA for a segment.
+    pub(super) filling_pool: Cell<bool>,
     pub(super) cuda: cuda::ThreadState,
 }
 

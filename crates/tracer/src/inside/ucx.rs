@@ -4,8 +4,8 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::ledger::{self, Key};
-use super::{faults, lock, modules, sys, thread};
+use super::ledger::{self, Key, Releaser};
+use super::{faults, lock, modules, thread};
 use crate::tables::Kind;
 
 const NO_MEMORY: i8 = -4;
@@ -125,16 +125,10 @@ fn key(kind: Kind, value: W) -> Key {
     Key { space: SPACE + kind as u64, value: value as u64 }
 }
 
-/// libucp's own function, even if it was loaded privately or under a wheel's name for it.
+/// libucp's own function.
 fn find(symbol: &CStr) -> Option<Function> {
     // SAFETY: a function ignores arguments beyond its own.
-    unsafe {
-        sys::symbol(sys::RTLD_NEXT, symbol).or_else(|| {
-            let loaded = modules::loaded();
-            let mut libraries = loaded.iter().filter(|module| module.is_named("libucp"));
-            libraries.find_map(|module| sys::symbol(modules::open(&module.path, sys::RTLD_NOLOAD).ok()?, symbol))
-        })
-    }
+    unsafe { modules::next_definition(symbol) }
 }
 
 fn attach() {
@@ -226,6 +220,15 @@ impl Call {
 
     unsafe fn release(&self, kind: Kind, words: Words) -> W {
         let handle = words[0];
+        if matches!(kind, Kind::Context | Kind::Worker) {
+            let releaser = Releaser { api: self.name, accepts: &[], sees_all: true };
+            if let Some(release) = ledger::begin_release(key(kind, handle), releaser, &[]) {
+                release.finish(true);
+            }
+        } else {
+            // UCX makes requests and endpoints by itself too, at addresses that released ones had.
+            ledger::remove(key(kind, handle));
+        }
         if kind == Kind::Context {
             lock(&TAGGED).contexts.retain(|&context| context != handle);
         } else if kind == Kind::Worker {
@@ -235,16 +238,13 @@ impl Call {
             }
             ledger::release_owned_by(handle as u64);
         }
-        if let Some(release) = ledger::begin_release(key(kind, handle)) {
-            release.finish(true);
-        }
         unsafe { self.forward(words) }
     }
 
     unsafe fn start(&self, options: Option<usize>, consumes: Option<(Kind, usize)>, nested: bool, words: Words) -> W {
         const OWN_REQUEST: u32 = 1;
-        if let Some(release) = consumes.and_then(|(kind, at)| ledger::begin_release(key(kind, words[at]))) {
-            release.finish(true);
+        if let Some((kind, at)) = consumes {
+            ledger::remove(key(kind, words[at]));
         }
         // A request in the program's own memory is not freed through UCX.
         let mask = options.and_then(|at| unsafe { (words[at] as *const u32).as_ref().copied() });

@@ -1,6 +1,7 @@
 //! What each CUDA function means to the tracer. Argument positions are those of CUPTI's generated_cuda_meta.h.
 
 use super::cupti::CallbackData;
+use super::{graphs, vmm};
 use crate::inside::ledger::Key;
 use crate::tables::Kind;
 
@@ -10,6 +11,7 @@ pub(super) struct Call {
     pub(super) role: Role,
     /// Found in inner loops, where a callback would show in the program's speed.
     pub(super) frequent: bool,
+    pub(super) launches: bool,
     in_runtime: bool,
 }
 
@@ -18,6 +20,11 @@ pub(super) enum Role {
     Make(Creation),
     /// The first argument is the handle.
     Release(Kind),
+    Virtual(vmm::Operation),
+    /// `(stream, graph, …)`
+    CaptureInto,
+    /// The node's description is the argument at this position.
+    AddNode(usize),
     /// A launch, copy or fill.
     Submit,
     Wait,
@@ -34,6 +41,8 @@ pub(super) enum Role {
 pub(super) struct Creation {
     pub(super) kind: Kind,
     shape: Shape,
+    /// Memory that is known by a handle, and mapped at addresses of the program's choice.
+    pub(super) is_virtual: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +69,8 @@ impl Call {
         let name = callback.trim_start_matches('_').split('_').next()?;
         let role = if in_runtime { runtime_role(name)? } else { driver_role(name, callback) };
         let frequent = matches!(role, Role::Submit | Role::Wait | Role::Query | Role::Check { .. });
-        Some(Self { name, role, frequent, in_runtime })
+        let launches = role == Role::Submit && name.contains("Launch");
+        Some(Self { name, role, frequent, launches, in_runtime })
     }
 
     /// Any runtime call may set the last error.
@@ -116,7 +126,8 @@ fn runtime_role(name: &str) -> Option<Role> {
 }
 
 fn driver_role(name: &str, callback: &str) -> Role {
-    let make = |kind, shape| Role::Make(Creation { kind, shape });
+    let make = |kind, shape| Role::Make(Creation { kind, shape, is_virtual: false });
+    let make_virtual = |shape| Role::Make(Creation { kind: Kind::DeviceMemory, shape, is_virtual: true });
     match name {
         // Without `_v2` these are the 32-bit functions from before CUDA 3.2.
         "cuMemAlloc" | "cuMemAllocPitch" | "cuMemAllocHost" | "cuMemFree" | "cuArrayCreate" | "cuArray3DCreate"
@@ -135,14 +146,22 @@ fn driver_role(name: &str, callback: &str) -> Role {
         "cuMemAllocPitch" => make(Kind::DeviceMemory, Shape::Pitched),
         "cuMemAllocManaged" => make(Kind::ManagedMemory, Shape::Sized),
         "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => make(Kind::PooledMemory, Shape::Sized),
-        "cuMemCreate" => make(Kind::DeviceMemory, Shape::Sized),
-        "cuMemFree" | "cuMemFreeAsync" | "cuMemRelease" => Role::Release(Kind::DeviceMemory),
+        "cuMemFree" | "cuMemFreeAsync" => Role::Release(Kind::DeviceMemory),
         "cuMemAllocHost" | "cuMemHostAlloc" => make(Kind::PinnedMemory, Shape::Sized),
         "cuMemFreeHost" => Role::Release(Kind::PinnedMemory),
         "cuMemHostRegister" => make(Kind::RegisteredMemory, Shape::InPlace),
         "cuMemHostUnregister" => Role::Release(Kind::RegisteredMemory),
         "cuMemPoolCreate" => make(Kind::MemoryPool, Shape::Plain),
         "cuMemPoolDestroy" => Role::Release(Kind::MemoryPool),
+
+        "cuMemCreate" => make_virtual(Shape::Sized),
+        "cuMemImportFromShareableHandle" => make_virtual(Shape::Plain),
+        "cuMemRetainAllocationHandle" => Role::Virtual(vmm::Operation::Retain),
+        "cuMemRelease" => Role::Virtual(vmm::Operation::Release),
+        "cuMemMap" => Role::Virtual(vmm::Operation::Map),
+        "cuMemUnmap" => Role::Virtual(vmm::Operation::Unmap),
+        "cuMemAddressReserve" => Role::Virtual(vmm::Operation::Reserve),
+        "cuMemAddressFree" => Role::Virtual(vmm::Operation::Unreserve),
 
         "cuArrayCreate" => make(Kind::Array, Shape::Described(2)),
         "cuArray3DCreate" | "cuMipmappedArrayCreate" => make(Kind::Array, Shape::Described(3)),
@@ -155,6 +174,8 @@ fn driver_role(name: &str, callback: &str) -> Role {
         "cuGraphCreate" => make(Kind::Graph, Shape::Flagged),
         "cuGraphClone" => make(Kind::Graph, Shape::Plain),
         "cuStreamEndCapture" => make(Kind::Graph, Shape::Captured),
+        "cuStreamBeginCaptureToGraph" => Role::CaptureInto,
+        "cuGraphAddNode" => Role::AddNode(if name == callback { 4 } else { 5 }),
         "cuGraphDestroy" => Role::Release(Kind::Graph),
         _ if name.starts_with("cuGraphInstantiate") => make(Kind::GraphExec, Shape::Plain),
         "cuGraphExecDestroy" => Role::Release(Kind::GraphExec),
@@ -177,6 +198,14 @@ pub(super) fn key(kind: Kind, value: u64, data: &CallbackData) -> Key {
         _ => kind as u64,
     };
     Key { space, value }
+}
+
+/// The keys that `value` would have if it belonged to a family other than `kind`'s.
+pub(super) fn other_families(kind: Kind, value: u64, data: &CallbackData) -> [Key; 8] {
+    use Kind::*;
+    let families = [DeviceMemory, PinnedMemory, RegisteredMemory, Array, Stream, Event, Graph, GraphExec];
+    // Textures and surfaces are small numbers, which no handle of these families is.
+    families.map(|family| key(family, if family == kind { 0 } else { value }, data))
 }
 
 /// # Safety
@@ -203,21 +232,27 @@ impl Creation {
         }
     }
 
-    /// The handle, after the call has succeeded.
-    pub(super) unsafe fn made(self, data: &CallbackData) -> Option<Key> {
+    /// The new handle, if there is one, after the call has returned.
+    pub(super) unsafe fn made(self, api: &'static str, data: &CallbackData, succeeded: bool) -> Option<Key> {
         let value = unsafe {
             match self.shape {
+                Shape::Captured if graphs::end_capture(data.argument(0)) => return None,
+                _ if !succeeded => return None,
                 Shape::InPlace => data.argument(0),
                 Shape::Captured => *(data.argument(1) as *const u64).as_ref()?,
                 _ => *(data.argument(0) as *const u64).as_ref()?,
             }
         };
+        if self.is_virtual {
+            return vmm::made(api, value, self.shape == Shape::Plain);
+        }
         (value != 0).then(|| key(self.kind, value, data))
     }
 
     /// The context whose end frees the handle, or 0.
     pub(super) fn owner(self, data: &CallbackData) -> u64 {
-        if matches!(self.kind, Kind::Context | Kind::PooledMemory | Kind::MemoryPool) { 0 } else { data.context }
+        let outlives = self.is_virtual || matches!(self.kind, Kind::Context | Kind::PooledMemory | Kind::MemoryPool);
+        if outlives { 0 } else { data.context }
     }
 
     /// Changes an argument so that the driver really refuses. Overwriting a success would strand the new object.

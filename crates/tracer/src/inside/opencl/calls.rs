@@ -13,11 +13,17 @@ pub(super) struct Call {
 /// Numbers are argument positions.
 #[derive(Clone, Copy)]
 pub(super) enum Role {
-    Make { kind: Kind, size: Option<usize> },
+    Make {
+        kind: Kind,
+        size: Option<usize>,
+    },
     MakeKernels,
     Retain,
-    Release(usize),
-    Enqueue { event: usize },
+    /// With the kinds that it takes.
+    Release(usize, &'static [Kind]),
+    Enqueue {
+        event: usize,
+    },
     Work,
     FindExtension(usize),
 }
@@ -40,6 +46,8 @@ impl Call {
         Self { status, ..self }
     }
 }
+
+const POINTERS: &[Kind] = &[SharedMemory, DeviceMemory, PinnedMemory];
 
 /// The slot of an extension.
 const BY_NAME: usize = usize::MAX;
@@ -64,11 +72,11 @@ pub(super) const CALLS: &[Call] = &[
     make(4, "clCreateContext", Context, 5),
     make(5, "clCreateContextFromType", Context, 4),
     call(6, "clRetainContext", Role::Retain),
-    call(7, "clReleaseContext", Role::Release(0)),
+    call(7, "clReleaseContext", Role::Release(0, &[Context])),
     make(9, "clCreateCommandQueue", Queue, 3),
     make(123, "clCreateCommandQueueWithProperties", Queue, 3),
     call(10, "clRetainCommandQueue", Role::Retain),
-    call(11, "clReleaseCommandQueue", Role::Release(0)),
+    call(11, "clReleaseCommandQueue", Role::Release(0, &[Queue])),
     allocate(14, "clCreateBuffer", Buffer, 2, Status::Out(4)),
     allocate(146, "clCreateBufferWithProperties", Buffer, 3, Status::Out(5)),
     make(82, "clCreateSubBuffer", Buffer, 4),
@@ -78,36 +86,38 @@ pub(super) const CALLS: &[Call] = &[
     make(16, "clCreateImage3D", Image, 9),
     make(96, "clCreateImage", Image, 5),
     make(147, "clCreateImageWithProperties", Image, 6),
+    make(67, "clCreateFromGLTexture2D", Image, 5),
+    make(68, "clCreateFromGLTexture3D", Image, 5),
     make(69, "clCreateFromGLRenderbuffer", Image, 3),
     make(108, "clCreateFromGLTexture", Image, 5),
     call(17, "clRetainMemObject", Role::Retain),
-    call(18, "clReleaseMemObject", Role::Release(0)),
+    call(18, "clReleaseMemObject", Role::Release(0, &[Buffer, Image])),
     allocate(126, "clSVMAlloc", SharedMemory, 2, Status::Null),
-    call(127, "clSVMFree", Role::Release(1)).with_status(Status::None),
+    call(127, "clSVMFree", Role::Release(1, POINTERS)).with_status(Status::None),
     allocate(BY_NAME, "clHostMemAllocINTEL", PinnedMemory, 2, Status::Out(4)),
     allocate(BY_NAME, "clDeviceMemAllocINTEL", DeviceMemory, 3, Status::Out(5)),
     allocate(BY_NAME, "clSharedMemAllocINTEL", SharedMemory, 3, Status::Out(5)),
-    call(BY_NAME, "clMemFreeINTEL", Role::Release(1)),
-    call(BY_NAME, "clMemBlockingFreeINTEL", Role::Release(1)),
+    call(BY_NAME, "clMemFreeINTEL", Role::Release(1, POINTERS)),
+    call(BY_NAME, "clMemBlockingFreeINTEL", Role::Release(1, POINTERS)),
     make(22, "clCreateSampler", Sampler, 4),
     make(133, "clCreateSamplerWithProperties", Sampler, 2),
     call(23, "clRetainSampler", Role::Retain),
-    call(24, "clReleaseSampler", Role::Release(0)),
+    call(24, "clReleaseSampler", Role::Release(0, &[Sampler])),
     make(26, "clCreateProgramWithSource", Program, 4),
     make(27, "clCreateProgramWithBinary", Program, 6),
     make(97, "clCreateProgramWithBuiltInKernels", Program, 4),
     make(138, "clCreateProgramWithIL", Program, 3),
     make(99, "clLinkProgram", Program, 8),
     call(28, "clRetainProgram", Role::Retain),
-    call(29, "clReleaseProgram", Role::Release(0)),
+    call(29, "clReleaseProgram", Role::Release(0, &[Program])),
     make(34, "clCreateKernel", Kernel, 2),
     make(137, "clCloneKernel", Kernel, 1),
     call(35, "clCreateKernelsInProgram", Role::MakeKernels),
     call(36, "clRetainKernel", Role::Retain),
-    call(37, "clReleaseKernel", Role::Release(0)),
+    call(37, "clReleaseKernel", Role::Release(0, &[Kernel])),
     make(84, "clCreateUserEvent", Event, 1),
     call(43, "clRetainEvent", Role::Retain),
-    call(44, "clReleaseEvent", Role::Release(0)),
+    call(44, "clReleaseEvent", Role::Release(0, &[Event])),
     enqueue(48, "clEnqueueReadBuffer", 8),
     enqueue(49, "clEnqueueWriteBuffer", 8),
     enqueue(50, "clEnqueueCopyBuffer", 8),
