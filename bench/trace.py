@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What `gpulint trace` costs on a GPU, beside an untraced run and compute-sanitizer.
 
-Needs nvcc, compute-sanitizer and PyTorch. Set GPULINT to the binary.
+Needs nvcc, compute-sanitizer, PyTorch and CuPy. Set GPULINT to the binary.
 """
 
 import argparse
@@ -25,6 +25,8 @@ def microseconds(command: list[str], check: bool = True) -> float:
     found = re.search(r"^each (\S+)$", result.stdout, re.MULTILINE)
     if not found or (check and result.returncode):
         sys.exit(f"{' '.join(command)} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
+    if command[: len(TRACE) + 1] == [*TRACE, sys.executable] and "in tensors" not in result.stdout:
+        sys.exit(f"{' '.join(command)} followed no tensors")
     return float(found[1])
 
 
@@ -70,7 +72,7 @@ def footprint(command: list[str]) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5, help="runs of each timing (default 5)")
+    parser.add_argument("--runs", type=int, default=5, help="runs of each timing (default 5), tripled for launches")
     runs = parser.parse_args().runs
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -78,9 +80,11 @@ def main() -> None:
         subprocess.run(["nvcc", "-g", "-O2", "-arch=native", PROGRAMS / "calls.cu", "-o", calls], check=True)
         print("| µs each: median (range) | Untraced | gpulint trace | More | compute-sanitizer |")
         print("|---|--:|--:|--:|--:|")
-        compare("Empty kernel launch", [calls, "launches"], 200_000, runs)
+        # The effect is smaller than the difference between two processes.
+        compare("Empty kernel launch", [calls, "launches"], 200_000, 3 * runs)
         compare("Event created and destroyed", [calls, "pairs"], 200_000, runs)
         compare("PyTorch training step", [sys.executable, str(PROGRAMS / "train.py")], 1000, runs)
+        compare("CuPy expression", [sys.executable, str(PROGRAMS / "arrays.py")], 20_000, runs)
         many = [calls, "pairs", "10000000"]
         (plain, _), (traced, disk) = footprint(many), footprint(TRACE + many)
         print(f"10 million pairs: {plain:.0f} MiB untraced; traced, {traced:.0f} MiB with gpulint's own", end="")
