@@ -8,6 +8,7 @@ import argparse
 import json
 import random
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -33,7 +34,9 @@ COUNTERPARTS = {
     "pinned-freed-as-device": "cudaFreeHost(p)",
     "static-workspace": "static Workspace *w",
 }
-OTHER_APIS = re.compile(r"aiter|hip|rocm|sycl|UCX", re.IGNORECASE)
+OTHER_APIS = re.compile(r"aiter|hip|rocm|sycl|UCX|level.zero", re.IGNORECASE)
+#: A project, a file and a line.
+Drawn = tuple[str, str, int]
 
 
 @dataclass
@@ -75,26 +78,26 @@ def twins(scratch: Path) -> list[Unit]:
     return units
 
 
-def sample(seed: int, count: int) -> list[tuple[str, str, int]]:
-    """Default findings in CUDA and OpenCL code, in any language."""
+def sample(projects: Path, seed: int, count: int, seen: set[Drawn]) -> list[Drawn]:
+    """Default findings in CUDA and OpenCL code, in any language, less those that were `seen` in development."""
     pool = {
         (package.name, finding["path"], finding["line"])
-        for package in (CACHE / "corpus").iterdir()
+        for package in projects.iterdir()
         for finding in check(package)
-        if not OTHER_APIS.search(f"{package.name} {finding['path']} {finding['message']}")
-    }
+        if not OTHER_APIS.search(f"{package.name} {finding['path']} {finding['message']} {finding['help']}")
+    } - seen
     return sorted(random.Random(seed).sample(sorted(pool), min(count, len(pool))))
 
 
-def corpus(drawn: list[tuple[str, str, int]]) -> list[Unit]:
+def corpus(projects: Path, drawn: list[Drawn]) -> list[Unit]:
     return [
-        Unit(name, CACHE / "corpus" / name, [f"--at={path}:{line}" for other, path, line in drawn if other == name])
+        Unit(name, projects / name, [f"--at={path}:{line}" for other, path, line in drawn if other == name])
         for name in sorted({name for name, _, _ in drawn})
     ]
 
 
 def verify(unit: Unit, args: argparse.Namespace) -> list[Finding]:
-    command = [BINARY, "verify", "--python", args.python]
+    command = [BINARY, "verify", "--python", args.python, *shlex.split(args.flags)]
     if args.emit:
         subprocess.run([*command, "--emit", args.emit.resolve() / unit.name, *unit.arguments], cwd=unit.root)
         return []
@@ -117,6 +120,8 @@ def report(findings: list[Finding], suite: str) -> bool:
         groups = {f"{side} twins": [it for it in findings if f".{side}" in it["unit"]] for side in ("bad", "good")}
     for name, group in groups.items():
         print(f"{len(group)} {name}: {dict(Counter(finding['verdict'] for finding in group))}")
+    decided = [it for it in findings if it["verdict"] != "inconclusive" and it["evidence"]["mode"] == "function"]
+    print(f"decided by the real code: {len(decided)} of {len(findings)}")
     if seconds := [finding["evidence"]["seconds"] for finding in findings if finding["evidence"]["mode"]]:
         print(f"median of the {len(seconds)} that ran: {statistics.median(seconds):.2f} s, compilation included")
     return all(finding["verdict"] != "confirmed" for finding in groups.get("good twins", []))
@@ -127,7 +132,10 @@ def main() -> None:
     parser.add_argument("suite", choices=["twins", "corpus"])
     parser.add_argument("--only", default="", metavar="REGEX", help="the twins or packages to run")
     parser.add_argument("--python", default="python3")
+    parser.add_argument("--flags", default="", help="more flags for `gpulint verify`, in one string")
     parser.add_argument("--jobs", type=int, default=1, help="twins or packages at once")
+    parser.add_argument("--projects", type=Path, default=CACHE / "corpus", help="a folder with a project in each entry")
+    parser.add_argument("--seen", type=Path, nargs="*", default=[], help="earlier samples, to leave out of the draw")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=40)
     parser.add_argument("--sample", type=Path, help="keep the corpus sample in this file, or read it from there")
@@ -139,11 +147,12 @@ def main() -> None:
         if args.suite == "twins":
             units = twins(Path(scratch))
         else:
+            seen = {(name, path, line) for file in args.seen for name, path, line in json.loads(file.read_text())}
             saved = args.sample and args.sample.exists()
-            drawn = json.loads(args.sample.read_text()) if saved else sample(args.seed, args.count)
+            drawn = json.loads(args.sample.read_text()) if saved else sample(args.projects, args.seed, args.count, seen)
             if args.sample and not saved:
                 args.sample.write_text(json.dumps(drawn))
-            units = corpus(drawn)
+            units = corpus(args.projects, drawn)
         units = [unit for unit in units if re.search(args.only, unit.name)]
         with ThreadPoolExecutor(args.jobs) as pool:
             findings = [finding for found in pool.map(lambda unit: verify(unit, args), units) for finding in found]

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::backends::{Tests, tests};
-use crate::support::{Project, says};
+use crate::support::{Project, says, shown};
 
 pub(crate) const ANYWHERE: Tests = tests![
     no_findings_is_clean,
@@ -127,7 +127,10 @@ fn emitted_harnesses_need_no_source_or_compiler() {
         let run =
             elsewhere.run_with(&["--run", "moved", "--format", "json", "--mode", mode], &[("CXX", "/nonexistent")]);
         let finding = run.finding();
-        assert_eq!((&finding["verdict"], &finding["path"], run.status), (&json!("confirmed"), &json!("src/a.c"), 1));
+        assert_eq!(
+            (&finding["verdict"], &finding["path"], run.status),
+            (&json!(shown(mode)), &json!("src/a.c"), i32::from(mode == "function"))
+        );
     }
     let alone = Command::new(elsewhere.root().join("moved/001-unreleased-handle/function/harness")).output().unwrap();
     assert!(alone.status.success());
@@ -156,15 +159,14 @@ fn odd_names_reach_no_shell_and_the_project_is_untouched() {
         format!("#include <stdio.h>\n{}", LEAK.replace("  cl_mem", "  fclose(fopen(\"made\", \"w\"));\n  cl_mem"));
     let project = Project::new(&[("-a $(touch made); é'.c", &code)]);
     for mode in ["function", "slice"] {
-        project.expect("confirmed", &["--mode", mode]);
+        project.expect(shown(mode), &["--mode", mode]);
     }
     assert_eq!(fs::read_dir(project.root()).unwrap().count(), 2);
 }
 
 fn compile_commands_supply_the_flags() {
     let project = Project::new(&[("a.c", &LEAK.replace("bytes, 0", "BYTES, 0")), ("build/keep", "")]);
-    let finding = project.expect("confirmed", &[]);
-    assert_eq!(finding["evidence"]["mode"], "slice");
+    let finding = project.expect("conditional", &[]);
     says(&finding["evidence"]["attempts"], "does not compile");
 
     let entry =

@@ -1,7 +1,7 @@
 //! What the twins leave out: code that must not be confirmed, and the remaining experiments.
 
 use crate::backends::{Tests, tests};
-use crate::support::{Project, says};
+use crate::support::{Project, opencl, says, shown};
 
 pub(crate) const ON_OPENCL: Tests = tests![
     a_handle_with_an_owner_is_not_lost,
@@ -20,11 +20,6 @@ pub(crate) const ON_CUDA: Tests = tests![a_stream_is_priced_on_the_named_device,
 pub(crate) const IN_PYTHON: Tests = tests![python_owners_and_stale_errors];
 
 const MODES: [&str; 2] = ["function", "slice"];
-
-fn opencl(code: &str) -> Project {
-    let head = "#include <CL/cl.h>\n#include <map>\n#include <unistd.h>\n#include <vector>\n";
-    Project::new(&[("a.cpp", &format!("{head}#define MAKE clCreateCommandQueue(context, device, 0, 0)\n{code}"))])
-}
 
 fn a_handle_with_an_owner_is_not_lost() {
     let project = opencl(
@@ -71,7 +66,7 @@ fn an_early_exit_is_really_forced() {
 ";
     let (bad, good) = (opencl(code), opencl(&code.replace("{ return 1", "{ clReleaseMemObject(buffer); return 1")));
     for mode in MODES {
-        assert_eq!(bad.expect("confirmed", &["--mode", mode])["evidence"]["forced"], "clFinish");
+        assert_eq!(bad.expect(shown(mode), &["--mode", mode])["evidence"]["forced"], "clFinish");
         let at = ["--mode", mode, "--rule", "leak-on-early-exit", "--at", &good.line("a.cpp", "clCreateBuffer")];
         assert_eq!(good.expect("not-reproduced", &at)["evidence"]["forced"], "clFinish");
     }
@@ -88,7 +83,7 @@ void shut(Pair* pair) { clReleaseCommandQueue(pair->first); }
     let (bad, good) =
         (opencl(code), opencl(&code.replace("first); }", "first); clReleaseCommandQueue(pair->second); }")));
     for mode in MODES {
-        bad.expect("confirmed", &["--mode", mode, "--at", &bad.line("a.cpp", "second = ")]);
+        bad.expect(shown(mode), &["--mode", mode, "--at", &bad.line("a.cpp", "second = ")]);
         let finding = good.expect("not-reproduced", &["--mode", mode, "--at", &good.line("a.cpp", "second = ")]);
         assert_eq!(finding["rule"], "unreleased-field");
     }
@@ -106,7 +101,7 @@ void prepare(Plan* plan, cl_context context, cl_device_id device) {
     let (bad, good) = (opencl(code), opencl(&code.replace("// release", release)));
     for mode in MODES {
         let at = ["--mode", mode, "--rule", "overwritten-handle", "--at", &bad.line("a.cpp", "&plan->queue")];
-        bad.expect("confirmed", &at);
+        bad.expect(shown(mode), &at);
         good.expect("not-reproduced", &at);
     }
 }
@@ -162,7 +157,7 @@ void work(Device& device, Tensor* tensor) {
 }
 ";
     let (bad, good) = (opencl(code), opencl(&code.replace("clFinish", "clReleaseCommandQueue")));
-    let assumptions = &bad.expect("confirmed", &[])["evidence"]["assumptions"];
+    let assumptions = &bad.expect("conditional", &[])["evidence"]["assumptions"];
     says(assumptions, "tensor->kind != kDense");
     says(assumptions, "stubbed: `rank`");
     good.expect("not-reproduced", &["--at", &good.line("a.cpp", "make(device)")]);

@@ -3,10 +3,13 @@
 
 #[path = "../backends/mod.rs"]
 mod backends;
+mod builds;
 mod command;
 mod experiments;
+mod python;
 mod support;
 mod twins;
+mod verdicts;
 
 use std::path::Path;
 
@@ -23,19 +26,22 @@ fn main() {
     let opencl = pocl().and(exists("/usr/include/CL/cl.h", "OpenCL's headers are not installed")).and(compiler());
     let ucx = exists("/usr/include/ucp/api/ucp.h", "UCX's headers are not installed").and(compiler());
     let bindings = gpu().and_then(|()| python("import cuda.bindings", "python3 lacks cuda-bindings"));
+    let libraries = gpu().and_then(|()| python("import cuda.bindings, cupy, torch", "python3 lacks CuPy or PyTorch"));
     let dpctl = python("import dpctl, dpnp, pytest; dpctl.SyclQueue()", "python3 lacks dpnp, pytest or a SYCL device");
-    let groups: [(&str, &[Tests], _); 8] = [
+    let groups: [(&str, &[Tests], _); 9] = [
         ("command", &[command::ANYWHERE], backends::linux()),
-        ("opencl", &[command::ON_OPENCL, experiments::ON_OPENCL], opencl),
+        ("opencl", &[command::ON_OPENCL, experiments::ON_OPENCL, verdicts::ON_OPENCL, builds::ON_OPENCL], opencl),
         ("ucx", &[], ucx),
-        ("cuda", &[experiments::ON_CUDA], backends::cuda()),
+        ("cuda", &[experiments::ON_CUDA, builds::ON_CUDA], backends::cuda()),
         ("cuda-python", &[experiments::IN_PYTHON], bindings),
+        ("gpu-python", &[python::WITH_LIBRARIES], libraries),
         ("cudarc", &[], gpu().and_then(|()| cargo())),
         ("dpctl", &[], dpctl),
         ("ocl", &[], pocl().and_then(|()| cargo())),
     ];
     backends::run(groups.map(|(group, lists, available)| {
         let listed = lists.iter().flat_map(|tests| backends::trials(group, tests));
-        (group, listed.chain(twins::trials(group)).collect(), available)
+        let fixtures = if group == "opencl" { verdicts::fixtures() } else { Vec::new() };
+        (group, listed.chain(fixtures).chain(twins::trials(group)).collect(), available)
     }));
 }

@@ -56,6 +56,12 @@ impl Project {
         Run { status: output.status.code().unwrap(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
+    /// [`Project::expect`] for the last line of `a.cpp` that holds `code`, flagged or not.
+    #[track_caller]
+    pub(crate) fn at(&self, verdict: &str, code: &str, arguments: &[&str]) -> Value {
+        self.expect(verdict, &[&["--at", &self.line("a.cpp", code)], arguments].concat())
+    }
+
     /// The one entry of the JSON report, which must have this verdict and the exit status that goes with it.
     #[track_caller]
     pub(crate) fn expect(&self, verdict: &str, arguments: &[&str]) -> Value {
@@ -75,6 +81,19 @@ impl Project {
         );
         finding
     }
+}
+
+/// A project of one file, `a.cpp`, with macros that make a queue and a buffer.
+pub(crate) fn opencl(code: &str) -> Project {
+    let head = "#include <CL/cl.h>\n#include <map>\n#include <unistd.h>\n#include <vector>\n\
+                #define MAKE clCreateCommandQueue(context, device, 0, 0)\n\
+                #define BUFFER clCreateBuffer(context, 0, 64, 0, 0)\n";
+    Project::new(&[("a.cpp", &format!("{head}{code}"))])
+}
+
+/// The verdict for a defect that shows in this kind of harness.
+pub(crate) fn shown(mode: &str) -> &'static str {
+    if mode == "slice" { "conditional" } else { "confirmed" }
 }
 
 impl Run {

@@ -6,7 +6,7 @@ use std::path::Path;
 use libtest_mimic::Trial;
 
 use crate::backends::trial;
-use crate::support::Project;
+use crate::support::{Project, shown};
 
 /// The group, the twin, code on the good twin's line to test, and whether it can be sliced.
 #[rustfmt::skip]
@@ -58,7 +58,7 @@ fn project(files: &[(String, String)]) -> Project {
 }
 
 fn check(twin: &str, code: &str, mode: &str) {
-    let finding = project(&files(twin, "bad")).expect("confirmed", &["--mode", mode]);
+    let finding = project(&files(twin, "bad")).expect(shown(mode), &["--mode", mode]);
     assert_eq!(finding["evidence"]["mode"], mode);
 
     let good = files(twin, "good");

@@ -7,34 +7,38 @@ namespace gpulint {
 inline void start_device() {
   cudaError_t status = cudaFree(nullptr);
   if (status != cudaSuccess) give_up("unavailable", cudaGetErrorString(status));
+  drain = [] { cudaDeviceSynchronize(); };
 }
 
 inline void start_round() {}
 
 // Managed, so that it serves as host or device memory.
 inline void* buffer() {
-  static void* buffers[8];
+  static void* buffers[16];
   static unsigned next;
-  void*& chosen = buffers[next++ % 8];
-  if (!chosen) cudaMallocManaged(&chosen, kBufferBytes, cudaMemAttachGlobal);
-  return chosen;
+  void*& one = buffers[next++ % 16];
+  return lasting(one, [&] {
+    cudaMallocManaged(&one, buffer_bytes(), cudaMemAttachGlobal);
+    note_buffer(one, buffer_bytes());
+  });
 }
 
 inline void fill(cudaStream_t& value, const char*) {
   static cudaStream_t stream;
-  if (!stream || fresh_keys) cudaStreamCreate(&stream);
-  value = stream;
+  if (fresh_keys) stream = nullptr;
+  value = lasting(stream, [] { cudaStreamCreate(&stream); });
 }
 
 inline void fill(cudaEvent_t& value, const char*) {
   static cudaEvent_t event;
-  if (!event || fresh_keys) cudaEventCreate(&event);
-  value = event;
+  if (fresh_keys) event = nullptr;
+  value = lasting(event, [] { cudaEventCreate(&event); });
 }
 
 inline void fill(cudaGraph_t& value, const char*) { cudaGraphCreate(&value, 0); }
 inline void fill(cudaMemPool_t& value, const char*) { cudaDeviceGetDefaultMemPool(&value, 0); }
 inline void fill(cudaExtent& value, const char*) { value = {16, 16, 16}; }
+inline void fill(cudaDeviceProp& value, const char*) { cudaGetDeviceProperties(&value, 0); }
 inline void fill(dim3& value, const char*) { value = dim3(64, 64, 1); }
 inline void fill(cudaMemcpyKind& value, const char*) { value = cudaMemcpyDefault; }
 
@@ -47,8 +51,7 @@ inline void fill(cudaArray_t& value, const char* hint) {
   static cudaArray_t array;
   const cudaChannelFormatDesc* format;
   fill(format, hint);
-  if (!array) cudaMallocArray(&array, format, 64, 64, cudaArraySurfaceLoadStore);
-  value = array;
+  value = lasting(array, [&] { cudaMallocArray(&array, format, 64, 64, cudaArraySurfaceLoadStore); });
 }
 
 inline void fill(const cudaResourceDesc*& value, const char* hint) {
@@ -81,12 +84,30 @@ inline void fill(CUcontext& value, const char*) { cuCtxGetCurrent(&value); }
 inline void fill(CUmodule& value, const char*) { cuModuleLoadData(&value, kModule); }
 #endif
 
+#define GPULINT_LIBRARY_HANDLE(Type, make)   \
+  inline void fill(Type& value, const char*) { \
+    static Type it;                            \
+    value = lasting(it, [] { make; });         \
+  }
+
+// Only the libraries whose headers the code includes.
 #ifdef CUBLAS_API_H_
-inline void fill(cublasHandle_t& value, const char*) {
-  static cublasHandle_t handle;
-  if (!handle) cublasCreate_v2(&handle);
-  value = handle;
-}
+GPULINT_LIBRARY_HANDLE(cublasHandle_t, cublasCreate_v2(&it))
+#endif
+#ifdef GPULINT_CUBLASLT
+GPULINT_LIBRARY_HANDLE(cublasLtHandle_t, cublasLtCreate(&it))
+#endif
+#ifdef CUSPARSE_H_
+GPULINT_LIBRARY_HANDLE(cusparseHandle_t, cusparseCreate(&it))
+#endif
+#ifdef CUSOLVERDN_H_
+GPULINT_LIBRARY_HANDLE(cusolverDnHandle_t, cusolverDnCreate(&it))
+#endif
+#ifdef CURAND_H_
+GPULINT_LIBRARY_HANDLE(curandGenerator_t, curandCreateGenerator(&it, CURAND_RNG_PSEUDO_DEFAULT))
+#endif
+#ifdef CUDNN_H_
+GPULINT_LIBRARY_HANDLE(cudnnHandle_t, cudnnCreate(&it))
 #endif
 
 }  // namespace gpulint

@@ -16,8 +16,29 @@ extern int round_number;
 void say(const char* key, const char* format, ...) __attribute__((format(printf, 2, 3)));
 [[noreturn]] void give_up(const char* key, const char* reason);
 
-// Forced failures strike only while this is on, and count calls from the moment that it is switched on.
-void arm(bool on);
+// What this trial chose for `name`, up to the end of its line, or null. GPULINT_CHOICES has lines of `name=value`.
+const char* chosen(const char* name);
+long long choice(const char* name, long long usual);
+// The values that are worth trying: those round each bound, 0 and 1, or only those that the code names.
+enum Range { kNumber, kFlag, kNamed };
+// A choice that the code under test gets. Its comparisons suggest others.
+long long input(const char* name, long long usual, Range range = kNumber);
+
+// While one lives, this thread's calls are the harness's own.
+struct Making {
+  Making();
+  ~Making();
+};
+
+// Handles and buffers that the harness made. One is spent once the code under test has released it.
+void note_made_up(const void* handle);
+bool is_made_up(const void* handle);
+bool is_spent(const void* handle);
+// The code may leave a handle in this memory.
+void note_buffer(void* start, size_t size);
+
+// The tracer's forced failures strike only while this is on, and count calls from the moment that it is switched on.
+void arm_tracer(bool on);
 // Records an event, with the stack that led to it.
 void mark(const char* name, long code);
 
@@ -36,7 +57,10 @@ enum Owners {
   kOwnedNow,
 };
 
-// Runs one round, `count` more and `count` more, and counts the handles after each part.
+// Waits for the device's work. Each back end sets it.
+extern void (*drain)();
+
+// Runs one round, `count` more and `count` more, and counts the handles after each part, once queued work has ended.
 void repeat(void (*round)(), int count, Owners owners);
 // Runs `work` once. Says whether it threw.
 bool throws(void (*work)());

@@ -1,36 +1,38 @@
 """What every Python harness of `gpulint verify` shares. A harness also runs by itself, with nothing counted."""
 
+import contextlib
 import ctypes
+import dis
+import enum
 import gc
 import importlib
+import importlib.machinery
 import inspect
-import os
+import itertools
 import sys
 import threading
+import time
 import traceback
 import types
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-VARIANT = int(sys.argv[1]) if len(sys.argv) > 1 else 0
+import gpulint_values as values
+from gpulint_trial import CHOICES, VARIANT, give_up, is_chosen, say
+from gpulint_values import start_cuda
+
+__all__ = ["VARIANT", "is_chosen", "say", "start_cuda"]
+
 _process = ctypes.CDLL(None)
 _traced = hasattr(_process, "gpulint_census")
 _kept: list[object] = []
-_made: dict[str, int] = {}
-_round = 0
-#: Set to give each round new streams, queues and sizes, and to keep no argument or result.
-fresh_keys = False
-
-
-def say(key: str, text: object) -> None:
-    """Prints a fact for the verdict."""
-    print(f"\ngpulint {key}: {' '.join(str(text).split())}", file=sys.stderr, flush=True)
-
-
-def give_up(key: str, reason: object) -> NoReturn:
-    say(key, reason)
-    os._exit(3)
+#: This round's latest arguments by name, and the latest result, for a clean-up to be given.
+_given: dict[str, object] = {}
+_RESULT = "the result"
+_threads_before = {threading.current_thread()}
+_importing = False
+_line = 0
 
 
 def arm(on: bool) -> None:
@@ -45,20 +47,58 @@ def project(root: str) -> Path:
     return copy if copy.is_dir() else Path(root)
 
 
+class _Absent(types.ModuleType):
+    """A module that is not installed, or a name in one. It lets an import finish, and ends any run that uses it."""
+
+    __path__: Sequence[str] = ()  # type: ignore[assignment]
+
+    def __getattr__(self, name: str) -> "_Absent":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self(name=name)
+
+    def __call__(self, *_: object, name: object = "", **__: object) -> "_Absent":
+        if not _importing:
+            give_up("stuck", f"it uses `{self.__name__}`, which is not installed; install it, or pass --python")
+        return _Absent(f"{self.__name__}.{name}" if name else self.__name__)
+
+    __getitem__ = __or__ = __ror__ = __call__
+
+    def __mro_entries__(self, _: object) -> tuple[type, ...]:
+        return (type("Absent", (), {"__new__": lambda *_, **__: self()}),)
+
+
 def load(file: Path) -> types.ModuleType:
+    global _importing
     arm(False)
     folder, names = file.parent, [] if file.stem == "__init__" else [file.stem]
     while (folder / "__init__.py").exists():
         folder, names = folder.parent, [folder.name, *names]
     sys.path.insert(0, str(folder))
-    try:
-        if all(name.isidentifier() for name in names):
-            return importlib.import_module(".".join(names))
-        module = sys.modules["under_test"] = types.ModuleType("under_test")
-        module.__file__ = str(file)
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except Exception as error:
-        give_up("unavailable", f"{file.name} cannot be imported ({error!r}); install what it needs, or pass --python")
+    _importing, first_error = True, None
+    for _ in range(40):
+        try:
+            module = _import(file, names)
+        except Exception as error:
+            first_error = first_error or error
+            missing = error.name if isinstance(error, ModuleNotFoundError) else None
+            if not missing or missing in sys.modules:
+                break
+            sys.modules[missing] = _Absent(missing)
+            sys.modules[missing].__spec__ = importlib.machinery.ModuleSpec(missing, None)
+            say("assumed", f"`{missing.partition('.')[0]}`, which is not all installed, ends any run that uses it")
+        else:
+            _importing = False
+            return module
+    give_up("unavailable", f"{file.name} cannot be imported ({first_error!r}); install what it needs, or pass --python")
+
+
+def _import(file: Path, names: list[str]) -> types.ModuleType:
+    if all(name.isidentifier() for name in names):
+        return importlib.import_module(".".join(names))
+    module = sys.modules["under_test"] = types.ModuleType("under_test")
+    module.__file__ = str(file)
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return module
 
 
@@ -76,78 +116,162 @@ def watch(file: Path, first: int, last: int) -> None:
     sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename == str(file) else None)
 
 
-def start_cuda() -> ctypes.CDLL:
-    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-    if driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0):
-        give_up("unavailable", "CUDA did not start")
-    driver.cuCtxSetCurrent(context)
-    return driver
+def follow(file: Path, first: int, last: int) -> None:
+    """Reports the lines that each call of the function on these lines runs."""
+
+    def on_call(frame: types.FrameType, _event: str, _value: object) -> Any:
+        code = frame.f_code
+        if code.co_filename != str(file) or not first <= code.co_firstlineno <= last or code.co_name.startswith("<"):
+            return None
+        lines: dict[int, None] = {}
+        raised = 0
+
+        def on_event(frame: types.FrameType, event: str, _value: object) -> Any:
+            global _line
+            nonlocal raised
+            if event == "line":
+                _line = frame.f_lineno
+                say("at", _line)
+                lines[_line] = lines.pop(_line, None)
+            elif event == "exception":
+                raised = frame.f_lineno
+            elif event == "return":
+                returns = dis.opname[code.co_code[frame.f_lasti]].startswith(("RETURN", "YIELD"))
+                # 0 stands for the function's end.
+                ending = 0 if returns else raised
+                say("path", " ".join(map(str, ["returned" if returns else "threw", *lines, ending])))
+            return on_event
+
+        return on_event
+
+    sys.settrace(on_call)
 
 
-def raw_handle(function: str, *arguments: object) -> int:
-    if function not in _made or (fresh_keys and "Stream" in function):
-        handle = ctypes.c_uint64()
-        getattr(start_cuda(), function)(ctypes.byref(handle), *arguments)
-        _made[function] = handle.value
-    return _made[function]
+def _replace(name: str, wrap: Callable[[Any], object], *packages: str) -> None:
+    """Replaces a function in these packages, and wherever it has been imported by name."""
+    modules = [(key, vars(it)) for key, it in list(sys.modules.items()) if isinstance(it, types.ModuleType)]
+    real = [names[name] for key, names in modules if key.startswith(packages) and callable(names.get(name))]
+    for _, names in modules:
+        if any(names.get(name) is it for it in real):
+            names[name] = wrap(names[name])
 
 
-def _queue() -> object:
-    if "dpctl" in sys.modules:
-        return sys.modules["dpctl"].SyclQueue()
-    opencl = importlib.import_module("pyopencl")
-    return opencl.CommandQueue(opencl.create_some_context(interactive=False))
+def choose_code(api: str) -> None:
+    """Lets a forced failure of a call of cuda.bindings give the error that the code looks for."""
+
+    def wrap(real: Any) -> object:
+        def stand_in(*arguments: object, **keywords: object) -> object:
+            status, *rest = real(*arguments, **keywords)
+            if not status:
+                return (status, *rest)
+            caller = sys._getframe(1)
+            helpers = [it.__code__ for it in caller.f_globals.values() if isinstance(it, types.FunctionType)]
+            names = {name for code in [caller.f_code, *helpers] for name in code.co_names}
+            for code in type(status):
+                if code and code.name in names:
+                    say("try", f"{_line} #code={int(code)}")
+            status = type(status)(int(CHOICES.get("#code", status)))
+            say("code", int(status))
+            return (status, *rest)
+
+        return stand_in
+
+    _replace(api, wrap, "cuda.")
 
 
-def _callback(*arguments: Any, **_: object) -> object:
-    """Does the least work that gives an event, if it is handed a queue."""
-    queues = [argument for argument in arguments if hasattr(argument, "submit_barrier")]
-    return queues[0].submit_barrier() if queues else None
+def scale_device() -> None:
+    """Makes the device seem `VARIANT` times its size."""
+
+    class Properties:
+        def __init__(self, real: object) -> None:
+            self.real = real
+
+        def __getattr__(self, name: str) -> object:
+            value = getattr(self.real, name)
+            return value * VARIANT if name in ("total_memory", "totalGlobalMem") else value
+
+    def scaled(value: Any) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(scaled, value))
+        if isinstance(value, dict):
+            return {**value, "totalGlobalMem": value["totalGlobalMem"] * VARIANT}
+        if isinstance(value, int):
+            return value if isinstance(value, enum.Enum) else value * VARIANT
+        return Properties(value)
+
+    def wrap(real: Any) -> object:
+        def stand_in(*arguments: object, **keywords: object) -> object:
+            say("scaled", "yes")
+            return scaled(real(*arguments, **keywords))
+
+        return stand_in
+
+    for name in ("cudaMemGetInfo", "cuMemGetInfo", "cuDeviceTotalMem", "cudaGetDeviceProperties"):
+        _replace(name, wrap, "cuda.")
+    for name in ("memGetInfo", "getDeviceProperties"):
+        _replace(name, wrap, "cupy.")
+    for name in ("mem_get_info", "get_device_properties"):
+        _replace(name, wrap, "torch.cuda")
 
 
-def _argument(name: str, annotation: Any, called: Sequence[str]) -> object:
-    def mentions(*parts: str) -> bool:
-        return any(part in name.lower() for part in parts)
-
-    if name in called:
-        return _callback
-    if annotation is bool:
-        return bool(VARIANT % 2)
-    if annotation is not inspect.Parameter.empty and inspect.isclass(annotation) and annotation is not int:
-        return build(annotation)
-    if name == "q" or mentions("queue"):
-        return _queue()
-    if mentions("stream"):
-        cupy = sys.modules.get("cupy")
-        return cupy.cuda.Stream() if cupy and annotation is not int else raw_handle("cuStreamCreate", 0)
-    if mentions("event"):
-        return raw_handle("cuEventCreate", 0)
-    if mentions("ptr", "addr", "dst", "src", "buf") and not mentions("size", "len", "bytes"):
-        return raw_handle("cuMemAllocManaged", ctypes.c_size_t(4 << 20), 1)
-    if mentions("dev", "_id", "index", "rank", "offset", "flag"):
-        return 0
-    return (256 if VARIANT % 2 else 64) + (_round if fresh_keys else 0)
+def use_fresh_keys() -> None:
+    """Gives each round new streams, queues and sizes, and keeps no argument or result."""
+    values.fresh_keys = True
 
 
-def call(function: Callable[..., Any], called: Sequence[str] = ()) -> Any:
+def call(function: Callable[..., Any], called: Sequence[str] = (), *, cleans_up: bool = False) -> Any:
     """Calls it with made-up arguments. `called` names the parameters that it calls."""
     arm(False)
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
         parameters = []
-    needed = [p for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    values = [(p, _argument(p.name, p.annotation, called)) for p in needed]
+    given: dict[str, object] = {}
+    others: list[str] = []
+    results = _given.get(_RESULT)
+    unused = list(results) if isinstance(results, tuple) and len(parameters) > 1 else [results] * (results is not None)
+    for it in parameters:
+        if it.kind in (it.VAR_POSITIONAL, it.VAR_KEYWORD):
+            continue
+        for bound in values.use_of(function, it.name).bounds if values.round_number == 0 else ():
+            for value in (bound + 1, bound, bound - 1):
+                say("try", f"0 {it.name}={value}")
+        if cleans_up and it.default is it.empty and (it.name in _given or unused):
+            given[it.name] = _given[it.name] if it.name in _given else unused.pop(0)
+        elif it.default is it.empty or it.name in CHOICES:
+            given[it.name], kinds = values.argument(function, it, called, build)
+            others += [f"{it.name}={kind}" for kind in kinds]
+    positional = [given[it.name] for it in parameters if it.kind is it.POSITIONAL_ONLY and it.name in given]
+    keywords = {it.name: given[it.name] for it in parameters if it.kind is not it.POSITIONAL_ONLY and it.name in given}
+    if not values.fresh_keys:
+        _given.update(given)
+        _kept.append(given)
     arm(True)
-    result = function(
-        *(value for p, value in values if p.kind is not p.KEYWORD_ONLY),
-        **{p.name: value for p, value in values if p.kind is p.KEYWORD_ONLY},
-    )
-    if inspect.iscoroutine(result):
-        result = importlib.import_module("asyncio").run(result)
-    if not fresh_keys:
-        _kept.append((values, result))
+    try:
+        result = function(*positional, **keywords)
+        if inspect.iscoroutine(result):
+            result = importlib.import_module("asyncio").run(result)
+        elif inspect.isgenerator(result):
+            result = list(itertools.islice(result, 1000))
+        elif isinstance(result, contextlib._GeneratorContextManager):
+            with result:
+                pass
+    except Exception:
+        general = [f"#all={kind}" for kind in values.data_kinds()] + [f"#dimensions={it}" for it in (1, 4)]
+        for choice in others + general:
+            say("try", f"{_line} {choice}")
+        raise
+    if not values.fresh_keys:
+        _given[_RESULT] = result
+        _kept.append(result)
+    if values.round_number == 0 and not cleans_up:
+        say("result", int(result) if isinstance(result, int) and -2 < result < 1000 else type(result).__name__)
     return result
+
+
+def clean_up(function: Callable[..., Any], called: Sequence[str] = ()) -> Any:
+    """Calls it with what its set-up was given, and gave."""
+    return call(function, called, cleans_up=True)
 
 
 def build(kind: type) -> Any:
@@ -156,14 +280,17 @@ def build(kind: type) -> Any:
 
 def drop_kept() -> None:
     _kept.clear()
+    _given.clear()
 
 
 def _reachable(module: types.ModuleType) -> Iterator[int]:
     """The numbers and pointers that the module, the arguments and the results lead to."""
     package = module.__name__.partition(".")[0]
     modules = [vars(other) for name, other in list(sys.modules.items()) if name.partition(".")[0] == package]
-    pending: list[Any] = [_kept, *modules]
+    pending: list[Any] = [_kept, values.handed_over, *modules]
     seen: dict[int, object] = {}
+    # The address is inside C++, and keeps the allocator's segment.
+    tensor: Any = vars(sys.modules["torch"]).get("Tensor", ()) if "torch" in sys.modules else ()
     while pending:
         item = pending.pop()
         if id(item) in seen or isinstance(item, (str, bytes, float, types.ModuleType, types.CodeType)):
@@ -171,7 +298,11 @@ def _reachable(module: types.ModuleType) -> Iterator[int]:
         seen[id(item)] = item
         if isinstance(item, (type, types.FunctionType)) and str(item.__module__).partition(".")[0] != package:
             continue
-        if isinstance(item, int):
+        if type(item).__module__ == "numpy" and getattr(item, "itemsize", 0) == 8 and item.dtype.kind in "iu":
+            yield from (int(word) % 2**64 for word in item.flat[:4096])
+        elif isinstance(item, tensor) and item.layout is sys.modules["torch"].strided:
+            yield item.data_ptr()
+        elif isinstance(item, int):
             yield item % 2**64
         elif isinstance(item, (ctypes._SimpleCData, ctypes._Pointer, ctypes.Array, ctypes.Structure)):
             yield from (ctypes.c_uint64 * (ctypes.sizeof(item) // 8)).from_address(ctypes.addressof(item))
@@ -187,9 +318,21 @@ def _words(module: types.ModuleType | None) -> tuple[Any, ctypes.c_size_t]:
     return (ctypes.c_uint64 * len(words))(*words), ctypes.c_size_t(len(words))
 
 
+def _settle() -> int:
+    """Lets queued work and threads release what they were given. Says how many threads have still not ended."""
+    values.synchronize()
+    deadline = time.monotonic() + 2
+    for thread in set(threading.enumerate()) - _threads_before:
+        if not isinstance(thread, threading._DummyThread):  # type: ignore[attr-defined]
+            thread.join(max(deadline - time.monotonic(), 0))
+    return len(set(threading.enumerate()) - _threads_before)
+
+
 def _after_round(module: types.ModuleType | None, number: int, count: int) -> None:
     if _traced and number % count == 0:
-        _process.gpulint_census([b"start", b"half", b"end"][number // count], *_words(module))
+        label = ["start", "half", "end"][number // count]
+        say("pending", f"{label} {_settle()}")
+        _process.gpulint_census(label.encode(), *_words(module))
 
 
 def _finish() -> None:
@@ -199,20 +342,33 @@ def _finish() -> None:
     say("finished", "yes")
 
 
+def _attempt(one_round: Callable[[], object]) -> None:
+    try:
+        one_round()
+    except Exception as error:
+        if values.round_number == 0:
+            traceback.print_exc()
+            say("threw", repr(error)[:300])
+            say("raised", f"{_line} {type(error).__name__}")
+    arm(False)
+
+
+def run_once(one_round: Callable[[], object]) -> None:
+    _attempt(one_round)
+    _finish()
+
+
 def repeat(module: types.ModuleType, one_round: Callable[[], object], count: int, *, owned_once: bool) -> None:
     """Runs one round, `count` more and `count` more, and counts the handles after each part."""
-    global _round
-    for _round in range(2 * count + 1):
-        try:
-            one_round()
-        except Exception as error:
-            if _round == 0:
-                traceback.print_exc()
-            say("threw", repr(error))
-        arm(False)
+    count = int(CHOICES.get("#rounds", count))
+    _threads_before.update(threading.enumerate())
+    for number in range(2 * count + 1):
+        values.round_number = number
+        _given.clear()
+        _attempt(one_round)
         if owned_once and _traced:
             _process.gpulint_keep(*_words(module))
-        _after_round(module, _round, count)
+        _after_round(module, number, count)
     _finish()
 
 
@@ -232,6 +388,7 @@ def on_threads(count: int, work: Callable[[], object]) -> None:
 
 def repeat_test(root: Path, test: str, count: int) -> None:
     """Runs a test under pytest, with the project's fixtures and hooks, as `repeat` runs a function."""
+    count = int(CHOICES.get("#rounds", count))
     try:
         pytest = importlib.import_module("pytest")
     except ImportError:

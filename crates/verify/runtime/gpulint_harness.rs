@@ -58,6 +58,30 @@ pub fn variant() -> usize {
     std::env::var("GPULINT_VARIANT").ok().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
+/// What this trial chose for an argument.
+pub fn input(name: &str, usual: i64) -> i64 {
+    let choices = std::env::var("GPULINT_CHOICES").unwrap_or_default();
+    choices.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')?.parse().ok()).unwrap_or(usual)
+}
+
+fn threads() -> usize {
+    // A driver names its threads, and one that the code starts takes the name of its parent.
+    let name = |task: &std::path::Path| std::fs::read(task.join("comm")).ok();
+    let own = name("/proc/thread-self".as_ref());
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    tasks.filter(|task| name(&task.path()) == own).count()
+}
+
+/// Lets queued work and threads release what they were given. Says how many threads have still not ended.
+fn settle(before: usize) -> usize {
+    driver("cuCtxSynchronize", [0; 3]);
+    let started = std::time::Instant::now();
+    while threads() > before && started.elapsed().as_secs() < 2 {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    threads().saturating_sub(before)
+}
+
 /// Forced failures strike only while this is on.
 pub fn arm(on: bool) {
     tracer("gpulint_arm", [on as usize, 0, 0]);
@@ -122,12 +146,16 @@ fn reachable() -> Vec<usize> {
 
 /// Runs one round, `count` more and `count` more, and counts the handles after each part.
 pub fn repeat(round: fn(), count: usize, owned_once: bool) {
+    let (count, before) = (input("#rounds", count as i64) as usize, threads());
     for number in 0..=2 * count {
         arm(false);
         if std::panic::catch_unwind(round).is_err() {
             eprintln!("\ngpulint threw: round {number}");
         }
         arm(false);
+        if number % count == 0 {
+            eprintln!("\ngpulint pending: {} {}", ["start", "half", "end"][number / count], settle(before));
+        }
         let words = reachable();
         if FULL.load(Ordering::Relaxed) {
             eprintln!("\ngpulint stuck: the heap is too large to search for handles");

@@ -33,51 +33,53 @@ inline void start_device() {
 
 inline void start_round() {}
 
-inline void* buffer() {
-  static void* memory = calloc(1, kBufferBytes);
-  return memory;
-}
+inline void* buffer() { return host_buffer(); }
 
 inline void fill(cl_platform_id& value, const char*) { value = platform; }
 inline void fill(cl_device_id& value, const char*) { value = device; }
 inline void fill(const cl_device_id*& value, const char*) { value = &device; }
-inline void fill(cl_context& value, const char*) { value = context; }
+
+inline void fill(cl_context& value, const char*) {
+  // The code may release it.
+  clRetainContext(value = context);
+}
 
 inline void fill(cl_command_queue& value, const char*) {
   static cl_command_queue queue;
-  if (!queue || fresh_keys) queue = clCreateCommandQueue(context, device, 0, nullptr);
-  value = queue;
+  if (fresh_keys) queue = nullptr;
+  value = lasting(queue, [] { queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, nullptr); });
 }
 
 inline void fill(cl_mem& value, const char*) {
   static cl_mem buffers[4];
   static unsigned next;
-  cl_mem& chosen = buffers[next++ % 4];
-  if (!chosen) chosen = clCreateBuffer(context, CL_MEM_READ_WRITE, kBufferBytes, nullptr, nullptr);
-  value = chosen;
+  cl_mem& one = buffers[next++ % 4];
+  value = lasting(one, [&] { one = clCreateBuffer(context, CL_MEM_READ_WRITE, buffer_bytes(), nullptr, nullptr); });
 }
 
 inline void fill(cl_program& value, const char*) {
   static cl_program program;
-  if (!program) {
+  value = lasting(program, [] {
     program = clCreateProgramWithSource(context, 1, &kernel_source, nullptr, nullptr);
     clBuildProgram(program, 1, &device, "", nullptr, nullptr);
-  }
-  value = program;
+  });
 }
 
 inline void fill(cl_kernel& value, const char* hint) {
   static cl_kernel kernel;
   cl_program program;
   fill(program, hint);
-  if (!kernel) kernel = clCreateKernel(program, "harness", nullptr);
-  value = kernel;
+  value = lasting(kernel, [&] { kernel = clCreateKernel(program, "harness", nullptr); });
 }
 
 inline void fill(cl_event& value, const char*) {
   value = clCreateUserEvent(context, nullptr);
   clSetUserEventStatus(value, CL_COMPLETE);
+  note_made_up(value);
 }
+
+// With no count to go by, an empty list is the one that every call accepts.
+inline void fill(const cl_event*& value, const char*) { value = nullptr; }
 
 inline void fill(const size_t*& value, const char*) {
   static const size_t sizes[] = {1, 1, 1};

@@ -226,7 +226,7 @@ void destroy(std::initializer_list<const char*> fields) {
 
 void start() {
   gpulint::set_roots(list_roots);
-  gpulint::arm(false);
+  gpulint::arm_tracer(false);
   stub_results.clear();
   thrown = false;
   branches = 0;
@@ -330,7 +330,7 @@ Value* Call::pretend(bool returns_pointer) {
 }
 
 Value* Call::finish(long long bits, bool returns_pointer) {
-  gpulint::arm(false);
+  gpulint::arm_tracer(false);
   bool is_ucx = strncmp(name_, "ucp_", 4) == 0;
   bool failed = !returns_pointer ? bits != 0 && !is_ucx : is_ucx ? bits < 0 : bits == 0;
   bool answers = role_ & kAlways && strstr(name_, "LastError");

@@ -83,11 +83,11 @@ class Call {
   long long invoke(Result (*function)(Parameters...), std::index_sequence<kIndex...>) {
     constexpr size_t count = sizeof...(Parameters);
     auto run = [&](Parameters... values) {
-      gpulint::arm(is_forced());
+      gpulint::arm_tracer(is_forced());
       if constexpr (std::is_scalar_v<Result>) return (long long)function(values...);
       else return function(values...), 0LL;
     };
-    gpulint::arm(false);
+    gpulint::arm_tracer(false);
     return run(argument<Parameters>(kIndex, kIndex + 1 == count)...);
   }
 

@@ -10,10 +10,7 @@ inline ucp_ep_h endpoint;
 // Set when the code under test takes messages. Otherwise its own are received for it.
 inline bool feed_messages = false;
 
-inline void* buffer() {
-  static void* memory = calloc(1, kBufferBytes);
-  return memory;
-}
+inline void* buffer() { return host_buffer(); }
 
 inline void start_device() {
   setenv("UCX_TLS", "self,tcp", 0);
@@ -33,6 +30,10 @@ inline void start_device() {
   peer.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
   peer.address = address;
   if (ucp_ep_create(worker, &peer, &endpoint) != UCS_OK) give_up("unavailable", "UCX did not connect; check UCX_TLS");
+  drain = [] {
+    while (ucp_worker_progress(worker)) {
+    }
+  };
   say("device", "UCX %s, sending to itself", ucp_get_version_string());
 }
 
@@ -41,14 +42,13 @@ inline void start_round() {
   auto let_go = [](ucs_status_ptr_t request) {
     if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
   };
-  arm(false);
+  Making own_calls;
   for (size_t bytes : {8, 1024}) {
     if (feed_messages) let_go(ucp_tag_send_nbx(endpoint, buffer(), bytes, 0, &plain));
-    else let_go(ucp_tag_recv_nbx(worker, buffer(), kBufferBytes, 0, 0, &plain));
+    else let_go(ucp_tag_recv_nbx(worker, buffer(), buffer_bytes(), 0, 0, &plain));
   }
   while (ucp_worker_progress(worker)) {
   }
-  arm(true);
 }
 
 inline void fill(ucp_context_h& value, const char*) { value = context; }

@@ -1,17 +1,17 @@
 // Made-up arguments, chosen by type and then by name. The handles and buffers among them are real.
 #pragma once
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <initializer_list>
 #include <type_traits>
+#include <utility>
 
 #include "gpulint_harness.h"
 
 namespace gpulint {
-
-constexpr size_t kBufferBytes = 4 << 20;
 
 // Set to give each round new streams, queues and sizes.
 inline bool fresh_keys = false;
@@ -19,17 +19,39 @@ inline bool fresh_keys = false;
 // Set to pass the same objects in every round, so that a round can overwrite the last one's handles.
 inline bool same_objects = false;
 
+// Set while a clean-up is called. It gets what its set-up was given, and gave.
+inline bool cleaning = false;
+
+inline size_t buffer_bytes() { return choice("#bytes", 16 << 20); }
+
 inline bool mentions(const char* hint, std::initializer_list<const char*> parts) {
   for (const char* part : parts)
     if (strcasestr(hint, part)) return true;
   return false;
 }
 
+// A hint is a parameter as written, which ends with its name.
+inline const char* name_in(const char* hint) { return strrchr(hint, ' ') ? strrchr(hint, ' ') + 1 : hint; }
+
 inline void* zeroed(size_t bytes) {
   void* block = calloc(1, bytes);
   keep(block);
   return block;
 }
+
+// The same handle each time, until the code under test releases it.
+template <class T, class Make>
+T lasting(T& handle, Make make) {
+  if (!handle || is_spent(handle)) make(), note_made_up(handle);
+  return handle;
+}
+
+inline void* host_buffer() {
+  static void* memory;
+  return lasting(memory, [] { note_buffer(memory = calloc(1, buffer_bytes()), buffer_bytes()); });
+}
+
+inline void fill(FILE*& value, const char*) { value = stdout; }
 
 }  // namespace gpulint
 
@@ -46,20 +68,102 @@ void* buffer();
 }
 #endif
 
+// The driver lists the names of the fields that the code reads.
+#ifndef GPULINT_FIELDS
+#define GPULINT_FIELDS(F)
+#endif
+
+// `name<T>` says whether the expression about a `T& it` compiles.
+#define GPULINT_TRAIT(name, ...)                       \
+  template <class T>                                   \
+  auto try_##name(T& it) -> decltype((void)(__VA_ARGS__)); \
+  template <class T, class = void>                     \
+  constexpr bool name = false;                         \
+  template <class T>                                   \
+  constexpr bool name<T, decltype(try_##name(std::declval<T&>()))> = true;
+
 namespace gpulint {
 
-template <class T, class = void>
-constexpr bool is_complete = false;
+GPULINT_TRAIT(is_complete, sizeof(T))
+// Such as `float2`, of which a field points to many.
+GPULINT_TRAIT(is_small, it.x, it.y, std::enable_if_t<sizeof(T) <= 32 && std::is_trivially_copyable_v<T>, int>())
+GPULINT_TRAIT(is_text, it.c_str(), it = "")
+GPULINT_TRAIT(is_sequence, it.get_allocator(), it.resize(1), it.front())
+GPULINT_TRAIT(is_smart_pointer, sizeof(typename T::element_type), it.reset(it.get()))
+
+// A plain or atomic number.
+GPULINT_TRAIT(is_flag, it = true)
+
 template <class T>
-constexpr bool is_complete<T, std::void_t<decltype(sizeof(T))>> = true;
+void fill(T& value, const char* hint);
+template <class T>
+T* construct();
 
 inline long long number(const char* hint) {
+  long long size = choice("#size", variant % 2 ? 32 : 64), usual = size + (fresh_keys ? round_number : 0);
   if (mentions(hint, {"CUdeviceptr"})) return reinterpret_cast<long long>(buffer());
-  if (mentions(hint, {"argc"})) return 1;
-  if (mentions(hint, {" dev", "gpu", "_id", " id", "index", "rank", "offset", "flag", "ordinal"})) return 0;
-  if (mentions(hint, {"worker", "step", "iter", "rep", "batch"})) return 2;
-  return (variant % 2 ? 256 : 64) + (fresh_keys ? round_number : 0);
+  if (mentions(hint, {"argc"})) usual = 1;
+  else if (mentions(hint, {" dev", "gpu", "_id", " id", "index", "rank", "offset", "flag", "ordinal"}) &&
+           !mentions(name_in(hint), {"size", "bytes", "len"}))
+    usual = mentions(name_in(hint), {"count", "num", "ngpu"});
+  else if (mentions(hint, {"worker", "step", "iter", "rep", "batch"})) usual = size < 2 ? size : 2;
+  return input(name_in(hint), usual);
 }
+
+inline const char* text(const char* hint) {
+  const char* line = chosen(name_in(hint));
+  return line ? strndup(line, strcspn(line, "\n")) : "harness";
+}
+
+// Fills a field or a global that is still empty.
+template <class T>
+void fill_empty(T& value, const char* hint) {
+  Making own_calls;
+  if constexpr (std::is_const_v<T> || std::is_volatile_v<T> || std::is_function_v<T>) return;
+  else if constexpr (std::is_array_v<T>)
+    for (size_t i = 0; i < std::extent_v<T> && i < 8; ++i) fill_empty(value[i], hint);
+  else if constexpr (std::is_scalar_v<T>) value == T() ? fill(value, hint) : void();
+  else fill(value, hint);
+}
+
+// A pointer or flag that the code sets for itself stays empty, since it may say what the object owns.
+template <class T>
+constexpr bool is_number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
+
+// A selector, which the code compares with named constants, starts as the first of them.
+template <bool kIsSet, bool kIsSelector, class T>
+void fill_field(T& value, const char* hint) {
+  if constexpr (kIsSelector && is_number<T> && !std::is_const_v<T>) value = input(name_in(hint), value, kNamed);
+  else if constexpr (!kIsSet || is_number<T>) fill_empty(value, hint);
+}
+
+#define GPULINT_FIELD(name, is_set, is_selector)                                                              \
+  template <class T>                                                                                          \
+  auto field_##name(T& owner, int) -> std::enable_if_t<std::is_member_object_pointer_v<decltype(&T::name)>> { \
+    fill_field<is_set, is_selector>(owner.name, " " #name);                                                   \
+  }                                                                                                           \
+  template <class T>                                                                                          \
+  void field_##name(T&, long) {}
+GPULINT_FIELDS(GPULINT_FIELD)
+
+// An object that a constructor has set up is left alone, unless the code did not get far with it.
+template <class T>
+void fill_fields(T& owner) {
+  if (!std::is_aggregate_v<T> && !choice("#fill", 0)) return;
+#define GPULINT_FILL(name, ...) field_##name(owner, 0);
+  GPULINT_FIELDS(GPULINT_FILL)
+}
+
+// The objects made in this round, to destroy when their life is what is tested.
+struct Made {
+  void (*destroy)(void*);
+  void* object;
+  Made* earlier;
+};
+inline Made* made_objects;
+
+template <class T>
+inline bool being_made = false;
 
 // One object of each type in a round, so that a clean-up gets what its set-up filled.
 template <class T>
@@ -68,40 +172,204 @@ T* object() {
   static int made_in = -1;
   if (made_in == round_number || (shared && same_objects)) return shared;
   made_in = round_number;
-  if constexpr (!is_complete<T>) return shared = static_cast<T*>(zeroed(1 << 16));
-  else if constexpr (std::is_trivial_v<T> || !std::is_default_constructible_v<T>)
-    return shared = static_cast<T*>(zeroed(sizeof(T) + (1 << 16)));
-  else return keep(shared = new T()), shared;
+  if constexpr (!is_complete<T>) {
+    return shared = static_cast<T*>(zeroed(1 << 16));
+  } else {
+    // It may be the first of an array.
+    shared = static_cast<T*>(zeroed(sizeof(T) + (1 << 16)));
+    being_made<T> = true;
+    if (T* built = construct<T>()) {
+      keep(shared = built);
+      if constexpr (std::is_destructible_v<T>)
+        made_objects = new Made{[](void* it) { delete static_cast<T*>(it); }, built, made_objects};
+    }
+    fill_fields(*shared);
+    being_made<T> = false;
+    return shared;
+  }
+}
+
+// Ends the life of this round's arguments and results.
+inline void end_lives() {
+  for (; made_objects; made_objects = made_objects->earlier)
+    made_objects->destroy(std::exchange(made_objects->object, nullptr));
+  drop_kept();
+}
+
+// A callback may take over what it is given.
+template <class Result, class... Parameters>
+Result callback(Parameters... given) {
+  auto hold = [](auto& value) {
+    using Value = std::remove_reference_t<decltype(value)>;
+    if constexpr (std::is_trivially_copyable_v<Value>)
+      memcpy(zeroed(sizeof value + 8), (const void*)__builtin_addressof(value), sizeof value);
+  };
+  (hold(given), ...);
+  if constexpr (std::is_void_v<Result>) return;
+  else if constexpr (std::is_default_constructible_v<Result>) return Result();
+  else give_up("stuck", "it needs a result from a made-up callback");
+}
+
+template <class T>
+void fill_callback(T&) {}
+template <class Result, class... Parameters>
+void fill_callback(Result (*&value)(Parameters...)) {
+  value = callback<Result, Parameters...>;
+}
+template <template <class> class Function, class Result, class... Parameters>
+void fill_callback(Function<Result(Parameters...)>& value) {
+  if constexpr (std::is_assignable_v<decltype(value), Result (*)(Parameters...)>)
+    value = callback<Result, Parameters...>;
+}
+
+// Where this round's latest value of a type is: a result, what an argument points to, or an argument.
+template <class T>
+inline T* latest = nullptr;
+template <class T>
+inline T* latest_argument = nullptr;
+// The result, if it is a pointer of any type.
+inline void* const* latest_pointer = nullptr;
+
+// What the code casts a `void*` to: the one called `name`, in the object that `via` points to.
+struct Cast {
+  const char *via, *name;
+  void* (*make)();
+  Cast* next;
+};
+inline Cast* casts;
+inline const char* made_via = "";
+
+template <class T>
+void points_to(const char* via, const char* name) {
+  if constexpr (std::is_class_v<T>)
+    if (round_number == 0) casts = new Cast{via, name, []() -> void* { return object<T>(); }, casts};
+}
+
+inline Cast* cast_of(const char* name) {
+  Cast* found = nullptr;
+  for (Cast* it = casts; it; it = it->next)
+    if (strcmp(it->name, name) == 0 && (!found || strcmp(it->via, made_via) == 0)) found = it;
+  return found;
 }
 
 template <class T>
 void fill_pointer(T*& value, const char* hint) {
   using Plain = std::remove_cv_t<T>;
-  if constexpr (std::is_function_v<T>) {
+  Cast* cast = std::is_void_v<T> ? cast_of(name_in(hint)) : nullptr;
+  struct Via {
+    const char* outer;
+    ~Via() { made_via = outer; }
+  } via{std::exchange(made_via, name_in(hint))};
+  if constexpr (std::is_void_v<T>)
+    if (cast) return void(value = cast->make());
+
+  if constexpr (std::is_same_v<T, const char>) {
+    value = text(hint);
+  } else if (!choice(name_in(hint), 1)) {
     value = nullptr;
-  } else if constexpr (std::is_same_v<T, const char>) {
-    value = "harness";
+  } else if constexpr (std::is_function_v<T>) {
+    fill_callback(value);
   } else if constexpr (std::is_pointer_v<T> || std::is_same_v<Plain, unsigned long long>) {
-    // It may receive a handle.
-    value = static_cast<T*>(zeroed(4096));
-    if (mentions(hint, {"argv"})) *(const char**)value = "harness";
-  } else if (mentions(hint, {" stop", " quit", " done", " shutdown", " cancel"})) {
+    // It may receive a handle, or be a list of them.
+    auto* slots = static_cast<Plain*>(zeroed(4096));
+    value = latest<Plain> = slots;
+    if (mentions(hint, {"argv"})) *(const char**)slots = "harness";
+    else if (std::is_pointer_v<T> && (std::is_const_v<T> || *hint == ' ' || choice("#fill", 0)))
+      for (int i = 0; i < 64; ++i) fill(slots[i], hint);
+  } else if (is_flag<Plain> && mentions(hint, {" stop", " quit", " done", " shutdown", " cancel"})) {
     value = static_cast<T*>(zeroed(64));
     raise_soon((volatile char*)value);
   } else if constexpr (std::is_class_v<T>) {
-    bool data = mentions(hint, {" d_", "float", "double", "char", "int2", "int4", "half", "complex"});
-    value = data ? static_cast<T*>(buffer()) : object<Plain>();
+    bool data = *hint == ' ' ? is_small<Plain>
+                             : mentions(hint, {" d_", "float", "double", "char", "int2", "int4", "half", "complex"});
+    // A list must end.
+    value = data && !mentions(hint, {"::"}) ? static_cast<T*>(buffer())
+            : being_made<Plain> ? nullptr : object<Plain>();
   } else {
     value = static_cast<T*>(buffer());
+    // Sizes and counts are passed this way too.
+    if constexpr (std::is_integral_v<T> && sizeof(std::conditional_t<std::is_void_v<T>, char, T>) > 2)
+      if (choice("#fill", 0))
+        for (int i = 0; i < 8; ++i) const_cast<Plain*>(value)[i] = number(hint);
   }
 }
 
 template <class T>
 void fill(T& value, const char* hint) {
-  if constexpr (std::is_same_v<T, bool>) value = variant % 2;
-  else if constexpr (std::is_integral_v<T>) value = T(number(hint));
-  else if constexpr (std::is_floating_point_v<T>) value = 1;
-  else if constexpr (std::is_pointer_v<T>) fill_pointer(value, hint);
+  if constexpr (std::is_same_v<T, bool>) {
+    value = input(name_in(hint), variant % 2, kFlag);
+  } else if constexpr (std::is_integral_v<T>) {
+    value = T(number(hint));
+  } else if constexpr (std::is_floating_point_v<T>) {
+    value = input(name_in(hint), 1);
+  } else if constexpr (std::is_enum_v<T>) {
+    value = T(input(name_in(hint), 0, kNamed));
+  } else if constexpr (std::is_pointer_v<T>) {
+    fill_pointer(value, hint);
+  } else if constexpr (is_text<T>) {
+    if (!*value.c_str()) value = text(hint);
+  } else if constexpr (is_sequence<T>) {
+    using Element = typename T::value_type;
+    if constexpr (std::is_same_v<Element, bool>) {
+      value.resize(number(hint));
+    } else if constexpr (std::is_default_constructible_v<Element> && std::is_move_constructible_v<Element>) {
+      if (!value.empty() || being_made<Element>) return;
+      value.resize(std::is_scalar_v<Element> ? number(hint) : input(name_in(hint), 2));
+      being_made<Element> = true;
+      // The sequence's name stands for its length.
+      if constexpr (std::is_integral_v<Element>) for (Element& element : value) element = choice("#fill", 0);
+      else for (Element& element : value) fill_empty(element, "");
+      being_made<Element> = false;
+    }
+  } else if constexpr (is_smart_pointer<T>) {
+    using Pointee = std::remove_cv_t<typename T::element_type>;
+    if constexpr (std::is_class_v<Pointee> && std::is_destructible_v<Pointee>) {
+      if (value.get() || being_made<Pointee>) return;
+      being_made<Pointee> = true;
+      Pointee* built = nullptr;
+      if constexpr (std::is_trivial_v<Pointee>) built = new Pointee();
+      else built = construct<Pointee>();
+      if (built) fill_fields(*built), value.reset(built);
+      being_made<Pointee> = false;
+    }
+  } else if constexpr (std::is_class_v<T>) {
+    fill_callback(value);
+    fill_fields(value);
+  }
+}
+
+template <class T>
+T* earlier_value() {
+  if (latest<T>) return latest<T>;
+  if constexpr (std::is_pointer_v<T>) {
+    using Pointee = std::remove_cv_t<std::remove_pointer_t<T>>;
+    if constexpr (std::is_object_v<Pointee>)
+      if (latest<Pointee>) return new T(latest<Pointee>);
+    if (latest_pointer && !latest_argument<T>) return (T*)latest_pointer;
+  }
+  return latest_argument<T>;
+}
+
+template <class T>
+T& make(const char* hint) {
+  Making own_calls;
+  T* value = cleaning ? earlier_value<T>() : nullptr;
+  if (value) return *value;
+  if constexpr (std::is_class_v<T> && is_complete<T>) {
+    // Two strings or vectors are not one.
+    if constexpr (is_text<T> || is_sequence<T> || is_smart_pointer<T>) keep(value = new T());
+    else value = object<T>();
+    fill(*value, hint);
+  } else if constexpr (std::is_class_v<T>) {
+    value = object<T>();
+  } else {
+    value = static_cast<T*>(zeroed(sizeof(T)));
+    // The hint has a `&` for a reference that the function assigns. A pointer is then there to receive one.
+    bool receives = std::is_pointer_v<T> && strchr(hint, '&');
+    if (receives) latest<T> = value;
+    if (!receives || choice("#fill", 0)) fill(*value, hint);
+  }
+  return *(latest_argument<T> = value);
 }
 
 // Becomes whatever the parameter needs, except a `Never`. `hint` is the parameter as written.
@@ -111,48 +379,44 @@ struct Any {
 
   template <class T, class Plain = std::remove_cv_t<T>, class = std::enable_if_t<!std::is_same_v<Plain, Never>>>
   operator T&() const {
-    arm(false);
-    Plain* value;
-    if constexpr (std::is_class_v<Plain>) value = object<Plain>();
-    else value = static_cast<Plain*>(zeroed(sizeof(Plain)));
-    fill(*value, hint);
-    arm(true);
-    return *value;
+    return make<Plain>(hint);
   }
 };
 
-// Calls `work` and keeps its result, as a caller would.
-template <class Work>
-void keep_result(Work work) {
-  using Result = decltype(work());
-  if constexpr (std::is_void_v<Result> || std::is_reference_v<Result>) (void)work();
-  else keep(new Result(work()));
+// For a parameter that takes its argument over.
+struct Moved {
+  const char* hint;
+
+  template <class T>
+  operator T&&() const {
+    return std::move(make<std::remove_cv_t<T>>(hint));
+  }
+};
+
+// An argument of exactly the type in `void(PARAMETER)`, which tells overloads apart.
+template <class Signature>
+struct Exactly;
+template <class Parameter>
+struct Exactly<void(Parameter)> {
+  static Parameter&& of(const char* hint) {
+    return static_cast<Parameter&&>(make<std::remove_cv_t<std::remove_reference_t<Parameter>>>(hint));
+  }
+};
+
+// By the constructor with fewest parameters, or null. Zeroed memory will do for plain data.
+template <class T, class... Arguments>
+T* construct_from() {
+  if constexpr (std::is_constructible_v<T, Arguments...>) return new T(Arguments{" value"}...);
+#ifndef GPULINT_PLAIN_OBJECTS
+  else if constexpr (sizeof...(Arguments) < 8) return construct_from<T, Any<T>, Arguments...>();
+#endif
+  else return nullptr;
 }
 
-// Calls `work` on a thread that then exits, or on this one, and drops its result here.
-template <class Work>
-void drop_result(bool from_thread, Work work) {
-  using Result = decltype(work());
-  constexpr bool has_result = !std::is_void_v<Result> && !std::is_reference_v<Result>;
-  static Work* pending;
-  static std::conditional_t<has_result, std::decay_t<Result>, int>* result;
-  pending = &work;
-  result = nullptr;
-  auto run = [] {
-    if constexpr (has_result) result = new std::decay_t<Result>((*pending)());
-    else (void)(*pending)();
-  };
-  if (from_thread) on_threads(1, run);
-  else run();
-  delete result;
-}
-
-// Copies an object, if the compiler allows it, and destroys both.
 template <class T>
-void copy_and_destroy(T* original) {
-  if constexpr (std::is_copy_constructible_v<T>) delete new T(*original);
-  else say("uncopyable", "yes");
-  delete original;
+T* construct() {
+  if constexpr (std::is_trivial_v<T> || std::is_abstract_v<T>) return nullptr;
+  else return construct_from<T>();
 }
 
 }  // namespace gpulint

@@ -1,7 +1,11 @@
 //! Compiling harnesses. No command goes through a shell.
 
+mod compile;
+mod diagnostics;
 mod flags;
-mod native;
+mod link;
+mod overlay;
+mod prune;
 mod tools;
 
 use std::fs::{self, File};
@@ -10,7 +14,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-pub(crate) use native::Native;
+pub(crate) use compile::{Compiler, OPTIONAL};
+pub(crate) use link::Linker;
+pub(crate) use overlay::Edited;
 pub(crate) use tools::Tools;
 
 use crate::code::Project;
@@ -27,11 +33,20 @@ pub(crate) struct Job<'j, 'a> {
     pub(crate) folder: &'j Path,
     /// It must run on a machine that lacks the project.
     pub(crate) portable: bool,
+    /// The compute capability to compile kernels for, if they will run here.
+    pub(crate) architecture: Option<(i32, i32)>,
 }
 
 impl Job<'_, '_> {
     pub(crate) fn write(&self, name: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result<(), String> {
         write(&self.folder.join(name), text)
+    }
+
+    /// What the file under test must be told before the driver's own text.
+    fn driver_flags(&self) -> Vec<String> {
+        let test = self.project.function_at(self.subject.span).map(|id| self.project.function(id));
+        let name = test.filter(|it| it.is_test).map(|it| crate::slice::literal(&it.name));
+        name.map(|name| format!("-DGPULINT_TEST={name}")).into_iter().collect()
     }
 
     /// Opens a generated file.

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gpulint_analysis::{CallSite, Calls, Models, Slot};
 use gpulint_ir::{Callee, FileId, Function, FunctionId, FunctionKind, ItemId, Name, Operand, Place, Program};
 use gpulint_ir::{Projection, RecordId, Root, Span};
+use walkdir::{DirEntry, WalkDir};
 
 /// How many calls deep to look through wrappers.
 const DEPTH: u32 = 3;
@@ -18,6 +19,7 @@ pub struct Project<'a> {
     pub(crate) include_folders: &'a [String],
     calls: Calls<'a>,
     line_ends: Mutex<BTreeMap<FileId, Vec<usize>>>,
+    paths: OnceLock<Vec<String>>,
 }
 
 impl<'a> Project<'a> {
@@ -36,11 +38,22 @@ impl<'a> Project<'a> {
             include_folders,
             calls: Calls::new(program, models),
             line_ends: Mutex::default(),
+            paths: OnceLock::new(),
         }
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = FileId> + use<> {
         (0..self.program.file_count() as u32).map(FileId)
+    }
+
+    /// Every file under the root, since a header may have any name, or be one that the settings leave out.
+    pub(crate) fn paths(&self) -> &[String] {
+        self.paths.get_or_init(|| {
+            let is_shown =
+                |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+            let entries = WalkDir::new(self.root).sort_by_file_name().into_iter().filter_entry(is_shown).flatten();
+            entries.filter_map(|entry| Some(entry.path().strip_prefix(self.root).ok()?.to_str()?.to_owned())).collect()
+        })
     }
 
     pub(crate) fn function(&self, id: FunctionId) -> &'a Function {
@@ -154,11 +167,16 @@ impl<'a> Project<'a> {
     /// The outermost functions that release what `maker` stores in `symbol`, and those that hold `related`.
     pub(crate) fn cleanups(&self, maker: FunctionId, symbol: &str, related: &[Span]) -> Vec<FunctionId> {
         const ENOUGH: usize = 4;
-        let releases_it = |call: &CallSite<'a>| {
-            self.program.snippet(call.span).contains(symbol) && self.find_through(call, &releases).is_some()
+        let releases_it = |id: FunctionId, call: &CallSite<'a>| {
+            let text = self.program.snippet(call.span);
+            let is_member = [".", "->"].iter().any(|sign| text.contains(&format!("{sign}{symbol}")));
+            // A local may have the same name.
+            let is_hidden = self.program.body(id).locals.iter().any(|local| local.name == symbol);
+            let is_named = text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == symbol);
+            is_named && (is_member || !is_hidden) && self.find_through(call, &releases).is_some()
         };
         let mut found = if symbol.is_empty() { Vec::new() } else { self.naming(maker.file, symbol) };
-        found.retain(|&id| self.calls(id).iter().any(releases_it));
+        found.retain(|&id| self.calls(id).iter().any(|call| releases_it(id, call)));
         found.extend(related.iter().filter_map(|&span| self.function_at(span)));
         let members = self.record_of(maker).map(|record| self.program.members(record)).unwrap_or_default();
         found.extend(members.into_iter().filter(|&id| self.function(id).kind == FunctionKind::Destructor));

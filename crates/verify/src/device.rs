@@ -40,6 +40,10 @@ impl Gpu {
         Ok(bytes as u64)
     }
 
+    pub(crate) fn architecture(&self) -> Option<(i32, i32)> {
+        self.context().ok()?.compute_capability().ok()
+    }
+
     pub(crate) fn choose(&self, command: &mut Command) {
         command.env("GPULINT_DEVICE", self.ordinal.to_string());
         if self.ordinal > 0 {

@@ -1,6 +1,7 @@
 //! Function mode: a generated driver calls the real function, from the user's own file.
 
 pub(crate) mod cpp;
+mod life;
 mod python;
 mod rust;
 
@@ -45,7 +46,7 @@ fn starts_threads(job: &Job, id: FunctionId) -> bool {
 }
 
 /// What every driver assumes.
-fn assumptions(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Vec<String> {
+fn assumptions(job: &Job, entry: FunctionId) -> Vec<String> {
     let function = job.project.function(entry);
     let arguments = if function.params.is_empty() { "" } else { ", with made-up arguments" };
     let how = match job.question.experiment {
@@ -55,17 +56,7 @@ fn assumptions(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Vec<Str
         Experiment::Leak | Experiment::Field | Experiment::Overwrite | Experiment::Cache => " again and again",
         _ => "",
     };
-    let mut assumptions = vec![format!("`{}` is called{how}{arguments}", function.name)];
-    let cleanups = cleanups.iter().map(|&id| job.project.function(id).name);
-    assumptions.extend(cleanups.map(|name| format!("`{name}` is the clean-up")));
-    assumptions
-}
-
-fn cleanups(job: &Job, entry: FunctionId) -> Vec<FunctionId> {
-    match job.question.experiment {
-        Experiment::Field => job.project.cleanups(entry, &job.subject.symbol, &job.subject.related),
-        _ => Vec::new(),
-    }
+    vec![format!("`{}` is called{how}{arguments}", function.name)]
 }
 
 fn unsupported(job: &Job, language: &str) -> String {

@@ -1,11 +1,14 @@
 //! A built harness and the runs to make of it. This is a stored format.
 
+use std::collections::BTreeMap;
+
 use gpulint_analysis::{CallSite, Purpose};
 use gpulint_ir::{FunctionId, Place};
 use serde::{Deserialize, Serialize};
 
 use crate::build::Job;
 use crate::code::{acquires, destinations, releases, symbol_of};
+use crate::map::Map;
 use crate::question::{Experiment, backend_of};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +16,24 @@ pub(crate) struct Harness {
     pub(crate) kind: Kind,
     pub(crate) trials: Vec<Trial>,
     pub(crate) assumptions: Vec<String>,
+    /// It reads a trial's `choices`.
+    #[serde(default)]
+    pub(crate) takes_choices: bool,
+    #[serde(default)]
+    pub(crate) map: Option<Map>,
+    /// The functions that the choices `#setup`, `#caller` and `#cleanup` name, from 1.
+    #[serde(default)]
+    pub(crate) set_ups: Vec<String>,
+    #[serde(default)]
+    pub(crate) callers: Vec<String>,
+    #[serde(default)]
+    pub(crate) clean_ups: Vec<String>,
+    /// The owner has a destructor.
+    #[serde(default)]
+    pub(crate) has_own_clean_up: bool,
+    /// Why a defect that shows may be the harness's doing.
+    #[serde(default)]
+    pub(crate) caveat: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,19 +49,71 @@ pub(crate) enum Kind {
     RustTests,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Trial {
     pub(crate) variant: u32,
     /// As for `gpulint trace --fail`, counted from the start of each round.
     pub(crate) fault: Option<String>,
+    /// Values for made-up arguments, by name. A name that starts with `#` is one of the harness's own settings.
+    #[serde(default)]
+    pub(crate) choices: BTreeMap<String, String>,
 }
 
 /// Each costs a process.
 const MAX_FAULTS: usize = 5;
 
+impl Harness {
+    pub(crate) fn new(kind: Kind, trials: Vec<Trial>, assumptions: Vec<String>) -> Harness {
+        Harness {
+            kind,
+            trials,
+            assumptions,
+            takes_choices: true,
+            map: None,
+            set_ups: Vec::new(),
+            callers: Vec::new(),
+            clean_ups: Vec::new(),
+            has_own_clean_up: false,
+            caveat: None,
+        }
+    }
+
+    pub(crate) fn choices_in_words(&self, trial: &Trial) -> Vec<String> {
+        let named = |names: &[String], number: &str| names.get(number.parse::<usize>().ok()?.checked_sub(1)?).cloned();
+        let told = |(name, value): (&String, &String)| match name.as_str() {
+            "#setup" => Some(format!("`{}` is called first", named(&self.set_ups, value)?)),
+            "#caller" => Some(format!("it is called through `{}`", named(&self.callers, value)?)),
+            "#cleanup" => Some(format!("`{}` is the clean-up", named(&self.clean_ups, value)?)),
+            "#code" => Some(format!("the failure has the code {value}")),
+            "#size" => Some(format!("sizes are {value}")),
+            "#all" => Some(format!("arguments of no known type are each: {value}")),
+            "#fill" => Some("the fields and globals that it reads are made up too".into()),
+            _ if name.starts_with('#') => None,
+            _ => Some(format!("`{name}` is {value}")),
+        };
+        trial.choices.iter().filter_map(told).collect()
+    }
+}
+
 impl Trial {
     pub(crate) fn plain(variant: u32) -> Trial {
-        Trial { variant, fault: None }
+        Trial { variant, ..Trial::default() }
+    }
+
+    pub(crate) fn chosen(&self, name: &str) -> Option<&str> {
+        self.choices.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn with(&self, name: &str, value: impl ToString) -> Trial {
+        let mut trial = self.clone();
+        trial.choices.insert(name.into(), value.to_string());
+        trial
+    }
+
+    pub(crate) fn without_failure(&self) -> Trial {
+        let mut trial = Trial { fault: None, ..self.clone() };
+        trial.choices.retain(|name, _| name != "#fail" && name != "#code");
+        trial
     }
 }
 
@@ -81,15 +154,15 @@ pub(crate) fn calls_to_fail<'a>(job: &Job<'_, 'a>, function: FunctionId) -> Vec<
     calls.into_iter().filter_map(with_api).take(MAX_FAULTS).collect()
 }
 
-/// The runs to make of a driver that calls the real function.
+/// The first runs to make of a Python or Rust driver. A C-family one finds its calls to fail as it runs.
 pub(crate) fn driver_trials(job: &Job, function: FunctionId) -> Vec<Trial> {
     let calls = job.project.calls(function);
-    let mut trials = if job.question.experiment == Experiment::StaleError { Vec::new() } else { vec![Trial::plain(0)] };
+    let mut trials = vec![Trial::plain(0)];
     for (call, api) in calls_to_fail(job, function) {
         // Earlier calls of the same API may lie on other paths.
         let earlier = calls.iter().filter(|other| other.name == api && other.span.start < call.span.start).count();
         for nth in (1..=earlier + 1).rev().take(2) {
-            let trial = Trial { variant: 0, fault: Some(format!("{api}:{nth}")) };
+            let trial = Trial { fault: Some(format!("{api}:{nth}")), ..Trial::default() };
             if !trials.contains(&trial) {
                 trials.push(trial);
             }

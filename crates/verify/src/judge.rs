@@ -4,8 +4,8 @@ mod compare;
 mod errors;
 mod growth;
 pub(crate) mod program;
-
-use gpulint_trace::Kind;
+mod search;
+mod trials;
 
 use crate::harness::Trial;
 use crate::question::{Backend, Experiment, Question};
@@ -19,12 +19,16 @@ pub(crate) fn harness(question: &Question, runner: &Runner, mode: Mode) -> Outco
         Experiment::Race => compare::race(question, runner),
         Experiment::LazyInit => compare::lazy_init(question, runner),
         Experiment::HostPool => compare::host_pool(question, runner),
-        _ => trials(question, runner),
+        _ => trials::judge(question, runner, mode),
     };
     let mut outcome = match judged {
         Ok(outcome) => outcome,
         Err(reason) => return Outcome::not_run(reason),
     };
+    // A slice is written from the analysis's own reading of the code, so it repeats that reading's mistakes.
+    if mode == Mode::Slice && outcome.verdict == Verdict::Confirmed {
+        outcome.verdict = Verdict::Conditional;
+    }
     outcome.evidence.mode = Some(mode);
     outcome.evidence.on_cuda = question.backend == Backend::Cuda;
     outcome.evidence.assumptions.splice(0..0, runner.harness.assumptions.iter().cloned());
@@ -37,43 +41,10 @@ fn observe(runner: &Runner, trial: &Trial, watched: Option<&str>) -> Result<Obse
     seen.obstacle().map_or(Ok(seen), Err)
 }
 
-/// Runs trials until one confirms, or no other could.
-fn trials(question: &Question, runner: &Runner) -> Result<Outcome, String> {
-    let mut best: Result<Outcome, String> = Err("there is no call here whose failure the tracer can force".into());
-    let watched = question.api.as_deref().filter(|_| question.experiment == Experiment::Misuse);
-    for (number, trial) in runner.harness.trials.iter().enumerate() {
-        let seen = match observe(runner, trial, watched) {
-            Ok(seen) => seen,
-            Err(reason) if number == 0 => return Err(reason),
-            Err(_) => continue,
-        };
-        let mut outcome = match question.experiment {
-            Experiment::StaleError => errors::stale(question, &seen),
-            Experiment::Misuse => errors::misuse(question, &seen),
-            Experiment::Copy => errors::copy(question, &seen),
-            Experiment::OutlivesThread => errors::outlives_thread(question, &seen),
-            Experiment::AtExit => errors::at_exit(question, &seen),
-            _ => growth::judge(question, &seen),
-        };
-        describe(&mut outcome, &seen);
-        let verdict = outcome.verdict;
-        // A trial with a forced failure says more than one without.
-        let weight = |outcome: &Outcome| (outcome.verdict, outcome.evidence.forced.is_some());
-        if best.as_ref().map_or(true, |best| weight(&outcome) > weight(best)) {
-            best = Ok(outcome);
-        }
-        let cleared = verdict == Verdict::NotReproduced && !question.experiment.depends_on_path();
-        if verdict == Verdict::Confirmed || cleared || seen.trace.stopped.is_some() {
-            break;
-        }
-    }
-    best
-}
-
 fn describe(outcome: &mut Outcome, seen: &Observation) {
     let evidence = &mut outcome.evidence;
     evidence.device = seen.fact("device").map(String::from);
-    evidence.forced = seen.trace.failures.iter().find(|failure| failure.forced > 0).map(|failure| failure.api.clone());
+    evidence.forced = seen.forced().map(String::from);
     evidence.assumptions.extend(seen.facts("assumed").map(String::from));
 }
 
@@ -90,6 +61,6 @@ fn inconclusive(summary: impl Into<String>) -> Outcome {
 }
 
 /// `1 stream`, `8 device allocations`.
-fn handles(count: u64, kind: Kind) -> String {
-    format!("{count} {}{}", kind.noun(), if count == 1 { "" } else { "s" })
+fn handles(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -9,10 +9,12 @@
 
 mod build;
 mod code;
+mod cxx;
 mod device;
 mod driver;
 mod harness;
 mod judge;
+mod map;
 mod outcome;
 mod question;
 mod run;
@@ -136,7 +138,9 @@ impl Verifier {
     ) -> Result<Harness, String> {
         let folder = folder.join(mode.name());
         std::fs::create_dir_all(&folder).map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
-        let job = build::Job { project, subject, question, tools: &self.tools, folder: &folder, portable };
+        let architecture = (question.backend == Backend::Cuda && !portable).then(|| self.gpu.architecture()).flatten();
+        let job =
+            build::Job { project, subject, question, tools: &self.tools, folder: &folder, portable, architecture };
         match mode {
             Mode::Slice if question.can_slice => slice::build(&job),
             Mode::Slice => Err("slices are made only of C-family code, for rules about one function's paths".into()),
@@ -161,14 +165,17 @@ impl Verifier {
             let outcome = harness.map_or_else(Outcome::not_run, |harness| {
                 judge::harness(
                     question,
-                    &run::Runner { verifier: self, harness: &harness, folder: &folder, backend: question.backend },
+                    &run::Runner {
+                        verifier: self,
+                        harness: &harness,
+                        folder: &folder,
+                        backend: question.backend,
+                        experiment: question.experiment,
+                    },
                     mode,
                 )
             });
-            // Made-up arguments take one path, which need not be the reported one.
-            let other_path = question.flagged && question.experiment.depends_on_path();
-            let settled =
-                outcome.verdict == Verdict::Confirmed || outcome.verdict == Verdict::NotReproduced && !other_path;
+            let settled = outcome.verdict != Verdict::Inconclusive;
             tried.push((mode, outcome));
             if settled {
                 break;

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub enum Verdict {
     Inconclusive,
     NotReproduced,
+    /// It showed only in a slice.
+    Conditional,
     Confirmed,
 }
 
@@ -42,6 +44,9 @@ pub struct Evidence {
     pub seconds: f64,
     #[serde(skip)]
     pub(crate) on_cuda: bool,
+    /// The real code has a path in question that never ran, which a slice's other paths cannot make up for.
+    #[serde(skip)]
+    pub(crate) is_open: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -57,6 +62,7 @@ impl Verdict {
         match self {
             Verdict::Inconclusive => "inconclusive",
             Verdict::NotReproduced => "not-reproduced",
+            Verdict::Conditional => "conditional",
             Verdict::Confirmed => "confirmed",
         }
     }
@@ -83,7 +89,11 @@ impl Outcome {
 
     /// The first of those that say most, with the others as its attempts.
     pub(crate) fn best(mut tried: Vec<(Mode, Outcome)>) -> Outcome {
-        let weight = |&index: &usize| (tried[index].1.verdict, tried[index].1.evidence.mode.is_some());
+        let is_open = tried.iter().any(|(_, outcome)| outcome.evidence.is_open);
+        let weight = |&index: &usize| match &tried[index].1 {
+            Outcome { verdict: Verdict::NotReproduced, .. } if is_open => (Verdict::Inconclusive, false),
+            Outcome { verdict, evidence } => (*verdict, evidence.mode.is_some()),
+        };
         let Some(best) = (0..tried.len()).rev().max_by_key(weight) else {
             return Outcome::not_run("no harness of that kind was built".into());
         };

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use gpulint_analysis::CallSite;
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Span};
+use gpulint_analysis::{CallSite, Purpose};
+use gpulint_ir::{Callee, End, FileId, FunctionId, FunctionKind, InstrKind, Language, Span};
 use gpulint_trace::{CallPath, Failure, Place, Site};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,22 @@ pub struct Question {
     pub(crate) can_slice: bool,
     /// The code holds a library's handle, from which the driver's handles cannot be reached.
     pub(crate) opaque: bool,
+    /// The function has more than one path.
+    #[serde(default = "is_unknown")]
+    pub(crate) branches: bool,
+    /// A failure on one of these takes the reported exit.
+    #[serde(default)]
+    pub(crate) exit_lines: Vec<Lines>,
+    /// The cache's code can drop an entry.
+    #[serde(default)]
+    pub(crate) evicts: bool,
+    /// A caller of the function reads the last error.
+    #[serde(default)]
+    pub(crate) caller_clears: bool,
+}
+
+fn is_unknown() -> bool {
+    true
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,12 +105,17 @@ impl Experiment {
     }
 
     pub(crate) fn depends_on_path(self) -> bool {
-        matches!(self, Experiment::EarlyExit | Experiment::Misuse | Experiment::StaleError)
+        matches!(self, Experiment::EarlyExit | Experiment::Misuse | Experiment::StaleError | Experiment::Overwrite)
+    }
+
+    /// Whether the verdict rests on which of one function's statements ran.
+    pub(crate) fn follows_paths(self) -> bool {
+        self.depends_on_path() || matches!(self, Experiment::Leak | Experiment::Field | Experiment::Message)
     }
 
     /// Whether a handle that once had an owner may later be lost.
     pub(crate) fn outlasts_owners(self) -> bool {
-        matches!(self, Experiment::Field | Experiment::Overwrite | Experiment::Threads)
+        matches!(self, Experiment::Field | Experiment::Overwrite | Experiment::Threads | Experiment::Cache)
     }
 
     /// N, where handles are counted after 1, 1 + N and 1 + 2N rounds.
@@ -140,7 +161,18 @@ impl Question {
             _ => vec![subject.span],
         };
         let is_c = project.program.language(subject.span.file) == Language::C;
+        let function = project.function_at(subject.span);
+        let blocks = function.iter().flat_map(|&id| &project.program.body(id).blocks);
+        let reads_error = |call: &CallSite| call.purpose == Purpose::ReadsLastError;
+        let callers = function.filter(|_| experiment == StaleError).map(|id| project.callers(id)).unwrap_or_default();
         Ok(Question {
+            branches: blocks.into_iter().any(|block| matches!(block.end, End::Branch { .. })),
+            exit_lines: function
+                .filter(|_| experiment == EarlyExit)
+                .map(|id| exit_lines(project, subject, id))
+                .unwrap_or_default(),
+            evicts: experiment == Cache && function.is_some_and(|id| evicts(project, id)),
+            caller_clears: callers.iter().any(|&id| project.calls(id).iter().any(reads_error)),
             experiment,
             backend: backend(project, subject.span.file, api.as_deref())?,
             lines: spans.into_iter().map(|span| Lines::of(project, span)).collect(),
@@ -161,11 +193,15 @@ impl Question {
     }
 
     pub(crate) fn covers(&self, place: &Place, callers: &[Place]) -> bool {
+        Question::lie_in(&self.lines, place, callers)
+    }
+
+    pub(crate) fn lie_in(lines: &[Lines], place: &Place, callers: &[Place]) -> bool {
         let within = |place: &Place, lines: &Lines| {
             place.path.as_deref().is_some_and(|path| path.ends_with(Path::new(&lines.path)))
                 && place.line.is_some_and(|line| (lines.first..=lines.last).contains(&line))
         };
-        std::iter::once(place).chain(callers).any(|place| self.lines.iter().any(|lines| within(place, lines)))
+        std::iter::once(place).chain(callers).any(|place| lines.iter().any(|lines| within(place, lines)))
     }
 }
 
@@ -179,7 +215,43 @@ impl Lines {
     }
 }
 
-/// A C-family harness sees into the libraries that gpulint_harness.cpp lists.
+/// The last call at or before the reported branch.
+fn exit_lines(project: &Project, subject: &Subject, id: FunctionId) -> Vec<Lines> {
+    let Some(branch) = subject.related.iter().find(|span| span.file == id.file && span.start > subject.span.start)
+    else {
+        return Vec::new();
+    };
+    let calls = project
+        .calls(id)
+        .into_iter()
+        .filter(|call| call.span.start > subject.span.start && call.span.start < branch.end);
+    let last = calls.rev().find(|call| project.find_through(call, &|inner| inner.vendor).is_some());
+    last.map(|call| Lines::of(project, call.span)).into_iter().collect()
+}
+
+/// Whether the function that fills a cache, or one that calls it, can take something out, or has a bound from a decorator.
+fn evicts(project: &Project, id: FunctionId) -> bool {
+    const REMOVALS: &[&str] = &["erase", "clear", "pop", "popitem", "popleft", "pop_back", "pop_front", "remove"];
+    let arguments = project.function(id).attributes.iter().filter_map(|it| it.arguments.as_deref());
+    let has_bound = arguments.into_iter().any(|text| text.contains(|c: char| c.is_ascii_digit()));
+    let removes = |id: FunctionId| {
+        let mut instrs = project.program.body(id).blocks.iter().flat_map(|block| &block.instrs);
+        let is_removal =
+            |callee: &Callee| matches!(callee, Callee::Method(_, name) if REMOVALS.contains(&name.as_str()));
+        instrs.any(|it| matches!(&it.kind, InstrKind::Call(call) if is_removal(&call.callee)))
+    };
+    let functions =
+        project.with_callers(id).into_iter().filter(|it| it.file == id.file && !project.function(*it).is_test);
+    let callees = project.calls(id).into_iter().flat_map(|call| call.callees);
+    has_bound || functions.chain(callees).any(removes)
+}
+
+/// Whether a call belongs to a library that is built on a back end, such as cuBLAS.
+pub(crate) fn is_library_call(api: &str) -> bool {
+    is_opaque(api, false)
+}
+
+/// A C-family harness sees into the libraries that gpulint_owners.cpp lists.
 fn is_opaque(api: &str, is_c: bool) -> bool {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| api.starts_with(prefix));
     let is_core = starts(&["cuda", "ucp_"]) || api.chars().nth(2).is_some_and(char::is_uppercase);

@@ -9,7 +9,8 @@ use gpulint_trace::{Ending, Limit, Options, Trace};
 
 use crate::Verifier;
 use crate::harness::{Harness, Kind, Trial};
-use crate::question::Backend;
+use crate::map::{Path as CodePath, PointId};
+use crate::question::{Backend, Experiment};
 
 /// How much of the end of a harness's output is read.
 const MAX_OUTPUT: u64 = 16 << 20;
@@ -19,11 +20,14 @@ pub(crate) struct Runner<'a> {
     pub(crate) harness: &'a Harness,
     pub(crate) folder: &'a Path,
     pub(crate) backend: Backend,
+    pub(crate) experiment: Experiment,
 }
 
 pub(crate) struct Observation {
     pub(crate) trace: Trace,
     output: String,
+    /// The lines of `output` that are the harness's own, less their first word.
+    facts: Vec<String>,
 }
 
 impl Runner<'_> {
@@ -50,7 +54,9 @@ impl Runner<'_> {
         let mut output = Vec::new();
         let start = log.metadata().map_err(failed)?.len().saturating_sub(MAX_OUTPUT);
         log.seek(SeekFrom::Start(start)).and_then(|_| log.read_to_end(&mut output)).map_err(failed)?;
-        Ok(Observation { trace, output: String::from_utf8_lossy(&output).into_owned() })
+        let output = String::from_utf8_lossy(&output).into_owned();
+        let facts = output.lines().filter_map(|line| line.strip_prefix("gpulint ")).map(String::from).collect();
+        Ok(Observation { trace, output, facts })
     }
 
     fn command(&self, trial: &Trial, log: &File) -> io::Result<Command> {
@@ -71,17 +77,50 @@ impl Runner<'_> {
             self.verifier.tools.find_libraries(&mut command, self.backend);
         }
         command.env("GPULINT_VARIANT", variant).env("PYTHONDONTWRITEBYTECODE", "1");
+        command.env("GPULINT_CHOICES", self.choices(trial));
         // UCX would take over crashes, and may wait for a debugger.
         command.env("UCX_HANDLE_ERRORS", "none");
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
         Ok(command)
     }
+
+    fn choices(&self, trial: &Trial) -> String {
+        let mut trial = trial.with("#misuse", u8::from(self.experiment == Experiment::Misuse));
+        if let Some(map) = &self.harness.map {
+            trial = trial.with("#target", map.target);
+        }
+        // Buffers must hold as many elements as any argument says.
+        let arguments = trial.choices.iter().filter(|(name, _)| !name.starts_with('#'));
+        if let Some(most @ 1_000_000..) = arguments.filter_map(|(_, value)| value.parse::<u64>().ok()).max() {
+            trial = trial.with("#bytes", most.saturating_mul(16).min(256 << 20));
+        }
+        trial.choices.iter().map(|(name, value)| format!("{name}={value}\n")).collect()
+    }
 }
 
 impl Observation {
+    /// The statements that ran, in the order in which each first did.
+    pub(crate) fn points(&self) -> impl Iterator<Item = PointId> {
+        self.facts("at").filter_map(|point| point.parse().ok())
+    }
+
+    pub(crate) fn paths(&self) -> Vec<CodePath> {
+        let path = |fact: &str| CodePath {
+            points: fact.split(' ').filter_map(|point| point.parse().ok()).collect(),
+            threw: fact.starts_with("threw"),
+        };
+        self.facts("path").map(path).collect()
+    }
+
+    /// The call that was made to fail.
+    pub(crate) fn forced(&self) -> Option<&str> {
+        let by_tracer = self.trace.failures.iter().find(|failure| failure.forced > 0);
+        by_tracer.map(|failure| failure.api.as_str()).or_else(|| self.fact("forced"))
+    }
+
     /// What the harness printed under this key.
     pub(crate) fn facts<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
-        self.output.lines().filter_map(move |line| line.strip_prefix("gpulint ")?.strip_prefix(key)?.strip_prefix(": "))
+        self.facts.iter().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(": "))
     }
 
     pub(crate) fn fact<'a>(&'a self, key: &'a str) -> Option<&'a str> {

@@ -10,9 +10,12 @@ mod write;
 use std::collections::BTreeMap;
 
 use gpulint_analysis::CallSite;
-use gpulint_ir::{FunctionId, FunctionKind, Projection};
+use gpulint_ir::{BlockId, FunctionId, FunctionKind, Projection};
 
-use crate::build::{Job, Native, Tools};
+pub(crate) use route::Route;
+pub(crate) use write::literal;
+
+use crate::build::{Job, Linker, Tools};
 use crate::code::destinations;
 use crate::driver::cpp::{SAY_LAST_ERROR, backend_switch, repeat};
 use crate::harness::{Harness, Kind, Trial, calls_to_fail};
@@ -20,6 +23,9 @@ use crate::question::{Backend, Experiment};
 
 /// `kOtherWay` in gpulint_slice.h.
 const OTHER_WAY: u32 = 100;
+/// The variants from here on each head for one exit that could lose the handle.
+const DETOURS: u32 = 200;
+const MAX_DETOURS: usize = 3;
 
 /// Why a function is in the slice.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +43,10 @@ struct Slicer<'s, 'j, 'a> {
     target: CallSite<'a>,
     /// The calls that variants 1, 2, … make fail.
     failing: Vec<(CallSite<'a>, &'a str)>,
-    names: BTreeMap<(FunctionId, Part), String>,
+    detours: Vec<BlockId>,
+    /// The one that is being written.
+    detour: Option<BlockId>,
+    names: BTreeMap<(FunctionId, Part, Option<BlockId>), String>,
     definitions: Vec<String>,
     stubs: Vec<String>,
 }
@@ -53,16 +62,34 @@ pub(crate) fn build(job: &Job) -> Result<Harness, String> {
     }
     let failing = calls_to_fail(job, function);
     let mut trials = if question.experiment == Experiment::StaleError { Vec::new() } else { vec![Trial::plain(0)] };
-    trials
-        .extend(failing.iter().zip(1..).map(|((_, api), variant)| Trial { variant, fault: Some(format!("{api}:1")) }));
+    trials.extend(
+        failing
+            .iter()
+            .zip(1..)
+            .map(|((_, api), variant)| Trial { fault: Some(format!("{api}:1")), ..Trial::plain(variant) }),
+    );
 
     // A choice made on the way to the line may turn out to bar it.
     if question.experiment != Experiment::StaleError {
         trials.push(Trial::plain(OTHER_WAY));
     }
 
-    let mut slicer =
-        Slicer { job, target, failing, names: BTreeMap::new(), definitions: Vec::new(), stubs: Vec::new() };
+    let mut detours = Vec::new();
+    if question.experiment == Experiment::EarlyExit && !question.flagged {
+        detours.extend(Route::of_subject(job, &target, function).bare_exits().into_iter().take(MAX_DETOURS));
+    }
+    trials.extend((DETOURS..).take(detours.len()).map(Trial::plain));
+
+    let mut slicer = Slicer {
+        job,
+        target,
+        failing,
+        detours,
+        detour: None,
+        names: BTreeMap::new(),
+        definitions: Vec::new(),
+        stubs: Vec::new(),
+    };
     let mut assumptions =
         vec![format!("`{}` is called again and again, with unknown arguments", project.function(function).name)];
     let round = slicer.round(function, &mut assumptions);
@@ -90,8 +117,8 @@ pub(crate) fn build(job: &Job) -> Result<Harness, String> {
         repeat(question.experiment, "once"),
         slicer.definitions.join("\n"),
     );
-    Native::default().build(job, &code)?;
-    Ok(Harness { kind: Kind::Native, trials, assumptions })
+    Linker::slice(job, &code)?;
+    Ok(Harness { takes_choices: false, ..Harness::new(Kind::Native, trials, assumptions) })
 }
 
 impl Slicer<'_, '_, '_> {
@@ -127,7 +154,14 @@ impl Slicer<'_, '_, '_> {
                 }));
             }
             cells.push("nullptr".into());
-            let name = self.function(id, part, 0).unwrap_or_default();
+            let mut name = self.function(id, part, 0).unwrap_or_default();
+            for (detour, variant) in self.detours.clone().into_iter().zip(DETOURS..) {
+                self.detour = Some(detour);
+                name = format!(
+                    "(gpulint::variant == {variant} ? {} : {name})",
+                    self.function(id, part, 0).unwrap_or_default()
+                );
+            }
             lines.push(format!(
                 "Cell* arguments{number}[] = {{{}}};\n  kept({name}(arguments{number}));",
                 cells.join(", ")
@@ -150,13 +184,14 @@ impl Slicer<'_, '_, '_> {
     fn function(&mut self, id: FunctionId, part: Part, depth: u32) -> Option<String> {
         const MAX_DEPTH: u32 = 4;
         const MAX_FUNCTIONS: usize = 32;
-        if let Some(name) = self.names.get(&(id, part)) {
+        let key = (id, part, self.detour.filter(|_| part == Part::Subject));
+        if let Some(name) = self.names.get(&key) {
             return Some(name.clone());
         } else if depth > 0 && (depth > MAX_DEPTH || self.names.len() >= MAX_FUNCTIONS) {
             return None;
         }
         let name = format!("{}_{}", write::identifier(&self.job.project.function(id).name), self.names.len());
-        self.names.insert((id, part), name.clone());
+        self.names.insert(key, name.clone());
         let definition = write::function(self, id, part, &name, depth);
         self.definitions.push(definition);
         Some(name)

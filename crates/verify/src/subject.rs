@@ -1,7 +1,7 @@
 //! The code to put to the test.
 
 use gpulint_analysis::Purpose;
-use gpulint_ir::{FileId, FunctionId, Projection, Root, Span, Storage};
+use gpulint_ir::{End, FileId, FunctionId, Projection, Root, Span, Storage};
 
 use crate::code::{Project, acquires, destinations, releases, symbol_of};
 
@@ -79,7 +79,15 @@ fn call_on(project: &Project, line: Span, rule: Option<&str>) -> Option<(Span, S
     } else if call.name.starts_with("ucp_tag_probe") {
         "unreceived-message"
     } else if project.find_through(&call, &acquires).is_some() || !call.acquires.is_empty() {
-        if lasting { "unreleased-field" } else { "unreleased-handle" }
+        let exits = project.program.body(function).blocks.iter().filter(|block| match block.end {
+            End::Return { span, .. } | End::Throw(span) => span.start > call.span.start,
+            _ => false,
+        });
+        match exits.count() {
+            _ if lasting => "unreleased-field",
+            2.. => "leak-on-early-exit",
+            _ => "unreleased-handle",
+        }
     } else if project.find_through(&call, &releases).is_some() {
         "double-release"
     } else if call.vendor || rule.is_some() {

@@ -35,7 +35,10 @@ pub(super) fn summary(verdicts: &[Verdict]) -> String {
         return "No findings to verify.".into();
     }
     let count = |verdict| verdicts.iter().filter(|&&other| other == verdict).count();
-    let [confirmed, cleared, open] = [Verdict::Confirmed, Verdict::NotReproduced, Verdict::Inconclusive].map(count);
+    let [confirmed, conditional, cleared, open] =
+        [Verdict::Confirmed, Verdict::Conditional, Verdict::NotReproduced, Verdict::Inconclusive].map(count);
     let findings = counted(verdicts.len(), "finding");
-    format!("Verified {findings}: {confirmed} confirmed, {cleared} not reproduced, {open} inconclusive.")
+    format!(
+        "Verified {findings}: {confirmed} confirmed, {conditional} conditional, {cleared} not reproduced, {open} inconclusive."
+    )
 }

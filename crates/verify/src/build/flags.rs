@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use gpulint_ir::{FileId, Language};
 use serde::Deserialize;
 
-use super::Tools;
+use super::{Job, Tools};
 use crate::code::Project;
+use crate::cxx::{Directive, directives};
 
 #[derive(Deserialize)]
 struct Entry {
@@ -24,9 +25,109 @@ pub(super) fn included(project: &Project, file: FileId) -> Vec<FileId> {
     project.files().filter(|&other| program.language(other) == Language::C && program.includes(file, other)).collect()
 }
 
-/// From `compile_commands.json`, or else from the includes that the front end found.
-pub(super) fn of(project: &Project, tools: &Tools, file: FileId) -> Vec<String> {
-    from_database(project, file).unwrap_or_else(|| guessed(project, tools, file))
+/// The host compiler is several times faster, and enough where there is no device code.
+pub(super) fn needs_nvcc(project: &Project, file: FileId, included: &[FileId]) -> bool {
+    let program = project.program;
+    let holds = |file: FileId, signs: &[&str]| signs.iter().any(|sign| program.text(file).contains(sign));
+    let is_cuda = program.path(file).contains(".cu") || holds(file, &["<<<"]);
+    is_cuda && included.iter().any(|&file| holds(file, &["<<<", "__global__", "__device__", "<thrust/", "<cub/"]))
+}
+
+/// From `compile_commands.json`, or else from the includes that the front end found. Notes the macros that it guesses.
+pub(super) fn of(job: &Job, file: FileId, included: &[FileId], guesses: &mut BTreeSet<String>) -> Vec<String> {
+    from_database(job.project, file).unwrap_or_else(|| {
+        // Every file of a harness must read the headers alike.
+        if guesses.is_empty() && included.contains(&job.subject.span.file) {
+            *guesses = switches(job, included);
+        }
+        let defines = guesses.iter().map(|name| format!("-D{name}"));
+        guessed(job.project, job.tools, included).into_iter().chain(defines).collect()
+    })
+}
+
+/// The folder, nearest to `source`, under which the project has a header.
+pub(super) fn folder_holding<'a>(project: &'a Project, name: &str, source: FileId) -> Option<&'a str> {
+    let program = project.program;
+    let folders = project.paths().iter().filter_map(|path| path.strip_suffix(name));
+    let shared = |folder: &&str| folder.bytes().zip(program.path(source).bytes()).take_while(|(a, b)| a == b).count();
+    folders.filter(|folder| folder.is_empty() || folder.ends_with('/')).max_by_key(shared)
+}
+
+/// The macros that a build defines to get the line under test, and the back end's header, compiled.
+fn switches(job: &Job, included: &[FileId]) -> BTreeSet<String> {
+    let (program, span) = (job.project.program, job.subject.span);
+    let headers = [Tools::api_headers(job.question.backend), &["cuda_runtime.h", "CL/opencl.h"]].concat();
+    let (mut wanted, mut on_line, mut defined, mut barred) =
+        (Vec::new(), BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    for &file in included {
+        let (lines, mut open) = (directives(program.text(file)), Vec::<Vec<(String, bool)>>::new());
+        let mut before_line = file == span.file;
+        for directive in &lines {
+            if before_line && directive.range.start > span.start as usize {
+                before_line = false;
+                for (name, value) in open.iter().flatten().cloned() {
+                    if value { &mut on_line } else { &mut barred }.insert(name);
+                }
+            }
+            match directive.name {
+                "if" | "ifdef" | "ifndef" => open.push(conditions(directive)),
+                "elif" | "else" => {
+                    let earlier = open.pop().unwrap_or_default().into_iter().map(|(name, value)| (name, !value));
+                    // After an `#elif`, only the last condition is known to have failed.
+                    let earlier: Vec<_> = earlier.rev().take(usize::from(directive.name == "else")).collect();
+                    open.push([earlier, conditions(directive)].concat());
+                }
+                "endif" => drop(open.pop()),
+                "define" => drop(defined.insert(words(directive.rest).next().unwrap_or_default())),
+                "include" if headers.contains(&directive.rest.trim_matches(['<', '>', '"'])) => {
+                    let is_ours =
+                        directive.rest.contains("cuda") == (job.question.backend == crate::question::Backend::Cuda);
+                    wanted.extend(
+                        open.iter().flatten().filter(|(_, value)| *value && is_ours).map(|(name, _)| name.clone()),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+    let configured = |name: &str| job.project.defines.iter().any(|(other, _)| other == name);
+    // Compilers and the vendors' own headers define these.
+    let reserved = |name: &str| {
+        name.ends_with("__")
+            || name.starts_with("__cp")
+            || name.ends_with("VERSION")
+            || name.contains("WIN")
+            || name.starts_with("CL_")
+    };
+    let mut named = BTreeSet::new();
+    let is_needed = |definition: &String| {
+        let name = definition.split('=').next().unwrap_or_default();
+        !defined.contains(name)
+            && !barred.contains(definition)
+            && !configured(name)
+            && !reserved(name)
+            && named.insert(name.to_owned())
+    };
+    on_line.into_iter().chain(wanted).filter(is_needed).collect()
+}
+
+/// The definitions that decide a condition, each with whether it must be made for that to hold. Of alternatives, one is enough.
+fn conditions<'t>(directive: &Directive<'t>) -> Vec<(String, bool)> {
+    let alternatives = || directive.rest.split("||");
+    let chosen = alternatives().find(|part| part.to_lowercase().contains("cuda")).or(alternatives().next());
+    let term = |term: &'t str| {
+        let name = words(term).find(|word| *word != "defined" && !word.starts_with(|c: char| c.is_ascii_digit()))?;
+        let negated = directive.name == "ifndef" || term.trim_start_matches([' ', '(']).starts_with('!');
+        match term.split_once("==").and_then(|(_, value)| words(value).next()?.parse::<u32>().ok()) {
+            Some(value) => Some((format!("{name}={value}"), !negated)),
+            None => (!term.contains(['<', '>', '='])).then(|| (name.to_owned(), !negated)),
+        }
+    };
+    chosen.unwrap_or_default().split("&&").filter_map(term).collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 fn from_database(project: &Project, file: FileId) -> Option<Vec<String>> {
@@ -73,10 +174,10 @@ fn kept(words: &[String], directory: &Path) -> Vec<String> {
     flags
 }
 
-fn guessed(project: &Project, tools: &Tools, file: FileId) -> Vec<String> {
-    let (program, files) = (project.program, included(project, file));
+fn guessed(project: &Project, tools: &Tools, files: &[FileId]) -> Vec<String> {
+    let program = project.program;
     let mut folders: BTreeSet<&str> = BTreeSet::new();
-    for &includer in &files {
+    for &includer in files {
         let own = program.path(includer).rsplit_once('/').map_or("", |(folder, _)| folder);
         let directives = program.text(includer).lines().filter_map(|line| line.trim_start().strip_prefix('#'));
         let names =

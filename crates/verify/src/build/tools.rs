@@ -17,9 +17,14 @@ macro_rules! runtime {
 /// What C-family harnesses are built from, beside their own file.
 #[rustfmt::skip]
 pub(super) const RUNTIME: &[(&str, &str)] = runtime![
-    "gpulint_harness.h", "gpulint_harness.cpp", "gpulint_values.h", "gpulint_cuda.h", "gpulint_opencl.h",
-    "gpulint_ucx.h", "gpulint_wraps.h", "gpulint_slice.h", "gpulint_slice.cpp"
+    "gpulint_harness.h", "gpulint_internal.h", "gpulint_probes.h", "gpulint_wrap.h", "gpulint_harness.cpp",
+    "gpulint_owners.cpp", "gpulint_choices.cpp", "gpulint_calls.cpp", "gpulint_values.h", "gpulint_driver.h",
+    "gpulint_cuda.h", "gpulint_opencl.h", "gpulint_ucx.h", "gpulint_gtest.h", "gpulint_glog.h", "gpulint_wraps.h", "gpulint_slice.h",
+    "gpulint_slice.cpp"
 ];
+
+/// The parts of the runtime that are compiled once. Only a slice needs the last.
+const OBJECTS: [&str; 5] = ["gpulint_harness", "gpulint_owners", "gpulint_choices", "gpulint_calls", "gpulint_slice"];
 
 const SYSTEM_INCLUDES: [&str; 2] = ["/usr/include", "/usr/local/include"];
 
@@ -27,8 +32,8 @@ pub(crate) struct Tools {
     pub(crate) scratch: PathBuf,
     compiler: OsString,
     pub(super) toolkit: Option<PathBuf>,
-    /// The harness's and the slice's.
-    objects: [OnceLock<Result<PathBuf, String>>; 2],
+    objects: [OnceLock<Result<PathBuf, String>>; OBJECTS.len()],
+    is_gcc: OnceLock<bool>,
     loader: OnceLock<Option<PathBuf>>,
     declared: [OnceLock<BTreeSet<String>>; 3],
 }
@@ -44,6 +49,7 @@ impl Tools {
             compiler: env::var_os("CXX").filter(|name| !name.is_empty()).unwrap_or_else(|| "c++".into()),
             toolkit: toolkits.find(|folder| folder.join("include/cuda_runtime_api.h").exists()),
             objects: Default::default(),
+            is_gcc: OnceLock::new(),
             loader: OnceLock::new(),
             declared: Default::default(),
         }
@@ -51,6 +57,17 @@ impl Tools {
 
     pub(super) fn compiler(&self) -> Command {
         Command::new(&self.compiler)
+    }
+
+    /// These make the compiler report every error, on the line where a macro was used.
+    pub(super) fn error_flags(&self) -> &'static [&'static str] {
+        let is_gcc = || {
+            self.compiler()
+                .arg("--version")
+                .output()
+                .is_ok_and(|it| !String::from_utf8_lossy(&it.stdout).contains("clang"))
+        };
+        if *self.is_gcc.get_or_init(is_gcc) { &["-ftrack-macro-expansion=0"] } else { &["-ferror-limit=0"] }
     }
 
     pub(super) fn nvcc(&self) -> Result<Command, String> {
@@ -124,6 +141,11 @@ impl Tools {
         found.filter(|_| name != "OpenCL").map_or_else(|| format!("-l{name}").into(), OsString::from)
     }
 
+    pub(super) fn has_library(&self, name: &str) -> bool {
+        let found = self.compiler().arg(format!("-print-file-name=lib{name}.so")).output();
+        Path::new(&self.library(name)).is_absolute() || found.is_ok_and(|it| it.stdout.starts_with(b"/"))
+    }
+
     /// Lets a harness find its libraries, wherever it was built.
     pub(crate) fn find_libraries(&self, command: &mut Command, backend: Backend) {
         let loader = self.loader.get_or_init(|| self.traceable_loader()).iter().filter(|_| backend == Backend::Opencl);
@@ -145,9 +167,12 @@ impl Tools {
         write(&folder.join(NAME), loader).ok().map(|()| folder)
     }
 
-    /// The object file of `gpulint_harness.cpp` or `gpulint_slice.cpp`, compiled once.
-    pub(super) fn runtime_object(&self, slice: bool) -> Result<PathBuf, String> {
-        let name = if slice { "gpulint_slice" } else { "gpulint_harness" };
+    /// What every C-family harness links.
+    pub(super) fn runtime_objects(&self) -> Result<Vec<PathBuf>, String> {
+        OBJECTS[..OBJECTS.len() - 1].iter().map(|name| self.runtime_object(name)).collect()
+    }
+
+    pub(super) fn runtime_object(&self, name: &str) -> Result<PathBuf, String> {
         let compile = || {
             let folder = self.scratch.join(name);
             RUNTIME.iter().try_for_each(|(file, text)| write(&folder.join(file), text))?;
@@ -156,7 +181,7 @@ impl Tools {
             let remedy = |output: String| format!("{}; install a C++17 compiler, or set CXX", first_error(&output));
             run_tool(&mut command, &folder).map_err(remedy).map(|_| folder.join(format!("{name}.o")))
         };
-        self.objects[usize::from(slice)].get_or_init(compile).clone()
+        self.objects[OBJECTS.iter().position(|&it| it == name).unwrap_or_default()].get_or_init(compile).clone()
     }
 }
 

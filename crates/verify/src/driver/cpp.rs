@@ -1,12 +1,17 @@
 //! Drivers for C, C++ and CUDA. They include the user's file, so they reach its private and static functions.
 
-use gpulint_ir::{Function, FunctionId, FunctionKind, Name, RecordId, Span};
+mod probes;
+mod spelling;
 
-use super::{assumptions, cleanups, entry, starts_threads};
-use crate::build::{Job, Native};
-use crate::code::Project;
-use crate::harness::{Harness, Kind, Trial, driver_trials};
+use gpulint_ir::{Condition, End, FileId, FunctionId, FunctionKind, ItemId, Name};
+
+use super::life::{Life, with_callees};
+use super::{assumptions, entry, starts_threads};
+use crate::build::{Compiler, Job, Linker, OPTIONAL};
+use crate::code::releases;
+use crate::harness::{Harness, Kind, Trial};
 use crate::question::{Backend, Experiment, THREADS};
+use spelling::{Spelling, qualified};
 
 const POOL_CALLS: &[&str] = &[
     "cudaMemGetInfo",
@@ -23,20 +28,19 @@ const EXIT_CALLS: &[&str] = &[
 ];
 
 pub(super) fn build(job: &Job) -> Result<Harness, String> {
-    let (project, experiment) = (job.project, job.question.experiment);
-    let (file, round, drive, trials, assumptions) = if experiment == Experiment::Copy {
+    let (project, program, experiment) = (job.project, job.project.program, job.question.experiment);
+    let mut harness = Harness::new(Kind::Native, vec![Trial::plain(0)], Vec::new());
+    let (file, record, life) = if experiment == Experiment::Copy {
         let record = project.record_at(job.subject.span).ok_or("no type is declared on that line")?;
-        let new = construction(project, record, None);
-        let drive = format!("gpulint::start_device();\n  delete {new};\n  gpulint::census(\"control\");\n  once();");
-        let defined = project.program.members(record).into_iter().map(|id| id.file).max_by_key(|&it| it != record.file);
-        let assumed = vec!["an object is built with made-up arguments and copied".into()];
-        let round = format!("gpulint::copy_and_destroy({new});");
-        (defined.unwrap_or(record.file), round, drive, vec![Trial::plain(0)], assumed)
+        let defined = program.members(record).into_iter().map(|id| id.file).max_by_key(|&it| it != record.file);
+        harness.assumptions.push("an object is built with made-up arguments and copied".into());
+        (defined.unwrap_or(record.file), Some(record), None)
     } else {
         let entry = entry(job)?;
-        let cleanups = cleanups(job, entry);
-        let trials = driver_trials(job, entry);
-        (entry.file, round(job, entry, &cleanups)?, drive(job, entry), trials, assumptions(job, entry, &cleanups))
+        let life = Life::of(job, entry);
+        harness.assumptions = assumptions(job, entry);
+        life.describe(job, entry, &mut harness);
+        (entry.file, project.record_of(entry), Some((entry, life)))
     };
     let (wraps, wrapped) = match experiment {
         Experiment::HostPool => ("HOST_POOL", POOL_CALLS),
@@ -44,22 +48,195 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
         Experiment::Race => ("RACE", &["clGetDeviceIDs"][..]),
         _ => ("", &[][..]),
     };
-    let wraps = if wrapped.is_empty() {
-        String::new()
-    } else {
-        format!("#define GPULINT_{wraps}\n#include \"gpulint_wraps.h\"\n")
+    let mut drivers: Vec<String> = Vec::new();
+    for (types, exact) in [(None, false), (None, true), (Some("float"), false), (Some("int"), false)] {
+        let spelling = Spelling { project, types, exact };
+        let body = match (&life, record) {
+            (Some((entry, life)), _) => driver(job, &spelling, *entry, life)?,
+            (None, record) => {
+                record.map(|record| copier(job, &spelling.construction(record, None))).unwrap_or_default()
+            }
+        };
+        let wraps = format!("#define GPULINT_{wraps}\n#include \"gpulint_wraps.h\"\n");
+        let code = body + if wrapped.is_empty() { "" } else { &wraps };
+        drivers.extend(Some(code).filter(|code| !drivers.contains(code)));
+    }
+
+    // A header may need what its includer puts before it.
+    let is_source = |file: &FileId| !program.path(*file).rsplit('.').next().is_some_and(|end| end.contains(['h', 'i']));
+    let shared = |other: &FileId| {
+        program.path(*other).bytes().zip(program.path(file).bytes()).take_while(|(a, b)| a == b).count()
     };
-    let path = project.root.join(project.program.path(file));
-    let path =
-        path.to_str().filter(|path| !path.contains(['"', '\n'])).ok_or("its path cannot be written in an #include")?;
-    let code = format!(
-        "// {}\n#include \"{path}\"\n\n{}#include \"gpulint_values.h\"\n{wraps}\n\
-         static void once() {{\n  {round}\n}}\n\nvoid gpulint_drive() {{\n  {drive}\n}}\n",
-        job.title(),
+    let includer =
+        program.includers(file).into_iter().filter(is_source).max_by_key(shared).filter(|_| !is_source(&file));
+    let mut first_reason = None;
+    for source in [file].into_iter().chain(includer) {
+        let mut compiler = Compiler::new(job)?;
+        compiler.needed.push(job.subject.span);
+        record.into_iter().for_each(|record| probes::open_class(job, &mut compiler, record));
+        let function = project.function_at(job.subject.span).filter(|_| experiment.follows_paths());
+        harness.map = function.and_then(|id| probes::insert(job, &mut compiler, id));
+        if let Some((map, (_, life))) = harness.map.as_mut().zip(life.as_ref()) {
+            map.ordered = life.ordered.iter().map(Name::to_string).collect();
+        }
+        let path = program.path(source);
+        if path.contains(['"', '\n']) {
+            return Err("its path cannot be written in an #include".into());
+        }
+        // The project's other C files are compiled as C.
+        let include = format!("#include \"source/{path}\"\n");
+        let include = if path.ends_with(".c") { format!("extern \"C\" {{\n{include}}}\n") } else { include };
+        for driver in &drivers {
+            match compiler.compile(source, Some(&format!("// {}\n{include}\n{driver}", job.title()))) {
+                Ok(object) => {
+                    let linker = Linker { wrapped, static_runtime: experiment == Experiment::AtExit };
+                    let absent = linker.driver(&mut compiler, source, object)?;
+                    describe_build(job, &compiler, absent, life.as_ref(), &mut harness);
+                    compiler.overlay.finish();
+                    return Ok(harness);
+                }
+                Err(reason) => {
+                    // Another spelling mends only the call, and what depends on a template's arguments.
+                    let is_final = !reason.contains("driver.cpp") && !reason.contains("gpulint_") && drivers.len() < 3;
+                    first_reason.get_or_insert(reason);
+                    if is_final || compiler.is_out_of_time() {
+                        break;
+                    }
+                }
+            }
+        }
+        let is_late = compiler.is_out_of_time();
+        compiler.overlay.finish();
+        if is_late {
+            break;
+        }
+    }
+    Err(first_reason.unwrap_or_default())
+}
+
+/// Says how the build differed from the project's own.
+fn describe_build(
+    job: &Job,
+    compiler: &Compiler,
+    absent: usize,
+    life: Option<&(FunctionId, Life)>,
+    harness: &mut Harness,
+) {
+    let listed = |names: &std::collections::BTreeSet<String>| {
+        let first: Vec<_> = names.iter().take(6).map(|name| format!("`{name}`")).collect();
+        first.join(", ") + if names.len() > first.len() { " and more" } else { "" }
+    };
+    let has_parameters = life.is_some_and(|(entry, _)| !job.project.function(*entry).params.is_empty());
+    harness.trials.extend(has_parameters.then(|| Trial::plain(1)));
+    if !compiler.guessed.is_empty() {
+        harness.assumptions.push(format!("the build defines {}", listed(&compiler.guessed)));
+    }
+    if !compiler.missing_headers.is_empty() {
+        harness
+            .assumptions
+            .push(format!("headers that were not found have stand-ins: {}", listed(&compiler.missing_headers)));
+    }
+    if compiler.cuts + absent > 0 {
+        harness
+            .assumptions
+            .push("code that does not compile or link is left out, and ends any run that reaches it".into());
+    }
+    let Some((entry, life)) = life.filter(|_| !compiler.guessed.is_empty() || !compiler.missing_headers.is_empty())
+    else {
+        return;
+    };
+    let mut functions =
+        [*entry].into_iter().chain(life.clean_ups.iter().copied()).flat_map(|id| with_callees(job.project, id));
+    if let Some(id) = functions.find(|&id| has_configured_release(job, id, compiler)) {
+        let name = job.project.function(id).name;
+        harness.caveat =
+            Some(format!("a release in `{name}` depends on macros that a build sets; add a compile_commands.json"));
+    }
+}
+
+/// Whether one side of an `#if` releases something that the other side does not.
+fn has_configured_release(job: &Job, id: FunctionId, compiler: &Compiler) -> bool {
+    let (project, body) = (job.project, job.project.program.body(id));
+    let calls = project.calls(id);
+    let is_own = |call: &&gpulint_analysis::CallSite| project.program.snippet(call.span).contains(&job.subject.symbol);
+    let releasing =
+        calls.iter().filter(is_own).filter_map(|call| Some((call.block, project.find_through(call, &releases)?)));
+    let blocks: Vec<_> =
+        releasing.filter(|(_, it)| crate::question::backend_of(it.name).is_some()).map(|(block, _)| block).collect();
+    let reaches_release = |from: usize| {
+        let (mut seen, mut next) = (vec![from], 0);
+        while let Some(&block) = seen.get(next) {
+            seen.extend(body.blocks[block].successors().filter(|it| !seen.contains(it)).collect::<Vec<_>>());
+            next += 1;
+        }
+        blocks.iter().filter(|block| seen.contains(block)).count()
+    };
+    body.blocks.iter().any(|block| match &block.end {
+        End::Branch { condition, then, otherwise, .. } => {
+            let is_open =
+                |text: &str| !compiler.guessed.iter().any(|it| text.contains(it.split('=').next().unwrap_or(it)));
+            matches!(&**condition, Condition::Configured(text) if is_open(text))
+                && reaches_release(*then) != reaches_release(*otherwise)
+        }
+        _ => false,
+    })
+}
+
+fn copier(job: &Job, new: &str) -> String {
+    format!(
+        "{}#include \"gpulint_driver.h\"\n\nvoid gpulint_drive() {{\n  gpulint::start_device();\n  delete {new};\n  \
+         gpulint::census(\"control\");\n  gpulint::copy_and_destroy({new});\n}}\n",
+        backend_switch(job.question.backend)
+    )
+}
+
+fn driver(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Result<String, String> {
+    const MAX_FIELDS: usize = 200;
+    let (project, function) = (job.project, job.project.function(entry));
+    let is_word = |name: &Name| !name.starts_with("__") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let (mut head, mut list) = (String::new(), String::new());
+    for (name, is_set) in life.fields.iter().filter(|(name, _)| is_word(name)).take(MAX_FIELDS) {
+        // A name that the analysis took for a field may be a macro.
+        let is_selector = life.selectors.contains(name);
+        let define = format!("#define GPULINT_{name}_(F)");
+        head += &format!("#ifdef {name}\n{define}\n#else\n{define} F({name}, {is_set}, {is_selector})\n#endif\n");
+        list += &format!(" GPULINT_{name}_(F)");
+    }
+    head += &format!("#define GPULINT_FIELDS(F){list}\n");
+    if project.program.text(entry.file).contains("cublasLtHandle_t") {
+        head += "#include <cublasLt.h>\n#define GPULINT_CUBLASLT\n";
+    }
+
+    let namespaces = function.scope.iter().filter(|name| !name.is_empty() && Some(**name) != function.record);
+    let mut lines: Vec<_> = (1..=namespaces.clone().count())
+        .map(|depth| namespaces.clone().take(depth).map(|name| format!("::{name}")).collect::<String>())
+        .map(|path| format!("using namespace {path};  {OPTIONAL}"))
+        .collect();
+    lines.push("gpulint::start_round();".into());
+    let cast =
+        |(via, name, ty): &(Name, Name, Name)| format!("gpulint::points_to<{ty}>(\"{via}\", \"{name}\");  {OPTIONAL}");
+    lines.extend(life.casts.iter().map(cast));
+    for &name in &life.globals {
+        let items = project.program.lookup(entry.file, &function.scope, name).into_iter();
+        let mut globals = items
+            .filter_map(|item| if let ItemId::Global(id) = item { Some(project.program.global(id)) } else { None });
+        if let Some(global) = globals.find(|it| !it.ty.constant || it.ty.pointers > 0) {
+            lines.push(format!(
+                "gpulint::fill_global(::{}, \" {name}\");  {OPTIONAL}",
+                qualified(&global.scope, global.name)
+            ));
+        }
+    }
+    lines.extend(round(job, spelling, entry, life)?);
+    if job.question.experiment == Experiment::StaleError {
+        lines.push(SAY_LAST_ERROR.into());
+    }
+    Ok(format!(
+        "{head}{}#include \"gpulint_driver.h\"\n\nstatic void once() {{\n  {}\n}}\n\nvoid gpulint_drive() {{\n  {}\n}}\n",
         backend_switch(job.question.backend),
-    );
-    Native { source: Some(file), wrapped, static_runtime: experiment == Experiment::AtExit }.build(job, &code)?;
-    Ok(Harness { kind: Kind::Native, trials, assumptions })
+        lines.join("\n  "),
+        drive(job, entry)
+    ))
 }
 
 pub(crate) fn backend_switch(backend: Backend) -> &'static str {
@@ -72,6 +249,12 @@ pub(crate) fn backend_switch(backend: Backend) -> &'static str {
 
 /// The statement that repeats `once`.
 pub(crate) fn repeat(experiment: Experiment, round: &str) -> String {
+    // A second round would misuse what the first has rightly released.
+    if experiment == Experiment::Misuse {
+        return format!("gpulint::throws({round});");
+    } else if experiment == Experiment::StaleError {
+        return format!("gpulint::throws({round});\n  gpulint::census(\"start\");");
+    }
     let owners = if experiment.outlasts_owners() { "kOwnedNow" } else { "kOwnedOnce" };
     format!("gpulint::repeat({round}, {}, gpulint::{owners});", experiment.rounds())
 }
@@ -105,12 +288,14 @@ fn drive(job: &Job, entry: FunctionId) -> String {
     format!("gpulint::start_device();\n  {steps}")
 }
 
-/// The body of `once`.
-fn round(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String, String> {
+/// The statements of one round.
+fn round(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Result<Vec<String>, String> {
     let (project, experiment) = (job.project, job.question.experiment);
     let function = project.function(entry);
     if function.is_test {
-        return Err("it is a test, which needs its framework; try `gpulint verify -- COMMAND`".into());
+        let is_google = project.program.snippet(function.span).starts_with("T") && function.name.contains('.');
+        let reason = "it is a test, which needs its framework; try `gpulint verify -- COMMAND`";
+        return if is_google { Ok(vec!["gpulint::test();".into()]) } else { Err(reason.into()) };
     }
     let has_object = function.kind != FunctionKind::Free;
     let record = project.record_of(entry).filter(|_| has_object);
@@ -118,113 +303,73 @@ fn round(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String
         return Err("its class is not in sight".into());
     }
     let constructs = function.kind == FunctionKind::Constructor;
-    let new = record.map(|record| construction(project, record, Some(entry).filter(|_| constructs)));
-    let mut lines = vec!["gpulint::start_round();".to_owned()];
-    let keep = |call: String| format!("gpulint::keep_result([&]() -> decltype(auto) {{ return {call}; }});");
-    match (experiment, new) {
-        (Experiment::OutlivesThread, Some(new)) if constructs => {
-            lines.push(format!("static decltype({new}) made;\n  auto make = [] {{ made = {new}; }};"));
-            lines.push(
+    let new = record.map(|record| spelling.construction(record, Some(entry).filter(|_| constructs)));
+    if experiment == Experiment::OutlivesThread {
+        return Ok(match new {
+            Some(new) if constructs => vec![
+                format!("static decltype({new}) made;\n  auto make = [] {{ made = {new}; }};"),
                 "if (gpulint::round_number) gpulint::on_threads(1, make);\n  else make();\n  delete made;".into(),
-            );
-        }
-        (Experiment::OutlivesThread, new) => {
-            lines.extend(new.map(|new| format!("auto* object = {new};")));
-            lines.push(format!(
-                "gpulint::drop_result(gpulint::round_number, [&] {{ return {}; }});",
-                call(project, entry)
-            ));
-            lines.extend(record.map(|_| "delete object;".to_owned()));
-        }
-        (_, Some(new)) if experiment == Experiment::Field || function.kind == FunctionKind::Destructor => {
-            lines.push(format!("auto* object = {new};"));
-            let methods = std::iter::once(&entry).chain(cleanups).filter(|&&id| match project.function(id).kind {
-                FunctionKind::Method => project.record_of(id) == record,
-                kind => kind == FunctionKind::Free,
-            });
-            lines.extend(methods.map(|&id| format!("{};", call(project, id))));
-            lines.push("delete object;\n  gpulint::drop_kept();".into());
-        }
-        (Experiment::Field, None) => {
-            // Other files' functions may have no declaration here.
-            if cleanups.iter().any(|&id| project.function(id).kind != FunctionKind::Free) {
-                return Err("its clean-up belongs to an object that the driver does not have".into());
+            ],
+            _ => {
+                let call =
+                    format!("gpulint::drop_result(gpulint::round_number, [&] {{ return {}; }});", spelling.call(entry));
+                let object = new.iter().map(|new| format!("auto* object = {new};"));
+                object.chain([call]).chain(record.map(|_| "delete object;".to_owned())).collect()
             }
-            lines.extend(std::iter::once(&entry).chain(cleanups).map(|&id| format!("{};", call(project, id))));
-            lines.push("gpulint::drop_kept();".into());
-        }
-        (_, Some(new)) if constructs => lines.push(format!("gpulint::keep({new});")),
-        (_, new) => {
-            lines.extend(new.map(|new| format!("static auto* object = {new};")));
-            // What a cache or a thread's storage hands out is only lent.
-            let lent = matches!(experiment, Experiment::Threads | Experiment::Cache);
-            lines.push(if lent { format!("(void){};", call(project, entry)) } else { keep(call(project, entry)) });
-        }
+        });
     }
-    if experiment == Experiment::StaleError {
-        lines.push(SAY_LAST_ERROR.into());
+
+    let ends_life = experiment == Experiment::Field || function.kind == FunctionKind::Destructor;
+    let is_callable = |&&id: &&FunctionId| match project.function(id).kind {
+        FunctionKind::Method => record.is_some() && project.record_of(id) == record,
+        kind => kind == FunctionKind::Free,
+    };
+    let is_destructor = |&id: &FunctionId| project.function(id).kind == FunctionKind::Destructor;
+    // The object may be an argument or the result, and is then destroyed with those.
+    if record.is_none() && life.clean_ups.iter().any(|id| !is_callable(&id) && !is_destructor(id)) {
+        return Err("its clean-up belongs to an object that the driver does not have".into());
     }
-    Ok(lines.join("\n  "))
-}
-
-fn call(project: &Project, id: FunctionId) -> String {
-    let function = project.function(id);
-    let name = match function.kind {
-        // Qualified, so that the harness's own functions are not found through the arguments.
-        FunctionKind::Free => format!("::{}", qualified(&function.scope, function.name)),
-        _ => format!("object->{}", function.name),
+    let takes_result = |&id: &FunctionId| {
+        project.function(id).params.iter().any(|it| it.ty.base_name() == function.returns.base_name())
     };
-    // The first `template` of a member defined outside its class template is the class's.
-    let outside = function.record.is_some_and(|name| {
-        project.program.snippet(Span { end: function.name_span.start, ..function.span }).contains(&format!("{name}<"))
-    });
-    let types = if outside { String::new() } else { template_arguments(project, function.span, function.name_span) };
-    format!("{name}{types}({})", arguments(function, ""))
-}
-
-/// `new T(…)`, by the given constructor or else the simplest.
-fn construction(project: &Project, id: RecordId, constructor: Option<FunctionId>) -> String {
-    let record = project.program.record(id);
-    let name = qualified(&record.scope, record.name) + &template_arguments(project, record.span, record.name_span);
-    let members = project.program.members(id).into_iter().map(|id| project.function(id));
-    let constructors = members.filter(|function| {
-        function.kind == FunctionKind::Constructor
-            && function.name == record.name
-            && function.params.iter().all(|param| param.ty.base_name() != record.name.as_str())
-            // A default member initialiser is listed as a constructor too.
-            && project.program.snippet(function.name_span).ends_with(record.name.as_str())
-    });
-    let simplest = constructors.min_by_key(|function| function.params.len());
-    let chosen = constructor.map(|id| project.function(id)).filter(|it| !it.params.is_empty()).or(simplest);
-    format!("new {name}({})", chosen.map(|function| arguments(function, &name)).unwrap_or_default())
-}
-
-fn qualified(scope: &[Name], name: Name) -> String {
-    let parts: Vec<_> = scope.iter().chain([&name]).map(Name::as_str).filter(|part| !part.is_empty()).collect();
-    parts.join("::")
-}
-
-fn arguments(function: &Function, never: &str) -> String {
-    let needed = function.params.iter().filter(|param| !param.has_default);
-    let any = |param: &gpulint_ir::Param| {
-        let hint = format!("{} {}", param.ty.name, param.name);
-        format!("gpulint::Any<{never}>{{\"{}\"}}", hint.escape_default())
+    let deletes = ends_life && life.clean_ups.iter().any(is_destructor) && !life.clean_ups.iter().any(takes_result);
+    let with_result = |id: FunctionId| match experiment {
+        // What a cache or a thread's storage hands out is only lent.
+        Experiment::Threads | Experiment::Cache => format!("(void){};", spelling.call(id)),
+        _ => {
+            let keep = if deletes && record.is_none() { "own_result" } else { "keep_result" };
+            format!("gpulint::{keep}([&]() -> decltype(auto) {{ return {}; }});", spelling.call(id))
+        }
     };
-    needed.map(any).collect::<Vec<_>>().join(", ")
-}
-
-/// `<float, 1>` for what is declared `template <class T, int N>`.
-fn template_arguments(project: &Project, whole: Span, name: Span) -> String {
-    let before = &project.program.text(whole.file)[..name.start as usize];
-    let head = before.rsplit([';', '{', '}']).next().unwrap_or_default();
-    let code: Vec<_> = head.lines().filter(|line| !line.trim_start().starts_with(['/', '*', '#'])).collect();
-    let code = code.join(" ");
-    let list = code.rsplit_once("template").and_then(|(_, rest)| rest.trim_start().strip_prefix('<')?.split_once('>'));
-    let Some((list, _)) = list.filter(|(list, _)| !list.trim().is_empty()) else { return String::new() };
-    let value = |parameter: &str| match parameter.split_whitespace().next() {
-        Some("class" | "typename") => "float",
-        _ => "1",
+    let given_results = |call: String| format!("gpulint::clean_up([&] {{ {call} }});");
+    let optional = |choice: &str, ids: &[FunctionId], statement: &dyn Fn(FunctionId) -> String| -> Vec<String> {
+        let line =
+            |(&id, number)| format!("if (gpulint::is_chosen(\"#{choice}\", {number})) {}  {OPTIONAL}", statement(id));
+        ids.iter().zip(1..).map(line).collect()
     };
-    let values: Vec<_> = list.split(',').take_while(|parameter| !parameter.contains('=')).map(value).collect();
-    format!("<{}>", values.join(", "))
+
+    let mut lines = Vec::new();
+    let is_fresh = ends_life || constructs;
+    lines.extend(
+        new.map(|new| format!("{}auto* object = gpulint::prepared({new});", if is_fresh { "" } else { "static " })),
+    );
+    let set_up =
+        |id| if is_fresh { with_result(id) } else { format!("if (gpulint::round_number == 0) {}", with_result(id)) };
+    lines.extend(optional("setup", &life.set_ups, &set_up));
+    lines.extend(life.preludes.iter().map(|&id| given_results(with_result(id))));
+    if matches!(function.kind, FunctionKind::Free | FunctionKind::Method) {
+        lines.extend(optional("caller", &life.callers, &with_result));
+        let call = if life.preludes.is_empty() { with_result(entry) } else { given_results(with_result(entry)) };
+        lines.push(format!("if (gpulint::is_chosen(\"#caller\", 0)) {call}"));
+    }
+    let clean_up = |id| given_results(format!("{};", spelling.call(id)));
+    lines.extend(optional("cleanup", &life.other_clean_ups, &clean_up));
+    lines.extend(life.clean_ups.iter().filter(is_callable).map(|&id| clean_up(id)));
+    if ends_life {
+        lines.extend(record.map(|_| "gpulint::destroy(object);".to_owned()));
+        lines.push("gpulint::end_lives();".into());
+    } else if constructs {
+        lines.push("gpulint::keep(object);".into());
+    }
+    Ok(lines)
 }

@@ -1,21 +1,26 @@
 //! Drivers for Python. They import the user's module with the user's interpreter.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use gpulint_ir::{Callee, FunctionId, FunctionKind, InstrKind, Language};
 
-use super::{assumptions, cleanups, entry, unsupported};
+use super::life::Life;
+use super::{assumptions, entry, unsupported};
 use crate::build::Job;
 use crate::code::{Project, place_of};
 use crate::harness::{Harness, Kind, driver_trials};
+use crate::map::by_lines;
 use crate::question::{Backend, Experiment, THREADS};
 
 pub(super) fn build(job: &Job) -> Result<Harness, String> {
     let (project, experiment) = (job.project, job.question.experiment);
     let entry = entry(job)?;
     let (function, path) = (project.function(entry), project.program.path(entry.file));
-    let cleanups = cleanups(job, entry);
+    let life = Life::of(job, entry);
+    let mut harness = Harness::new(Kind::Python, driver_trials(job, entry), assumptions(job, entry));
+    life.describe(job, entry, &mut harness);
     let mut code = format!(
         "# {}\nimport gpulint_harness as harness\n\nroot = harness.project({})\n",
         job.title(),
@@ -33,21 +38,27 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
         if job.question.backend == Backend::Cuda {
             code += "harness.start_cuda()\n";
         }
-        code += &drive(job, entry, &cleanups)?;
+        let own = project.function_at(job.subject.span).filter(|_| experiment.follows_paths());
+        harness.map = own.and_then(|id| by_lines(job, id));
+        if let Some(span) = own.map(|id| project.function(id).span).filter(|_| harness.map.is_some()) {
+            let (first, last) = (project.line(span.file, span.start), project.line(span.file, span.end));
+            code += &format!("harness.follow(root / {}, {first}, {last})\n", literal(project.program.path(span.file)));
+        }
+        let failed: BTreeSet<_> = harness.trials.iter().filter_map(|it| it.fault.as_ref()?.split(':').next()).collect();
+        code.extend(failed.into_iter().map(|api| format!("harness.choose_code({})\n", literal(api))));
+        code += &drive(job, entry, &life)?;
     }
     job.write("driver.py", code)?;
     job.write("gpulint_harness.py", include_str!("../../runtime/gpulint_harness.py"))?;
+    job.write("gpulint_values.py", include_str!("../../runtime/gpulint_values.py"))?;
+    job.write("gpulint_trial.py", include_str!("../../runtime/gpulint_trial.py"))?;
     if job.portable {
         copy_sources(job, path)?;
     }
-    Ok(Harness {
-        kind: Kind::Python,
-        trials: driver_trials(job, entry),
-        assumptions: assumptions(job, entry, &cleanups),
-    })
+    Ok(harness)
 }
 
-fn drive(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String, String> {
+fn drive(job: &Job, entry: FunctionId, life: &Life) -> Result<String, String> {
     let (project, experiment) = (job.project, job.question.experiment);
     let function = project.function(entry);
     let class =
@@ -64,7 +75,20 @@ fn drive(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String
         FunctionKind::Method => project.function(**id).record == function.record,
         kind => kind == FunctionKind::Free && id.file == entry.file,
     };
-    round.extend(std::iter::once(&entry).chain(cleanups).filter(callable).map(|&id| call(project, id)));
+    let optional = |choice: &str, ids: &[FunctionId], how: &str| -> Vec<String> {
+        let line = |(id, number)| {
+            format!("if harness.is_chosen(\"#{choice}\", {number}):\n        {}", call(project, id, how))
+        };
+        ids.iter().copied().zip(1..).map(line).collect()
+    };
+    round.extend(optional("setup", &life.set_ups, "call"));
+    round.extend(life.preludes.iter().filter(callable).map(|&id| call(project, id, "clean_up")));
+    round.extend(optional("caller", &life.callers, "call"));
+    let how = if life.preludes.is_empty() { "call" } else { "clean_up" };
+    let own = Some(&entry).filter(callable).map(|&id| call(project, id, how));
+    round.extend(own.map(|call| format!("if harness.is_chosen(\"#caller\", 0):\n        {call}")));
+    round.extend(optional("cleanup", &life.other_clean_ups, "clean_up"));
+    round.extend(life.clean_ups.iter().filter(callable).map(|&id| call(project, id, "clean_up")));
     if matches!(experiment, Experiment::Field | Experiment::Threads) || function.kind == FunctionKind::Destructor {
         round.push("harness.drop_kept()".into());
     }
@@ -81,7 +105,7 @@ fn drive(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String
             {
                 setup.push(format!("harness.watch(root / {}, {}, {})", literal(&lines.path), lines.first, lines.last));
             }
-            format!("harness.fresh_keys = True\n{}", repeat("once"))
+            format!("harness.use_fresh_keys()\n{}", repeat("once"))
         }
         Experiment::LazyInit => {
             "if harness.VARIANT:\n    harness.on_threads(8, once)\nelse:\n    for _ in range(8):\n        \
@@ -91,6 +115,9 @@ fn drive(job: &Job, entry: FunctionId, cleanups: &[FunctionId]) -> Result<String
         Experiment::Race | Experiment::OutlivesThread | Experiment::AtExit | Experiment::Copy | Experiment::Message => {
             return Err(unsupported(job, "Python"));
         }
+        Experiment::HostPool => "harness.scale_device()\nharness.run_once(once)".into(),
+        // A second round would misuse what the first has rightly released.
+        Experiment::Misuse => "harness.run_once(once)".into(),
         _ => repeat("once"),
     };
     let setup: String = setup.into_iter().map(|line| line + "\n").collect();
@@ -102,7 +129,8 @@ fn dotted(project: &Project, id: FunctionId) -> String {
     function.scope.iter().chain([&function.name]).map(|name| name.as_str()).collect::<Vec<_>>().join(".")
 }
 
-fn call(project: &Project, id: FunctionId) -> String {
+/// `how` is the harness's function that makes the call.
+fn call(project: &Project, id: FunctionId, how: &str) -> String {
     let (function, body) = (project.function(id), project.program.body(id));
     let called = body.blocks.iter().flat_map(|block| &block.instrs).filter_map(|instr| match &instr.kind {
         InstrKind::Call(gpulint_ir::Call { callee: Callee::Value(callee), .. }) => place_of(callee)?.as_local(),
@@ -111,8 +139,8 @@ fn call(project: &Project, id: FunctionId) -> String {
     let called: Vec<_> = called.map(|local| literal(&body.locals[local].name)).collect();
     let called = if called.is_empty() { String::new() } else { format!(", called=[{}]", called.join(", ")) };
     match function.kind {
-        FunctionKind::Free => format!("harness.call(module.{}{called})", dotted(project, id)),
-        _ => format!("harness.call(owner.{}{called})", function.name),
+        FunctionKind::Free => format!("harness.{how}(module.{}{called})", dotted(project, id)),
+        _ => format!("harness.{how}(owner.{}{called})", function.name),
     }
 }
 

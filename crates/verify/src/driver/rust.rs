@@ -12,6 +12,7 @@ use super::{assumptions, unsupported};
 use crate::build::{Job, first_error, run_tool};
 use crate::code::Project;
 use crate::harness::{Harness, Kind, Trial, driver_trials};
+use crate::map::by_lines;
 use crate::question::{Backend, Experiment, THREADS};
 
 /// What a file outside any package is built with, if it names the crate.
@@ -32,7 +33,7 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
     let mut text = project.program.text(file).to_owned();
     let harness = if experiment == Experiment::Race {
         let assumptions = vec!["its tests run on 8 threads".into()];
-        Harness { kind: Kind::RustTests, trials: vec![Trial::plain(0)], assumptions }
+        Harness::new(Kind::RustTests, vec![Trial::plain(0)], assumptions)
     } else {
         let entry = job.subject.function(project)?;
         job.write("driver.rs", driver(job, entry)?)?;
@@ -48,7 +49,8 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
                 "{separator}#[cfg(test)] #[allow(warnings, unsafe_code)] mod gpulint_driver {{ include!({driver:?}); }}"
             ),
         );
-        Harness { kind: Kind::RustDriver, trials: driver_trials(job, entry), assumptions: assumptions(job, entry, &[]) }
+        let map = by_lines(job, entry).filter(|_| experiment.follows_paths());
+        Harness { map, ..Harness::new(Kind::RustDriver, driver_trials(job, entry), assumptions(job, entry)) }
     };
     let copy = tempfile::tempdir_in(&job.tools.scratch).map_err(|error| format!("cannot make a folder: {error}"))?;
     let (package, target) = lay_out(project, path, &text, copy.path())?;
@@ -131,9 +133,12 @@ fn argument(param: &Param) -> String {
         "CUevent" | "cudaEvent_t" => "harness::raw_event() as _".into(),
         "CudaContext" => context.into(),
         "CudaStream" => format!("{context}.default_stream()"),
-        "bool" => "harness::variant() % 2 == 1".into(),
+        "bool" => format!("harness::input({:?}, harness::variant() as i64 % 2) != 0", param.name.as_str()),
         "str" => return "\"harness\"".into(),
-        "usize" | "u64" | "u32" | "isize" | "i64" | "i32" if !small => "64".into(),
+        name @ ("usize" | "u64" | "u32" | "isize" | "i64" | "i32") => {
+            let usual = if small { "0" } else { "harness::input(\"#size\", 64)" };
+            format!("harness::input({:?}, {usual}) as {name}", param.name.as_str())
+        }
         _ => "Default::default()".into(),
     };
     if ty.reference { format!("Box::leak(Box::new({value}))") } else { value }

@@ -1,6 +1,6 @@
 //! Experiments that compare runs with a control.
 
-use gpulint_trace::{Ending, Limit};
+use gpulint_trace::Ending;
 
 use super::{NEVER_RAN, confirmed, describe, inconclusive, not_reproduced, observe};
 use crate::Outcome;
@@ -76,42 +76,38 @@ pub(super) fn lazy_init(question: &Question, runner: &Runner) -> Result<Outcome,
 }
 
 pub(super) fn host_pool(question: &Question, runner: &Runner) -> Result<Outcome, String> {
-    let asked = |seen: &Observation| {
-        let ran = seen.trace.failures.iter().any(|it| it.api == "pin" && question.covers_call(it));
-        ran.then(|| seen.facts("pinned").filter_map(|bytes| bytes.parse::<u64>().ok()).fold(0, u64::saturating_add))
-    };
     let device = runner.verifier.gpu.total_memory()?;
     let real = observe(runner, &Trial::plain(1), None)?;
-    let mebibytes = |bytes: u64| format!("{} MiB", bytes >> 20);
-    let (mut outcome, bytes) = match (asked(&real), stopped_request(question, &real)) {
-        (Some(bytes), _) => {
-            let told = format!("it asked to pin {} beside a device of {}", mebibytes(bytes), mebibytes(device));
-            let outcome = match asked(&observe(runner, &Trial::plain(2), None)?) {
-                Some(more) if more / 3 > bytes / 2 => {
-                    confirmed(format!("{told}, and {} when the device seemed twice as large", mebibytes(more)))
-                }
-                Some(more) => {
-                    not_reproduced(format!("{told}, and {} when the device seemed twice as large", mebibytes(more)))
-                }
-                None => inconclusive(format!("{told}, but did not get there when the device seemed twice as large")),
-            };
-            (outcome, Some(bytes))
-        }
-        // Where the harness cannot stand in for the allocation, the tracer stops one that passes the limit.
-        (None, Some(bytes)) if bytes >= device / 16 => {
-            let told =
-                format!("one request to pin {} beside a device of {} was stopped", mebibytes(bytes), mebibytes(device));
-            (confirmed(told), Some(bytes))
-        }
-        _ if !real.finished() => (inconclusive(real.ending()), None),
-        _ => (inconclusive(format!("{NEVER_RAN}, or its request could not be intercepted")), None),
+    let Some(bytes) = asked_to_pin(question, &real) else {
+        let never = format!("{NEVER_RAN}, or its request could not be intercepted");
+        return Ok(inconclusive(if real.finished() { never } else { real.ending() }));
     };
-    outcome.evidence.bytes = bytes;
+    let mebibytes = |bytes: u64| format!("{} MiB", bytes >> 20);
+    let told = format!("it asked to pin {} beside a device of {}", mebibytes(bytes), mebibytes(device));
+    let larger = observe(runner, &Trial::plain(2), None)?;
+    let was_told = runner.harness.kind == Kind::Native || larger.fact("scaled").is_some();
+    let mut outcome = match asked_to_pin(question, &larger) {
+        Some(more) if more / 3 > bytes / 2 => {
+            confirmed(format!("{told}, and {} when the device seemed twice as large", mebibytes(more)))
+        }
+        Some(_) if !was_told => {
+            inconclusive(format!("{told}, and did not ask for its size in a way that can be changed"))
+        }
+        // It may have been about to ask for more.
+        Some(_) if larger.trace.stopped.is_some() => inconclusive(format!("{told}, and {}", larger.ending())),
+        Some(more) => not_reproduced(format!("{told}, and {} when the device seemed twice as large", mebibytes(more))),
+        None => inconclusive(format!("{told}, but did not get there when the device seemed twice as large")),
+    };
+    outcome.evidence.bytes = Some(bytes);
     Ok(outcome)
 }
 
-fn stopped_request(question: &Question, seen: &Observation) -> Option<u64> {
-    let sites = seen.trace.sites.iter().filter(|_| seen.trace.stopped == Some(Limit::HostMemory));
-    let here = sites.filter(|site| question.paths_to(site).next().is_some());
-    here.map(|site| site.in_flight).max()
+/// A harness stands in for the allocation where it can. Elsewhere the tracer stops a request that passes the limit.
+fn asked_to_pin(question: &Question, seen: &Observation) -> Option<u64> {
+    if seen.trace.failures.iter().any(|it| it.api == "pin" && question.covers_call(it)) {
+        return Some(seen.facts("pinned").filter_map(|bytes| bytes.parse::<u64>().ok()).fold(0, u64::saturating_add));
+    }
+    let here = seen.trace.sites.iter().filter(|site| question.paths_to(site).next().is_some());
+    let pinned = here.filter(|site| site.kind.name().contains("pinned") || site.kind.name().contains("registered"));
+    pinned.map(|site| site.made * site.largest_request + site.in_flight).max()
 }

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use gpulint_trace::{Count, Kind};
+use gpulint_trace::{Count, Kind, Place};
 
 use super::{NEVER_RAN, confirmed, handles, inconclusive, not_reproduced};
 use crate::question::{Experiment, Question, THREADS};
 use crate::run::Observation;
 use crate::{Growth, Outcome};
+
+/// The tracer's kind of handle, or `None` for a library's own.
+type Counted = Option<Kind>;
 
 #[derive(Clone, Copy, Default)]
 struct Total {
@@ -18,7 +21,7 @@ struct Total {
     lost_bytes: u64,
 }
 
-pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
+pub(super) fn judge(question: &Question, seen: &Observation, count: u64) -> Outcome {
     let experiment = question.experiment;
     let census = |label| seen.trace.censuses.iter().find(|census| census.label == label);
     let (Some(start), Some(half), Some(end)) = (census("start"), census("half"), census("end")) else {
@@ -26,19 +29,33 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
     };
     // What a cache keeps may have been made elsewhere.
     let counts = |count: &Count| {
-        !is_made_up(count) && (experiment == Experiment::Cache || question.covers(&count.place, &count.callers))
+        !is_made_up(&count.place) && (experiment == Experiment::Cache || question.covers(&count.place, &count.callers))
     };
-    let mut kinds: BTreeMap<Kind, [Total; 3]> = BTreeMap::new();
+    let mut kinds: BTreeMap<Counted, [Total; 3]> = BTreeMap::new();
     for (index, census) in [start, half, end].into_iter().enumerate() {
         for count in census.counts.iter().filter(|count| counts(count) && count.made > 0) {
-            let total = &mut kinds.entry(count.kind).or_default()[index];
+            let total = &mut kinds.entry(Some(count.kind)).or_default()[index];
             total.made += count.made;
             total.live += count.live;
-            total.lost += count.lost;
+            // A tensor goes with its last reference, so one that is live has an owner.
+            total.lost += if count.kind == Kind::Tensor { 0 } else { count.lost };
             total.live_bytes += count.bytes;
             total.lost_bytes += count.lost_bytes;
         }
     }
+    let own = counted(seen);
+    if let Some(mut totals) = own {
+        for (index, total) in totals.iter_mut().enumerate() {
+            total.live_bytes = kinds.values().map(|inside| inside[index].live_bytes).sum();
+            total.lost_bytes = total.live_bytes;
+        }
+        kinds = [(None, totals)].into();
+    }
+    let name = |kind: &Counted| kind.map_or("library-handle", Kind::name).to_owned();
+    let noun = |kind: &Counted| match (kind, &question.api) {
+        (Some(kind), _) => kind.noun(),
+        (None, api) => format!("`{}` handle", api.as_deref().unwrap_or("library")),
+    };
     if experiment == Experiment::Cache && seen.fact("watching").is_some() && seen.fact("reached").is_none() {
         return inconclusive(unreached(seen));
     }
@@ -46,7 +63,7 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
     let measure = |total: &Total| if kept { (total.live, total.live_bytes) } else { (total.lost, total.lost_bytes) };
     let rises = |[start, half, end]: [u64; 3]| start < half && half < end;
     let per_round = if experiment == Experiment::Threads { THREADS } else { 1 };
-    let rounds = [0, 1, 2].map(|part| (1 + part * experiment.rounds()) * per_round);
+    let rounds = [0, 1, 2].map(|part| (1 + part * count) * per_round);
     let unit = match experiment {
         Experiment::Threads => "threads",
         Experiment::Field => "lifetimes of its owner",
@@ -56,17 +73,18 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
 
     let rising = kinds.iter().filter(|(_, totals)| rises(totals.map(|total| measure(&total).0)));
     if let Some((kind, totals)) = rising.max_by_key(|(_, totals)| (measure(&totals[2]).1, measure(&totals[2]).0)) {
-        if question.opaque && !question.flagged && !kept {
+        if question.opaque && own.is_none() && !kept {
             return inconclusive("its handles pile up inside a library, where an owner cannot be looked for");
+        } else if is_pending(seen) {
+            return inconclusive("its handles pile up, but so do threads or callbacks that may yet release them");
         }
         let series = totals.map(|total| measure(&total).0);
-        let (state, half) = (if kept { "kept" } else { "lost" }, handles(series[1], *kind));
+        let (state, half) = (if kept { "kept" } else { "lost" }, handles(series[1], &noun(kind)));
         let mut outcome =
             confirmed(format!("{half} {state} after {} {unit}, and {} after {}", rounds[1], series[2], rounds[2]));
         let bytes = |index: usize| kinds.values().map(|totals| measure(&totals[index]).1).sum::<u64>();
         outcome.evidence.bytes = Some(bytes(2).saturating_sub(bytes(1)) / (rounds[2] - rounds[1]));
-        outcome.evidence.growth =
-            Some(Growth { kind: kind.name().into(), rounds: rounds.into(), handles: series.into() });
+        outcome.evidence.growth = Some(Growth { kind: name(kind), rounds: rounds.into(), handles: series.into() });
         return outcome;
     }
     let Some((kind, totals)) = kinds.iter().max_by_key(|(_, totals)| (totals[2].made, totals[2].live)) else {
@@ -81,27 +99,48 @@ pub(super) fn judge(question: &Question, seen: &Observation) -> Outcome {
         _ if lost == 0 && !kept => format!("the {live} left had an owner"),
         _ => format!("those left stay at {live}"),
     };
-    let mut outcome = not_reproduced(format!("{} {unit} made {}, and {fate}", rounds[2], handles(made, *kind)));
+    let mut outcome = not_reproduced(format!("{} {unit} made {}, and {fate}", rounds[2], handles(made, &noun(kind))));
     let series = totals.map(|total| measure(&total).0);
-    outcome.evidence.growth = Some(Growth { kind: kind.name().into(), rounds: rounds.into(), handles: series.into() });
+    outcome.evidence.growth = Some(Growth { kind: name(kind), rounds: rounds.into(), handles: series.into() });
     outcome
 }
 
+/// The handles of a library, which the harness counts for itself since the tracer sees only the driver's.
+fn counted(seen: &Observation) -> Option<[Total; 3]> {
+    let total = |label: &str| {
+        let numbers = seen.facts("counted").find_map(|fact| fact.strip_prefix(label))?;
+        let numbers: Vec<u64> = numbers.split_whitespace().filter_map(|number| number.parse().ok()).collect();
+        let [made, live, lost] = numbers[..] else { return None };
+        Some(Total { made, live, lost, ..Total::default() })
+    };
+    Some([total("start")?, total("half")?, total("end")?]).filter(|totals| totals[2].made > 0)
+}
+
+/// Whether more and more threads or callbacks are still at work, and may yet release what they hold.
+fn is_pending(seen: &Observation) -> bool {
+    let count =
+        |label: &str| seen.facts("pending").find_map(|fact| fact.strip_prefix(label)?.trim().parse::<u64>().ok());
+    count("end") > count("half")
+}
+
 /// Why a run without growth does not clear the code.
-fn doubt(question: &Question, seen: &Observation, kind: Kind, [_, half, end]: &[Total; 3]) -> Option<String> {
-    let forced = seen.trace.failures.iter().any(|failure| failure.forced > 0);
+fn doubt(question: &Question, seen: &Observation, kind: Counted, [_, half, end]: &[Total; 3]) -> Option<String> {
     if let Some(stub) = seen.fact("escaped").filter(|_| end.live > 0) {
-        Some(format!("the handle went to code that the slice leaves out: {stub}"))
-    } else if matches!(kind, Kind::Texture | Kind::Surface) && end.live > half.live {
+        let what = if seen.fact("sliced").is_some() { "code that the slice leaves out: " } else { "" };
+        Some(format!("the handle went to {what}{stub}"))
+    } else if matches!(kind, Some(Kind::Texture | Kind::Surface)) && end.live > half.live {
         Some("its handles pile up, but they are small numbers, so an owner cannot be told from chance".into())
     } else if question.experiment == Experiment::Field && end.live > 0 && end.made == half.made && question.flagged {
         Some("the handle is made only once, so it cannot be seen to grow".into())
-    } else if question.experiment == Experiment::EarlyExit && question.flagged && seen.fact("exited").is_none() {
-        // Only a slice knows which exit was taken. In the real function, a forced failure is the best sign.
-        (!forced || seen.fact("sliced").is_some()).then(|| "the reported exit was never taken".into())
+    } else if end.made == half.made && end.lost > 0 {
+        Some("a handle was lost, but the line did not make another, so it cannot be seen to grow".into())
     } else {
         None
     }
+}
+
+pub(super) fn made_any(question: &Question, seen: &Observation) -> bool {
+    counted(seen).is_some() || seen.trace.sites.iter().any(|site| question.paths_to(site).any(|path| path.made > 0))
 }
 
 fn unreached(seen: &Observation) -> String {
@@ -112,12 +151,12 @@ fn unreached(seen: &Observation) -> String {
 }
 
 /// Whether the harness made these as arguments, and never releases them.
-fn is_made_up(count: &Count) -> bool {
-    let file = count.place.path.as_deref().and_then(|path| path.file_name()?.to_str()).unwrap_or_default();
-    let function = count.place.function.as_deref().unwrap_or_default();
+pub(super) fn is_made_up(place: &Place) -> bool {
+    let file = place.path.as_deref().and_then(|path| path.file_name()?.to_str()).unwrap_or_default();
     match file {
         "gpulint_slice.h" => false,
-        "gpulint_harness.py" => function == "raw_handle",
+        // What a Python harness calls is charged to it, if that has no line of its own.
+        "gpulint_harness.py" => false,
         _ => file.starts_with("gpulint_"),
     }
 }

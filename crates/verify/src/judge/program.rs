@@ -4,7 +4,7 @@ use gpulint_trace::{Failure, Kind, Site, Trace};
 
 use super::{NEVER_RAN, confirmed, errors, handles, inconclusive, not_reproduced};
 use crate::question::{Backend, Experiment, Question};
-use crate::{Growth, Mode, Outcome};
+use crate::{Growth, Mode, Outcome, Verdict};
 
 /// Handles made at a line that level off say something only if there were this many.
 const REPEATED: u64 = 3;
@@ -25,9 +25,15 @@ pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
     let here = |failure: &&Failure| question.covers_call(failure);
     let calls = trace.calls.iter().filter(here).map(|call| call.count).sum::<u64>();
     let failure = trace.failures.iter().filter(here).find(|failure| failure.count > failure.forced);
-    let mut outcome = match (question.experiment, failure) {
+    let judge = || match (question.experiment, failure) {
         (Experiment::StaleError, _) => stale(question, trace),
-        (Experiment::Misuse | Experiment::Copy, Some(failure)) => confirmed(errors::told(failure)),
+
+        (Experiment::Misuse | Experiment::Copy, Some(failure)) if errors::is_about_handle(failure) => {
+            confirmed(errors::told(failure))
+        }
+        (Experiment::Misuse | Experiment::Copy, Some(failure)) => {
+            inconclusive(format!("{}, which does not say that its handle was wrong", errors::told(failure)))
+        }
         (Experiment::Misuse, None) if calls > 0 && trace.ending.status() < 128 => {
             not_reproduced(format!("the call ran {calls} times, and the driver accepted each"))
         }
@@ -42,6 +48,19 @@ pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
         }
         _ => inconclusive("one run of a program cannot settle this rule; leave out the command to run its experiment"),
     };
+    let is_about_releases = matches!(question.experiment, Experiment::Misuse | Experiment::Copy);
+    let mut outcome = errors::known_misuse(question, trace).filter(|_| is_about_releases).unwrap_or_else(judge);
+    // A trace shows calls, not paths. Only a failure of the call before the reported exit shows that it was taken.
+    let failed_there = |it: &Failure| Question::lie_in(&question.exit_lines, &it.place, &it.callers);
+    let has_other_paths = question.flagged && question.branches && question.experiment.depends_on_path();
+    if outcome.verdict == Verdict::NotReproduced
+        && has_other_paths
+        && question.experiment != Experiment::StaleError
+        && !trace.failures.iter().any(failed_there)
+    {
+        outcome.verdict = Verdict::Inconclusive;
+        outcome.evidence.summary += ", but the run may not have taken the reported path; --fail can force a failure";
+    }
     outcome.evidence.mode = Some(Mode::Program);
     outcome.evidence.on_cuda = question.backend == Backend::Cuda;
     outcome.evidence.forced = trace.failures.iter().find(|failure| failure.forced > 0).map(|it| it.api.clone());
@@ -78,7 +97,7 @@ fn growth(question: &Question, trace: &Trace) -> Outcome {
             _ => format!("{NEVER_RAN}, or was built without -g"),
         });
     };
-    let (made, left) = (handles(through(site).0, site.kind), left(site));
+    let (made, left) = (handles(through(site).0, &site.kind.noun()), left(site));
     let failed = !trace.failures.is_empty();
     let mut outcome = if grows(site) {
         let mut outcome = confirmed(format!("the line made {made}, and {left} piled up as the program worked"));

@@ -3,22 +3,27 @@
 use std::collections::{HashSet, VecDeque};
 
 use gpulint_analysis::{CallSite, Purpose};
-use gpulint_ir::{BlockId, Body, Callee, End, FunctionId, InstrKind, Root, Span, UnitId, Value};
+use gpulint_ir::{Block, BlockId, Body, Callee, End, FunctionId, Instr, InstrKind, Operand, Root, Span, UnitId, Value};
 
-use super::{Part, Slicer};
+use super::Part;
+use crate::build::Job;
 use crate::code::{acquires, destinations, place_of, releases};
 use crate::question::Experiment;
 
 const FAR: u32 = u32::MAX;
 
-pub(super) struct Route<'a> {
+pub(crate) struct Route<'a> {
     pub(super) body: &'a Body,
-    pub(super) calls: Vec<CallSite<'a>>,
+    pub(crate) calls: Vec<CallSite<'a>>,
     pub(super) unit: UnitId,
     /// The variables that may hold the handle.
     carriers: HashSet<Root>,
     /// Blocks in which the program stops.
     halting: HashSet<BlockId>,
+    /// The block of the line under test, or else the entry.
+    start: BlockId,
+    /// Where the handle is released or handed on, by offset.
+    pub(crate) settling: Vec<(u32, BlockId)>,
     /// The blocks to pass through, in order.
     pub(super) goals: Vec<BlockId>,
     /// The exit that the finding reports.
@@ -28,17 +33,28 @@ pub(super) struct Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    pub(super) fn new(slicer: &Slicer<'_, '_, 'a>, id: FunctionId, part: Part) -> Route<'a> {
-        let (project, subject) = (slicer.job.project, slicer.job.subject);
+    pub(crate) fn of_subject(job: &Job<'_, 'a>, call: &CallSite<'a>, id: FunctionId) -> Route<'a> {
+        Route::new(job, call, id, Part::Subject, None)
+    }
+
+    /// `detour` is an exit to head for, where the finding reports none.
+    pub(super) fn new(
+        job: &Job<'_, 'a>,
+        tested: &CallSite<'a>,
+        id: FunctionId,
+        part: Part,
+        detour: Option<BlockId>,
+    ) -> Route<'a> {
+        let (project, subject) = (job.project, job.subject);
         let (body, calls) = (project.program.body(id), project.calls(id));
         let stops = |call: &&CallSite| {
             call.purpose == Purpose::Halts || call.callees.first().is_some_and(|&it| project.function(it).never_returns)
         };
         let halting = calls.iter().filter(stops).map(|call| call.block).collect();
-        let api = slicer.job.question.api.as_deref();
+        let api = job.question.api.as_deref();
         let makes = |call: &&CallSite<'a>| project.find_through(call, &|inner| Some(inner.name) == api).is_some();
         let target = match part {
-            Part::Subject => Some(slicer.target.clone()),
+            Part::Subject => Some(tested.clone()),
             Part::Maker => calls.iter().find(makes).cloned(),
             Part::User => None,
         };
@@ -46,7 +62,7 @@ impl<'a> Route<'a> {
         let mut carriers: HashSet<Root> = HashSet::new();
         if let Some(call) = &target {
             let used = call.written.args.iter().filter_map(|argument| place_of(&argument.value));
-            let status = call.written.dest.iter().filter(|_| slicer.job.question.experiment == Experiment::StaleError);
+            let status = call.written.dest.iter().filter(|_| job.question.experiment == Experiment::StaleError);
             carriers.extend(destinations(call).into_iter().chain(status).map(|place| place.root));
             carriers.extend(used.filter(|_| !acquires(call)).map(|place| place.root));
         }
@@ -60,12 +76,14 @@ impl<'a> Route<'a> {
             unit,
             carriers,
             halting,
+            start: target.as_ref().map_or(body.units[unit].entry, |call| call.block),
+            settling: Vec::new(),
             goals: Vec::new(),
             reported_exit: None,
             distances: Vec::new(),
         };
         route.spread();
-        route.plan(slicer, part, target.map(|call| call.block));
+        route.plan(job, part, target.map(|call| call.block), detour);
         route
     }
 
@@ -100,10 +118,10 @@ impl<'a> Route<'a> {
         }
     }
 
-    fn plan(&mut self, slicer: &Slicer<'_, '_, 'a>, part: Part, target: Option<BlockId>) {
-        let (project, subject, experiment) = (slicer.job.project, slicer.job.subject, slicer.job.question.experiment);
+    fn plan(&mut self, job: &Job<'_, 'a>, part: Part, target: Option<BlockId>, detour: Option<BlockId>) {
+        let (project, subject, experiment) = (job.project, job.subject, job.question.experiment);
         let reported = part == Part::Subject && subject.flagged;
-        let start = target.unwrap_or(self.body.units[self.unit].entry);
+        let start = self.start;
         let settles = |call: &&CallSite<'a>| {
             let clears = experiment == Experiment::StaleError && call.purpose == Purpose::ReadsLastError;
             clears || self.carries(call.written) && project.find_through(call, &releases).is_some()
@@ -120,6 +138,7 @@ impl<'a> Route<'a> {
             settling.extend(stores.map(|instr| (instr.span.start, id)));
         }
         settling.sort_unstable();
+        self.settling.clone_from(&settling);
 
         if reported && experiment == Experiment::Misuse {
             let at = |span: &Span| self.calls.iter().find(|call| call.span.start == span.start).map(|call| call.block);
@@ -130,8 +149,11 @@ impl<'a> Route<'a> {
             self.goals.extend(target);
         }
         let mut avoided = HashSet::new();
-        if reported && experiment == Experiment::EarlyExit {
-            avoided = settling.iter().map(|&(_, block)| block).filter(|&block| block != start).collect();
+        if detour.is_some() {
+            (avoided, self.reported_exit) = (self.settling_blocks(), detour);
+            self.goals.extend(detour);
+        } else if reported && experiment == Experiment::EarlyExit {
+            avoided = self.settling_blocks();
             let onward = self.onward(start, &avoided);
             let line = |span: Span| project.line(span.file, span.start);
             let lines: Vec<_> = subject.related.iter().map(|&span| line(span)).collect();
@@ -163,7 +185,43 @@ impl<'a> Route<'a> {
         self.distances = distances;
     }
 
-    fn exits(&self) -> impl Iterator<Item = (BlockId, Span)> {
+    fn settling_blocks(&self) -> HashSet<BlockId> {
+        self.settling.iter().map(|&(_, block)| block).filter(|&block| block != self.start).collect()
+    }
+
+    /// The exits that can be reached from the line under test with the handle neither released nor handed on.
+    pub(crate) fn bare_exits(&self) -> Vec<BlockId> {
+        let onward = self.onward(self.start, &self.settling_blocks());
+        self.exits().map(|(block, _)| block).filter(|&block| onward[block] != FAR).collect()
+    }
+
+    /// Whether the handle stays in plain locals, and goes only to GPU calls that do not release it.
+    pub(crate) fn is_only_lent(&self) -> bool {
+        let holds = |operand: &Operand| place_of(operand).is_some_and(|place| self.carriers.contains(&place.root));
+        let lends = |call: &gpulint_ir::Call| {
+            let mut sites = self.calls.iter().filter(|site| std::ptr::eq(site.written, call));
+            !self.carries(call)
+                || sites.any(|site| site.vendor && site.releases.is_empty() && !site.name.contains("Callback"))
+        };
+        let keeps = |instr: &Instr| match &instr.kind {
+            InstrKind::Call(call) => lends(call),
+            InstrKind::Assign(_, Value::Aggregate(_, parts)) => !parts.iter().any(|part| holds(&part.value)),
+            InstrKind::Unknown(places) => !places.iter().any(|place| self.carriers.contains(&place.root)),
+            _ => true,
+        };
+        let returns = |block: &Block| matches!(&block.end, End::Return { value: Some(value), .. } if holds(value));
+        let is_local =
+            |root: &Root| matches!(root, Root::Local(local) if !self.body.units[self.unit].params.contains(local));
+        self.settling.is_empty()
+            && self.carriers.iter().all(is_local)
+            && self.body.blocks.iter().all(|block| !returns(block) && block.instrs.iter().all(keeps))
+    }
+
+    pub(crate) fn leads_to(&self, from: BlockId, to: BlockId) -> bool {
+        self.onward(from, &HashSet::new())[to] != FAR
+    }
+
+    pub(crate) fn exits(&self) -> impl Iterator<Item = (BlockId, Span)> {
         let blocks = self
             .body
             .blocks

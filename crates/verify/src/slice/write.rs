@@ -32,7 +32,7 @@ pub(super) struct Writer<'w, 's, 'j, 'a> {
 }
 
 pub(super) fn function(slicer: &mut Slicer, id: FunctionId, part: Part, name: &str, depth: u32) -> String {
-    let route = Route::new(slicer, id, part);
+    let route = Route::new(slicer.job, &slicer.target, id, part, slicer.detour.filter(|_| part == Part::Subject));
     let (body, written) = (route.body, route.blocks(part));
     let unit = &body.units[route.unit];
     let mut writer = Writer {
@@ -77,7 +77,7 @@ pub(super) fn identifier(name: &str) -> String {
     if kept.starts_with(|c: char| c.is_ascii_alphabetic()) { kept } else { format!("t{kept}") }
 }
 
-pub(super) fn literal(text: &str) -> String {
+pub(crate) fn literal(text: &str) -> String {
     let byte = |byte: u8| match byte {
         b'"' | b'\\' | b'?' => format!("\\{}", byte as char),
         b' '..=b'~' => (byte as char).to_string(),

@@ -1,0 +1,139 @@
+//! The real function runs though its project has not been configured, and lacks some of what it needs.
+
+use crate::backends::{Tests, tests};
+use crate::support::{Project, opencl, says};
+
+pub(crate) const ON_OPENCL: Tests = tests![
+    what_does_not_compile_or_link_is_left_out,
+    code_that_was_left_out_is_never_passed_over,
+    a_release_that_the_build_would_switch_on_is_not_missed,
+    a_private_overload_of_a_template_runs_after_its_set_up,
+    a_google_test_runs_with_no_framework,
+];
+pub(crate) const ON_CUDA: Tests =
+    tests![a_kernel_file_is_pruned, a_librarys_own_handles_are_counted, an_error_passed_up_is_not_stale];
+
+fn what_does_not_compile_or_link_is_left_out() {
+    let code = "#include \"generated/config.h\"
+#include <framework/tensor.h>
+#include \"util.H\"
+#ifdef WITH_OPENCL
+#include <CL/cl.h>
+#define CHECK(status) if (status) { report_error(#status); return; }
+using namespace framework;
+Tensor unrelated(Tensor it) { return it.t(); }
+int nowhere(int);
+PROJECT_API void work(cl_context context, int count) {
+  cl_int status;
+  cl_mem buffer = clCreateBuffer(context, 0, padded(count), 0, &status);
+  CHECK(status);
+  if (count < 0) { Tensor empty; nowhere(count); }
+}
+#endif
+";
+    let files = [
+        ("src/a.cpp", code),
+        ("include/util.H", "int padded(int);\n"),
+        ("src/util.cpp", "int padded(int n) { return 2 * n; }\n"),
+    ];
+    let project = Project::new(&files);
+    let evidence = &project.expect("confirmed", &["--at", "src/a.cpp:12"])["evidence"];
+    assert_eq!(evidence["bytes"], 128);
+    says(&evidence["assumptions"], "generated/config.h");
+    assert_eq!(std::fs::read_to_string(project.root().join("src/a.cpp")).unwrap(), code);
+}
+
+fn code_that_was_left_out_is_never_passed_over() {
+    for (declaration, name) in [("void hand_over(cl_mem);", "hand_over"), ("#include \"absent.h\"", "hand_over")] {
+        let project = opencl(&format!(
+            "{declaration}\nvoid work(cl_context context) {{\n  cl_mem buffer = BUFFER;\n  hand_over(buffer);\n}}\n"
+        ));
+        says(&project.at("inconclusive", "= BUFFER", &["--mode", "function"])["evidence"]["summary"], name);
+    }
+}
+
+fn a_release_that_the_build_would_switch_on_is_not_missed() {
+    let code = "#include \"generated.h\"
+void work(cl_context context) {
+  cl_mem buffer = BUFFER;
+#if HAVE_RELEASE
+  clReleaseMemObject(buffer);
+#endif
+}
+";
+    opencl(code).at("inconclusive", "= BUFFER", &["--mode", "function"]);
+}
+
+fn a_private_overload_of_a_template_runs_after_its_set_up() {
+    let code = "namespace gpu {
+struct Session { cl_context context; virtual ~Session() {} };
+template <class T> class Solver {
+  Session* session = nullptr;
+  void step(float) {}
+  void step(int count) {
+    cl_mem buffer = clCreateBuffer(session->context, 0, count * sizeof(T), 0, 0);
+  }
+ public:
+  void open(cl_context context) { session = new Session; session->context = context; }
+};
+template class Solver<double>;
+}
+";
+    assert_eq!(opencl(code).at("confirmed", "count * sizeof", &[])["evidence"]["bytes"], 64 * 8);
+}
+
+fn a_google_test_runs_with_no_framework() {
+    let code = "#include <gtest/gtest.h>
+class Buffers : public testing::Test {
+ protected:
+  cl_context context;
+  void SetUp() override { context = clCreateContextFromType(0, CL_DEVICE_TYPE_ALL, 0, 0, 0); }
+  void TearDown() override { clReleaseContext(context); }
+};
+TEST_F(Buffers, AreMade) {
+  cl_mem buffer = BUFFER;
+  EXPECT_NE(buffer, nullptr) << \"no buffer\";
+}
+";
+    opencl(code).at("confirmed", "= BUFFER", &[]);
+}
+
+fn a_kernel_file_is_pruned() {
+    let code = "#include <mex.h>
+__global__ void twice(float* x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= 2; }
+void mexFunction(int, mxArray* out[]) { out[0] = mxCreateDoubleScalar(1); }
+class Filter {
+  int run(float* x, int n) {
+    float* scratch;
+    cudaMalloc(&scratch, n * sizeof(float));
+    twice<<<1, 64>>>(x, n);
+    if (cudaGetLastError() != cudaSuccess) return 1;
+    if (n < 0) mexPrintf(\"negative\");
+    return cudaFree(scratch);
+  }
+};
+";
+    let finding = Project::new(&[("a.cu", code)]).expect("confirmed", &["--at", "a.cu:7"]);
+    assert_eq!(finding["evidence"]["forced"], "cudaGetLastError");
+}
+
+fn a_librarys_own_handles_are_counted() {
+    let code = "#include <cufft.h>
+cufftHandle make(int n) {
+  cufftHandle plan;
+  cufftPlan1d(&plan, n, CUFFT_C2C, 1);
+  cufftSetStream(plan, 0);
+  return plan;
+}
+";
+    Project::new(&[("a.cpp", code)]).expect("not-reproduced", &["--at", "a.cpp:4"]);
+    let finding =
+        Project::new(&[("a.cpp", &code.replace("return plan", "return 0"))]).expect("confirmed", &["--at", "a.cpp:4"]);
+    assert_eq!(finding["evidence"]["growth"]["handles"], serde_json::json!([1, 5, 9]));
+}
+
+fn an_error_passed_up_is_not_stale() {
+    let code = "cudaError_t make(void** it, size_t bytes) {\n  return cudaMalloc(it, bytes);\n}\n";
+    Project::new(&[("a.cpp", code)])
+        .expect("inconclusive", &["--at", "a.cpp:2", "--rule", "stale-last-error", "--mode", "function"]);
+}
