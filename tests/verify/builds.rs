@@ -9,6 +9,7 @@ pub(crate) const ON_OPENCL: Tests = tests![
     a_release_that_the_build_would_switch_on_is_not_missed,
     a_private_overload_of_a_template_runs_after_its_set_up,
     a_google_test_runs_with_no_framework,
+    a_projects_header_does_not_hide_the_systems,
 ];
 pub(crate) const ON_CUDA: Tests =
     tests![a_kernel_file_is_pruned, a_librarys_own_handles_are_counted, an_error_passed_up_is_not_stale];
@@ -96,6 +97,19 @@ TEST_F(Buffers, AreMade) {
 }
 ";
     opencl(code).at("confirmed", "= BUFFER", &[]);
+}
+
+fn a_projects_header_does_not_hide_the_systems() {
+    let code = "#include <CL/cl.h>
+#include <string>
+#include \"sizes.h\"
+void work(cl_context context) {
+  cl_mem buffer = clCreateBuffer(context, 0, SIZE, 0, 0);
+}
+";
+    let files =
+        [("src/a.cpp", code), ("include/sizes.h", "#define SIZE 8\n"), ("include/features.h", "struct Features;\n")];
+    Project::new(&files).expect("confirmed", &["--at", "src/a.cpp:5"]);
 }
 
 fn a_kernel_file_is_pruned() {

@@ -37,7 +37,7 @@ fn main() {
         ("gpu-python", &[python::WITH_LIBRARIES], libraries),
         ("cudarc", &[], gpu().and_then(|()| cargo())),
         ("dpctl", &[], dpctl),
-        ("ocl", &[], pocl().and_then(|()| cargo())),
+        ("ocl", &[verdicts::IN_RUST], pocl().and_then(|()| cargo())),
     ];
     backends::run(groups.map(|(group, lists, available)| {
         let listed = lists.iter().flat_map(|tests| backends::trials(group, tests));

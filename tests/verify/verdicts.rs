@@ -23,6 +23,8 @@ pub(crate) const ON_OPENCL: Tests = tests![
     a_program_clears_no_exit_that_it_did_not_take,
 ];
 
+pub(crate) const IN_RUST: Tests = tests![a_rust_exit_is_forced_and_a_bound_is_found];
+
 /// Each file of `tests/verify/cases`, as `bench/runs.py` scores it.
 pub(crate) fn fixtures() -> Vec<Trial> {
     let case = |entry: fs::DirEntry| {
@@ -193,6 +195,34 @@ void user(cl_context context) { View view; view_into(&view, context); clReleaseM
     );
     project.at("not-reproduced", "it = BUFFER", &["--mode", "function"]);
     project.at("inconclusive", "raw = BUFFER", &["--mode", "function"]);
+}
+
+fn a_rust_exit_is_forced_and_a_bound_is_found() {
+    let code = "#[link(name = \"OpenCL\")]
+extern \"C\" {
+    fn clCreateContextFromType(properties: usize, kind: u64, notify: usize, data: usize, status: usize) -> usize;
+    fn clGetContextInfo(context: usize, name: u32, room: usize, value: usize, size: usize) -> i32;
+    fn clReleaseContext(context: usize) -> i32;
+}
+pub unsafe fn work(count: usize) -> i32 {
+    let context = clCreateContextFromType(0, 1, 0, 0, 0);
+    if CONDITION {
+        return 1;
+    }
+    clReleaseContext(context)
+}
+";
+    let failure = "clGetContextInfo(context, 0x1080, 0, 0, 0) != 0";
+    let cases = [
+        ("count > 100000", "return", "confirmed"),
+        (failure, "return", "confirmed"),
+        (failure, "clReleaseContext(context); return", "not-reproduced"),
+        ("std::env::var(\"NOT_SET\").is_ok()", "return", "inconclusive"),
+    ];
+    for (condition, exit, verdict) in cases {
+        let project = Project::new(&[("a.rs", &code.replace("CONDITION", condition).replace("return", exit))]);
+        project.expect(verdict, &["--pedantic", "--rule", "leak-on-early-exit", "--at", "a.rs:8"]);
+    }
 }
 
 fn a_large_cache_is_not_unbounded() {

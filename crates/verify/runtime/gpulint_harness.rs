@@ -65,7 +65,7 @@ pub fn input(name: &str, usual: i64) -> i64 {
 }
 
 fn threads() -> usize {
-    // A driver names its threads, and one that the code starts takes the name of its parent.
+    // A thread that the code starts takes the name of its parent, unless it is given one.
     let name = |task: &std::path::Path| std::fs::read(task.join("comm")).ok();
     let own = name("/proc/thread-self".as_ref());
     let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
@@ -146,14 +146,17 @@ fn reachable() -> Vec<usize> {
 
 /// Runs one round, `count` more and `count` more, and counts the handles after each part.
 pub fn repeat(round: fn(), count: usize, owned_once: bool) {
-    let (count, before) = (input("#rounds", count as i64) as usize, threads());
+    let (count, mut before) = (input("#rounds", count as i64) as usize, 0);
     for number in 0..=2 * count {
         arm(false);
         if std::panic::catch_unwind(round).is_err() {
             eprintln!("\ngpulint threw: round {number}");
         }
         arm(false);
-        if number % count == 0 {
+        if number == 0 {
+            // The first round starts the driver's own threads, which never end.
+            before = threads();
+        } else if number % count == 0 {
             eprintln!("\ngpulint pending: {} {}", ["start", "half", "end"][number / count], settle(before));
         }
         let words = reachable();

@@ -50,6 +50,8 @@ pub(crate) struct Compiler<'c, 'j, 'a> {
     /// Lines for the file that every other starts with, by the name that each declares.
     declarations: BTreeMap<String, String>,
     folders: Vec<PathBuf>,
+    /// The file being compiled is in no `compile_commands.json`.
+    guesses_folders: bool,
     /// The files that objects have been made of.
     compiled: Vec<FileId>,
     started: Instant,
@@ -75,6 +77,7 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
             cuts: 0,
             declarations: BTreeMap::new(),
             folders: Vec::new(),
+            guesses_folders: true,
             compiled: Vec::new(),
             started: Instant::now(),
         })
@@ -93,7 +96,9 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
         let (job, program) = (self.job, self.job.project.program);
         let included = flags::included(job.project, source);
         self.overlay.expect(included.iter().map(|&file| program.path(file)))?;
-        let mut flags = flags::of(job, source, &included, &mut self.guessed);
+        let recorded = flags::from_database(job.project, source);
+        self.guesses_folders = recorded.is_none();
+        let mut flags = recorded.unwrap_or_else(|| flags::guess(job, &included, &mut self.guessed));
         flags.extend(driver.map(|_| job.driver_flags()).unwrap_or_default());
         // A driver is C++, whatever it includes.
         let is_c = program.path(source).ends_with(".c") && driver.is_none();
@@ -191,14 +196,28 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
         command.arg("-w").arg("-include").arg(folder.join("prelude.h")).arg("-I").arg(folder.join("stand-ins"));
         for flag in flags {
             match flag.strip_prefix("-I") {
-                Some(folder) => command.arg("-I").arg(self.overlay.moved(Path::new(folder))),
+                Some(folder) => command.args(self.include_flags(&self.overlay.moved(Path::new(folder)), nvcc)),
                 None if flag.starts_with('/') => command.arg(self.overlay.moved(Path::new(flag))),
                 None => command.arg(flag),
             };
         }
-        command
-            .args(self.folders.iter().chain([&folder.join("absent")]).flat_map(|it| ["-I".as_ref(), it.as_os_str()]));
+        command.args(self.folders.iter().flat_map(|it| self.include_flags(it, nvcc)));
+        command.arg("-I").arg(folder.join("absent"));
         Ok(command)
+    }
+
+    /// A project's own `math.h` is for its `#include "math.h"`, and must not hide the system's.
+    fn include_flags(&self, folder: &Path, nvcc: bool) -> Vec<OsString> {
+        let is_system_header = |name: &str| name.ends_with(".h") && self.job.tools.header(name).is_some();
+        let mut names = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let hides = self.guesses_folders && names.any(|name| name.to_str().is_some_and(is_system_header));
+        // nvcc splits what it passes on, and gives it to a shell.
+        let plain = folder.to_str().filter(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c)));
+        match (hides, nvcc, plain) {
+            (true, false, _) => vec!["-iquote".into(), folder.into(), "-idirafter".into(), folder.into()],
+            (true, true, Some(folder)) => vec![format!("-Xcompiler=-iquote{folder},-idirafter{folder}").into()],
+            _ => vec!["-I".into(), folder.into()],
+        }
     }
 
     /// Finds a header in the project, or puts an empty one in its place. Says whether that is news.

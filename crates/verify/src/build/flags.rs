@@ -33,16 +33,14 @@ pub(super) fn needs_nvcc(project: &Project, file: FileId, included: &[FileId]) -
     is_cuda && included.iter().any(|&file| holds(file, &["<<<", "__global__", "__device__", "<thrust/", "<cub/"]))
 }
 
-/// From `compile_commands.json`, or else from the includes that the front end found. Notes the macros that it guesses.
-pub(super) fn of(job: &Job, file: FileId, included: &[FileId], guesses: &mut BTreeSet<String>) -> Vec<String> {
-    from_database(job.project, file).unwrap_or_else(|| {
-        // Every file of a harness must read the headers alike.
-        if guesses.is_empty() && included.contains(&job.subject.span.file) {
-            *guesses = switches(job, included);
-        }
-        let defines = guesses.iter().map(|name| format!("-D{name}"));
-        guessed(job.project, job.tools, included).into_iter().chain(defines).collect()
-    })
+/// From the includes that the front end found. Notes the macros that it guesses.
+pub(super) fn guess(job: &Job, included: &[FileId], guesses: &mut BTreeSet<String>) -> Vec<String> {
+    // Every file of a harness must read the headers alike.
+    if guesses.is_empty() && included.contains(&job.subject.span.file) {
+        *guesses = switches(job, included);
+    }
+    let defines = guesses.iter().map(|name| format!("-D{name}"));
+    folders_and_settings(job.project, job.tools, included).into_iter().chain(defines).collect()
 }
 
 /// The folder, nearest to `source`, under which the project has a header.
@@ -130,7 +128,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
-fn from_database(project: &Project, file: FileId) -> Option<Vec<String>> {
+/// From `compile_commands.json`.
+pub(super) fn from_database(project: &Project, file: FileId) -> Option<Vec<String>> {
     let beside = fs::read_dir(project.root).ok()?.flatten().map(|entry| entry.path());
     let mut folders: Vec<_> = beside.filter(|path| path.is_dir()).chain([project.root.to_owned()]).collect();
     folders.sort();
@@ -174,7 +173,7 @@ fn kept(words: &[String], directory: &Path) -> Vec<String> {
     flags
 }
 
-fn guessed(project: &Project, tools: &Tools, files: &[FileId]) -> Vec<String> {
+fn folders_and_settings(project: &Project, tools: &Tools, files: &[FileId]) -> Vec<String> {
     let program = project.program;
     let mut folders: BTreeSet<&str> = BTreeSet::new();
     for &includer in files {
