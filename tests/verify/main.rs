@@ -34,7 +34,7 @@ fn main() {
         ("ucx", &[], ucx),
         ("cuda", &[experiments::ON_CUDA, builds::ON_CUDA], backends::cuda()),
         ("cuda-python", &[experiments::IN_PYTHON], bindings),
-        ("gpu-python", &[python::WITH_LIBRARIES], libraries),
+        ("cuda-arrays", &[python::WITH_LIBRARIES], libraries),
         ("cudarc", &[], gpu().and_then(|()| cargo())),
         ("dpctl", &[], dpctl),
         ("ocl", &[verdicts::IN_RUST], pocl().and_then(|()| cargo())),
