@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::Path;
 
-use gpulint_analysis::{Models, Then, check};
+use gpulint_analysis::{Models, Prefilters, check};
 use gpulint_frontend::{Options, Project, SourceFile};
 use gpulint_ir::{FileId, FunctionId, Language, Program};
 use proptest::prelude::*;
@@ -45,7 +45,7 @@ fn edited(text: &str, kind: u8, line: Index) -> String {
 }
 
 fn answers(project: &Project, models: &Models) -> Vec<String> {
-    let mut answers = vec![format!("{:#?}", check(project, models, None, Then::CarryOn).findings)];
+    let mut answers = vec![format!("{:#?}", check(project, models, None, Prefilters::On).findings)];
     for file in (0..project.file_count() as u32).map(FileId) {
         let functions = (0..project.items(file).functions.len() as u32).map(|index| FunctionId { file, index });
         answers.extend(

@@ -19,7 +19,7 @@ pub(crate) fn lower(language: Language, text: &str) -> Result<(), String> {
 
 pub(crate) fn analyse(language: Language, text: &str) -> Result<(), String> {
     let project = project(language, text);
-    let report = gpulint_analysis::check(&project, &MODELS, None, gpulint_analysis::Then::CarryOn);
+    let report = gpulint_analysis::check(&project, &MODELS, None, gpulint_analysis::Prefilters::On);
     check_front_end(&project)?;
     if let Some((_, message)) = report.failures.first() {
         return Err(format!("in the analysis: {message}"));

@@ -2,11 +2,16 @@
 
 use gpulint_ir::{BlockId, FunctionId, Program, Span};
 
-use crate::engine::Engine;
+use crate::db::Table;
+use crate::mir::{Call, Mirs};
 use crate::models::{Models, Position, ResourceId, Role};
-use crate::view::Call;
+use crate::resolve::Resolver;
 
-pub struct Calls<'a>(Engine<'a>);
+pub struct Calls<'a> {
+    program: &'a dyn Program,
+    models: &'a Models,
+    known: Table<FunctionId, Vec<CallSite<'a>>>,
+}
 
 #[derive(Clone, Debug)]
 pub struct CallSite<'a> {
@@ -47,34 +52,52 @@ pub enum Purpose {
 
 impl<'a> Calls<'a> {
     pub fn new(program: &'a dyn Program, models: &'a Models) -> Calls<'a> {
-        Calls(Engine::new(program, models))
+        Calls { program, models, known: Table::default() }
     }
 
     /// In the order of the source. Conversions and container operations are left out.
     pub fn of(&self, function: FunctionId) -> Vec<CallSite<'a>> {
-        let (engine, view) = (&self.0, self.0.view(function));
-        let site = |(op, call): (usize, &Call<'a>)| CallSite {
-            written: call.written,
-            span: view.ops[op].span,
-            block: view.ops[op].block,
-            name: call.api.map_or(call.name, |api| &api.name),
-            vendor: engine.models.is_vendor_call(call.api.map_or(&call.path, |api| &api.name)),
-            acquires: call.api.map(|api| slots(&api.acquires)).unwrap_or_default(),
-            releases: call.api.map(|api| slots(&api.releases)).unwrap_or_default(),
-            purpose: purpose(call),
-            callees: engine.target(&view, call).functions().to_vec(),
+        self.known.get(function, || self.read(function)).clone()
+    }
+
+    fn read(&self, function: FunctionId) -> Vec<CallSite<'a>> {
+        let resolver = Resolver::new(self.program, self.models);
+        let mirs = Mirs::new(&resolver);
+        let (mir, body) = (mirs.of(function), self.program.body(function));
+        // The MIR borrows for less time than the result does.
+        let written = |block: BlockId, call: &Call| {
+            body.blocks[block].instrs.iter().find_map(|instr| match &instr.kind {
+                gpulint_ir::InstrKind::Call(own) if std::ptr::eq(own, call.written) => Some(own),
+                _ => None,
+            })
         };
-        let mut sites: Vec<_> = view.calls().map(site).collect();
+        let site = |(op, call): (usize, &_)| {
+            let call: &Call = call;
+            let slots = |positions: &[(ResourceId, Position)]| slots(positions, usize::from(call.is_relayed));
+            Some(CallSite {
+                written: written(mir.ops[op].block, call)?,
+                span: mir.ops[op].span,
+                block: mir.ops[op].block,
+                name: call.api.map_or(call.name, |api| gpulint_ir::Name::from(&api.name).as_str()),
+                vendor: call.is_vendor,
+                acquires: call.api.map(|api| slots(&api.acquires)).unwrap_or_default(),
+                releases: call.api.map(|api| slots(&api.releases)).unwrap_or_default(),
+                purpose: purpose(call),
+                callees: mir.target(call).functions().to_vec(),
+            })
+        };
+        let mut sites: Vec<_> = mir.calls().filter_map(site).collect();
         sites.sort_by_key(|site| site.span.start);
         sites
     }
 }
 
-fn slots(positions: &[(ResourceId, Position)]) -> Vec<Slot> {
+/// A checking helper that is given the function first moves its arguments by one.
+fn slots(positions: &[(ResourceId, Position)], shift: usize) -> Vec<Slot> {
     let slot = |&(_, position): &(_, Position)| match position {
         Position::Result => Slot::Result,
-        Position::Argument(index) => Slot::Argument(index),
-        Position::Out(index) => Slot::Out(index),
+        Position::Argument(index) => Slot::Argument(index + shift),
+        Position::Out(index) => Slot::Out(index + shift),
         Position::Receiver | Position::None => Slot::Elsewhere,
     };
     positions.iter().map(slot).collect()

@@ -30,8 +30,8 @@ pub struct Rule {
 pub struct Finding {
     pub rule: &'static Rule,
     pub confidence: Confidence,
-    /// True but harmless, or too uncertain to show unasked.
-    pub pedantic: bool,
+    /// Why it waits for `--pedantic`: it is true but harmless, or too uncertain to show unasked.
+    pub waits: Option<&'static str>,
     pub span: Span,
     pub message: String,
     /// A few words to print under `span`.

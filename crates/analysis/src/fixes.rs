@@ -40,6 +40,11 @@ impl<'a> Fixer<'a> {
         Fixer { program, texts: Mutex::default(), definers: Mutex::default() }
     }
 
+    /// Whether advice for the file must do without C++.
+    pub(crate) fn is_plain_c(&self, file: FileId) -> bool {
+        self.program.path(file).ends_with(".c")
+    }
+
     fn text(&self, file: FileId) -> Arc<Text<'a>> {
         let (source, functions) = (self.program.text(file), &self.program.items(file).functions);
         let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);

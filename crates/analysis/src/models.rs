@@ -8,7 +8,7 @@ use std::ops::Range;
 use gpulint_ir::{Language, Name};
 use rustc_hash::FxHashMap;
 
-use schema::Binding;
+use schema::{Alias, Binding};
 pub(crate) use schema::{Kind, Position, Returns, Role};
 
 /// The built-in API models, and any that a project adds.
@@ -25,6 +25,8 @@ pub struct Models {
     /// Calls that start like this leave their failure in a last-error slot.
     error_prefixes: Vec<String>,
     bindings: Vec<Binding>,
+    /// The fields that are the handle itself, as `ptr` is of a pitched pointer.
+    inner_handles: Vec<Name>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +48,8 @@ pub(crate) struct Resource {
     pub(crate) only_if: Option<usize>,
     /// Libraries with no model hand these out through their last argument.
     pub(crate) filled_by_libraries: bool,
+    /// It is needed for as long as its context, so an owner of the context leaves it to that.
+    pub(crate) lasts_with_context: bool,
     pub(crate) counted: bool,
     pub(crate) releases: Vec<String>,
 }
@@ -63,6 +67,57 @@ pub(crate) struct Api {
     pub(crate) releases: Vec<(ResourceId, Position)>,
     /// When it returns a handle, its status goes through its last argument.
     pub(crate) error_argument: bool,
+    /// The status that means success.
+    pub(crate) success: i64,
+    /// With this many arguments the call is the library's even when it is written without its namespace.
+    arguments: Option<usize>,
+    /// It hands this argument on, as to a callback.
+    pub(crate) takes: Option<Position>,
+    pub(crate) alias: Option<Alias>,
+    /// The handle whose release takes the acquired one with it.
+    pub(crate) parent: Option<Position>,
+    /// The resources that it ends with their context.
+    frees: Range<ResourceId>,
+    outlives_context: bool,
+    /// It acquires nothing when it is given one of these constants, or follows a test that found one.
+    pub(crate) null_if: Vec<String>,
+    /// After one of these calls it gives back a handle that the program already has.
+    pub(crate) lent_by: Vec<String>,
+}
+
+/// One pointer can stand for memory and for a registration of it, each with a release of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Family {
+    Handle,
+    Memory,
+    Registration,
+}
+
+impl Resource {
+    pub(crate) fn family(&self) -> Family {
+        match self.kind {
+            Kind::Registration => Family::Registration,
+            kind if kind.is_memory() => Family::Memory,
+            _ => Family::Handle,
+        }
+    }
+
+    /// Whether losing one is a finding.
+    pub(crate) fn is_tracked(&self) -> bool {
+        !matches!(self.kind, Kind::HostMemory | Kind::Untracked)
+    }
+
+    pub(crate) fn is_context(&self) -> bool {
+        self.name.ends_with("context")
+    }
+
+    pub(crate) fn is_queue(&self) -> bool {
+        self.name.ends_with("stream") || self.name.ends_with("command queue")
+    }
+
+    pub(crate) fn is_mapping(&self) -> bool {
+        self.name.ends_with("mapping")
+    }
 }
 
 /// One spelling of a modelled name.
@@ -78,12 +133,26 @@ impl Api {
         self.roles & (1 << role as u64) != 0
     }
 
+    /// Whether it ends a context, or resets a device.
+    pub(crate) fn ends_context(&self) -> bool {
+        self.is(Role::ReleasesAll) || !self.frees.is_empty()
+    }
+
+    /// Whether it takes with it a handle that `maker` acquired.
+    pub(crate) fn frees(&self, resource: ResourceId, maker: Option<&Api>) -> bool {
+        self.is(Role::ReleasesAll) || self.frees.contains(&resource) && maker.is_none_or(|api| !api.outlives_context)
+    }
+
+    pub(crate) fn has_lifetime_effect(&self) -> bool {
+        !(self.acquires.is_empty() && self.releases.is_empty())
+    }
+
     pub(crate) fn lists(&self) -> bool {
         self.is(Role::ListsDevices) || self.is(Role::ListsPlatforms) || self.is(Role::ListingBuilder)
     }
 
     /// A vendor's C function, whose name means the same wherever it is written.
-    fn is_distinctive(&self) -> bool {
+    pub(crate) fn is_distinctive(&self) -> bool {
         self.language.is_none() && self.qualifier.is_empty() && !self.method
     }
 
@@ -104,7 +173,7 @@ impl Models {
 
     /// The C-family calls that acquire or release a GPU resource.
     pub fn lifetime_calls(&self) -> Vec<Name> {
-        self.c_names(|api| api.is_distinctive() && !(api.acquires.is_empty() && api.releases.is_empty()))
+        self.c_names(|api| api.is_distinctive() && api.has_lifetime_effect())
     }
 
     fn c_names(&self, wanted: impl Fn(&Api) -> bool) -> Vec<Name> {
@@ -119,13 +188,40 @@ impl Models {
         &self.resources[id]
     }
 
+    pub(crate) fn acquires_tracked(&self, api: &Api) -> bool {
+        api.acquires.iter().any(|&(id, _)| self.resource(id).is_tracked())
+    }
+
+    pub(crate) fn releases_tracked(&self, api: &Api) -> bool {
+        api.releases.iter().any(|&(id, _)| self.resource(id).is_tracked())
+    }
+
+    /// Where the call takes a handle of the family that it releases.
+    pub(crate) fn released_at<'m>(&'m self, api: &'m Api, family: Family) -> impl Iterator<Item = Position> + 'm {
+        let suits = move |&&(id, _): &&(ResourceId, Position)| match (family, self.resource(id).kind) {
+            (_, Kind::Untracked) | (Family::Handle, Kind::HostMemory) => false,
+            (family, kind) => (family == Family::Registration) == (kind == Kind::Registration),
+        };
+        api.releases.iter().filter(suits).map(|&(_, position)| position)
+    }
+
+    pub(crate) fn is_inner_handle(&self, field: Name) -> bool {
+        self.inner_handles.contains(&field)
+    }
+
+    /// The library's function that argument-dependent lookup finds for a bare name, such as `free(pointer, queue)`.
+    pub(crate) fn by_arguments(&self, name: &str, count: usize) -> Option<&Api> {
+        self.apis.get(name)?.iter().find(|api| api.arguments.is_some_and(|least| count >= least))
+    }
+
+    /// Whether a constant or field of this name has the role.
+    pub(crate) fn name_is(&self, name: &str, role: Role) -> bool {
+        self.apis.get(name).is_some_and(|apis| apis.iter().any(|api| api.is(role)))
+    }
+
     /// The resource whose handles have this type.
     pub(crate) fn handle_type(&self, name: &str) -> Option<ResourceId> {
         self.handle_types.get(name).copied()
-    }
-
-    pub(crate) fn handle_types(&self) -> impl Iterator<Item = &str> {
-        self.handle_types.keys().map(String::as_str)
     }
 
     pub(crate) fn types_filled_by_libraries(&self) -> Vec<Name> {
@@ -157,6 +253,22 @@ impl Models {
             api.is_distinctive() || api.method && api.applies_to(language) && api.library().is_none_or(&mentions)
         };
         self.apis.get(without_version(name))?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
+    }
+
+    /// Whether a type is a vendor's own, such as `cl_device_id` or `CUdevice`.
+    pub(crate) fn is_vendor_type(&self, name: &str) -> bool {
+        let starts = |prefix: &String| {
+            name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+                && (name.starts_with(&prefix.to_ascii_uppercase()) || name[prefix.len()..].starts_with('_'))
+        };
+        self.handle_type(name).is_some() || self.is_vendor_call(name) || self.prefixes.iter().any(starts)
+    }
+
+    /// The vendor's function behind a pointer in Rust's spelling, such as `cu_mem_alloc`.
+    pub(crate) fn behind_snake_case(&self, name: &str) -> Option<&Api> {
+        let (first, rest) = without_version(name).split_once('_')?;
+        let name: String = [first.to_owned()].into_iter().chain(rest.split('_').map(capitalised)).collect();
+        self.apis.get(&name)?.iter().find(|api| api.is_distinctive())
     }
 
     /// The vendor's function behind a pointer named after it, such as `pfn_cuMemAlloc`.
@@ -207,8 +319,7 @@ impl Models {
     pub(crate) fn suits(&self, release: &Api, resource: ResourceId) -> bool {
         let wanted = self.resource(resource);
         let memory = release.releases.iter().all(|&(id, _)| self.resource(id).kind.is_memory());
-        !(memory && wanted.kind.is_memory())
-            || release.releases.iter().any(|&(id, _)| self.resource(id).name == wanted.name)
+        !memory || release.releases.iter().any(|&(id, _)| self.resource(id).name == wanted.name)
     }
 
     /// The release to advise for a resource that `acquire` made: the one whose name starts most like it.
@@ -246,6 +357,10 @@ impl Models {
             };
             VERSIONS.iter().for_each(|suffix| add([&api.name, suffix], None));
             add(["pfn_", &api.name], None);
+            if language == Language::Rust && api.has_lifetime_effect() {
+                let snake = snake_case(&api.name);
+                ["", "_v2"].into_iter().for_each(|suffix| add([&snake, suffix], None));
+            }
             if language == Language::C && has_prefix(&api.name, TABLE_PREFIX) {
                 add([&api.name[TABLE_PREFIX.len()..], ""], None);
             }
@@ -293,6 +408,12 @@ fn is_inside(path: &str, namespace: &str) -> bool {
     let starts =
         std::iter::once(0).chain(path.bytes().enumerate().filter(|&(_, byte)| byte == b':').map(|(at, _)| at + 1));
     starts.into_iter().any(|start| path[start..].starts_with(namespace))
+}
+
+fn snake_case(name: &str) -> String {
+    let spelled =
+        |letter: char| letter.is_ascii_uppercase().then_some('_').into_iter().chain([letter.to_ascii_lowercase()]);
+    name.chars().flat_map(spelled).collect()
 }
 
 fn capitalised(name: &str) -> String {

@@ -82,6 +82,9 @@ pub(crate) struct CheckArgs {
     /// Say how much was read and understood
     #[arg(long)]
     pub(crate) stats: bool,
+    /// Read every function, to test that the prefilters hide nothing
+    #[arg(long, hide = true)]
+    pub(crate) no_prefilters: bool,
     /// Exit with 0 even if there are findings
     #[arg(long)]
     pub(crate) exit_zero: bool,
@@ -91,6 +94,14 @@ pub(crate) struct CheckArgs {
 pub(crate) enum DebugCommand {
     /// Print a file's functions as the analysis sees them
     Ir {
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: PathBuf,
+        /// Only functions of this name, which may be qualified
+        #[arg(long, value_name = "NAME")]
+        function: Option<String>,
+    },
+    /// Print what each function does with its parameters, and what becomes of its handles
+    Summary {
         #[arg(value_hint = ValueHint::FilePath)]
         file: PathBuf,
         /// Only functions of this name, which may be qualified

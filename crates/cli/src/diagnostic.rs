@@ -185,7 +185,7 @@ impl<'a> Locator<'a> {
     }
 
     pub(crate) fn diagnostic(&mut self, finding: Finding) -> Diagnostic {
-        let Finding { rule, confidence, pedantic, span, message, label, help, cost, symbol, container, .. } = finding;
+        let Finding { rule, confidence, waits, span, message, label, help, cost, symbol, container, .. } = finding;
         let related = finding.related.into_iter();
         let related = related.map(|step| Step { location: self.location(step.span), message: step.message }).collect();
         let fix = finding.fix.map(|fix| {
@@ -196,7 +196,7 @@ impl<'a> Locator<'a> {
             rule,
             severity: self.workspace.config.severity(rule),
             confidence,
-            pedantic,
+            pedantic: waits.is_some(),
             location: self.location(span),
             message,
             label,

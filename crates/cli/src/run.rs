@@ -58,7 +58,7 @@ impl Run {
         let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
         let marked = with_markers(&project, focus.iter().copied()).collect();
         let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
-        let report = gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.then);
+        let report = gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.prefilters);
         Run::from_report(workspace, project, report, marked, unread)
     }
 
@@ -126,7 +126,7 @@ fn diagnostics(
     let flagged: BTreeSet<FileId> = findings.iter().map(|finding| finding.span.file).collect();
     marked.extend(with_markers(project, flagged.into_iter().filter(|&file| !workspace.covers(project.path(file)))));
     // Fingerprints and suppressions see all of a file's findings, so that neither depends on which rules are on.
-    let shown = findings.iter().filter(|finding| workspace.config.pedantic || !finding.pedantic);
+    let shown = findings.iter().filter(|finding| workspace.config.pedantic || finding.waits.is_none());
     let wanted: BTreeSet<FileId> = shown.map(|finding| finding.span.file).chain(marked.iter().copied()).collect();
     findings.retain(|finding| wanted.contains(&finding.span.file));
     for file in marked {
@@ -171,7 +171,7 @@ mod tests {
         }
         let workspace = Workspace::holding(&[root.path().into()], &Selection::default()).unwrap().remove(0);
         let project = Run::check(&workspace).project;
-        let mut report = gpulint_analysis::check(&project, workspace.config.models(), None, workspace.then);
+        let mut report = gpulint_analysis::check(&project, workspace.config.models(), None, workspace.prefilters);
         report.failures.push((FileId(0), "index out of bounds".into()));
 
         let run = Run::from_report(&workspace, project, report, [FileId(0)].into(), BTreeMap::new());

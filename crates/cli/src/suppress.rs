@@ -93,7 +93,7 @@ fn fault(allow: &Allow) -> Option<Finding> {
     Some(Finding {
         rule: &UNUSED_SUPPRESSION,
         confidence: Confidence::High,
-        pedantic,
+        waits: pedantic.then_some("it silences nothing today"),
         span: allow.span,
         message,
         label: String::new(),

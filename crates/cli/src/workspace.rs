@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use gpulint_analysis::Then;
+use gpulint_analysis::Prefilters;
 
 use crate::config::{self, Config};
 use crate::paths;
@@ -16,7 +16,7 @@ pub(crate) struct Workspace {
     /// Canonical.
     pub(crate) root: PathBuf,
     pub(crate) config: Arc<Config>,
-    pub(crate) then: Then,
+    pub(crate) prefilters: Prefilters,
     /// Files and folders, relative to the root. The empty path is the whole project.
     targets: BTreeMap<String, PathBuf>,
 }
@@ -41,7 +41,7 @@ impl Workspace {
         selection: &Selection,
     ) -> Result<Workspace> {
         let config = Arc::new(Config::load(&root, selection)?);
-        Ok(Workspace { config, root, then: Then::CarryOn, targets: BTreeMap::new() }.narrowed(targets))
+        Ok(Workspace { config, root, prefilters: Prefilters::On, targets: BTreeMap::new() }.narrowed(targets))
     }
 
     /// The same project, reporting on all of it.
@@ -52,7 +52,7 @@ impl Workspace {
     /// The same project, reporting on these paths.
     pub(crate) fn narrowed(&self, targets: impl IntoIterator<Item = PathBuf>) -> Workspace {
         let targets = targets.into_iter().map(|target| (paths::key(&target, &self.root), target)).collect();
-        Workspace { root: self.root.clone(), config: Arc::clone(&self.config), then: self.then, targets }
+        Workspace { root: self.root.clone(), config: Arc::clone(&self.config), prefilters: self.prefilters, targets }
     }
 
     /// Each target's path under the root, and on disk.

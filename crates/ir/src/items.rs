@@ -64,6 +64,8 @@ pub struct Function {
     /// `virtual`, `override` or `final`, here or in its class if that is in the same file. For a class in another file,
     /// see [`Record::virtual_methods`].
     pub is_virtual: bool,
+    /// A C++ method that is declared `const`.
+    pub is_const: bool,
     /// A Rust method that takes `self` by value.
     pub consumes_self: bool,
     /// The unqualified Rust trait that it implements.

@@ -1,6 +1,6 @@
 //! Reads model files into [`Models`].
 
-use gpulint_ir::Language;
+use gpulint_ir::{Language, Name};
 
 use super::schema::{Calls, File, ResourceEntry};
 use super::{Api, ModelError, Models, Position, Resource, Role};
@@ -46,11 +46,10 @@ impl Models {
     /// Adds one model file. After an error nothing has changed.
     pub fn add(&mut self, text: &str) -> Result<(), ModelError> {
         let file = parse(text)?;
-        let calls = file.resource.iter().map(|entry| Ok((positions(&entry.acquire)?, positions(&entry.release)?)));
-        let calls = calls.collect::<Result<Vec<_>, ModelError>>()?;
         let language = file.language.map(Language::from);
-        for (entry, (acquires, releases)) in file.resource.iter().zip(calls) {
-            let id = self.resources.len();
+        let first = self.resources.len();
+        for entry in &file.resource {
+            let (id, acquires, releases) = (self.resources.len(), positions(&entry.acquire), positions(&entry.release));
             self.add_resource(entry, releases.iter().map(|(name, _)| name.to_string()).collect());
             for (name, position) in acquires {
                 let api = self.entry(name, language);
@@ -69,7 +68,19 @@ impl Models {
         for (role, names) in &file.roles {
             for name in names {
                 self.entry(name, language).roles |= 1 << *role as u64;
+                self.inner_handles
+                    .extend(name.strip_prefix('.').filter(|_| *role == Role::InnerHandle).map(Name::from));
             }
+        }
+        for name in &file.freed_by {
+            let end = self.resources.len();
+            self.entry(name, language).frees = first..end;
+        }
+        for (name, call) in file.call {
+            let api = self.entry(&name, language);
+            (api.arguments, api.takes, api.alias, api.parent) = (call.arguments, call.takes, call.alias, call.parent);
+            (api.outlives_context, api.null_if, api.lent_by) = (call.outlives_context, call.null_if, call.lent_by);
+            api.success = call.success.map_or(0, i64::from);
         }
         for prefix in file.prefixes {
             if prefix.ends_with(':') { &mut self.namespaces } else { &mut self.prefixes }.push(prefix);
@@ -90,6 +101,7 @@ impl Models {
             cost: entry.cost.clone().or_else(|| namesake?.cost.clone()),
             only_if: entry.only_if,
             filled_by_libraries: entry.filled_by_libraries,
+            lasts_with_context: entry.lasts_with_context,
             counted: !entry.retain.is_empty(),
             releases,
         });
@@ -114,17 +126,10 @@ fn parse(text: &str) -> Result<File, ModelError> {
 }
 
 /// The calls in the order written.
-fn positions(calls: &Calls) -> Result<Vec<(&str, Position)>, ModelError> {
+fn positions(calls: &Calls) -> Vec<(&str, Position)> {
     let mut calls: Vec<_> = calls.iter().collect();
     calls.sort_by_key(|(_, position)| position.span().start);
-    let parsed = calls.into_iter().map(|(name, written)| match Position::parse(written.get_ref()) {
-        Some(position) => Ok((name.as_str(), position)),
-        None => Err(ModelError {
-            message: format!("unknown position `{}`, expected `result`, `self`, `argN` or `outN`", written.get_ref()),
-            range: Some(written.span()),
-        }),
-    });
-    parsed.collect()
+    calls.into_iter().map(|(name, position)| (name.as_str(), *position.get_ref())).collect()
 }
 
 #[cfg(test)]

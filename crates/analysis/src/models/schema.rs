@@ -20,6 +20,35 @@ pub(super) struct File {
     pub(super) resource: Vec<ResourceEntry>,
     #[serde(default)]
     pub(super) binding: Vec<Binding>,
+    #[serde(default)]
+    pub(super) call: BTreeMap<String, CallEntry>,
+    #[serde(default)]
+    pub(super) freed_by: Vec<String>,
+}
+
+/// What is particular to one call.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct CallEntry {
+    pub(super) arguments: Option<usize>,
+    pub(super) takes: Option<Position>,
+    pub(super) alias: Option<Alias>,
+    pub(super) parent: Option<Position>,
+    pub(super) success: Option<bool>,
+    #[serde(default)]
+    pub(super) outlives_context: bool,
+    #[serde(default)]
+    pub(super) null_if: Vec<String>,
+    #[serde(default)]
+    pub(super) lent_by: Vec<String>,
+}
+
+/// A call that gives another name for a handle, as a mapped allocation has on the device.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Alias {
+    pub(crate) of: Position,
+    pub(crate) at: Position,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -54,12 +83,14 @@ pub(super) struct ResourceEntry {
     pub(super) only_if: Option<usize>,
     #[serde(default)]
     pub(super) filled_by_libraries: bool,
+    #[serde(default)]
+    pub(super) lasts_with_context: bool,
     pub(super) acquire: Calls,
     pub(super) release: Calls,
 }
 
 /// Each call with its position. The spans keep the order of writing, since the first release is the one to advise.
-pub(super) type Calls = BTreeMap<String, toml::Spanned<String>>;
+pub(super) type Calls = BTreeMap<String, toml::Spanned<Position>>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -86,7 +117,8 @@ impl Kind {
 }
 
 /// Where a call gives or takes a handle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) enum Position {
     Result,
     Receiver,
@@ -96,15 +128,18 @@ pub(crate) enum Position {
     None,
 }
 
-impl Position {
-    pub(super) fn parse(text: &str) -> Option<Position> {
+impl TryFrom<String> for Position {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Position, String> {
         let numbered = |prefix| text.strip_prefix(prefix)?.parse().ok();
-        match text {
+        let position = match text.as_str() {
             "result" => Some(Position::Result),
             "self" => Some(Position::Receiver),
             "none" => Some(Position::None),
             _ => numbered("arg").map(Position::Argument).or_else(|| numbered("out").map(Position::Out)),
-        }
+        };
+        position.ok_or_else(|| format!("unknown position `{text}`, expected `result`, `self`, `argN` or `outN`"))
     }
 }
 
@@ -129,7 +164,7 @@ pub(crate) enum Returns {
 }
 
 /// What a call, type or field means to the analyses, apart from acquiring and releasing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Role {
     Halts,
@@ -151,12 +186,18 @@ pub(crate) enum Role {
     Constructs,
     Inserts,
     Element,
+    Iterates,
     Evicts,
+    Clears,
+    CopiesBytes,
+    InnerHandle,
+    PairPart,
     Visits,
     Fills,
     Collects,
 
     Container,
+    Keyed,
     SmartPointer,
     Uncopyable,
     ThreadStorage,
@@ -166,12 +207,18 @@ pub(crate) enum Role {
     ReadsError,
     SetsNoError,
     FailsRoutinely,
+    MayBeRefused,
+    FailsIfDeviceLost,
+    Unrecoverable,
+    Callback,
 
     ListsDevices,
     ListsPlatforms,
     ListingBuilder,
     Spawns,
     Locks,
+    Unlocks,
+    Submits,
     Once,
     ThreadId,
 

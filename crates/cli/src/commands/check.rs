@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Instant;
 
 use anyhow::Result;
-use gpulint_analysis::Then;
+use gpulint_analysis::Prefilters;
 use gpulint_ir::Program;
 
 use super::stats::Totals;
@@ -40,8 +40,8 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     args.write_baseline.as_deref().map_or(Ok(()), destination::check_baseline)?;
     crate::threads::start()?;
     let mut workspaces = Workspace::holding(&args.paths, &args.selection)?;
-    if let ([only], false) = (&mut workspaces[..], args.fix || args.since.is_some()) {
-        only.then = Then::Exit;
+    if args.no_prefilters {
+        workspaces.iter_mut().for_each(|workspace| workspace.prefilters = Prefilters::Off);
     }
     let mut outcome = Outcome::default();
     for workspace in &workspaces {

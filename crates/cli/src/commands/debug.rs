@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use gpulint_frontend::Project;
-use gpulint_ir::{FunctionId, Name, Program, Span};
+use gpulint_ir::{FileId, FunctionId, Name, Program, Span};
 
 use crate::args::DebugCommand;
 use crate::diagnostic::Locator;
@@ -18,6 +18,7 @@ use crate::{config, terminal};
 pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
     let text = match command {
         DebugCommand::Ir { file, function } => ir(file, function.as_deref())?,
+        DebugCommand::Summary { file, function } => summary(file, function.as_deref())?,
         DebugCommand::MissedCalls { path } => missed_calls(path)?,
         DebugCommand::Schema => serde_json::to_string_pretty(&config::schema())? + "\n",
     };
@@ -38,8 +39,7 @@ fn open(path: &Path) -> Result<(Workspace, Project)> {
 
 fn ir(path: &Path, wanted: Option<&str>) -> Result<String> {
     let (workspace, project) = open(path)?;
-    let file = workspace.targets().find_map(|(target, _)| project.file(target));
-    let file = file.with_context(|| format!("{} is not a source file of its project", path.display()))?;
+    let file = source_file(&workspace, &project, path)?;
     let mut locator = Locator::new(&workspace, &project);
     let mut line = |span: Span| locator.location(span).start().line;
     let (items, mut text) = (project.items(file), String::new());
@@ -58,20 +58,39 @@ fn ir(path: &Path, wanted: Option<&str>) -> Result<String> {
             writeln!(text, "alias {} = {}", qualified(&alias.scope, alias.name), alias.ty)?;
         }
     }
-    for (function, index) in items.functions.iter().zip(0..) {
-        let name = qualified(&function.scope, function.name);
-        if wanted.is_none_or(|wanted| format!("::{name}").ends_with(&format!("::{wanted}"))) {
-            let (gap, body) = (if text.is_empty() { "" } else { "\n" }, project.body(FunctionId { file, index }));
-            write!(text, "{gap}function {name} -> {}, line {}\n{body}", function.returns, line(function.name_span))?;
-        }
+    for id in functions(&project, file, path, wanted)? {
+        let (function, gap) = (project.function(id), if text.is_empty() { "" } else { "\n" });
+        let (name, line) = (qualified(&function.scope, function.name), line(function.name_span));
+        write!(text, "{gap}function {name} -> {}, line {line}\n{}", function.returns, project.body(id))?;
     }
     for (_, reason) in project.skipped().iter().filter(|(skipped, _)| *skipped == file) {
         terminal::warn(format_args!("skipped {}: {reason}", path.display()));
     }
-    if let Some(wanted) = wanted.filter(|_| text.is_empty()) {
-        bail!("{} defines no function named `{wanted}`", path.display());
-    }
     Ok(text)
+}
+
+fn summary(path: &Path, wanted: Option<&str>) -> Result<String> {
+    let (workspace, project) = open(path)?;
+    let functions = functions(&project, source_file(&workspace, &project, path)?, path, wanted)?;
+    Ok(gpulint_analysis::describe(&project, workspace.config.models(), &functions).join("\n"))
+}
+
+fn source_file(workspace: &Workspace, project: &Project, path: &Path) -> Result<FileId> {
+    let file = workspace.targets().find_map(|(target, _)| project.file(target));
+    file.with_context(|| format!("{} is not a source file of its project", path.display()))
+}
+
+/// A file's functions, or those of one name.
+fn functions(project: &Project, file: FileId, path: &Path, wanted: Option<&str>) -> Result<Vec<FunctionId>> {
+    let is_wanted = |&id: &FunctionId| {
+        let name = qualified(&project.function(id).scope, project.function(id).name);
+        wanted.is_none_or(|wanted| format!("::{name}").ends_with(&format!("::{wanted}")))
+    };
+    let all = (0..project.items(file).functions.len() as u32).map(|index| FunctionId { file, index });
+    match (Vec::from_iter(all.filter(is_wanted)), wanted) {
+        (found, Some(wanted)) if found.is_empty() => bail!("{} defines no function named `{wanted}`", path.display()),
+        (found, _) => Ok(found),
+    }
 }
 
 fn qualified(scope: &[Name], name: Name) -> String {

@@ -87,7 +87,7 @@ impl Checked {
         let finding = Finding {
             rule,
             confidence: Confidence::Low,
-            pedantic: false,
+            waits: None,
             span: subject.span,
             message: "this line is not flagged, and was tested on request".into(),
             label: "tested".into(),

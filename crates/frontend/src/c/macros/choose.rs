@@ -120,6 +120,8 @@ impl Family {
                 names(&is_api),
                 runs_argument,
                 length > 0,
+                // A build that throws has every path of one that aborts, and more.
+                taste == Taste::Code && names(&|token| token.text == "throw"),
                 if taste == Taste::Code { length } else { -length },
             )
         })

@@ -96,6 +96,7 @@ impl Outliner<'_> {
         }
         self.note_special_member(&declarator, cursor.rest(), scope);
         function.is_virtual = self.note_virtual(name, &specifiers, cursor.rest(), scope);
+        function.is_const = cursor.rest().first().is_some_and(|token| token.text == "const");
         if function.kind != FunctionKind::Constructor {
             function.returns = declarator.ty;
         }

@@ -1,0 +1,98 @@
+//! The checkers. Each reads what the layers above found, and yields [`Defect`]s for the rules to word.
+
+mod at_exit;
+mod caches;
+mod concurrency;
+mod copies;
+pub(crate) mod defect;
+mod emptied;
+mod enumeration;
+mod fields;
+mod harm;
+mod heap_objects;
+mod last_error;
+mod lazy_init;
+mod leaks;
+mod mismatch;
+mod misuse;
+mod moves;
+mod null_release;
+mod pool_size;
+mod queues;
+mod refill;
+mod registrations;
+mod shared_handles;
+mod thread_exit;
+
+use gpulint_ir::{Language, Name, Program};
+
+use defect::Defect;
+pub(crate) use enumeration::check as in_listings;
+
+use crate::index::{Index, Search};
+use crate::mir::Mir;
+use crate::models::{Models, Role};
+use crate::ownership::{Deallocators, Holding, Lives, Owners, OwningRecord, Raii, Statics};
+use crate::resolve::Resolver;
+use crate::summary::Summaries;
+
+/// The layers that a checker may ask.
+#[derive(Clone, Copy)]
+pub(crate) struct Layers<'a> {
+    pub(crate) program: &'a dyn Program,
+    pub(crate) models: &'a Models,
+    pub(crate) resolver: &'a Resolver<'a>,
+    pub(crate) index: &'a Index<'a>,
+    pub(crate) summaries: &'a Summaries<'a>,
+    pub(crate) deallocators: &'a Deallocators<'a>,
+    pub(crate) lives: &'a Lives<'a>,
+    pub(crate) owners: &'a Owners<'a>,
+    pub(crate) raii: &'a Raii<'a>,
+    pub(crate) statics: &'a Statics<'a>,
+}
+
+/// The functions to judge, besides those that acquire or release.
+pub(crate) fn candidates(layers: Layers, language: Language) -> Search {
+    let roles = [Role::FailsRoutinely, Role::DeviceSize, Role::MakesQueue];
+    let is_wanted = |api: &crate::models::Api| {
+        roles.iter().any(|&role| api.is(role))
+            || language != Language::C && (api.is(Role::GpuObject) || api.is(Role::MayBeRefused))
+    };
+    let statuses: Vec<Name> = last_error::status_words(layers.models).collect();
+    layers.index.using(language, is_wanted).and(layers.index.candidates(language, &statuses))
+}
+
+/// Where two checkers speak of one handle at one place, the earlier in these lists is the more specific.
+pub(crate) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    let checks = [
+        mismatch::in_function,
+        misuse::check,
+        caches::check,
+        leaks::check,
+        refill::check,
+        registrations::check,
+        null_release::check,
+        last_error::check,
+        pool_size::check,
+        queues::check,
+    ];
+    checks.into_iter().flat_map(|check| check(layers, mir)).collect()
+}
+
+pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Defect<'a>> {
+    let checks = [mismatch::in_holding, shared_handles::check, fields::check, emptied::in_holding, lazy_init::check];
+    checks.into_iter().flat_map(|check| check(layers, holding)).collect()
+}
+
+pub(crate) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+    let checks = [
+        moves::check,
+        emptied::in_record,
+        refill::in_record,
+        thread_exit::check,
+        at_exit::check,
+        copies::check,
+        heap_objects::check,
+    ];
+    checks.into_iter().flat_map(|check| check(layers, owner)).collect()
+}

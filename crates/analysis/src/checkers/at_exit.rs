@@ -1,0 +1,80 @@
+//! A destructor that calls the GPU runtime after it may have shut down.
+
+use gpulint_ir::{End, FunctionKind, Language, Region, Storage};
+
+use super::Layers;
+use super::defect::{Defect, Fact, Wait};
+use crate::exec::Callees;
+use crate::mir::{AccessPath, Mir, Operand};
+use crate::models::{Family, Role};
+use crate::ownership::{Instance, OwningRecord};
+
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+    let is_c = layers.program.language(owner.record.file) == Language::C;
+    let instances = if is_c { layers.statics.instances(owner.record) } else { &[] };
+    instances.iter().filter(|instance| instance.destroyed).map(|instance| judge(layers, owner, instance)).collect()
+}
+
+/// Whether a failed release throws, asserts or stops the program.
+fn fails_loudly<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, owner: &OwningRecord<'a>) -> bool {
+    let (query, status) = (layers.summaries.query(), mir.ops[owner.release.op].dest().map(Operand::Path));
+    mir.cfg.order.iter().any(|&block| matches!(mir.body.blocks[block].end, End::Throw(_) | End::Halt))
+        || mir.calls().any(|(op, call)| {
+            let control = query.control(mir, op, &|_| None);
+            call.is(Role::Asserts)
+                || control.halts
+                || control.throws
+                || mir.is_unseen(call) && call.args.first() == status.as_ref() && status.is_some()
+        })
+}
+
+fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, instance: &Instance) -> Defect<'a> {
+    let (variable, destructor) = (instance.variable, layers.index.mirs.of(owner.destructor));
+    let is_loud = fails_loudly(layers, destructor, owner);
+    let tolerates = destructor
+        .tests()
+        .any(|test| test.constant().is_some_and(|code| layers.models.name_is(&code, Role::Unrecoverable)));
+    // Statics die in the reverse order of their making, so one whose constructor started the runtime dies before it.
+    let constructors = layers.resolver.members_of_kind(owner.record, FunctionKind::Constructor);
+    let starts_runtime = instance.single && constructors.iter().any(|&id| !layers.lives.of(id).is_empty());
+    let is_serious = match (variable.storage, instance.local) {
+        // These run before the runtime's own teardown, unless the device was reset.
+        (Storage::ThreadLocal, _) => is_loud && !instance.single,
+        // A function's static is built before the runtime starts only if nothing had to start it first.
+        (_, Some((function, _))) => {
+            let mir = layers.index.mirs.of(function);
+            let is_first = mir.calls().all(|(op, call)| {
+                mir.ops[op].span.start > variable.declaration.start
+                    || mir.ops[op].region == Region::Once && call.args.is_empty()
+            });
+            is_loud
+                && !starts_runtime
+                && (mir.record == Some(owner.record) || is_first && mir.function.params.is_empty())
+        }
+        // The runtime's own calls fail quietly once it is gone. Other libraries' crash.
+        (_, None) => is_loud || !starts_runtime && layers.models.error_slot(&owner.api.name).is_none(),
+    };
+    // A shutdown function that the program calls may leave the destructor with nothing to do.
+    let may_be_shut_down = || {
+        let query = layers.summaries.query();
+        layers.resolver.members(owner.record).iter().any(|&id| {
+            let releases = || {
+                query
+                    .summary(layers.index.mirs.of(id), 0, AccessPath::member(owner.field), Family::Memory)
+                    .releases()
+                    .next()
+                    .is_some()
+            };
+            let is_called =
+                || layers.index.callers(id).calls.iter().any(|caller| caller.mir.record != Some(owner.record));
+            id != owner.destructor && layers.lives.of(id).is_empty() && releases() && is_called()
+        })
+    };
+    let is_unconditional = owner.release.certain || destructor.is_in_loop(owner.release.op);
+    let fact = Fact::AtExit { release: &owner.api.name, released: owner.release.span };
+    let container = instance.local.map(|(function, _)| layers.resolver.qualified_name(function)).unwrap_or_default();
+    Defect { container, ..Defect::new(fact, variable.declaration, variable.name, Language::C) }
+        .doubtful_if(instance.local.is_some())
+        .waits_if(Wait::Benign, || !is_serious || tolerates)
+        .waits_if(Wait::Conditional, || !is_unconditional && may_be_shut_down())
+}

@@ -1,0 +1,244 @@
+//! A long-lived container that gains a GPU resource for every new key and never loses one.
+
+use gpulint_ir::{self as ir, FunctionId, FunctionKind, InstrKind, Language, Place, Projection, Span, Storage, Value};
+
+use super::defect::{Cache, Defect, Fact, Wait};
+use super::{Layers, harm};
+use crate::heuristics;
+use crate::index::Point;
+use crate::mir::{AccessPath, Base, Mir, OpKind, Operand, Owner, Scope};
+use crate::models::{Kind, Role};
+
+/// How many copies and helpers a key or a container is followed back through.
+const DEPTH: u8 = 3;
+
+struct Insertion {
+    container: AccessPath,
+    key: Operand,
+    /// `None` where reading a missing key inserts.
+    value: Option<Operand>,
+    span: Span,
+}
+
+pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    let has_objects = || mir.language != Language::C && layers.index.may_use(mir.file(), |api| api.is(Role::GpuObject));
+    let names_object = || {
+        let is_object = |ty| {
+            mir.typed(ty).is_some_and(|typed| {
+                layers.resolver.layers(typed).any(|it| layers.resolver.type_is(it, Role::GpuObject))
+            })
+        };
+        mir.calls().any(|(_, call)| {
+            call.is(Role::GpuObject)
+                || call
+                    .args
+                    .iter()
+                    .filter_map(|it| mir.dotted(it.path()?))
+                    .any(|it| layers.resolver.model(mir.file(), it).is_some_and(|api| api.is(Role::GpuObject)))
+        }) || mir.body.locals.iter().any(|local| is_object(&local.ty))
+    };
+    if !layers.lives.of(mir.id).iter().any(|life| life.is_handed_on()) && !(has_objects() && names_object()) {
+        return Vec::new();
+    }
+    let mut defects: Vec<_> = insertions(mir).iter().filter_map(|insertion| judge(layers, mir, insertion)).collect();
+    defects.extend(memoised(layers, mir));
+    defects
+}
+
+fn insertions(mir: &Mir) -> Vec<Insertion> {
+    let mut all: Vec<Insertion> = Vec::new();
+    for op in &mir.ops {
+        if let OpKind::Insert { to, key: Some(ref key), value } = op.kind {
+            let container = to.prefix(to.steps().len().saturating_sub(1));
+            all.push(Insertion { container, key: **key, value: Some(value), span: op.span });
+        }
+    }
+    let mut read = |place: &Place, span: Span, value| {
+        let is_key = |(_, step): &(usize, &Projection)| matches!(step, Projection::Index(ir::Operand::Place(_)));
+        if let Some((at, Projection::Index(key))) = place.projections.iter().enumerate().find(is_key) {
+            let container = mir.path(&Place { root: place.root, projections: place.projections[..at].into() });
+            all.push(Insertion { container, key: mir.operand(key), value, span });
+        }
+    };
+    for block in mir.cfg.order.iter().map(|&block| &mir.body.blocks[block]) {
+        for instr in &block.instrs {
+            match &instr.kind {
+                InstrKind::Assign(_, Value::Use(ir::Operand::Place(place))) => read(place, instr.span, None),
+                InstrKind::Call(call) => {
+                    if let ir::Callee::Method(place, _) = &call.callee {
+                        read(place, instr.span, None);
+                    }
+                    // `cache[key] = make()` and `make(&cache[key])`.
+                    let outs = call
+                        .args
+                        .iter()
+                        .filter_map(|it| if let ir::Operand::Address(place) = &it.value { Some(place) } else { None });
+                    outs.chain(&call.dest)
+                        .for_each(|place| read(place, instr.span, Some(Operand::Path(mir.path(place)))));
+                }
+                _ => {}
+            }
+        }
+        if let ir::End::Return { value: Some(ir::Operand::Place(place)), span, .. } = &block.end {
+            read(place, *span, None);
+        }
+    }
+    all
+}
+
+/// What makes a key unbounded, and whether the key is itself a GPU object that the entry keeps alive.
+fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)> {
+    let path = key.path()?;
+    if let Some(typed) = mir.type_of(path) {
+        let name = typed.ty.base_name();
+        if name == "ThreadId" || typed.ty.name.ends_with("thread::id") {
+            return Some(("thread", false));
+        }
+        if mir.resolver.type_is(typed, Role::GpuObject) && !name.contains("Context") {
+            return Some((if name.contains("Queue") { "queue" } else { "GPU object" }, true));
+        }
+        if mir.models.handle_type(name).is_some_and(|id| mir.models.resource(id).is_queue()) {
+            return Some(("stream", false));
+        }
+    }
+    if heuristics::is_size(&mir.symbol(path)) {
+        return Some(("size", false));
+    }
+    let ops = if depth > 0 && path.base_local().is_some() { mir.ops_on(path.base) } else { &[] };
+    let mut makers =
+        ops.iter().map(|&op| &mir.ops[op]).filter(|op| op.dest().is_some_and(|dest| dest.base == path.base));
+    makers.find_map(|op| match &op.kind {
+        OpKind::Call(call) if call.is(Role::ThreadId) => Some(("thread", false)),
+        OpKind::Call(call) if call.name == "id" => unbounded(mir, &Operand::Path(call.receiver?), depth - 1),
+        OpKind::Copy { from, .. } => unbounded(mir, from, depth - 1),
+        _ => None,
+    })
+}
+
+/// The owner that a container is, looking through a helper that returns it.
+fn container_owner<'a>(
+    mir: &'a Mir<'a>,
+    container: &AccessPath,
+    depth: u8,
+) -> Option<(Owner, AccessPath, &'a Mir<'a>)> {
+    if let Some((owner, _)) = mir.owners(container).pop().filter(|_| container.base_local().is_none()) {
+        return Some((owner, *container, mir));
+    }
+    let mut made = mir
+        .ops_on(container.base)
+        .iter()
+        .map(|&op| &mir.ops[op])
+        .filter(|op| depth > 0 && op.dest() == Some(*container));
+    made.find_map(|op| match &op.kind {
+        OpKind::Copy { from, .. } => container_owner(mir, from.path()?, depth - 1),
+        OpKind::Call(call) => {
+            let helper = mir.of(*mir.target(call).certain_functions().first()?);
+            let mut returned = helper.ops_on(Base::Return).iter().flat_map(|&op| helper.ops[op].inputs());
+            returned.find_map(|path| container_owner(helper, &path, depth - 1))
+        }
+        _ => None,
+    })
+}
+
+fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Option<Defect<'a>> {
+    let resolver = layers.resolver;
+    let (key, keeps_key) = unbounded(mir, &insertion.key, DEPTH)?;
+    let (owner, path, home) = container_owner(mir, &insertion.container, DEPTH)?;
+    let typed = home.type_of(&path);
+    let type_name = typed.map_or("", |typed| typed.ty.base_name());
+    let makes_default =
+        type_name == "defaultdict" || typed.is_none() && home.calls().any(|(_, call)| call.name == "defaultdict");
+    let life = layers.lives.of(mir.id).iter().find(|life| life.stores.iter().any(|store| store.owner == owner));
+    let is_object =
+        |value: Operand| mir.calls().any(|(_, call)| call.is(Role::GpuObject) && call.dest.as_ref() == value.path());
+    let of_objects =
+        typed.is_some_and(|typed| resolver.layers(typed).any(|layer| resolver.type_is(layer, Role::GpuObject)));
+    let grows = match insertion.value {
+        Some(value) => keeps_key || life.is_some() || is_object(value) || of_objects,
+        None => {
+            keeps_key && makes_default
+                || mir.language == Language::C
+                    && life.is_some_and(|it| it.kept_at.is_some_and(|(op, _)| op == it.site.op))
+        }
+    };
+    let root = home.static_variable(&path);
+    let lasts = || {
+        root.is_some()
+            || path.base == Base::This && home.record.is_some_and(|it| !layers.statics.instances(it).is_empty())
+    };
+    // Raw handles that die with each thread have a rule of their own.
+    let is_per_thread = life.is_some() && root.is_some_and(|root| root.storage == Storage::ThreadLocal);
+    let is_indexed = typed.is_some_and(|it| {
+        it.indirect || resolver.type_is(it, Role::Container) && matches!(type_name, "vector" | "array" | "list" | "Vec")
+    });
+    if !grows
+        || is_per_thread
+        || is_indexed
+        || type_name.starts_with("Weak")
+        || !lasts()
+        || is_evicted(layers, mir, &owner, home)
+    {
+        return None;
+    }
+    let source = (home.id != mir.id).then_some(home.function.name_span);
+    let fact = Fact::Cache(Cache { key, is_decorator: false, declared: root.map(|root| root.declaration), source });
+    let defect =
+        life.into_iter().fold(Defect::within(mir, fact, insertion.span, owner.name), |defect, life| defect.about(life));
+    let is_small = life
+        .is_some_and(|life| key == "size" && life.resource().kind == Kind::Handle && life.resource().cost.is_none());
+    Some(
+        defect
+            .waits_if(Wait::Benign, || is_small)
+            .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id)),
+    )
+}
+
+fn is_evicted<'a>(layers: Layers<'a>, inserter: &Mir, owner: &Owner, home: &'a Mir<'a>) -> bool {
+    let mut users = match owner.scope {
+        Scope::Function(function, _) => vec![function],
+        _ => layers.index.naming(home.language, &[owner.name], &|_| true),
+    };
+    users.extend(home.record.iter().flat_map(|&record| layers.resolver.members(record)));
+    users.into_iter().map(|user| home.of(user)).any(|mir| {
+        mir.ops.iter().any(|op| match &op.kind {
+            OpKind::Evict { container, all }
+                if container_owner(mir, container, DEPTH).is_some_and(|found| found.0.may_be(owner)) =>
+            {
+                mir.function.kind != FunctionKind::Destructor
+                    && (!all || mir.id == inserter.id || is_routine(layers, mir.id))
+            }
+            _ => false,
+        })
+    })
+}
+
+/// Whether a function is called as part of the work, and not only at the end.
+fn is_routine(layers: Layers, function: FunctionId) -> bool {
+    let works = |caller: &Point| {
+        caller.mir.function.kind != FunctionKind::Destructor
+            && !caller.mir.is_main()
+            && !harm::is_test_or_sample(layers, caller.mir.id)
+    };
+    layers.index.callers(function).calls.iter().any(works)
+}
+
+/// `functools.cache` on a function that takes or makes a GPU object.
+fn memoised<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
+    let decorator = mir.function.attributes.iter().find(|attribute| {
+        let is_unlimited = !attribute.name.ends_with("lru_cache")
+            || attribute.arguments.as_ref().is_some_and(|text| text.contains("None"));
+        is_unlimited && layers.resolver.model(mir.file(), attribute.name).is_some_and(|api| api.is(Role::Memoises))
+    })?;
+    let makes = mir.calls().any(|(_, call)| call.is(Role::GpuObject))
+        || layers.lives.of(mir.id).iter().any(|life| life.is_handed_on());
+    let mut keys = mir.body.units[0]
+        .params
+        .iter()
+        .filter_map(|&param| unbounded(mir, &Operand::Path(AccessPath::local(param)), 0));
+    let (key, _) = keys.find(|&(_, keeps_key)| keeps_key || makes)?;
+    let clears =
+        |&user: &FunctionId| layers.program.code(user).contains(&format!("{}.cache_clear()", mir.function.name));
+    let fact = Fact::Cache(Cache { key, is_decorator: true, declared: None, source: None });
+    let is_cleared = layers.index.naming(mir.language, &["cache_clear".into()], &|_| true).iter().any(clears);
+    (!is_cleared).then(|| Defect::within(mir, fact, decorator.span, mir.function.name))
+}

@@ -1,0 +1,136 @@
+//! A type whose copies would each release the same handle.
+
+use gpulint_ir::{Copying, FunctionKind, Language, RecordId, Span, Storage};
+
+use super::Layers;
+use super::defect::{Defect, Fact, Wait};
+use crate::heuristics;
+use crate::index::identifiers;
+use crate::mir::{AccessPath, Mir, Op, OpKind, Operand};
+use crate::models::Role;
+use crate::ownership::OwningRecord;
+
+/// How far a copy is looked for.
+const MAX_FILES: usize = 24;
+const MAX_BYTES: usize = 36 << 10;
+
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+    let (record, language) = (layers.program.record(owner.record), layers.program.language(owner.record.file));
+    let is_c = language == Language::C;
+    if !matches!(record.copying, Copying::Implicit | Copying::Defaulted)
+        || is_c && !is_copyable(layers, owner.record, 4)
+    {
+        return Vec::new();
+    }
+    let copied = is_c.then(|| first_copy(layers, owner.record)).flatten();
+    let fact = Fact::Copyable { field: owner.field, released: owner.release.span, copied };
+    let defect =
+        Defect { container: record.name.to_string(), ..Defect::new(fact, record.name_span, record.name, language) };
+    // A flag or a count may keep the copies from releasing.
+    vec![
+        defect
+            .waits_if(Wait::Conditional, || !owner.release.certain)
+            .waits_if(Wait::NeverCopied, || is_c && copied.is_none() && record.copying == Copying::Implicit),
+    ]
+}
+
+fn first_copy(layers: Layers, record: RecordId) -> Option<Span> {
+    let (program, name) = (layers.program, layers.program.record(record).name);
+    let files =
+        program.files_naming(Language::C, &name).into_iter().filter(|&file| may_copy(program.text(file), &name));
+    let mut files: Vec<_> = files.take(MAX_FILES).chain([record.file]).collect();
+    files.sort_unstable();
+    files.dedup();
+    let users = files.iter().flat_map(|&file| layers.index.naming_in(Language::C, &[name], &[file]));
+    let mut budget = MAX_BYTES;
+    let mut is_affordable = |code: &str| {
+        budget.checked_sub(code.len()).filter(|_| may_copy(code, &name)).map(|rest| budget = rest).is_some()
+    };
+    users
+        .filter(|&user| is_affordable(program.code(user)))
+        .find_map(|user| copied_in(layers, layers.index.mirs.of(user), record))
+}
+
+fn is_copyable(layers: Layers, id: RecordId, depth: u8) -> bool {
+    let record = layers.program.record(id);
+    let copyable = |typed| {
+        layers
+            .resolver
+            .layers(typed)
+            .take_while(|layer| layer.ty.pointers == 0 && !layer.ty.reference && layer.ty.base_name() != "shared_ptr")
+            .all(|layer| {
+                let named = heuristics::is_uncopyable_type(layer.ty.base_name());
+                !named
+                    && !layers.resolver.type_is(layer, Role::Uncopyable)
+                    && layers
+                        .resolver
+                        .record_of(layer)
+                        .is_none_or(|inner| depth == 0 || is_copyable(layers, inner, depth - 1))
+            })
+    };
+    let fields = record
+        .fields
+        .iter()
+        .filter(|field| field.storage == Storage::Automatic)
+        .filter_map(|field| layers.resolver.field_type(id, field));
+    record.copying != Copying::Forbidden && layers.resolver.bases(id).chain(fields).all(copyable)
+}
+
+/// Whether the text has a container of the type, or a variable of it that is used other than through its members.
+fn may_copy(text: &str, record: &str) -> bool {
+    let is_used_whole = |variable: &str| {
+        let whole = |&at: &usize| {
+            let after = text[at + variable.len()..].trim_start();
+            after.starts_with([',', ')', ';', '}']) && text[..at].trim_end().ends_with(['(', ',', '=', '{'])
+        };
+        identifiers(text, variable).any(|at| whole(&at))
+    };
+    identifiers(text, record).any(|at| {
+        let after = text[at + record.len()..].trim_start_matches(|next: char| next.is_whitespace() || next == '&');
+        let variable = after.split(|next: char| !next.is_alphanumeric() && next != '_').next().unwrap_or_default();
+        variable.is_empty() && !after.starts_with("::")
+            || !variable.is_empty() && is_used_whole(variable)
+            || !variable.is_empty() && after[variable.len()..].trim_start().starts_with(['=', '[', ','])
+    })
+}
+
+fn copied_in<'a>(layers: Layers<'a>, mir: &Mir<'a>, record: RecordId) -> Option<Span> {
+    let is_object = |path: &AccessPath| {
+        mir.type_of(path)
+            .map(|typed| layers.resolver.unalias(typed))
+            .is_some_and(|typed| !typed.indirect && layers.resolver.record_of(typed) == Some(record))
+    };
+    let named_object =
+        |value: &Operand| matches!(value, Operand::Path(path) if !mir.is_temporary(path) && is_object(path));
+    let copies = |op: &&Op<'a>| match &op.kind {
+        // A vector copies when it grows, even what was built in place.
+        OpKind::Insert { to, value, .. } => {
+            let container = &to.prefix(to.steps().len().saturating_sub(1));
+            let vector =
+                mir.type_of(container).is_some_and(|typed| layers.resolver.unalias(typed).ty.base_name() == "vector");
+            let reserved = mir.calls().any(|(_, call)| call.name == "reserve" && call.receiver == Some(*container));
+            is_object(to) && (vector && !reserved || matches!(value, Operand::Path(path) if is_object(path)))
+        }
+        OpKind::Copy { to, from } => {
+            to.as_local().is_some_and(|local| !mir.is_temporary(to) && !mir.body.locals[local].ty.reference)
+                && named_object(from)
+                && is_object(to)
+        }
+        OpKind::Call(call) if call.api.is_none() && call.args.iter().any(named_object) => {
+            let by_value = |&callee: &gpulint_ir::FunctionId| {
+                let function = layers.program.function(callee);
+                let takes = |(param, value): (&gpulint_ir::Param, &Operand)| {
+                    !param.ty.reference
+                        && param.ty.pointers == 0
+                        && param.ty.base_name() == layers.program.record(record).name.as_str()
+                        && named_object(value)
+                };
+                function.kind != FunctionKind::Destructor && function.params.iter().zip(&call.args).any(takes)
+            };
+            let callees = mir.target(call).certain_functions();
+            !callees.is_empty() && callees.iter().all(by_value)
+        }
+        _ => false,
+    };
+    mir.ops.iter().find(copies).map(|op| op.span)
+}

@@ -1,0 +1,258 @@
+//! Owners that never release what they are given.
+
+use gpulint_ir::{FunctionId, FunctionKind, Language, Storage};
+
+use super::defect::{Defect, Fact, Field, Fold, Named, Unreleased, Wait};
+use super::{Layers, harm, leaks};
+use crate::heuristics;
+use crate::index::Point;
+use crate::mir::{Scope, Variable, is_positional};
+use crate::models::Kind;
+use crate::ownership::{Group, Holding, Life, OwnerRelease};
+
+/// With more fields of one kind missed than this, it is one decision.
+const MAX_ALIKE: usize = 6;
+
+pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Defect<'a>> {
+    let (store, uses) = (holding.store, holding.uses());
+    let is_destructor = |release: &OwnerRelease| {
+        release.is_typed && layers.program.function(release.function).kind == FunctionKind::Destructor
+    };
+    if uses.destroyed
+        || uses.is_bounded
+        || uses.releases.iter().any(is_destructor)
+        || holding.lives.iter().all(|life| life.is_scratch)
+    {
+        return Vec::new();
+    }
+    let chance = if holding.is_released() { left_to_chance(layers, holding) } else { Some(Chance::None) };
+    let Some(chance) = chance else { return Vec::new() };
+    let siblings = sibling_clean_ups(layers, holding);
+    // Where its neighbours are released by hand, only that place or the acquirer could have passed it to an owner.
+    let matters = |function: FunctionId| {
+        siblings.is_empty()
+            || function == store.function
+            || siblings.contains(&function)
+            || layers.program.function(function).kind == FunctionKind::Destructor
+    };
+    if holding.escapes().any(matters) {
+        return Vec::new();
+    }
+    let lives = holding.lives.iter().copied().filter(|life| {
+        !life.is_scratch && answers_for(layers, holding, life) && !leaks::lasts_with_context(layers, life)
+    });
+    let (lent, kept): (Vec<&Life>, Vec<&Life>) = lives.partition(|life| is_lent(life));
+    let first = kept.into_iter().min_by_key(|life| life.mir.is_main());
+    let defects = lent.into_iter().map(|life| borrowed(layers, holding, life));
+    let defects = defects.chain(first.map(|life| unreleased(layers, holding, life, &siblings)));
+    defects.map(|defect| defect.waits_if(Wait::Conditional, || chance == Chance::Fair)).collect()
+}
+
+/// A handle left with several owners needs only one of them to release it, and is told under the best known.
+fn answers_for<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> bool {
+    let first = life.stores.iter().min_by_key(|store| (store.is_key, store.owner.scope == Scope::Unknown));
+    let others = life.stores.iter().filter(|store| store.owner != holding.store.owner);
+    // A table only records what callers hold, if they get the handle and have a way to give it back.
+    let is_callers = || {
+        let members = life.mir.record.map_or(&[][..], |record| layers.resolver.members(record));
+        holding.store.is_key || members.iter().any(|&member| layers.deallocators.releases_parameter(member))
+    };
+    first.is_some_and(|first| first.owner == holding.store.owner)
+        && !(life.is_returned && is_callers())
+        && others
+            .filter_map(|store| layers.owners.holding(life, store))
+            .all(|it| !it.is_released() && it.escapes().next().is_none())
+}
+
+/// A local handle that a callee put into a field.
+fn is_lent(life: &Life) -> bool {
+    let by_callee = life.kept_at.is_none_or(|(op, _)| op != life.site.op && life.mir.ops[op].call().is_some());
+    by_callee && life.site.holder.is_some_and(|holder| holder.as_local().is_some() && !life.mir.is_temporary(&holder))
+}
+
+fn borrowed<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> Defect<'a> {
+    let store = holding.store;
+    let fact = Unreleased::Borrowed { owner: store.owner.name, taken: life.stores[0].span };
+    Defect::of(life, Fact::Unreleased(fact))
+        .doubtful_if(true)
+        .waits_if(Wait::OnePerProcess, || store.root.is_some())
+        .waits_if(Wait::Uncertain, || store.owner.scope == Scope::Unknown || life.site.product.ambiguous)
+        .waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir: life.mir, op: life.site.op }))
+}
+
+fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, siblings: &[FunctionId]) -> Defect<'a> {
+    let (store, record) = (holding.store, holding.store.owner.scope.record());
+    let instances = record.map_or(&[][..], |record| layers.statics.instances(record));
+    let mut variables = store.root.into_iter().chain(instances.iter().map(|instance| instance.variable));
+    if let Some(variable) =
+        variables.find(|root| root.storage == Storage::ThreadLocal).filter(|_| siblings.is_empty() || record.is_none())
+    {
+        return thread_local(holding, life, variable);
+    }
+    let named = |&id: &FunctionId| -> Named { (layers.resolver.qualified_name(id), layers.resolver.name_span(id)) };
+    let mut clean_ups: Vec<FunctionId> = super::emptied::tested_drops(layers, holding).map(|(id, _)| id).collect();
+    let has_evidence = !siblings.is_empty() || !clean_ups.is_empty();
+    clean_ups.extend(
+        record.into_iter().flat_map(|record| layers.resolver.members_of_kind(record, FunctionKind::Destructor)),
+    );
+    // Nobody writes `Drop` but to release something.
+    let has_evidence = has_evidence || life.mir.language == Language::Rust && !clean_ups.is_empty();
+    let fact = Field::Missed {
+        stored: life.stores[0].span,
+        siblings: siblings.iter().take(4).map(named).collect(),
+        clean_ups: clean_ups.iter().take(4).map(named).collect(),
+        also_made: holding.lives.iter().take(6).map(|other| other.span()).collect(),
+    };
+    // A process-wide context that keeps most of what it makes does so on purpose.
+    let is_deliberate =
+        is_per_device(layers, holding) && holding.neighbours().filter(|it| !it.is_released()).nth(MAX_ALIKE).is_some();
+    let has_evidence = has_evidence && !is_deliberate;
+    let is_inside_context = || {
+        let outer = life.kept_at.into_iter().flat_map(|(_, path)| life.mir.owners(&path)).map(|(outer, _)| outer.scope);
+        let mut outer = outer.filter(|&scope| scope != store.owner.scope && scope != Scope::Unknown);
+        outer.any(|scope| {
+            layers.owners.of(Group::Scope(scope)).first().is_some_and(|other| is_per_device(layers, other))
+        })
+    };
+    let is_bounded = || {
+        store.root.is_some()
+            || instances.iter().any(|it| it.single)
+            || is_per_device(layers, holding)
+            || is_inside_context()
+    };
+    let symbol = if is_positional(&store.owner.name) { life.symbol } else { store.owner.name };
+    let defect = Defect { symbol, ..Defect::of(life, Fact::Field(fact)) }
+        .doubtful_if(!has_evidence)
+        .waits_if(Wait::FreedWithContext, || siblings.iter().any(|&id| takes_it_along(layers, id, life)))
+        .waits_if(Wait::Uncertain, || life.site.product.ambiguous && life.resource().kind == Kind::PinnedMemory)
+        .waits_if(Wait::OnePerProcess, || !has_evidence && is_bounded())
+        .waits_if(Wait::Uncertain, || !has_evidence && record.is_none())
+        .waits_if(Wait::RunsOnce, || life.mir.is_main())
+        .waits_if(Wait::OnePerProcess, || {
+            record.is_some_and(|it| harm::is_one_per_process(layers, it)) && !life.mir.is_in_loop(life.site.op)
+        });
+    let fold = record.map(|_| (Fold::Fields(store.function.file, life.site.product.resource), MAX_ALIKE));
+    Defect { fold, ..defect }
+}
+
+fn thread_local<'a>(holding: &Holding<'a>, life: &Life<'a>, variable: Variable) -> Defect<'a> {
+    let fact = Fact::ThreadLocal { stored: holding.store.span };
+    Defect::within(life.mir, fact, variable.declaration, variable.name).about(life)
+}
+
+/// Whether a clean-up ends the context or the parent that the handle was made in, whenever there is one to end.
+fn takes_it_along<'a>(layers: Layers<'a>, clean_up: FunctionId, life: &Life<'a>) -> bool {
+    let (mir, product) = (layers.index.mirs.of(clean_up), &life.site.product);
+    let made = life.mir.ops[life.site.op].call();
+    let parent = made.and_then(|call| call.given_at(call.api?.parent?)).map(|parent| life.mir.symbol(&parent));
+    mir.calls().any(|(op, call)| {
+        let Some(api) = call.api else { return false };
+        let given: Vec<_> = api.releases.iter().filter_map(|&(_, at)| call.given_at(at)).collect();
+        let is_own_test = |guard: &crate::mir::Guard| {
+            let test = mir.test(guard.block);
+            test.paths().any(|path| given.contains(&path))
+                || mir.tested_call(guard.block).is_some()
+                || test.against_zero().is_some_and(|it| it.is_bare())
+        };
+        api.frees(product.resource, product.maker) && mir.cfg.guards(mir.ops[op].block).iter().all(is_own_test)
+            || given.iter().any(|path| Some(mir.symbol(path)) == parent)
+    })
+}
+
+/// The functions that release other handles of the same record, or ones made by the same function. The most thorough
+/// comes first.
+pub(super) fn sibling_clean_ups<'a>(layers: Layers<'a>, holding: &Holding<'a>) -> Vec<FunctionId> {
+    let store = holding.store;
+    let is_related = |other: &&Holding| match store.owner.scope {
+        _ if other.store.owner == store.owner && other.store.element == store.element => false,
+        Scope::Record(_) | Scope::File(_) => true,
+        Scope::Function(..) => false,
+        Scope::Unknown => other.store.function == store.function && other.store.root.is_some() == store.root.is_some(),
+    };
+    let mut releases: Vec<(FunctionId, bool)> = Vec::new();
+    for other in holding.neighbours().filter(is_related) {
+        let mut functions: Vec<_> = other.final_releases().filter(|it| it.is_direct).map(|it| it.function).collect();
+        functions.dedup();
+        releases.extend(functions.into_iter().map(|function| (function, other.store.function == store.function)));
+    }
+    releases.extend(layers.raii.of_scope(store.owner.scope).map(|owner| (owner.destructor, false)));
+    releases.sort_unstable();
+    // A file's globals may have nothing to do with each other, unless they are made together or released with many.
+    let counts = |group: &&[(FunctionId, bool)]| {
+        let is_clean_up = layers.lives.of(group[0].0).is_empty();
+        store.owner.scope.record().is_some() || is_clean_up && (group.len() > 2 || group.iter().any(|it| it.1))
+    };
+    let mut groups: Vec<_> = releases.chunk_by(|left, right| left.0 == right.0).filter(counts).collect();
+    groups.sort_by_key(|group| {
+        let (id, kind) = (group[0].0, layers.program.function(group[0].0).kind);
+        (!layers.lives.of(id).is_empty(), std::cmp::Reverse(group.len()), kind != FunctionKind::Destructor)
+    });
+    groups.iter().map(|group| group[0].0).collect()
+}
+
+/// An object that makes a context usually lasts as long as the process.
+fn is_per_device<'a>(layers: Layers<'a>, holding: &Holding<'a>) -> bool {
+    holding.store.owner.scope.record().is_some_and(|record| {
+        holding.neighbours().any(|other| other.resource().is_context())
+            || heuristics::is_per_device_type(&layers.program.record(record).name)
+    })
+}
+
+/// The chance that something releases the handle before its object ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Chance {
+    None,
+    Fair,
+}
+
+/// For a record whose destructor does not reach the release. `None` if the release is the object's real clean-up.
+fn left_to_chance<'a>(layers: Layers<'a>, holding: &Holding<'a>) -> Option<Chance> {
+    let record = holding.store.owner.scope.record()?;
+    let destructor =
+        layers.index.mirs.of(*layers.resolver.members_of_kind(record, FunctionKind::Destructor).first()?);
+    let releases_others = layers.raii.of(record).is_some_and(|owner| owner.field != holding.store.owner.name);
+    let is_lifelong = holding.lives.iter().all(|life| is_lent(life));
+    let chance = |release: &OwnerRelease| {
+        let function = layers.program.function(release.function);
+        let is_member = layers.resolver.members(record).contains(&release.function);
+        let is_unused =
+            || !layers.resolver.is_virtual(release.function) && layers.index.callers(release.function).is_unused();
+        let refills = || {
+            layers
+                .lives
+                .of(release.function)
+                .iter()
+                .any(|life| life.stores.iter().any(|it| it.owner.scope == holding.store.owner.scope))
+        };
+        let only_this = || {
+            holding.neighbours().all(|other| {
+                other.store.owner == holding.store.owner
+                    || other.uses().releases.iter().all(|it| it.function != release.function)
+            })
+        };
+        match () {
+            () if function.kind == FunctionKind::Destructor
+                || destructor.calls().any(|(_, call)| function.name == call.name) =>
+            {
+                None
+            }
+            () if !is_member => (function.record.is_none_or(|_| function.kind == FunctionKind::Free)
+                && is_unused()
+                && destructor.ops.is_empty())
+            .then_some(Chance::None),
+            () if releases_others && (refills() || is_unused() && only_this()) => Some(Chance::None),
+            () if is_lifelong && (is_unused() || !is_unconditional(layers, release)) => Some(Chance::None),
+            () => releases_others.then_some(Chance::Fair),
+        }
+    };
+    holding
+        .final_releases()
+        .try_fold(Chance::None, |all, release| Some(if chance(release)? == Chance::Fair { Chance::Fair } else { all }))
+}
+
+/// Whether the function releases it whenever it is there, and not only after an error.
+fn is_unconditional(layers: Layers, release: &OwnerRelease) -> bool {
+    let mir = layers.index.mirs.of(release.function);
+    release.is_certain
+        && mir.cfg.guards(mir.ops[release.op].block).iter().all(|guard| mir.tested_call(guard.block).is_none())
+}

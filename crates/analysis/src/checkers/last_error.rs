@@ -1,0 +1,308 @@
+//! Follows the paths on which a runtime call has failed, until its error is cleared.
+
+use gpulint_ir::{BlockId, Callee, End, Language, Name, Span};
+use smallvec::SmallVec;
+
+use super::Layers;
+use super::defect::{Defect, Fact, StaleError, Wait};
+use super::harm::{self, Aftermath, Failure};
+use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Walk};
+use crate::heuristics;
+use crate::index::Point;
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Test};
+use crate::models::{Kind, Models, Returns, Role};
+use crate::ownership::can_fail;
+
+/// How many of one function's calls are assumed to fail, each with a walk of its own.
+const MAX_FOLLOWED: usize = 2048;
+
+/// A function that names none of these leaves all checking to macros, and so recovers from nothing.
+pub(super) fn status_words(models: &Models) -> impl Iterator<Item = Name> {
+    models.error_slots().flat_map(|slot| ["Success", "Error_t"].map(|word| Name::from(&format!("{slot}{word}"))))
+}
+
+pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    let sets_error = |call: &Call| {
+        call.is_vendor
+            && layers.models.error_slot(call.name).is_some()
+            && ![Role::SetsNoError, Role::ClearsError, Role::ReadsError].iter().any(|&role| call.is(role))
+            && call.returns != Some(Returns::Handle)
+            && !call.is_relayed
+            && (call.dest.is_some() || call.is(Role::FailsRoutinely))
+    };
+    let mut calls = mir.calls().filter(|(_, call)| sets_error(call)).take(MAX_FOLLOWED).peekable();
+    // Only C has macros to leave the checking to.
+    let checks = || {
+        mir.language != Language::C
+            || !layers.lives.of(mir.id).is_empty()
+            || status_words(layers.models).any(|word| layers.index.names(mir.id, &word))
+    };
+    let checks = calls.peek().is_some() && checks();
+    calls
+        .filter(|(_, call)| checks || call.is(Role::FailsRoutinely))
+        .filter_map(|(op, call)| judge(layers, mir, op, call))
+        .collect()
+}
+
+fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>) -> Option<Defect<'a>> {
+    let (query, status, routine) = (layers.summaries.query(), call.status(), call.is(Role::FailsRoutinely));
+    let terms = query.executor().terms(mir);
+    let mut condition = terms.after(mir, op);
+    status.into_iter().for_each(|status| condition.learn(terms, status, Known::NonZero));
+    let error =
+        Error { status: status.into_iter().collect(), noticed: None, rejoined: false, fallback: None, launched: false };
+    let mut follower = Follower { layers, mir, terms, first: op, worst: None, is_cleared: false };
+    query.executor().explore(mir, &query, (Start::after(mir, op), error, condition), &mut follower);
+    let Outcome { sequel, error, victim, failure } = follower.worst?;
+    // It clears the error wherever it recovers, and otherwise tells its caller.
+    if follower.is_cleared && failure.is_some() && victim.is_none() {
+        return None;
+    }
+
+    let is_written_out = error.noticed.is_some_and(|(block, _)| !mir.is_from_macro(block));
+    if !(routine || is_written_out && sequel != Sequel::Ignores || sequel == Sequel::FallsBack) {
+        return None;
+    }
+    // Once the runtime is gone, or never came up, there is nothing to clear.
+    let code = error.noticed.and_then(|(block, _)| mir.test(block).constant());
+    let is_hopeless = code.is_some_and(|code| layers.models.name_is(&code, Role::Unrecoverable));
+    let is_cleared = |point: Point<'a>| point.call().is_some_and(|call| clears(layers, point.mir, call));
+    let aftermath = failure
+        .filter(|_| victim.is_none() && mir.unit_of(op) == 0)
+        .map(|it| harm::aftermath(layers, mir.id, it, &is_cleared));
+    let recovered = if let Some(Aftermath::Recovered(point)) = aftermath { Some(point) } else { None };
+    let allocates =
+        call.api.is_some_and(|api| api.acquires.iter().any(|it| layers.models.resource(it.0).kind != Kind::Handle));
+    let is_likely = routine || allocates || call.is(Role::MayBeRefused) && can_fail(mir, op);
+    let is_caught = |point: Point| failure == Some(Failure::Throws) && !harm::is_test_or_sample(layers, point.mir.id);
+    let wait = match sequel {
+        _ if is_hopeless => Some(Wait::NeedsLostDevice),
+        _ if matches!(aftermath, Some(Aftermath::Ends)) => return None,
+        Sequel::FallsBack | Sequel::Tolerates => None,
+        // In Python a `try` round it shows that the writer expected a failure, and expected it to raise.
+        Sequel::Ignores
+            if call.name.contains("Peer")
+                || mir.language == Language::Python && mir.body.blocks[mir.ops[op].block].handler.is_some() =>
+        {
+            None
+        }
+        Sequel::Ignores => Some(Wait::Uncertain),
+        Sequel::PassesOn if !recovered.is_some_and(is_caught) => Some(Wait::PassedOn),
+        _ if !is_written_out => Some(Wait::Uncertain),
+        _ if !is_likely => Some(Wait::NeedsLostDevice),
+        _ => None,
+    };
+    let fact = StaleError {
+        function: mir.id,
+        call: call.name,
+        slot: layers.models.error_slot(call.name)?,
+        handled: error.noticed.and_then(|(block, _)| mir.branch_span(block)),
+        handler: error.noticed.filter(|_| mir.language == Language::C && is_written_out && sequel != Sequel::PassesOn),
+        fallback: error.fallback.map(|op| mir.ops[op].span),
+        victim,
+        recovered: recovered.filter(|_| sequel == Sequel::PassesOn).map(|point| point.span()),
+    };
+    let symbol = status.map(|status| mir.symbol(&status)).filter(|name| !name.is_empty()).unwrap_or(call.name.into());
+    let defect = Defect { waits: wait, ..Defect::within(mir, Fact::StaleError(fact), mir.ops[op].span, symbol) };
+    Some(defect.waits_if(Wait::InTestOrSample, || sequel > Sequel::Ignores && harm::is_test_or_sample(layers, mir.id)))
+}
+
+fn clears<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, call: &Call<'a>) -> bool {
+    call.api.is_some_and(|api| api.ends_context())
+        || layers.index.may_reach(mir, call, Role::ClearsError)
+        || mir.is_unseen(call) && heuristics::clears_error(call.name)
+}
+
+/// How the function goes on after the failure, from the most to the least telling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Sequel {
+    /// It gets what it wanted another way.
+    FallsBack,
+    /// It accepts one particular code.
+    Tolerates,
+    /// It never looks.
+    Ignores,
+    /// It notes the failure and carries on.
+    CarriesOn,
+    /// It returns with no word of the error, such as null or false.
+    Answers,
+    /// It returns the error or throws.
+    PassesOn,
+}
+
+#[derive(Clone, PartialEq)]
+struct Error {
+    /// The places that hold the status, or a flag made from it.
+    status: SmallVec<[AccessPath; 2]>,
+    /// The branch that told failure from success, and the side taken.
+    noticed: Option<(BlockId, BlockId)>,
+    rejoined: bool,
+    fallback: Option<OpId>,
+    launched: bool,
+}
+
+struct Outcome {
+    sequel: Sequel,
+    error: Error,
+    /// The check that reads the old error.
+    victim: Option<Span>,
+    /// How the function tells its caller, if it does.
+    failure: Option<Failure>,
+}
+
+struct Follower<'a> {
+    layers: Layers<'a>,
+    mir: &'a Mir<'a>,
+    terms: &'a Terms,
+    first: OpId,
+    worst: Option<Outcome>,
+    /// Some path clears the error.
+    is_cleared: bool,
+}
+
+impl<'a> Follower<'a> {
+    fn note(&mut self, sequel: Sequel, error: &Error, victim: Option<Span>, failure: Option<Failure>) {
+        if self.worst.as_ref().is_none_or(|known| (sequel, failure.is_some()) < (known.sequel, known.failure.is_some()))
+        {
+            self.worst = Some(Outcome { sequel, error: error.clone(), victim, failure });
+        }
+    }
+
+    /// Whether the noticing branch found one particular code.
+    fn is_particular(&self, error: &Error) -> bool {
+        error.noticed.is_some_and(|(block, taken)| {
+            let (test, first) = (self.mir.test(block), self.mir.body.blocks[block].successors().next());
+            test.constant().is_some() && test.when_equal() == Some(first == Some(taken))
+        })
+    }
+
+    fn recovery(&self, error: &Error) -> Sequel {
+        match error.noticed {
+            _ if error.fallback.is_some() => Sequel::FallsBack,
+            Some(_) if self.is_particular(error) => Sequel::Tolerates,
+            Some(_) if error.rejoined => Sequel::CarriesOn,
+            Some(_) => Sequel::Answers,
+            None => Sequel::Ignores,
+        }
+    }
+
+    /// False if the call ends the path.
+    fn call(&mut self, id: OpId, call: &Call<'a>, reads: bool, error: &mut Error) -> bool {
+        let (mir, op) = (self.mir, &self.mir.ops[id]);
+        let is_handling = error.noticed.is_some() && !error.rejoined;
+        if call.is(Role::ClearsError)
+            && call.dest.is_some()
+            && error.launched
+            && !is_handling
+            && error.noticed.is_some()
+        {
+            self.note(self.recovery(error), error, Some(op.span), None);
+            return false;
+        }
+        let throws = is_handling && matches!(mir.body.blocks[op.block].end, End::Throw(_));
+        // A function that is given the status before anyone has looked is the check, and it decides what follows.
+        let is_check = reads && call.api.is_none() && !call.is_vendor && !throws;
+        let only_logs =
+            || !mir.is_unseen(call) && call.dest.is_none() || heuristics::logs(call.name) && mir.is_unseen(call);
+        let is_cleared = (call.api.is_some() || !error.launched) && clears(self.layers, mir, call);
+        self.is_cleared |= is_cleared && call.dest.is_none() && error.noticed.is_some();
+        if is_cleared || is_check && !(is_handling && only_logs()) {
+            return false;
+        }
+        let acquires = call.api.is_some_and(|api| !api.acquires.is_empty())
+            || matches!(call.written.callee, Callee::Construct { heap: true, .. })
+            || mir.is_unseen(call) && heuristics::allocates(call.name)
+            || self.layers.lives.of(mir.id).iter().any(|life| life.site.op == id);
+        if is_handling && (acquires && !throws || id == self.first) {
+            error.fallback.get_or_insert(id);
+        }
+        error.launched |= call.is_launch() && error.noticed.is_some();
+        true
+    }
+}
+
+impl Checker for Follower<'_> {
+    type State = Error;
+
+    fn op(&mut self, id: OpId, walk: &mut Walk<Error>, _: &mut Vec<Walk<Error>>) -> bool {
+        let (mir, op, error) = (self.mir, &self.mir.ops[id], &mut walk.state);
+        let reads =
+            op.inputs().iter().any(|input| error.status.iter().any(|status| status.relate(input) != Relation::Apart));
+        if op.call().is_some_and(|call| !self.call(id, call, reads, error)) {
+            return false;
+        }
+        // Turned into an error code of the program's own.
+        let translates = error.noticed.is_some()
+            && !error.rejoined
+            && matches!(op.kind, OpKind::Copy { from: Operand::Constant(code), .. } | OpKind::Insert { value: Operand::Constant(code), .. } if heuristics::is_failure(&code));
+        match (&op.kind, op.dest()) {
+            (OpKind::Drop(local), _) => error.status.retain(|path| path.base != Base::Local(*local)),
+            (
+                OpKind::Copy { .. } | OpKind::Insert { .. } | OpKind::Test { .. } | OpKind::Compute { .. },
+                Some(dest),
+            ) if reads || translates => {
+                // Kept in a field that this function never asks about, it is for someone else to handle.
+                if dest.as_local().is_none()
+                    && dest.base != Base::Return
+                    && !mir.is_temporary(&dest)
+                    && !self.terms.has(dest)
+                {
+                    return false;
+                }
+                error.status.extend((!error.status.contains(&dest)).then_some(dest));
+            }
+            (_, Some(dest)) => error.status.retain(|path| !path.is_replaced_by(&dest)),
+            _ => {}
+        }
+        // Once it has been looked at, only a status that may be returned still matters.
+        error.noticed.is_some() || !error.status.is_empty() || mir.ops[self.first].dest().is_none()
+    }
+
+    fn take(&mut self, edge: &Edge, _: bool, walk: &mut Walk<Error>) {
+        let (mir, error, test) = (self.mir, &mut walk.state, self.mir.test(edge.from));
+        let is_status = |path: AccessPath| error.status.iter().any(|status| status.relate(&path) != Relation::Apart);
+        let is_code = |block: BlockId| mir.test(block).constant().is_some();
+        let is_closer =
+            |(earlier, _)| is_code(edge.from) && !error.rejoined || is_code(earlier) && !self.is_particular(error);
+        if mir.branch_span(edge.from).is_some()
+            && test.paths().count() == 1
+            && test.paths().any(is_status)
+            && error.noticed.is_none_or(is_closer)
+        {
+            (error.noticed, error.rejoined) = (Some((edge.from, edge.to)), false);
+        }
+        // Another path can come in only where several meet.
+        if let Some((block, taken)) =
+            error.noticed.filter(|_| !error.rejoined && mir.cfg.predecessors[edge.to].len() > 1)
+        {
+            let (start, mut others) =
+                (mir.ops[self.first].block, mir.body.blocks[block].successors().filter(|&it| it != taken));
+            // In `e != success && e != tolerated`, the tolerated code goes where success does.
+            error.rejoined = others
+                .any(|other| mir.cfg.leads(other, edge.to, |barred| barred == block || barred == start))
+                || self.is_particular(error) && mir.cfg.leads(start, edge.to, |barred| barred == block);
+        }
+    }
+
+    fn leave(&mut self, exit: Exit, walk: &Walk<Error>) {
+        let (mir, error, returns) = (self.mir, &walk.state, &self.mir.function.returns);
+        let result = walk.condition.result(self.terms);
+        let is_coded =
+            returns.pointers == 0 && !matches!(returns.base_name(), "bool" | "void" | "string" | "String" | "str");
+        let gives_code = is_coded
+            && error.noticed.is_some()
+            && match result {
+                Some(result) => result != Known::Int(0),
+                None => !error.rejoined && !returns.is_unknown(),
+            };
+        let is_err = walk.condition.decide(self.terms, &Test::Failed(Operand::Path(AccessPath::new(Base::Return))))
+            == Some(true);
+        let gives_status = error.status.iter().any(|status| status.base == Base::Return);
+        let failure = Failure::at(mir, exit, result);
+        match (exit.throws || is_err || gives_code || gives_status, error.noticed) {
+            (true, None) => {}
+            (true, Some(_)) => self.note(Sequel::PassesOn, error, None, failure),
+            (false, _) => self.note(self.recovery(error), error, None, failure),
+        }
+    }
+}

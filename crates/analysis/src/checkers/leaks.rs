@@ -1,0 +1,161 @@
+//! Handles that a function loses.
+
+use gpulint_ir::{FunctionId, Language};
+
+use super::Layers;
+use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait};
+use super::harm::{self, Aftermath, Failure};
+use crate::exec::Start;
+use crate::index::Point;
+use crate::mir::{AccessPath, Call, Mir, Store};
+use crate::models::{Api, Kind, Role};
+use crate::ownership::{Cause, Life, Loss};
+use crate::summary::{End, Origin, Subject};
+
+/// With more handles than this lost to failures, a function needs one new way to clean up.
+const MAX_ALIKE: usize = 4;
+
+pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    let judge = |life: &&'a Life<'a>| match (life.loss, life.failed_output) {
+        (Some(loss), _) => (!is_excused(layers, life, loss)).then(|| lost(layers, life, loss)),
+        (_, Some((loss, output))) => failed_output(layers, life, loss, output),
+        _ => unprotected(life),
+    };
+    layers.lives.of(mir.id).iter().filter_map(judge).collect()
+}
+
+/// Whether something else has the duty: the owner of a scratch field, the table that the allocator recorded the handle
+/// in, or the context that it lasts with.
+fn is_excused<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss) -> bool {
+    let (product, resource) = (&life.site.product, life.resource());
+    let is_owners = |store| layers.owners.holding(life, store).is_none_or(|holding| holding.is_released());
+    let is_looked_up = |store: &Store| !life.mir.ops_naming(store.owner.name).is_empty();
+    life.is_lost_in_owner && !matches!(loss.cause, Cause::Overwritten(_)) && life.stores.iter().any(is_owners)
+        || product
+            .registries
+            .iter()
+            .any(|store| is_looked_up(store) || layers.owners.may_release(store, resource.family()))
+        || loss.cause == Cause::Never && lasts_with_context(layers, life)
+}
+
+/// Whether it is needed for as long as its context, and the class that made it ends that context.
+pub(super) fn lasts_with_context<'a>(layers: Layers<'a>, life: &Life<'a>) -> bool {
+    let product = &life.site.product;
+    let ends_context = |&id: &FunctionId| {
+        let frees = |(_, call): (_, &Call)| call.api.is_some_and(|api| api.frees(product.resource, product.maker));
+        layers.deallocators.releasers_in(id.file).binary_search(&id).is_ok()
+            && layers.index.mirs.of(id).calls().any(frees)
+    };
+    life.resource().lasts_with_context
+        && layers
+            .resolver
+            .record_of_function(product.home)
+            .is_some_and(|record| layers.resolver.members(record).iter().any(ends_context))
+}
+
+fn lost<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Defect<'a> {
+    let (mir, resource) = (life.mir, life.resource());
+    let released = life.releases.last().map(|release| release.span);
+    let defect = match loss.cause {
+        _ if resource.kind == Kind::Message => Defect::of(life, Fact::Unreceived(loss)),
+        Cause::Never => Defect::of(life, Fact::Unreleased(Unreleased::Lost(loss))),
+        Cause::Overwritten(again) | Cause::MaybeOverwritten(again) => Defect {
+            at: mir.ops[again].span,
+            ..Defect::of(life, Fact::Overwritten(Overwritten::InFunction { released }))
+        },
+        _ => Defect::of(life, Fact::EarlyExit(EarlyExit::Lost { loss, released })),
+    };
+    // The handle of mapped memory can be asked for again by address, and released then.
+    let retrieves =
+        |api: &Api| api.is(Role::Retains) && api.acquires.iter().any(|it| it.0 == life.site.product.resource);
+    let is_retrieved = || layers.index.is_used(mir.language, retrieves);
+    let defect = judged(layers, life, loss, defect)
+        // An error that stops the exchange leaves one message, not a backlog.
+        .waits_if(Wait::Benign, || resource.kind == Kind::Message && loss.cause == Cause::FailureExit)
+        .waits_if(Wait::Uncertain, || resource.counted && loss.cause == Cause::Never && is_retrieved());
+    let fold = (loss.cause == Cause::FailureExit && defect.waits.is_none()).then_some((Fold::FailureExits, MAX_ALIKE));
+    Defect { fold, ..defect }
+}
+
+/// Says whether a loss recurs and is survived.
+pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect: Defect<'a>) -> Defect<'a> {
+    let (mir, kind) = (life.mir, life.resource().kind);
+    let is_exit = matches!(loss.cause, Cause::EarlyExit | Cause::FailureExit);
+    let ends_process = || {
+        let failure = loss
+            .exit
+            .filter(|_| mir.unit_of(life.site.op) == 0)
+            .and_then(|(exit, result)| Failure::at(mir, exit, result));
+        failure.is_some_and(|failure| matches!(harm::aftermath(layers, mir.id, failure, &|_| false), Aftermath::Ends))
+    };
+    let leaves_function = loss.exit.is_some() && loss.cause != Cause::Never && mir.is_main();
+    defect
+        .doubtful_if(life.doubtful || loss.cause >= Cause::Guarded)
+        .waits_if(Wait::Conditional, || matches!(loss.cause, Cause::Guarded | Cause::MaybeOverwritten(_)))
+        .waits_if(Wait::UnseenException, || loss.cause == Cause::UnseenException)
+        .waits_if(Wait::NeedsLostDevice, || loss.cause == Cause::HopelessExit)
+        // Tests drop requests to see what the library does.
+        .waits_if(Wait::InTestOrSample, || {
+            (is_exit || matches!(kind, Kind::Request | Kind::Message)) && harm::is_test_or_sample(layers, mir.id)
+        })
+        // An allocator of host memory that only sometimes pins it is no GPU resource.
+        .waits_if(Wait::Uncertain, || life.site.product.ambiguous && kind == Kind::PinnedMemory)
+        // What a kernel makes goes when its grid does.
+        .waits_if(Wait::FreedWithContext, || mir.function.is_kernel)
+        .waits_if(Wait::RunsOnce, || leaves_function || harm::is_made_once(layers, life))
+        .waits_if(Wait::EndsProcess, || is_exit && ends_process())
+}
+
+/// A function that fails with its output live leaks, unless its callers clean up after a failure too.
+fn failed_output<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss, output: AccessPath) -> Option<Defect<'a>> {
+    let (mir, query) = (life.mir, layers.summaries.query());
+    let (exit, result) = loss.exit.filter(|_| mir.unit_of(life.site.op) == 0 && loss.cause <= Cause::HopelessExit)?;
+    // `Some(true)` if the caller loses it, and `None` if it does not get that far.
+    let loses = |caller: &Point<'a>| {
+        let (call, terms) = (caller.call()?, query.executor().terms(caller.mir));
+        let Some(holder) = caller.mir.place_in_caller(call, (mir, 0), &output).filter(|it| it.as_local().is_some())
+        else {
+            return Some(false);
+        };
+        if exit.throws {
+            return Some(
+                caller.mir.body.blocks[caller.mir.ops[caller.op].block].handler.is_none()
+                    && !caller.mir.is_from_parameter(&holder),
+            );
+        }
+        let mut condition = terms.after(caller.mir, caller.op);
+        call.dest.zip(result).into_iter().for_each(|(dest, result)| condition.learn(terms, dest, result));
+        let (unit, start) = (caller.mir.unit_of(caller.op), Start::after(caller.mir, caller.op));
+        let origin =
+            Origin::Acquired { op: caller.op, resource: life.site.product.resource, maker: None, parent: None };
+        let flow = query.follow(
+            caller.mir,
+            Subject { unit, start, condition, holders: vec![holder], family: life.resource().family(), origin },
+        );
+        (!flow.ends.is_empty()).then(|| {
+            flow.settled.is_empty() && flow.ends.iter().all(|it| matches!(it.end, End::Exit(_) | End::Scope(_)))
+        })
+    };
+    let callers = &layers.index.callers(mir.id).calls;
+    let answers: Vec<(&Point, bool)> = callers.iter().filter_map(|caller| Some((caller, loses(caller)?))).collect();
+    let caller = answers.iter().find(|answer| answer.1).map(|answer| answer.0.span());
+    if caller.is_none() && !answers.is_empty() {
+        return None;
+    }
+    let defect = Defect::of(life, Fact::EarlyExit(EarlyExit::Output { loss, caller }));
+    Some(judged(layers, life, loss, defect.waits_if(Wait::Uncertain, || caller.is_none())))
+}
+
+/// In Python any call may raise, so a release that no `finally` protects can be skipped.
+fn unprotected<'a>(life: &Life<'a>) -> Option<Defect<'a>> {
+    let mir = life.mir;
+    let release =
+        life.releases.first().filter(|it| mir.language == Language::Python && !it.deferred && !life.is_handed_on())?;
+    let risky = mir.ops.get(life.site.op + 1..release.op)?.iter().find(|op| {
+        mir.body.blocks[op.block].handler.is_none()
+            && op.span.start > life.span().end
+            && op.call().is_some_and(|call| call.api.is_none())
+    })?;
+    let fact = Fact::EarlyExit(EarlyExit::MayRaise { call: risky.span, released: release.span });
+    Some(Defect::of(life, fact).waits_if(Wait::UnseenException, || true))
+}

@@ -1,0 +1,398 @@
+//! A function that fills an owner without releasing what is there, and the evidence that something is there.
+//!
+//! A set-up that has a clean-up is taken to alternate with it. So the evidence must come from the function's own tests,
+//! from the constructors, or from the order in which callers really call it.
+
+use gpulint_ir::{self as ir, FunctionId, FunctionKind, InstrKind, Language, RecordId, Region, Span, Value};
+
+use super::defect::{Defect, Fact, Fold, Overwritten, Rerun, Wait};
+use super::{Layers, harm};
+use crate::exec::{Start, is_inevitable};
+use crate::index::Point;
+use crate::mir::{AccessPath, Base, Guard, Mir, OpId, OpKind, Operand};
+use crate::models::Family;
+use crate::ownership::{Holding, Life, OwningRecord};
+use crate::summary::{End, Origin, Query, Subject};
+
+/// A function that refills more fields than this has one mistake: it does not expect to run twice.
+const MAX_ALIKE: usize = 2;
+/// How many callers up the evidence is looked for, and among how many calls of one function.
+const CLIMB: u8 = 2;
+const MAX_CALLS: usize = 16;
+
+pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    if matches!(mir.function.kind, FunctionKind::Constructor | FunctionKind::Initializer) || mir.is_main() {
+        return Vec::new();
+    }
+    let judge = |life: &&'a Life<'a>| {
+        let (op, field) = life.kept_at.filter(|&(op, field)| mir.unit_of(op) == 0 && !is_new_object(mir, &field))?;
+        let store = life.stores.iter().find(|store| mir.owner_in(&field, &store.owner).is_some())?;
+        let holding =
+            layers.owners.holding(life, store).filter(|_| !harm::is_once_guarded(mir, op) && life.stores.len() == 1)?;
+        let refill =
+            Refill { layers, query: layers.summaries.query(), life, holding, field, family: life.resource().family() };
+        let evidence = refill.evidence(op)?;
+        let fact = Overwritten::Refilled { function: mir.function.name, stored: mir.ops[op].span, evidence };
+        let defect = Defect {
+            symbol: store.owner.name,
+            fold: Some((Fold::Refills, MAX_ALIKE)),
+            ..Defect::of(life, Fact::Overwritten(fact))
+        };
+        let is_inferred = !matches!(evidence.0, Rerun::NeighbourReleased | Rerun::KnownLive);
+        Some(defect.doubtful_if(is_inferred).waits_if(Wait::RunsOnce, || {
+            evidence.0 == Rerun::FlagNeverSet && harm::runs_once(layers, Point { mir, op })
+        }))
+    };
+    layers.lives.of(mir.id).iter().filter_map(judge).collect()
+}
+
+/// Whether the object was made by the function itself.
+fn is_new_object(mir: &Mir, field: &AccessPath) -> bool {
+    let is_copy = |instr: &&ir::Instr| matches!(instr.kind, InstrKind::Assign(_, Value::Use(ir::Operand::Place(_))));
+    field.base == Base::Return
+        || field
+            .base_local()
+            .is_some_and(|local| mir.parameter(local).is_none() && !mir.definitions[local].iter().any(is_copy))
+}
+
+struct Refill<'a> {
+    layers: Layers<'a>,
+    query: Query<'a>,
+    life: &'a Life<'a>,
+    holding: &'a Holding<'a>,
+    field: AccessPath,
+    family: Family,
+}
+
+impl<'a> Refill<'a> {
+    fn evidence(&self, op: OpId) -> Option<(Rerun, Span)> {
+        let (mir, field) = (self.life.mir, self.field);
+        let first = op.min(self.life.site.op);
+        let guards = mir.cfg.guards(mir.ops[first].block);
+        let is_cleared = || {
+            mir.ops_on(field.base).iter().any(|&it| {
+                it < first && mir.ops[it].evicted().is_some_and(|all| field.relate(&all) != crate::mir::Relation::Apart)
+            })
+        };
+        let is_initialised = || {
+            mir.ops_on(field.base).iter().any(|&it| {
+                mir.dominates(it, first)
+                    && it != first
+                    && matches!(mir.ops[it].kind, OpKind::Copy { to, from: Operand::Int(0) } if to == field)
+            })
+        };
+        if field.many && !is_cleared() {
+            return None;
+        }
+        if self.life.is_scratch {
+            let is_free = !field.many && !guards.iter().any(|guard| is_state_test(mir, guard)) && !is_initialised();
+            return is_free.then(|| self.constructed())?.filter(|_| self.loses(mir, field));
+        }
+        let own = (!field.many).then(|| self.own_evidence(op, &guards)).flatten();
+        let is_free = !guards.iter().any(|guard| is_state_test(mir, guard));
+        let evidence = own.or_else(|| is_free.then(|| self.called_again(mir, field, CLIMB)).flatten());
+        let evidence =
+            evidence.or_else(|| (is_free && !field.many && !is_initialised()).then(|| self.constructed()).flatten());
+        let is_work = is_free && !field.many && mir.function.is_const && field.base == Base::This;
+        let evidence = evidence.or(is_work.then_some((Rerun::Const, mir.function.name_span)))?;
+        // Last, since it follows the object into every callee.
+        self.loses(mir, field).then_some(evidence)
+    }
+
+    fn loses(&self, mir: &'a Mir<'a>, place: AccessPath) -> bool {
+        self.query.summary(mir, 0, place, self.family).loses()
+    }
+
+    fn own_evidence(&self, op: OpId, guards: &[Guard]) -> Option<(Rerun, Span)> {
+        let (mir, field) = (self.life.mir, self.field);
+        let is_assigned = |path: &AccessPath, guard: &Guard| {
+            let is_later = |&it: &OpId| {
+                it >= mir.ranges[guard.block].end
+                    && mir.ops[it].region != Region::Once
+                    && mir.ops[it].dest() == Some(*path)
+            };
+            path.is_lasting() && mir.ops_on(path.base).iter().any(is_later)
+        };
+        let is_equal = |guard: &Guard| mir.test(guard.block).when_equal() == Some(guard.outcome);
+        let reads = |guard: &Guard| mir.tested(mir.test(guard.block));
+        if let Some(live) =
+            guards.iter().find(|guard| mir.test(guard.block).against_zero() == Some(field) && !is_equal(guard))
+        {
+            return Some((Rerun::KnownLive, mir.branch_span(live.block)?));
+        }
+        let fills = |path: &AccessPath| {
+            self.layers.lives.of(mir.id).iter().any(|life| life.kept_at.is_some_and(|it| it.1 == *path))
+        };
+        let is_first_time =
+            guards.iter().any(|it| is_equal(it) && reads(it).iter().any(|path| is_assigned(path, it) || fills(path)));
+        let grows = guards.iter().find(|it| {
+            mir.test(it.block).is_ordering()
+                && mir.cfg.loop_at(it.block).is_none()
+                && reads(it).iter().any(|path| is_assigned(path, it))
+        });
+        if let Some(released) = self.neighbour_released(op, guards).filter(|_| !is_first_time || grows.is_some()) {
+            return Some((Rerun::NeighbourReleased, released));
+        }
+        if let Some(grows) = grows.filter(|_| !is_first_time) {
+            return Some((Rerun::Grows, mir.branch_span(grows.block)?));
+        }
+        let is_unset =
+            |guard: &&Guard| mir.test(guard.block).against_zero().is_some_and(|flag| is_never_set(mir, &flag));
+        let flag = guards
+            .iter()
+            .find(is_unset)
+            .filter(|_| field.is_static() && !guards.iter().any(|it| is_state_test(mir, it)))?;
+        Some((Rerun::FlagNeverSet, mir.branch_span(flag.block)?))
+    }
+
+    /// Where the function releases another of the object's handles before it fills that one again.
+    fn neighbour_released(&self, op: OpId, guards: &[Guard]) -> Option<Span> {
+        let mir = self.life.mir;
+        let mut neighbours = self.holding.neighbours().filter(|other| other.store.owner != self.holding.store.owner);
+        neighbours.find_map(|other| {
+            let theirs = other.lives_in(mir.id);
+            let fill = theirs.first()?.site.op;
+            let release = other
+                .uses()
+                .releases
+                .iter()
+                .find(|it| it.function == mir.id && theirs.iter().all(|life| it.op < life.site.op))?;
+            // The neighbour must be refilled under the same flags, and not merely be a retry.
+            let their_guards = mir.cfg.guards(mir.ops[fill].block);
+            let is_flag = |guard: &&Guard| {
+                mir.test(guard.block)
+                    .paths()
+                    .any(|it| it.as_local().is_some_and(|local| mir.body.locals[local].ty.name == "bool"))
+            };
+            let is_together = mir.precedes(fill.min(op), fill.max(op)) && mir.precedes(release.op, fill);
+            (is_together && guards.iter().filter(is_flag).all(|guard| their_guards.contains(guard)))
+                .then_some(release.span)
+        })
+    }
+
+    /// The calls of a function that nothing guards, each with the caller's name for the place.
+    fn calls(&self, callee: &'a Mir<'a>, place: AccessPath) -> impl Iterator<Item = (Point<'a>, AccessPath)> {
+        let calls = &self.layers.index.callers(callee.id).calls;
+        calls.iter().filter(|_| calls.len() <= MAX_CALLS).filter_map(move |&point| {
+            let outside =
+                point.mir.place_in_caller(point.call()?, (callee, 0), &place).filter(|it| it.many == place.many)?;
+            let is_guarded = point
+                .mir
+                .cfg
+                .guards(point.mir.ops[point.op].block)
+                .iter()
+                .any(|guard| is_state_test(point.mir, guard) || is_first_round(point.mir, guard));
+            (!is_guarded && point.mir.unit_of(point.op) == 0).then_some((point, outside))
+        })
+    }
+
+    /// A caller that goes from one call to another on the same object, with no release between.
+    fn called_again(&self, callee: &'a Mir<'a>, place: AccessPath, climb: u8) -> Option<(Rerun, Span)> {
+        let calls: Vec<_> = self.calls(callee, place).collect();
+        calls.iter().find_map(|&(Point { mir, op }, outside)| {
+            let has_next = |(other, theirs): &(Point, AccessPath)| {
+                other.mir.id == mir.id && *theirs == outside && (other.op > op || mir.is_in_loop(op))
+            };
+            let follow = || {
+                let (start, condition) = (Start::after(mir, op), self.query.executor().terms(mir).after(mir, op));
+                self.query.follow(
+                    mir,
+                    Subject {
+                        unit: 0,
+                        start,
+                        condition,
+                        holders: vec![outside],
+                        family: self.family,
+                        origin: Origin::Given,
+                    },
+                )
+            };
+            let again = calls.iter().any(has_next).then(|| {
+                let flow = follow();
+                let edges = |ended: &crate::summary::Ended| flow.traces.edges(ended.trace);
+                let mut lost =
+                    flow.ends.iter().filter(|it| it.released.is_none() && !it.stored && it.parted_at.is_none());
+                lost.find_map(|ended| match ended.end {
+                    End::Overwritten(again) if calls.iter().any(|it| it.0.mir.id == mir.id && it.0.op == again) => {
+                        let is_retry = edges(ended).iter().any(|edge| {
+                            crate::ownership::failed_call(mir, edge).is_some() || edge.is_unseen_raise(mir)
+                        });
+                        (!is_retry
+                            && flow.releases.iter().all(|it| {
+                                !mir.precedes(it.op, again) && !(mir.is_in_loop(it.op) && mir.is_in_loop(again))
+                            })
+                            && is_inevitable(mir, &edges(ended), again))
+                        .then_some(again)
+                    }
+                    _ => None,
+                })
+            });
+            let is_forwarded = || {
+                climb > 0
+                    && mir.id != callee.id
+                    && !is_new_object(mir, &outside)
+                    && mir.function.kind != FunctionKind::Constructor
+            };
+            again.flatten().map(|again| (Rerun::CalledAgain, mir.ops[again].span)).or_else(|| {
+                is_forwarded()
+                    .then(|| self.called_again(mir, outside, climb - 1))
+                    .flatten()
+                    .filter(|_| self.loses(mir, outside) && follow().settled.is_empty())
+            })
+        })
+    }
+
+    /// Every object is filled when it is made, and this function runs on one that exists.
+    fn constructed(&self) -> Option<(Rerun, Span)> {
+        let (mir, layers) = (self.life.mir, self.layers);
+        let calls: Vec<_> = self.calls(mir, self.field).collect();
+        let makes = |(point, outside): &&(Point, AccessPath)| match point.mir.function.kind {
+            FunctionKind::Constructor => point.mir.is_sure(point.op) && outside.base == Base::This,
+            _ => is_new_object(point.mir, outside) && is_returned(point.mir, outside) && mir.record.is_none(),
+        };
+        let made = match mir.record.filter(|_| self.field.base == Base::This) {
+            Some(record) => {
+                let fills = |id: FunctionId| {
+                    let own = self
+                        .holding
+                        .lives_in(id)
+                        .iter()
+                        .find(|life| life.mir.is_sure(life.site.op))
+                        .map(|life| life.span());
+                    own.or_else(|| calls.iter().filter(makes).find(|it| it.0.mir.id == id).map(|it| it.0.span()))
+                };
+                constructors(layers, record).into_iter().map(fills).reduce(|one, other| one.and(other))??
+            }
+            None => calls.iter().find(makes)?.0.span(),
+        };
+        let is_made_here = calls.iter().any(|it| makes(&it));
+        let is_entry = mir.function.kind == FunctionKind::Destructor
+            || !is_made_here && layers.index.callers(mir.id).calls.is_empty();
+        let later = calls.iter().find(|call| !makes(call) && self.runs_on_filled(call.0, call.1, CLIMB));
+        later.map(|call| (Rerun::CalledAgain, call.0.span())).or(is_entry.then_some((Rerun::Constructed, made)))
+    }
+
+    /// Whether neither a caller nor its own callers have emptied the object, or are themselves making it.
+    fn runs_on_filled(&self, Point { mir, op }: Point<'a>, place: AccessPath, climb: u8) -> bool {
+        let before = self
+            .query
+            .scan(mir, place, self.family, |earlier| earlier < op && mir.ops[earlier].dest() != Some(place.prefix(0)));
+        if mir.function.kind == FunctionKind::Constructor && place.base == Base::This
+            || before.settles()
+            || before.overwrites()
+        {
+            return false;
+        }
+        if is_new_object(mir, &place) {
+            return self.life.mir.record.is_some();
+        }
+        let callers = self.layers.index.callers(mir.id);
+        callers.calls.is_empty()
+            || climb > 0
+                && self.calls(mir, place).any(|(point, outside)| self.runs_on_filled(point, outside, climb - 1))
+    }
+}
+
+fn is_returned(mir: &Mir, place: &AccessPath) -> bool {
+    mir.ops_on(Base::Return).iter().any(|&op| mir.ops[op].inputs().iter().any(|input| input.base == place.base))
+}
+
+/// The constructors that make a new object, and neither copy nor move one.
+fn constructors(layers: Layers, record: RecordId) -> Vec<FunctionId> {
+    let name = layers.program.record(record).name;
+    let mut all = layers.resolver.members_of_kind(record, FunctionKind::Constructor);
+    all.retain(|&id| {
+        let function = layers.program.function(id);
+        let is_copy = matches!(&function.params[..], [only] if only.ty.base_name() == name.as_str());
+        !is_copy && layers.resolver.field(record, function.name).is_none()
+    });
+    all
+}
+
+/// A test of the object's or the program's state, which may be what keeps the code from running twice.
+fn is_state_test(mir: &Mir, guard: &Guard) -> bool {
+    let is_state = |path: &AccessPath| (path.is_lasting() || path.base == Base::This) && !is_never_set(mir, path);
+    let test = mir.test(guard.block);
+    let asks_callee = || {
+        mir.tested_call(guard.block)
+            .and_then(|op| mir.ops[op].call())
+            .is_some_and(|call| !call.is_vendor && !is_failure_exit(mir, guard))
+    };
+    mir.cfg.loop_at(guard.block).is_none()
+        && (mir.tested(test).iter().any(is_state)
+            || matches!(test.paths().next(), Some(AccessPath { base: Base::Expression(_), .. }))
+                && !matches!(test, crate::mir::Test::Configured(_))
+            || asks_callee())
+}
+
+/// Whether the other side of a guard throws or halts, so that it is a check and no choice.
+fn is_failure_exit(mir: &Mir, guard: &Guard) -> bool {
+    let other = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
+    other.is_some_and(|other| {
+        mir.cfg.straight_from(other).any(|it| matches!(mir.body.blocks[it].end, ir::End::Throw(_) | ir::End::Halt))
+    })
+}
+
+/// `if (i == 0) set_up();` inside a loop.
+fn is_first_round(mir: &Mir, guard: &Guard) -> bool {
+    mir.body.blocks[guard.block].in_loop.is_some()
+        && mir.cfg.loop_at(guard.block).is_none()
+        && !is_failure_exit(mir, guard)
+}
+
+/// A static local that nothing writes but its initialiser.
+fn is_never_set(mir: &Mir, flag: &AccessPath) -> bool {
+    let writes = |&op: &OpId| mir.ops[op].region != Region::Once && mir.ops[op].may_write(flag);
+    matches!(flag.base, Base::Static(function, _) if function == mir.id)
+        && flag.last_field().is_none()
+        && !mir.ops_on(flag.base).iter().any(writes)
+}
+
+/// A method that takes a new handle over the old one, in a record that always holds one or in its assignment operator.
+pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+    if owner.elements || !owner.release.certain || layers.program.language(owner.record.file) != Language::C {
+        return Vec::new();
+    }
+    let (query, field) = (layers.summaries.query(), AccessPath::member(owner.field));
+    let taking = |mir: &Mir, op: OpId| match mir.ops[op].kind {
+        OpKind::Copy { to, from: Operand::Path(from) } if to == field => {
+            mir.is_from_parameter(&from) || mir.function.name == "operator="
+        }
+        _ => false,
+    };
+    let first_taking = |id: FunctionId| {
+        let mir = layers.index.names(id, &owner.field).then(|| layers.index.mirs.of(id))?;
+        mir.ops_naming(owner.field).iter().find(|&&op| taking(mir, op)).map(|&op| (mir, op))
+    };
+    let is_always_filled = || {
+        let all = constructors(layers, owner.record);
+        let fills = |&id: &FunctionId| {
+            layers
+                .lives
+                .of(id)
+                .iter()
+                .any(|life| life.kept_at.is_some_and(|it| it.1 == field) && life.mir.is_sure(life.site.op))
+        };
+        !all.is_empty() && all.iter().all(fills)
+    };
+    let judge = |&id: &FunctionId| {
+        let (mir, write) = first_taking(id).filter(|_| layers.program.function(id).kind == FunctionKind::Method)?;
+        // `this->~T()`, or an assertion that it is empty.
+        let is_prepared = mir.calls().any(|(op, call)| {
+            op < write
+                && (call.name.starts_with('~')
+                    || call.is(crate::models::Role::Asserts)
+                    || mir.is_unseen(call) && crate::heuristics::assertion(call.name).is_some())
+        });
+        let applies = !is_prepared
+            && (mir.function.name == "operator=" || is_always_filled())
+            && query.summary(mir, 0, field, Family::Memory).loses();
+        let fact = Overwritten::Assigned {
+            function: mir.function.name,
+            release: &owner.api.name,
+            released: owner.release.span,
+        };
+        applies.then(|| Defect::within(mir, Fact::Overwritten(fact), mir.ops[write].span, owner.field))
+    };
+    layers.resolver.members(owner.record).iter().filter_map(judge).collect()
+}

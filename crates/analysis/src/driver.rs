@@ -1,0 +1,193 @@
+//! Builds the layers, chooses what to judge, and gathers the findings.
+
+mod affected;
+mod choose;
+mod describe;
+
+use std::collections::BTreeSet;
+
+use gpulint_ir::{FileId, FunctionId, Language, Program};
+
+use affected::{Affected, Subject};
+
+use crate::checkers::{self, Layers};
+use crate::finding::Finding;
+use crate::fixes::Fixer;
+use crate::index::Index;
+use crate::mir::{Mirs, OpKind};
+use crate::models::Models;
+use crate::ownership::{Deallocators, Lives, Owners, Raii, Statics};
+use crate::parallel::Tasks;
+use crate::resolve::{LANGUAGES, Resolver};
+use crate::summary::{Escape, Summaries};
+
+/// With more files than this, working out what each affects costs more than judging everything.
+const MAX_FOCUS: usize = 64;
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub stats: Stats,
+    /// Files in which the analysis itself failed, with the reason.
+    pub failures: Vec<(FileId, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stats {
+    pub functions_analysed: usize,
+    /// Functions with a handle that the analysis stopped following at a bound.
+    pub functions_bounded: usize,
+    pub unknown_instructions: usize,
+}
+
+/// Off, every function is read. That is slow, and gives the same findings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefilters {
+    On,
+    Off,
+}
+
+/// Runs every rule over the program.
+///
+/// With a `focus`, the findings are those of the whole program that lie in, or mention, one of those files, and all
+/// the others that lie in the same files as these.
+pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, prefilters: Prefilters) -> Report {
+    let mut languages = LANGUAGES.to_vec();
+    languages
+        .retain(|&language| focus.is_none_or(|files| files.iter().any(|&file| program.language(file) == language)));
+    with_layers(program, models, &languages, prefilters, |layers| {
+        let run = Run {
+            layers,
+            affected: Affected::new(layers, &languages),
+            fixer: Fixer::new(layers.program),
+            languages: languages.clone(),
+        };
+        run.report(focus)
+    })
+}
+
+/// Each function's MIR, its summary and the lives of its handles, as text.
+pub fn describe(program: &dyn Program, models: &Models, functions: &[FunctionId]) -> Vec<String> {
+    with_layers(program, models, &LANGUAGES, Prefilters::On, |layers| {
+        functions.iter().map(|&id| describe::function(layers, id)).collect()
+    })
+}
+
+/// The layers borrow from each other, so they live on this frame.
+pub(crate) fn with_layers<T>(
+    program: &dyn Program,
+    models: &Models,
+    languages: &[Language],
+    prefilters: Prefilters,
+    work: impl FnOnce(Layers) -> T,
+) -> T {
+    let tasks = Tasks::default();
+    let resolver = Resolver::new(program, models);
+    let mirs = Mirs::new(&resolver);
+    let index = Index::new(&mirs, &tasks, prefilters == Prefilters::On);
+    let summaries = Summaries::new(&index);
+    let deallocators = Deallocators::new(&summaries);
+    let lives = Lives::new(&summaries, &deallocators);
+    let (owners, raii, statics) = (Owners::new(&summaries, &lives), Raii::new(&summaries), Statics::new(&index));
+    let layers = Layers {
+        program,
+        models,
+        resolver: &resolver,
+        index: &index,
+        summaries: &summaries,
+        deallocators: &deallocators,
+        lives: &lives,
+        owners: &owners,
+        raii: &raii,
+        statics: &statics,
+    };
+    deallocators.find(languages);
+    lives.find_wrappers(languages);
+    work(layers)
+}
+
+struct Run<'a> {
+    layers: Layers<'a>,
+    languages: Vec<Language>,
+    affected: Affected<'a>,
+    fixer: Fixer<'a>,
+}
+
+impl Run<'_> {
+    fn report(&self, focus: Option<&[FileId]>) -> Report {
+        let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
+        let (mut findings, stats) = self.judge(files.as_ref());
+        if let Some(files) = &mut files {
+            // Which of two findings at one place is kept, and how each is numbered, depends on the rest of its file.
+            let mentions =
+                |finding: &&Finding| finding.related.iter().any(|related| files.contains(&related.span.file));
+            let homes: BTreeSet<FileId> = findings.iter().filter(mentions).map(|finding| finding.span.file).collect();
+            let is_partial = files.len() <= MAX_FOCUS && !homes.is_subset(files);
+            files.extend(homes);
+            if is_partial {
+                findings = self.judge(Some(files)).0;
+            }
+            findings.retain(|finding| files.contains(&finding.span.file));
+        }
+        Report {
+            findings: choose::one_at_each_place(findings),
+            stats,
+            failures: self.layers.index.tasks.take_failures(),
+        }
+    }
+
+    fn judge(&self, focus: Option<&BTreeSet<FileId>>) -> (Vec<Finding>, Stats) {
+        let (layers, focus) = (self.layers, focus.filter(|files| files.len() <= MAX_FOCUS));
+        let functions: Vec<FunctionId> = self.languages.iter().flat_map(|&it| self.functions(it, focus)).collect();
+        let judge = |subject: &Subject| {
+            let defects = match *subject {
+                Subject::Function(id) => checkers::in_function(layers, layers.index.mirs.of(id)),
+                Subject::Group(group) => {
+                    layers.owners.of(group).iter().flat_map(|it| checkers::in_holding(layers, it)).collect()
+                }
+                Subject::Record(record) => {
+                    layers.raii.of(record).map(|it| checkers::in_record(layers, &it)).unwrap_or_default()
+                }
+                Subject::Listings(language) => checkers::in_listings(layers, language),
+            };
+            let findings = choose::worded(defects, &self.fixer).into_iter();
+            findings.filter_map(|finding| self.affected.confine(*subject, finding)).collect()
+        };
+        let mut subjects: Vec<Subject> = functions.iter().map(|&id| Subject::Function(id)).collect();
+        subjects.extend(self.affected.others(focus));
+        (layers.index.tasks.each(&subjects, Subject::file, judge), self.stats(&functions))
+    }
+
+    /// The functions that may have a defect of their own, in order.
+    fn functions(&self, language: Language, focus: Option<&BTreeSet<FileId>>) -> Vec<FunctionId> {
+        let (layers, others) = (self.layers, checkers::candidates(self.layers, language));
+        let mut files = BTreeSet::from_iter(layers.lives.files(language).chain(others.files()));
+        files.retain(|file| focus.is_none_or(|focus| focus.contains(file)));
+        layers.index.tasks.each(
+            &Vec::from_iter(files),
+            |&file| file,
+            |&file| {
+                let mut functions = BTreeSet::from_iter(layers.index.functions_in(&others, file));
+                functions.extend(layers.lives.acquirers_in(file));
+                functions.extend(layers.deallocators.releasers_in(file));
+                functions.into_iter().collect()
+            },
+        )
+    }
+
+    fn stats(&self, functions: &[FunctionId]) -> Stats {
+        let each = |&id: &FunctionId| {
+            let lives = self.layers.lives.of(id);
+            Vec::from_iter(lives.first().map(|first| {
+                let is_bounded = lives.iter().any(|life| matches!(life.escape, Some(Escape::Bound(_))));
+                (is_bounded, first.mir.ops.iter().filter(|op| matches!(op.kind, OpKind::Unknown(_))).count())
+            }))
+        };
+        let all = self.layers.index.tasks.each(functions, |id| id.file, each);
+        Stats {
+            functions_analysed: all.len(),
+            functions_bounded: all.iter().filter(|it| it.0).count(),
+            unknown_instructions: all.iter().map(|it| it.1).sum(),
+        }
+    }
+}

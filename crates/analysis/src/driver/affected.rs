@@ -1,0 +1,179 @@
+//! The affected set: which subjects can give a finding a location in a file.
+//!
+//! A check of some files judges only the subjects that those files affect. A check of all files gives a finding no
+//! location in a file that does not affect its subject. So the two always agree, and no checker has to know of this.
+
+use std::collections::BTreeSet;
+
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, RecordId, Span};
+
+use crate::checkers::Layers;
+use crate::db::Table;
+use crate::finding::Finding;
+use crate::mir::{AccessPath, Mir, OpKind, Operand, Scope, Target};
+use crate::models::{Api, Role};
+use crate::ownership::Group;
+
+/// What the checkers judge at a time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Subject {
+    Function(FunctionId),
+    Group(Group),
+    /// A record that may release in its destructor.
+    Record(RecordId),
+    /// All the places that list OpenCL devices.
+    Listings(Language),
+}
+
+impl Subject {
+    pub(super) fn file(&self) -> FileId {
+        match *self {
+            Subject::Function(id) => id.file,
+            Subject::Group(group) => group.file(),
+            Subject::Record(id) => id.file,
+            Subject::Listings(_) => FileId::default(),
+        }
+    }
+}
+
+pub(super) struct Affected<'a> {
+    layers: Layers<'a>,
+    languages: Vec<Language>,
+    groups: Table<FileId, BTreeSet<Group>>,
+}
+
+impl<'a> Affected<'a> {
+    pub(super) fn new(layers: Layers<'a>, languages: &[Language]) -> Affected<'a> {
+        Affected { layers, languages: languages.to_vec(), groups: Table::default() }
+    }
+
+    /// The subjects other than functions that the files affect, or that any file does.
+    pub(super) fn others(&self, focus: Option<&BTreeSet<FileId>>) -> BTreeSet<Subject> {
+        let (layers, tasks) = (self.layers, self.layers.index.tasks);
+        let is_wanted =
+            |affects: &dyn Fn(FileId) -> bool| focus.is_none_or(|files| files.iter().any(|&file| affects(file)));
+        let mut subjects = BTreeSet::new();
+        for &language in &self.languages {
+            let files = Vec::from_iter(layers.lives.files(language));
+            let groups = match focus.map(|focus| {
+                Vec::from_iter(focus.iter().copied().filter(|&it| layers.program.language(it) == language))
+            }) {
+                _ if files.is_empty() => Vec::new(),
+                Some(focus) => tasks.each(&focus, |&file| file, |&file| self.groups(file).iter().copied().collect()),
+                None => tasks.each(&files, |&file| file, |&file| layers.owners.filled_by(file)),
+            };
+            subjects.extend(groups.into_iter().map(Subject::Group));
+            let records = |&file: &FileId| {
+                let is_named = |id: &FunctionId| {
+                    layers
+                        .program
+                        .function(*id)
+                        .record
+                        .is_some_and(|name| is_wanted(&|file| layers.program.file_names(file, &name)))
+                };
+                let methods = layers.deallocators.releasers_in(file).into_iter().filter(is_named);
+                methods.filter_map(|id| layers.resolver.record_of_function(id)).map(Subject::Record).collect()
+            };
+            subjects.extend(tasks.each(&files, |&file| file, records));
+            let listings = Subject::Listings(language);
+            subjects.extend(is_wanted(&|file| self.affects(file, listings)).then_some(listings));
+        }
+        subjects
+    }
+
+    fn affects(&self, file: FileId, subject: Subject) -> bool {
+        let layers = self.layers;
+        match subject {
+            Subject::Function(id) => id.file == file,
+            Subject::Group(group) => {
+                layers.owners.filled_by(file).contains(&group) || self.groups(file).contains(&group)
+            }
+            Subject::Record(id) => layers.program.file_names(file, &layers.program.record(id).name),
+            Subject::Listings(language) => {
+                let has_tests = || language == Language::Rust && layers.program.file_names(file, "test");
+                layers.program.language(file) == language
+                    && (layers.index.may_use(file, |api| Api::lists(api) || api.is(Role::Spawns))
+                        || layers.program.file_names(file, "omp")
+                        || has_tests())
+            }
+        }
+    }
+
+    /// The groups of owners that a file declares, fills, cleans up or keeps in a static variable.
+    fn groups(&self, file: FileId) -> &BTreeSet<Group> {
+        self.groups.get(file, || {
+            let (layers, program) = (self.layers, self.layers.program);
+            let declared = (0..program.items(file).records.len() as u32).map(|index| RecordId { file, index });
+            let destructors =
+                layers.resolver.functions_of(file).filter(|&id| program.function(id).kind == FunctionKind::Destructor);
+            let records = declared
+                .chain(destructors.filter_map(|id| layers.resolver.record_of_function(id)))
+                .chain(layers.statics.kept_in(file));
+            let scopes = records.map(Scope::Record).chain([Scope::File(file)]);
+            let mut groups: BTreeSet<Group> = scopes.map(Group::Scope).chain(layers.owners.filled_by(file)).collect();
+            let mut owners = BTreeSet::new();
+            for mir in layers
+                .resolver
+                .functions_of(file)
+                .filter(|&id| self.may_clean_up(id))
+                .map(|id| layers.index.mirs.of(id))
+            {
+                owners.extend(self.cleaned(mir).iter().filter_map(|path| Some(mir.owners(path).pop()?.0)));
+            }
+            groups.extend(owners.into_iter().flat_map(|owner| layers.owners.groups_holding(owner, file)));
+            groups
+        })
+    }
+
+    fn may_clean_up(&self, id: FunctionId) -> bool {
+        const SIGNS: [&str; 7] = ["free", "delete", "clear", "NULL", "nullptr", "None", "null_mut"];
+        SIGNS.iter().any(|sign| self.layers.index.names(id, sign))
+            || self.layers.deallocators.releasers_in(id.file).binary_search(&id).is_ok()
+    }
+
+    /// The places that a function may release or empty.
+    fn cleaned(&self, mir: &'a Mir<'a>) -> Vec<AccessPath> {
+        let mut places: Vec<_> =
+            self.layers.deallocators.sites(mir).iter().map(|site| (site.op, site.holder)).collect();
+        for (id, op) in mir.ops.iter().enumerate() {
+            let cleaned = match &op.kind {
+                OpKind::Call(call) if call.api.is_some_and(|api| !api.releases.is_empty()) => {
+                    call.args.first().and_then(Operand::path)
+                }
+                OpKind::Call(call) if call.name == "delete" && matches!(mir.target(call), Target::Delete) => {
+                    call.args.first().and_then(Operand::path)
+                }
+                OpKind::Copy { to, from: Operand::Int(0) } | OpKind::Insert { to, value: Operand::Int(0), .. }
+                    if mir.function.kind != FunctionKind::Constructor =>
+                {
+                    Some(to).filter(|to| mir.type_of(to).is_none_or(|typed| !crate::resolve::is_scalar(typed.ty)))
+                }
+                OpKind::Evict { container, all: true } => Some(container),
+                _ => None,
+            };
+            places.extend(cleaned.map(|place| (id, *place)));
+        }
+        places
+            .into_iter()
+            .map(|(op, place)| mir.copied_from(&place, op).unwrap_or(place))
+            .filter(AccessPath::is_lasting)
+            .collect()
+    }
+
+    /// Puts into words each related location in a file that does not affect the subject. `None` if the finding's own is.
+    pub(super) fn confine(&self, subject: Subject, mut finding: Finding) -> Option<Finding> {
+        if !self.affects(finding.span.file, subject) {
+            return None;
+        }
+        for far in finding.related.extract_if(.., |related| !self.affects(related.span.file, subject)) {
+            finding.help += &format!(" ({}: {})", self.place(far.span), far.message);
+        }
+        Some(finding)
+    }
+
+    fn place(&self, span: Span) -> String {
+        let program = self.layers.program;
+        let line = 1 + program.snippet(Span { start: 0, end: span.start, ..span }).matches('\n').count();
+        format!("{}:{line}", program.path(span.file))
+    }
+}

@@ -1,0 +1,146 @@
+//! The straight stretches of a long function, so that a walk can pass over what has nothing to do with its handle.
+//!
+//! A stretch is a row of steps. Each step is a block with its small side branches, all of which come back to the next
+//! step, stop the program, or leave.
+
+use gpulint_ir::{BlockId, End, Name};
+use rustc_hash::FxHashMap;
+
+use super::{Callees, Control};
+use crate::mir::{AccessPath, Base, Mir, OpKind, Step};
+
+/// The most blocks in one step.
+const MAX_STEP: usize = 16;
+
+/// Steps are numbered through the whole function, and every list of them is sorted.
+#[derive(Default)]
+pub(super) struct SparseCfg {
+    /// The first block of each step.
+    heads: Vec<BlockId>,
+    steps: FxHashMap<BlockId, usize>,
+    mentions: FxHashMap<(Base, Part), Vec<usize>>,
+    /// The last step of each stretch, and those that may affect any handle.
+    stops: Vec<usize>,
+    /// The steps that may return, throw or jump.
+    exits: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Part {
+    Field(Name),
+    Whole,
+    Any,
+}
+
+fn part_of(path: &AccessPath) -> Part {
+    if let Some(&Step::Field(name)) = path.steps().first() { Part::Field(name) } else { Part::Whole }
+}
+
+fn add(steps: &mut Vec<usize>, step: usize) {
+    steps.extend((steps.last() != Some(&step)).then_some(step));
+}
+
+impl SparseCfg {
+    pub(super) fn new<'a>(mir: &'a Mir<'a>, callees: &dyn Callees<'a>) -> SparseCfg {
+        let ending = |block: BlockId| {
+            let calls = mir.ranges[block].clone().filter(|&op| mir.ops[op].call().is_some());
+            calls.map(|op| callees.control(mir, op, &|_| None)).max_by_key(|control| (!control.returns, control.throws))
+        };
+        let (mut sparse, mut placed) = (SparseCfg::default(), vec![false; mir.body.blocks.len()]);
+        for &first in &mir.cfg.order {
+            let mut head = Some(first).filter(|&first| !placed[first]);
+            while let Some(block) = head {
+                let (blocks, next) =
+                    step_from(mir, block, &ending).map_or((vec![block], None), |(all, next)| (all, Some(next)));
+                let step = sparse.heads.len();
+                sparse.heads.push(block);
+                sparse.steps.insert(block, step);
+                for block in blocks {
+                    placed[block] = true;
+                    sparse.note(mir, block, ending(block), step);
+                }
+                head = next.filter(|&next| !placed[next]);
+                if head.is_none() {
+                    add(&mut sparse.stops, step);
+                }
+            }
+        }
+        sparse
+    }
+
+    fn note(&mut self, mir: &Mir, block: BlockId, ending: Option<Control>, step: usize) {
+        let mut mention = |path: AccessPath| {
+            for part in [part_of(&path), Part::Any] {
+                add(self.mentions.entry((path.base, part)).or_default(), step);
+            }
+        };
+        mir.test(block).paths().for_each(&mut mention);
+        for (id, op) in mir.ranges[block].clone().map(|id| (id, &mir.ops[id])) {
+            let dropped = if let OpKind::Drop(local) = op.kind { Some(AccessPath::local(local)) } else { None };
+            op.paths().chain(dropped).for_each(&mut mention);
+            let ends_context = op.call().and_then(|call| call.api).is_some_and(|api| api.ends_context());
+            if ends_context || mir.capturing().binary_search(&id).is_ok() {
+                add(&mut self.stops, step);
+            }
+        }
+        let leaves = matches!(mir.body.blocks[block].end, End::Return { .. } | End::Throw(_) | End::Jump(..));
+        if ending.map_or(leaves, |control| control.throws || control.returns && leaves) {
+            add(&mut self.exits, step);
+        }
+    }
+
+    /// The next block that matters to a walk which is entering `block`, if that is a later one, and whether the walk
+    /// is held there by an exit.
+    pub(super) fn next(&self, block: BlockId, watched: &[AccessPath], heeds_exits: bool) -> Option<(BlockId, bool)> {
+        let from = *self.steps.get(&block)?;
+        let first = |steps: &Vec<usize>| steps.get(steps.partition_point(|&step| step < from)).copied();
+        let keys = watched.iter().flat_map(|path| match part_of(path) {
+            Part::Whole => [(path.base, Part::Any); 2],
+            field => [(path.base, field), (path.base, Part::Whole)],
+        });
+        let needed = keys.filter_map(|key| self.mentions.get(&key)).chain([&self.stops]).filter_map(first).min()?;
+        let exit = first(&self.exits).filter(|&exit| heeds_exits && exit < needed);
+        Some((self.heads[exit.unwrap_or(needed)], exit.is_some()))
+    }
+}
+
+/// The blocks of the step that starts here, and the block that it leads to.
+fn step_from(
+    mir: &Mir,
+    head: BlockId,
+    ending: &impl Fn(BlockId) -> Option<Control>,
+) -> Option<(Vec<BlockId>, BlockId)> {
+    let onwards = |block: BlockId| {
+        let goes_on = ending(block).is_none_or(|control| control.returns)
+            && matches!(mir.body.blocks[block].end, End::Goto(_) | End::Branch { .. });
+        mir.body.blocks[block].successors().filter(move |_| goes_on)
+    };
+    let is_fed_by =
+        |block: BlockId, blocks: &[BlockId]| mir.cfg.predecessors[block].iter().all(|it| blocks.contains(it));
+    // Takes in all that only the step leads to, short of `next`. The blocks that it could not take in come back too.
+    let gather = |next: BlockId| {
+        let (mut blocks, mut waiting) = (vec![head], onwards(head).collect::<Vec<_>>());
+        while let Some(at) = waiting.iter().position(|&it| it != next && it != head && is_fed_by(it, &blocks)) {
+            let block = waiting[at];
+            waiting.retain(|&other| other != block);
+            blocks.push(block);
+            waiting.extend(onwards(block));
+            if blocks.len() > MAX_STEP {
+                return None;
+            }
+        }
+        Some((blocks, waiting))
+    };
+    let step_to = |next: BlockId| {
+        let (blocks, waiting) = gather(next)?;
+        (next != head && waiting.iter().all(|&other| other == next) && is_fed_by(next, &blocks))
+            .then_some((blocks, next))
+    };
+    // Where both sides have code, they meet at what one of them cannot take in alone.
+    let meeting = || {
+        let other = onwards(head).last()?;
+        gather(other)?.1.into_iter().find(|&block| block != other)
+    };
+    let direct = onwards(head).filter_map(step_to).min_by_key(|(blocks, _)| blocks.len());
+    direct.or_else(|| step_to(meeting()?))
+}

@@ -1,0 +1,125 @@
+//! Who calls what.
+
+use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Name, Span};
+
+use super::Index;
+use crate::mir::{Call, Mir, OpId, Operand, Target};
+use crate::models::Role;
+
+/// With more functions than this that name it, a function's callers are not read.
+const MAX_CALLERS: usize = 300;
+/// How many calls deep a search for a modelled call goes.
+const DEPTH: u8 = 3;
+
+/// An operation in a function.
+#[derive(Clone, Copy)]
+pub(crate) struct Point<'a> {
+    pub(crate) mir: &'a Mir<'a>,
+    pub(crate) op: OpId,
+}
+
+impl<'a> Point<'a> {
+    pub(crate) fn span(&self) -> Span {
+        self.mir.ops[self.op].span
+    }
+
+    pub(crate) fn call(&self) -> Option<&'a Call<'a>> {
+        self.mir.ops[self.op].call()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Callers<'a> {
+    pub(crate) calls: Vec<Point<'a>>,
+    /// The calls that are given the function as a value.
+    pub(crate) passes: Vec<Point<'a>>,
+    /// It may be called in other ways too: through a table, on a receiver of unknown type, or past the bound.
+    pub(crate) is_open: bool,
+}
+
+impl Callers<'_> {
+    /// Whether nothing in the project so much as names it.
+    pub(crate) fn is_unused(&self) -> bool {
+        self.calls.is_empty() && !self.is_open
+    }
+}
+
+impl<'a> Index<'a> {
+    pub(crate) fn callers(&'a self, id: FunctionId) -> &'a Callers<'a> {
+        self.callers.get(id, || {
+            let Some(users) = self.possible_callers(id) else { return Callers { is_open: true, ..Callers::default() } };
+            let (name, mut callers) = (called_as(self.program.function(id)), Callers::default());
+            for mir in users.into_iter().map(|user| self.mirs.of(user)) {
+                let is_it = |path: &_| mir.symbol(path) == name && path_is_item(mir, path);
+                let passes = |value: &Operand| value.path().is_some_and(is_it);
+                for (op, about) in mir.ops.iter().enumerate() {
+                    match about.call() {
+                        Some(call) if call.args.iter().any(passes) => callers.passes.push(Point { mir, op }),
+                        Some(call) if call.name == name.as_str() || call.is(Role::Constructs) => match mir.target(call)
+                        {
+                            target if target.certain_functions().contains(&id) => callers.calls.push(Point { mir, op }),
+                            Target::Unknown if mir.is_modelled_as(call, id) => callers.calls.push(Point { mir, op }),
+                            Target::Unknown => callers.is_open |= call.api.is_none(),
+                            target => callers.is_open |= target.functions().contains(&id),
+                        },
+                        _ => callers.is_open |= about.inputs().iter().any(is_it),
+                    }
+                }
+            }
+            callers.is_open |= !callers.passes.is_empty();
+            callers
+        })
+    }
+
+    /// The functions whose text may call one. `None` if its name is too common.
+    fn possible_callers(&self, id: FunctionId) -> Option<Vec<FunctionId>> {
+        let (program, function, language) = (self.program, self.program.function(id), self.program.language(id.file));
+        if self.resolver.is_main(id) {
+            return Some(Vec::new());
+        }
+        // A Rust function is named through its type.
+        let through = function.record.filter(|_| language == Language::Rust && function.kind == FunctionKind::Free);
+        let class = self.resolver.record_of_function(id).filter(|_| language == Language::C);
+        let is_near = |file: FileId| match class {
+            _ if function.internal => program.includes(file, id.file),
+            Some(class) => program.includes(file, class.file),
+            None => through.is_none_or(|record| program.file_names(file, &record)),
+        };
+        let mentions = program.mentions(language, &[called_as(function)], &|file| file == id.file || is_near(file));
+        let holding = |(&file, words): (&FileId, &Vec<Name>)| program.functions_holding(file, words);
+        let users = (mentions.len() <= MAX_CALLERS).then(|| mentions.iter().flat_map(holding).take(MAX_CALLERS + 1));
+        users.map(Vec::from_iter).filter(|users| users.len() <= MAX_CALLERS)
+    }
+
+    /// Whether a call is, or may lead to, a modelled one with the role.
+    pub(crate) fn may_reach(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, role: Role) -> bool {
+        self.call_reaches(mir, call, role, DEPTH)
+    }
+
+    fn call_reaches(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, role: Role, depth: u8) -> bool {
+        let Some(depth) = depth.checked_sub(1).filter(|_| call.api.is_none() && !call.is_vendor) else {
+            return call.is(role);
+        };
+        let reaches = |&callee: &FunctionId| {
+            self.reaches.get((callee, role, depth), || {
+                let inner = self.mirs.of(callee);
+                inner.calls().any(|(_, call)| self.call_reaches(inner, call, role, depth))
+            })
+        };
+        match mir.target(call) {
+            Target::Closure(unit) => {
+                mir.calls().any(|(op, call)| mir.is_within(mir.unit_of(op), *unit) && call.is(role))
+            }
+            target => target.functions().iter().any(reaches),
+        }
+    }
+}
+
+/// Whether a path may be a function or a bound method, and is no local.
+fn path_is_item(mir: &Mir, path: &crate::mir::AccessPath) -> bool {
+    path.base_local().is_none() || mir.language == Language::Python && !path.is_bare()
+}
+
+fn called_as(function: &Function) -> Name {
+    function.record.filter(|_| function.kind == FunctionKind::Constructor).unwrap_or(function.name)
+}

@@ -1,0 +1,346 @@
+//! Turns a body's instructions into operations.
+
+use std::sync::OnceLock;
+
+use gpulint_ir::{self as ir, Argument, Arithmetic, BlockId, Callee, Condition, End, FunctionId, Instr, InstrKind};
+use gpulint_ir::{Language, Name, Place, Projection, Region, Span, Storage, Value, last_segment};
+use rustc_hash::FxHashMap;
+
+use super::{
+    AccessPath, Base, Binding, Call, Cfg, Mir, Mirs, Op, OpKind, Operand, Paths, Step, Subscript, Target, Test,
+};
+use crate::models::Role;
+use crate::resolve::Typed;
+
+/// A MIR with no operations, which is enough to resolve names.
+pub(super) fn unbuilt<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
+    let (resolver, program) = (mirs.resolver, mirs.resolver.program);
+    let body = program.body(id);
+    let cfg = Cfg::new(body);
+    let mut definitions = vec![Vec::new(); body.locals.len()];
+    for instr in cfg.order.iter().flat_map(|&block| &body.blocks[block].instrs) {
+        let dest = match &instr.kind {
+            InstrKind::Assign(dest, _) => Some(dest),
+            InstrKind::Call(call) => call.dest.as_ref(),
+            _ => None,
+        };
+        if let Some(local) = dest.and_then(Place::as_local) {
+            definitions[local].push(instr);
+        }
+    }
+    Mir {
+        mirs,
+        resolver,
+        program,
+        models: resolver.models,
+        id,
+        function: program.function(id),
+        body,
+        language: program.language(id.file),
+        record: resolver.record_of_function(id),
+        cfg,
+        ops: Vec::new(),
+        lifetime_calls: 0,
+        ranges: vec![0..0; body.blocks.len()],
+        tests: vec![None; body.blocks.len()],
+        definitions,
+        expressions: Vec::new(),
+        bindings: vec![None; body.locals.len()],
+        def_use: OnceLock::new(),
+    }
+}
+
+pub(super) fn build<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
+    let mut mir = unbuilt(mirs, id);
+    mir.ops.reserve_exact(mir.cfg.order.iter().map(|&block| mir.body.blocks[block].instrs.len()).sum::<usize>() + 2);
+    let (span, numbers) = Default::default();
+    let mut builder = Builder { mir, block: 0, span, region: Region::Plain, numbers };
+    for rank in 0..builder.mir.cfg.order.len() {
+        builder.block(builder.mir.cfg.order[rank]);
+    }
+    builder.mir
+}
+
+pub(super) struct Builder<'a> {
+    pub(super) mir: Mir<'a>,
+    pub(super) block: BlockId,
+    pub(super) span: Span,
+    region: Region,
+    /// The number of each expression met so far.
+    numbers: FxHashMap<Subscript, u32>,
+}
+
+impl<'a> Builder<'a> {
+    fn block(&mut self, id: BlockId) {
+        let (start, block) = (self.mir.ops.len(), &self.mir.body.blocks[id]);
+        self.block = id;
+        for instr in &block.instrs {
+            (self.span, self.region) = (instr.span, instr.region);
+            self.instr(instr);
+        }
+        match &block.end {
+            End::Branch { condition, .. } => self.mir.tests[id] = Some(self.test(condition).into()),
+            End::Return { value: Some(value), span, .. } => {
+                (self.span, self.region) = (*span, Region::Plain);
+                self.emit(OpKind::Copy { to: AccessPath::new(Base::Return), from: self.mir.operand(value) });
+            }
+            _ => {}
+        }
+        self.mir.ranges[id] = start..self.mir.ops.len();
+    }
+
+    pub(super) fn emit(&mut self, kind: OpKind<'a>) {
+        self.mir.ops.push(Op { kind, span: self.span, block: self.block, region: self.region });
+    }
+
+    /// The operation of this block that has just made a temporary.
+    pub(super) fn maker(&self, value: &Operand) -> Option<&Op<'a>> {
+        let path = value.path().filter(|path| path.is_bare() && self.mir.is_temporary(path))?;
+        let mut own = self.mir.ops.iter().rev().take_while(|op| op.block == self.block);
+        own.find(|op| op.dest() == Some(*path))
+            .filter(|_| self.mir.definitions[path.as_local().unwrap_or(0)].len() == 1)
+    }
+
+    fn test(&mut self, condition: &Condition) -> Test {
+        match condition {
+            Condition::Compare(comparison, left, right) => {
+                let (left, right) = (self.mir.operand(left), self.mir.operand(right));
+                Test::Compare(*comparison, self.compared(left, right), self.compared(right, left))
+            }
+            Condition::Failed(value) => Test::Failed(self.mir.operand(value)),
+            Condition::Configured(text) => Test::Configured(self.expression(Subscript::constant(text), Paths::new())),
+            Condition::Unknown => Test::Unknown,
+        }
+    }
+
+    /// Makes equal tests agree: `flags & OWNED` and `is_shared()` are each one value wherever they are written.
+    fn compared(&mut self, value: Operand, other: Operand) -> Operand {
+        if let Operand::Path(path @ AccessPath { base: Base::Global(name), .. }) = value
+            && path.is_bare()
+            && other != Operand::Int(0)
+            && self.mir.models.is_vendor_call(&name)
+            && self.mir.global(name).is_none()
+        {
+            return Operand::Constant(last_segment(name).into());
+        }
+        let mut reads = Paths::new();
+        match self.maker(&value).map(|_| self.number(&value, &mut reads, 3)) {
+            Some(number) if number.is_known() => Operand::Path(self.expression(number, reads)),
+            _ => value,
+        }
+    }
+
+    fn number(&self, value: &Operand, reads: &mut Paths, depth: usize) -> Subscript {
+        let mut all = |first: Subscript, parts: &[Operand]| {
+            parts.iter().fold(first, |all, part| all.and(self.number(part, reads, depth - 1)))
+        };
+        match (value, self.maker(value).map(|op| &op.kind)) {
+            (Operand::Int(_) | Operand::Constant(_), _) => Subscript::constant(value),
+            (_, Some(OpKind::Compute { kind, from, .. })) if depth > 0 && *kind != Arithmetic::BitOr => {
+                all(Subscript::constant(*kind as u8), from)
+            }
+            // A call with arguments is as likely to do something as to ask something.
+            (_, Some(OpKind::Call(call))) if depth > 0 && call.args.is_empty() && !call.is_vendor => {
+                let is_query = call.api.is_none_or(|api| api.is(Role::Borrows));
+                let receiver = call.receiver.map(Operand::Path);
+                if is_query { all(Subscript::constant(call.path), receiver.as_slice()) } else { Subscript::default() }
+            }
+            (Operand::Path(path), _) if !self.mir.is_temporary(path) => {
+                reads.push(*path);
+                Subscript::variable(path)
+            }
+            _ => Subscript::default(),
+        }
+    }
+
+    fn expression(&mut self, key: Subscript, reads: Paths) -> AccessPath {
+        let expressions = &mut self.mir.expressions;
+        let number = *self.numbers.entry(key).or_insert_with(|| {
+            expressions.push(reads);
+            expressions.len() as u32 - 1
+        });
+        AccessPath::new(Base::Expression(number))
+    }
+
+    fn instr(&mut self, instr: &'a Instr) {
+        match &instr.kind {
+            // The value of a block or a branch is a true copy, since what it came from may end first.
+            InstrKind::Assign(dest, Value::Use(from @ ir::Operand::Place(_)))
+                if dest.as_local().is_some_and(|local| self.mir.body.locals[local].name.is_empty()) =>
+            {
+                self.emit(OpKind::Copy { to: self.dest(dest), from: self.mir.operand(from) });
+            }
+            InstrKind::Assign(dest, Value::Use(from)) => self.assign(dest, self.mir.operand(from)),
+            InstrKind::Assign(dest, Value::Test(test)) => {
+                let test = self.test(test).into();
+                self.emit(OpKind::Test { to: self.mir.path(dest), test });
+            }
+            InstrKind::Assign(dest, Value::Failure(inner)) => {
+                let to = self.mir.path(dest);
+                self.emit(OpKind::Fail(to));
+                if let from @ Operand::Path(_) = self.mir.operand(inner) {
+                    self.emit(OpKind::Copy { to: to.then(Step::Element), from });
+                }
+            }
+            InstrKind::Assign(dest, Value::Arithmetic(kind, operands)) => {
+                let from = operands.iter().map(|operand| self.mir.operand(operand)).collect();
+                self.emit(OpKind::Compute { to: self.mir.path(dest), kind: *kind, from });
+            }
+            InstrKind::Assign(dest, Value::Aggregate(ty, parts)) => {
+                let to = self.mir.path(dest);
+                self.pack(to, self.mir.typed(ty).or_else(|| self.mir.type_of(&to)), parts);
+            }
+            InstrKind::Call(call) => self.call(call),
+            InstrKind::Drop(local) => self.emit(OpKind::Drop(*local)),
+            InstrKind::Unknown(places) => {
+                self.emit(OpKind::Unknown(places.iter().map(|place| self.mir.path(place)).collect()));
+            }
+        }
+    }
+
+    /// Copies `from` to `dest`, or makes `dest` another name for it.
+    pub(super) fn assign(&mut self, dest: &Place, from: Operand) {
+        let mir = &self.mir;
+        let to = mir.path(dest);
+        if let Some(Projection::Index(key)) = dest.projections.last().filter(|_| to.many) {
+            return self.emit(OpKind::Insert { to, key: Some(mir.operand(key).into()), value: from });
+        }
+        let single = |&local: &usize| {
+            let about = &mir.body.locals[local];
+            (mir.definitions[local].len() == 1 || about.ty.reference && mir.language == Language::C)
+                && about.storage == Storage::Automatic
+                && mir.parameter(local).is_none()
+                && mir.bindings[local].is_none()
+        };
+        if let Some(local) = dest.as_local().filter(single) {
+            let transparent = mir.body.locals[local].ty.reference || mir.is_temporary(&to);
+            let binding = match from {
+                Operand::Address(_) | Operand::Closure(_) => Some(Binding::Value(from)),
+                Operand::Path(path) if path.base_local() == Some(local) => None,
+                Operand::Path(_) if transparent => Some(Binding::Value(from)),
+                Operand::Path(path) if !mir.is_temporary(&path) => Some(Binding::Pointee(path)),
+                _ => None,
+            };
+            self.mir.bindings[local] = binding.map(Box::new);
+            if matches!(binding, Some(Binding::Value(_))) {
+                return;
+            }
+        }
+        self.emit(OpKind::Copy { to, from });
+    }
+
+    pub(super) fn pack(&mut self, to: AccessPath, typed: Option<Typed<'a>>, parts: &[Argument]) {
+        let mir = &self.mir;
+        let record = typed.filter(|typed| !typed.indirect).and_then(|typed| mir.resolver.record_of(typed));
+        let fields = record.map_or(&[][..], |record| &mir.program.record(record).fields);
+        let mut fields = fields.iter().filter(|field| field.storage == Storage::Automatic);
+        let values: Vec<Operand> = parts.iter().map(|part| mir.operand(&part.value)).collect();
+        let rust_tuple = mir.language == Language::Rust && typed.is_some_and(|typed| typed.ty.name == "tuple");
+        if !values.iter().filter_map(Operand::path).any(|part| part.base == to.base) {
+            self.emit(OpKind::Copy { to, from: Operand::Unknown });
+        }
+        for (position, (part, from)) in parts.iter().zip(values).enumerate() {
+            let name = part.keyword.or(fields.next().map(|field| field.name));
+            let name = name.or_else(|| rust_tuple.then(|| Name::from(&position.to_string())));
+            if matches!(from, Operand::Path(_) | Operand::Closure(_)) || name.is_some() {
+                self.emit(OpKind::Copy { to: to.then(name.map_or(Step::Index(position as u32), Step::Field)), from });
+            }
+        }
+    }
+
+    fn call(&mut self, written: &'a ir::Call) {
+        let mir = &self.mir;
+        let api = mir.modelled(written);
+        let args: Vec<Operand> = written.args.iter().map(|argument| mir.operand(&argument.value)).collect();
+        let (path, receiver) = match (&written.callee, mir.callee_path(&written.callee)) {
+            (Callee::Named(_), Some(path)) if mir.language == Language::C && mir.function.record.is_some() => {
+                let method = |record| !mir.resolver.methods(record, last_segment(path).into()).is_empty();
+                (path, mir.record.is_some_and(method).then(|| AccessPath::new(Base::This)))
+            }
+            (_, Some(path)) => (path, None),
+            (Callee::Method(receiver, name), _) => (*name, Some(mir.path(receiver))),
+            (Callee::Value(operand), _) => {
+                (mir.operand(operand).path().map(|path| mir.symbol(path)).unwrap_or_default(), None)
+            }
+            _ => ("delete".into(), None),
+        };
+        if self.is_repeated(path, &args) {
+            let dest = written.dest.as_ref().map(|dest| mir.path(dest));
+            return dest.into_iter().for_each(|to| self.emit(OpKind::Copy { to, from: Operand::Unknown }));
+        }
+        if api.is_some_and(|api| self.spell_out(api, written, receiver, &args)) {
+            return;
+        }
+        let mut is_bound = false;
+        if let (None, Some(dest)) = (api, &written.dest) {
+            if let Some((value, is_pure)) = self.mir.getter(written) {
+                self.assign(dest, value);
+                is_bound = true;
+                if is_pure {
+                    return;
+                }
+            } else if matches!(written.callee, Callee::Construct { .. } | Callee::Named(_))
+                && self.plain_construction(written, dest, &args)
+            {
+                return;
+            }
+        }
+        let is_guard =
+            self.mir.language == Language::Rust && args.is_empty() && api.is_some_and(|it| it.is(Role::Locks));
+        let dest = written.dest.as_ref().filter(|_| !is_guard && !is_bound).map(|dest| self.dest(dest));
+        let (name, returns) = self.bound(path);
+        let is_vendor = match api {
+            Some(api) => self.mir.models.is_vendor_call(&path) || self.mir.models.is_vendor_call(&api.name),
+            None => self.mir.is_vendors(path, name, &written.callee),
+        };
+        let (is_relayed, raises, target) = Default::default();
+        let call =
+            Call { dest, path, name, receiver, args, api, returns, is_vendor, is_relayed, raises, written, target };
+        self.emit_call(call);
+    }
+
+    /// A check macro that names its argument again while reporting a failure is not taken to acquire or release twice.
+    fn is_repeated(&self, path: Name, args: &[Operand]) -> bool {
+        let mut since = self.mir.ops.iter().rev().take_while(|op| op.span.end >= self.span.start);
+        let same = |op: &Op| {
+            op.span == self.span && op.call().is_some_and(|call| call.path == path && call.args.len() == args.len())
+        };
+        self.mir.language == Language::C
+            && since.by_ref().take(256).any(same)
+            && self.mir.program.snippet(self.span).starts_with(path.as_str())
+    }
+
+    /// Where an assignment goes. In `f(i) = x` that is a place that only `f` knows.
+    fn dest(&self, place: &Place) -> AccessPath {
+        let path = self.mir.path(place);
+        let mut in_block = self.mir.ops.iter().rev().take_while(|op| op.block == self.block);
+        let called = path.is_bare()
+            && self.mir.is_temporary(&path)
+            && in_block.any(|op| op.call().is_some_and(|call| call.dest == Some(path)));
+        if called { AccessPath::new(Base::Opaque) } else { path }
+    }
+
+    /// A conversion, or a record or array that has no constructor to run.
+    fn plain_construction(&mut self, written: &'a ir::Call, dest: &Place, args: &[Operand]) -> bool {
+        let mir = &self.mir;
+        let candidate =
+            matches!(written.callee, Callee::Construct { .. }) || mir.language == Language::Rust || args.len() == 1;
+        if !candidate || args.is_empty() || mir.is_far_function(written) {
+            return false;
+        }
+        match mir.resolve(written, 2) {
+            Target::Cast => self.assign(dest, args[0]),
+            Target::Construct { typed: Some(typed), record, heap: false, constructors } => {
+                let copied = |from| mir.type_of(from).and_then(|typed| mir.resolver.record_of(typed)) == record;
+                let is_plain = record.is_some_and(|it| mir.resolver.lineage(it).len() == 1) && constructors.is_empty();
+                match args {
+                    [Operand::Path(from)] if is_plain && copied(from) => self.assign(dest, args[0]),
+                    _ if is_plain || typed.ty.array => self.pack(mir.path(dest), Some(typed), &written.args),
+                    _ => return false,
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+}

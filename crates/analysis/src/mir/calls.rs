@@ -1,0 +1,403 @@
+//! What a call calls. The evidence has one order: a model, then a body in sight, and only then the name.
+
+use gpulint_ir::{
+    self as ir, Callee, End, FileId, FunctionId, FunctionKind, InstrKind, ItemId, Language, Name, RecordId,
+};
+use gpulint_ir::{Region, Root, UnitId, Value, last_segment};
+
+use super::{AccessPath, Base, Binding, Call, Mir, Operand, Step};
+use crate::models::{Api, Role};
+use crate::resolve::{Typed, as_function, as_record};
+
+pub(crate) enum Target<'a> {
+    /// Out of sight, or modelled.
+    Unknown,
+    Functions {
+        functions: Vec<FunctionId>,
+        /// False when they are only the methods of that name, because the receiver's type does not settle it.
+        certain: bool,
+    },
+    Construct {
+        typed: Option<Typed<'a>>,
+        heap: bool,
+        record: Option<RecordId>,
+        constructors: Vec<FunctionId>,
+    },
+    Closure(UnitId),
+    /// A conversion to a type that is no record.
+    Cast,
+    Delete,
+}
+
+/// With more candidates than this, a name says nothing.
+const MAX_CANDIDATES: usize = 8;
+/// A getter is a line or two, and longer functions are spared the lowering.
+const LONGEST_GETTER: u32 = 300;
+
+impl Target<'_> {
+    pub(crate) fn functions(&self) -> &[FunctionId] {
+        match self {
+            Target::Functions { functions, .. } | Target::Construct { constructors: functions, .. } => functions,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn certain_functions(&self) -> &[FunctionId] {
+        if matches!(self, Target::Functions { certain: false, .. }) { &[] } else { self.functions() }
+    }
+}
+
+impl<'a> Mir<'a> {
+    pub(crate) fn target<'c>(&self, call: &'c Call<'a>) -> &'c Target<'a> {
+        call.target.get_or_init(|| match call.api {
+            Some(api) if !api.is(Role::Constructs) => Target::Unknown,
+            _ if call.is_vendor => Target::Unknown,
+            _ => self.resolve(call.written, 4),
+        })
+    }
+
+    /// Whether a modelled call is this function, in a project that is itself the library.
+    pub(crate) fn is_modelled_as(&self, call: &Call<'a>, function: FunctionId) -> bool {
+        self.language != Language::C
+            && call.api.is_some()
+            && self.resolve(call.written, 4).functions().contains(&function)
+    }
+
+    /// Whether the callee has neither a model nor a body, so that its name is all there is to go by.
+    pub(crate) fn is_unseen(&self, call: &Call<'a>) -> bool {
+        call.api.is_none() && !call.is_vendor && matches!(self.target(call), Target::Unknown)
+    }
+
+    /// A library's call stays the library's when some file that this one does not include defines a stub of it.
+    pub(super) fn is_vendors(&self, path: Name, name: &str, callee: &Callee) -> bool {
+        let is_own = || match callee {
+            Callee::Named(_) if self.language == Language::C => {
+                let is_method = |record| !self.resolver.methods(record, path).is_empty();
+                self.record.is_some_and(is_method) || self.has_own_definition(path)
+            }
+            _ => !self.lookup(path).is_empty(),
+        };
+        (self.models.is_vendor_call(&path) || self.models.is_vendor_call(name))
+            && !matches!(callee, Callee::Construct { .. })
+            && !matches!(callee, Callee::Method(receiver, _) if self.record_at(&self.path(receiver)).is_some_and(|record| !self.resolver.methods(record, name.into()).is_empty()))
+            && !is_own()
+    }
+
+    /// Projects name helpers as their vendor would, such as `cudaCheck`. A stub names none of its parameters again.
+    fn has_own_definition(&self, path: Name) -> bool {
+        let does_something = |id: FunctionId| {
+            let body = self.program.body(id);
+            body.blocks.iter().any(|block| !block.instrs.is_empty() || matches!(block.end, End::Throw(_)))
+                && !body.units[0].params.is_empty()
+                || self.program.function(id).params.is_empty() && !self.program.function(id).variadic
+        };
+        self.lookup(path).iter().any(|item| as_function(item).is_none_or(does_something))
+    }
+
+    /// The callee as a path, if it is one: `a::f`, or in Python `module.f`.
+    pub(super) fn callee_path(&self, callee: &Callee) -> Option<Name> {
+        match callee {
+            Callee::Named(path) => Some(*path),
+            Callee::Construct { ty, .. } => Some(ty.name),
+            Callee::Method(receiver, name) if self.language == Language::Python => {
+                let module = self.dotted(&self.path(receiver))?;
+                let root = module.split("::").next().map(Name::from)?;
+                let object = self.resolver.imported(self.file(), module).is_empty() && self.global(root).is_some();
+                (!object && self.global(module).is_none()).then(|| format!("{module}::{name}").into())
+            }
+            Callee::Value(operand) => {
+                let path = *self.operand(operand).path()?;
+                match path.as_local().and_then(|local| self.bindings[local].as_deref()) {
+                    Some(Binding::Pointee(copied)) => self.dotted(copied),
+                    _ => self.dotted(&path),
+                }
+            }
+            Callee::Method(..) | Callee::Delete => None,
+        }
+    }
+
+    pub(super) fn modelled(&self, call: &'a ir::Call) -> Option<&'a Api> {
+        let (resolver, models) = (self.resolver, self.models);
+        let own = |record: Option<RecordId>, name| record.is_some_and(|it| !resolver.methods(it, name).is_empty());
+        if let Some(path) = self.callee_path(&call.callee) {
+            let defined = || self.lookup(path).iter().any(|item| as_function(item).is_some());
+            let by_arguments = || models.by_arguments(&path, call.args.len()).filter(|_| !defined());
+            let found = (self.language == Language::C).then(by_arguments).flatten();
+            return match found.or_else(|| resolver.model(self.file(), path)) {
+                Some(_) if self.language == Language::C && own(self.record, path) => None,
+                // Without arguments, `array` is some other library's.
+                Some(api)
+                    if api.is(Role::Container)
+                        && !path.contains(':')
+                        && matches!(&call.callee, Callee::Construct { ty, .. } if ty.args.is_empty()) =>
+                {
+                    None
+                }
+                Some(api) if api.is(Role::GpuObject) && !self.lookup(path).is_empty() => None,
+                // A Python function named after the C call that it wraps has a convention of its own.
+                Some(api) if self.language == Language::Python && defined() && !self.is_bound(path) => {
+                    api.has_lifetime_effect().then_some(api)
+                }
+                None => models.behind_pointer(last_segment(path)).filter(|_| !defined()).or_else(|| self.renamed(path)),
+                found => found,
+            };
+        }
+        match &call.callee {
+            Callee::Method(receiver, name) => {
+                let mentions = |library: &str| self.program.file_names(self.file(), library);
+                let api = models.method(self.language, name, mentions).or_else(|| models.behind_pointer(name));
+                let api = api.or_else(|| models.in_table(name).filter(|_| self.is_table_entry(receiver, *name)))?;
+                let record = self.type_of(&self.path(receiver)).and_then(|typed| resolver.record_of(typed));
+                (!own(record, *name)).then_some(api)
+            }
+            Callee::Value(operand) => {
+                let name = self.symbol(self.operand(operand).path()?);
+                models
+                    .behind_pointer(&name)
+                    .or_else(|| models.behind_snake_case(&name).filter(|_| self.language == Language::Rust))
+            }
+            _ => None,
+        }
+    }
+
+    /// The call that a constant stands for: `static constexpr auto done = cudaStreamDestroy`.
+    fn renamed(&self, path: Name) -> Option<&'a Api> {
+        let name = Name::from(last_segment(path));
+        let in_file = |file| self.mirs.renames(file).iter().find(|it| it.0 == name).map(|it| it.1);
+        let included = || self.resolver.is_in_sight(self.file(), path).then(|| in_file(self.global(path)?.file))?;
+        (self.language == Language::C).then(|| in_file(self.file()).or_else(included))?
+    }
+
+    fn is_table_entry(&self, receiver: &ir::Place, name: Name) -> bool {
+        let record = self.record_at(&self.path(receiver));
+        self.language == Language::C && record.is_some_and(|record| self.resolver.field(record, name).is_some())
+    }
+
+    fn is_bound(&self, path: Name) -> bool {
+        self.resolver.imported(self.file(), path).iter().any(|full| self.models.bound(full).is_some())
+    }
+
+    pub(super) fn resolve(&self, call: &'a ir::Call, depth: usize) -> Target<'a> {
+        let arity = call.args.len();
+        match &call.callee {
+            Callee::Delete => return Target::Delete,
+            Callee::Construct { ty, heap } => {
+                let member = || self.type_within(&self.path(call.dest.as_ref()?), depth.checked_sub(1)?);
+                return self.construct(self.typed(ty).or_else(member), *heap, arity);
+            }
+            Callee::Value(operand) => match self.operand(operand) {
+                Operand::Closure(unit) => return Target::Closure(unit),
+                Operand::Path(path) if self.language == Language::Python && path == AccessPath::new(Base::This) => {
+                    return self.construct(self.record.map(Typed::of_record), false, arity);
+                }
+                _ => {}
+            },
+            Callee::Named(name) if self.language == Language::Python && *name == "cls" => {
+                return self.construct(self.record.map(Typed::of_record), false, arity);
+            }
+            _ => {}
+        }
+        if let Some(path) = self.callee_path(&call.callee) {
+            if self.resolver.model(self.file(), path).is_some_and(|api| api.is(Role::Constructs)) {
+                return self.construct(call.type_args.first().and_then(|ty| self.typed(ty)), true, arity);
+            }
+            return self.resolve_path(path, arity);
+        }
+        match &call.callee {
+            Callee::Method(receiver, name) => self.resolve_method(&self.path(receiver), *name, arity, depth),
+            Callee::Value(operand) => match self.operand(operand) {
+                Operand::Path(object) => self.resolve_method(&object, "operator()".into(), arity, depth),
+                _ => Target::Unknown,
+            },
+            _ => Target::Unknown,
+        }
+    }
+
+    fn resolve_path(&self, path: Name, arity: usize) -> Target<'a> {
+        if let Some(record) = self.record.filter(|_| self.language == Language::C) {
+            let methods = self.resolver.methods(record, path);
+            if !methods.is_empty() {
+                return self.dispatch(record, methods, arity);
+            }
+        }
+        if self.language == Language::Rust && path == "Self" {
+            return self.construct(self.record.map(Typed::of_record), false, arity);
+        }
+        let items = self.lookup(path);
+        if let Some(record) = items.iter().find_map(as_record) {
+            return self.construct(Some(Typed::of_record(record)), false, arity);
+        }
+        if let Some(ItemId::Alias(id)) = items.first() {
+            let alias = self.program.alias(*id);
+            return self.construct(Typed::new(&alias.ty, id.file, &alias.scope), false, arity);
+        }
+        self.overloads(items.iter().filter_map(as_function).collect(), arity, true)
+    }
+
+    fn resolve_method(&self, receiver: &AccessPath, name: Name, arity: usize, depth: usize) -> Target<'a> {
+        let typed = self.type_within(receiver, depth);
+        let record = typed.and_then(|typed| self.resolver.inner_record(typed));
+        let methods = record.map(|record| self.resolver.methods(record, name)).unwrap_or_default();
+        if let Some(record) = record.filter(|_| !methods.is_empty()) {
+            return self.dispatch(record, methods, arity);
+        }
+        let foreign = typed.is_some_and(|typed| record.is_none() && typed.ty.name.contains("::"));
+        if self.language != Language::C || foreign || name == "operator()" {
+            return Target::Unknown;
+        }
+        // A pure virtual method, or a receiver whose type is a template parameter.
+        let namesakes = match record {
+            Some(base) => self.resolver.overriders(base, name),
+            None if self.resolver.methods_named(name).len() > 8 * MAX_CANDIDATES => Vec::new(),
+            None => self.resolver.methods_named(name).to_vec(),
+        };
+        self.overloads(namesakes, arity, false)
+    }
+
+    /// A virtual method may be any of its overriders.
+    fn dispatch(&self, record: RecordId, mut methods: Vec<FunctionId>, arity: usize) -> Target<'a> {
+        if self.resolver.is_virtual(methods[0]) {
+            let mut overriders = self.resolver.overriders(record, self.program.function(methods[0]).name);
+            overriders.retain(|id| !methods.contains(id));
+            methods.extend(overriders);
+        }
+        self.overloads(methods, arity, true)
+    }
+
+    fn overloads(&self, mut functions: Vec<FunctionId>, arity: usize, certain: bool) -> Target<'a> {
+        self.keep_fitting(&mut functions, arity);
+        if functions.is_empty() || functions.len() > MAX_CANDIDATES {
+            return Target::Unknown;
+        }
+        Target::Functions { functions, certain }
+    }
+
+    /// Defaults may be written on a prototype that is out of sight, so longer lists stay when none fits exactly.
+    fn keep_fitting(&self, functions: &mut Vec<FunctionId>, arity: usize) {
+        let fits = |id: &FunctionId, lenient: bool| {
+            let function = self.program.function(*id);
+            let required = function.params.iter().filter(|param| !param.has_default).count();
+            let explicit_self = usize::from(self.program.language(id.file) != Language::C);
+            (lenient || arity >= required) && (function.variadic || arity <= function.params.len() + explicit_self)
+        };
+        let lenient = !functions.iter().any(|id| fits(id, false));
+        functions.retain(|id| fits(id, lenient));
+    }
+
+    fn construct(&self, typed: Option<Typed<'a>>, heap: bool, arity: usize) -> Target<'a> {
+        let resolver = self.resolver;
+        let typed = typed.map(|typed| resolver.unalias(typed));
+        if !heap && arity == 1 && typed.is_some_and(|it| it.indirect && !it.ty.array || resolver.is_raw(it)) {
+            return Target::Cast;
+        }
+        let record = typed.and_then(|typed| resolver.record_of(typed));
+        let own = |&id: &RecordId| {
+            let mut constructors = resolver.members_of_kind(id, FunctionKind::Constructor);
+            // A default member initialiser takes no arguments, and would hide that the record has no constructor.
+            constructors.retain(|&it| arity == 0 || resolver.field(id, self.program.function(it).name).is_none());
+            constructors
+        };
+        let lineage = record.map(|record| resolver.lineage(record)).unwrap_or_default();
+        let mut constructors = lineage.iter().map(own).find(|found| !found.is_empty()).unwrap_or_default();
+        self.keep_fitting(&mut constructors, arity);
+        Target::Construct { typed, heap, record, constructors }
+    }
+
+    /// Whether the callee is a plain name that nothing in sight defines. It is then no type, and seldom a getter.
+    pub(super) fn is_far_function(&self, call: &ir::Call) -> bool {
+        let is_method = |name| self.record.is_some_and(|record| !self.resolver.methods(record, name).is_empty());
+        matches!(call.callee, Callee::Named(path) if !self.resolver.is_in_sight(self.file(), path) && !is_method(path))
+    }
+
+    /// The place that a function returns, as its caller sees it, and whether that is all it does.
+    pub(super) fn getter(&self, call: &'a ir::Call) -> Option<(Operand, bool)> {
+        if call.args.len() > 1 || call.dest.is_none() || matches!(call.callee, Callee::Construct { .. }) {
+            return None;
+        }
+        if !call.args.is_empty() && self.is_far_function(call) {
+            return None;
+        }
+        // Only C-family code has static locals for a free function to return.
+        if self.language != Language::C && !matches!(call.callee, Callee::Method(..)) {
+            return None;
+        }
+        if let (Callee::Method(receiver, name), Language::C) = (&call.callee, self.language) {
+            // Only the receiver's own method will do, and the search for namesakes is long.
+            let record = self.resolver.inner_record(self.type_within(&self.path(receiver), 2)?)?;
+            self.resolver.methods(record, *name).first()?;
+        }
+        let Target::Functions { functions, certain: true } = self.resolve(call, 2) else { return None };
+        let (value, is_pure) =
+            self.mirs.returned_place(functions[0]).filter(|_| !self.resolver.is_virtual(functions[0]))?;
+        let receiver = match &call.callee {
+            Callee::Method(receiver, _) => self.path(receiver),
+            _ => AccessPath::new(Base::This),
+        };
+        let rebase = |path: AccessPath| match (path.base, path.steps().split_last(), call.args.first()) {
+            (Base::This, Some((Step::Element, whole)), Some(index)) => {
+                receiver.join(whole).element(self.subscript(&index.value, 2))
+            }
+            (Base::This, ..) => receiver.join(path.steps()).many_if(path.many),
+            _ => path.many_if(path.many),
+        };
+        match value {
+            Operand::Path(path) => Some((Operand::Path(rebase(path)), is_pure)),
+            Operand::Address(path) => Some((Operand::Address(rebase(path)), is_pure)),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> super::Mirs<'a> {
+    /// The field or static local that a function returns, and whether it does nothing else. A singleton's may do more.
+    fn returned_place(&'a self, id: FunctionId) -> Option<(Operand, bool)> {
+        self.getters.get(id, || {
+            let span = self.resolver.program.function(id).span;
+            let mir = (span.end - span.start <= LONGEST_GETTER).then(|| super::build::unbuilt(self, id))?;
+            let [block] = mir.cfg.order[..] else { return None };
+            let block = &mir.body.blocks[block];
+            let End::Return { value: Some(operand), .. } = &block.end else { return None };
+            let value = mir.operand(operand);
+            let lasts = match value.path()?.base {
+                Base::This => matches!(value.path()?.steps().first(), Some(Step::Field(_))),
+                base => matches!(base, Base::Static(..)),
+            };
+            let is_pure = block.instrs.iter().all(|instr| instr.region == Region::Once);
+            let is_singleton = matches!(value.path()?.base, Base::Static(..)) && mir.function.returns.reference;
+            (lasts && (is_pure || is_singleton)).then_some((value, is_pure))
+        })
+    }
+
+    fn renames(&self, file: FileId) -> &[(Name, &'a Api)] {
+        self.renames.get(file, || {
+            let (program, models) = (self.resolver.program, self.resolver.models);
+            let names_call = |id| {
+                program
+                    .code(id)
+                    .split(|it: char| !it.is_alphanumeric() && it != '_')
+                    .any(|word| models.is_vendor_call(word))
+            };
+            let is_candidate = |&id: &FunctionId| {
+                let function = program.function(id);
+                function.kind == FunctionKind::Initializer
+                    && function.span.end - function.span.start <= LONGEST_GETTER
+                    && names_call(id)
+            };
+            let candidates = self.resolver.functions_of(file).filter(is_candidate);
+            candidates.filter_map(|id| Some((program.function(id).name, self.renamed_call(id)?))).collect()
+        })
+    }
+
+    /// The modelled call that a global's initialiser names, if that is all it does.
+    pub(crate) fn renamed_call(&self, initialiser: FunctionId) -> Option<&'a Api> {
+        let (program, models) = (self.resolver.program, self.resolver.models);
+        let mut instrs = program.body(initialiser).blocks.iter().flat_map(|block| &block.instrs);
+        match (&instrs.next()?.kind, instrs.next()) {
+            (InstrKind::Assign(_, Value::Use(ir::Operand::Place(from) | ir::Operand::Address(from))), None) => {
+                let Root::Named(name) = from.root else { return None };
+                models.find(Language::C, &name).filter(|api| api.is_distinctive())
+            }
+            _ => None,
+        }
+    }
+}

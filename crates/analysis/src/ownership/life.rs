@@ -1,0 +1,341 @@
+//! What becomes of the handle from one acquisition.
+
+use gpulint_ir::{BlockId, Callee, Language, Name};
+
+use super::failures::{can_fail, checked_call, failed_call};
+use super::loss::Classifier;
+use super::sites::{Output, Product};
+use super::{Cause, How, Loss, Site};
+use crate::exec::{Known, Start, is_inevitable};
+use crate::mir::{AccessPath, Base, Duty, Mir, OpId, Operand, Store};
+use crate::models::{Kind, Resource};
+use crate::summary::{Bound, End, Ended, Escape, Flow, Misuse, Origin, Query, Release, Subject};
+
+pub(crate) struct Life<'a> {
+    pub(crate) mir: &'a Mir<'a>,
+    pub(crate) site: Site<'a>,
+    /// The first variable or field that holds it.
+    pub(crate) symbol: Name,
+    pub(crate) releases: Vec<Release<'a>>,
+    pub(crate) misuses: Vec<Misuse<'a>>,
+    /// The owners that it is left with. One of them has to release it.
+    pub(crate) stores: Vec<Store>,
+    /// Where the function itself first puts it in an owner.
+    pub(crate) kept_at: Option<(OpId, AccessPath)>,
+    /// The function's ordinary way through releases it again, so that the owner is only borrowed as a variable.
+    pub(crate) is_scratch: bool,
+    /// The worst way in which a path loses it. For scratch, that is unless the owner's clean-up releases it.
+    pub(crate) loss: Option<Loss>,
+    /// That path leaves it in the scratch field.
+    pub(crate) is_lost_in_owner: bool,
+    /// The worst way in which the function fails with the handle left in an out-parameter.
+    pub(crate) failed_output: Option<(Loss, AccessPath)>,
+    /// Some path gives it to the caller.
+    pub(crate) is_returned: bool,
+    /// Why some path could not follow it to the end.
+    pub(crate) escape: Option<Escape>,
+    /// Where a path ends its context or its parent.
+    pub(crate) with_parent: Option<OpId>,
+    /// It was lent to code that is out of sight.
+    pub(crate) doubtful: bool,
+    pub(super) outputs: Vec<Output<'a>>,
+}
+
+impl<'a> Life<'a> {
+    pub(crate) fn resource(&self) -> &'a Resource {
+        self.mir.models.resource(self.site.product.resource)
+    }
+
+    pub(crate) fn span(&self) -> gpulint_ir::Span {
+        self.mir.ops[self.site.op].span
+    }
+
+    /// Some path gives it to the caller, an owner or a wrapper.
+    pub(crate) fn is_handed_on(&self) -> bool {
+        self.is_returned || !self.stores.is_empty() || self.escape.is_some()
+    }
+
+    pub(super) fn unfollowed(mir: &'a Mir<'a>, site: &Site<'a>, escape: Option<Escape>) -> Life<'a> {
+        Life {
+            mir,
+            site: site.clone(),
+            symbol: site.holder.map(|holder| mir.symbol(&holder)).unwrap_or_default(),
+            releases: Vec::new(),
+            misuses: Vec::new(),
+            stores: Vec::new(),
+            kept_at: None,
+            is_scratch: false,
+            loss: None,
+            is_lost_in_owner: false,
+            failed_output: None,
+            is_returned: false,
+            escape,
+            with_parent: None,
+            doubtful: false,
+            outputs: Vec::new(),
+        }
+    }
+
+    /// `sites` are all of the unit's, in order.
+    pub(crate) fn follow(query: &Query<'a>, mir: &'a Mir<'a>, site: &Site<'a>, sites: &[Site<'a>]) -> Life<'a> {
+        let resource = mir.models.resource(site.product.resource);
+        let Some(holder) = site.holder else {
+            // Mapping a buffer that lives in host memory gives back a pointer that the program already has.
+            let loss = (!resource.is_mapping()).then(|| Loss::never(mir.ops[site.op].span, How::Discarded));
+            return Life { loss, ..Life::unfollowed(mir, site, loss.is_none().then_some(Escape::Opaque)) };
+        };
+        if resource.kind == Kind::Registration && !is_registered_for_good(mir, &holder) {
+            return Life::unfollowed(mir, site, Some(Escape::Registered));
+        }
+        let Product { resource: id, maker, .. } = site.product;
+        let call = mir.ops[site.op].call();
+        let parent = call.and_then(|call| call.given_at(call.api?.parent?));
+        let subject = Subject {
+            unit: mir.unit_of(site.op),
+            start: Start::after(mir, site.op),
+            condition: site.condition(mir, query.executor()),
+            holders: vec![holder],
+            family: resource.family(),
+            origin: Origin::Acquired { op: site.op, resource: id, maker, parent },
+        };
+        let flow = query.follow(mir, subject);
+        Reading { query, mir, site, sites, flow: &flow }.life()
+    }
+}
+
+/// A pointer that only passes through a function may be unregistered under any other name.
+fn is_registered_for_good(mir: &Mir, holder: &AccessPath) -> bool {
+    let allocates = |&op: &OpId| {
+        mir.ops[op].may_write(holder)
+            && mir.ops[op].call().is_some_and(|it| it.api.is_some_and(|api| !api.acquires.is_empty()))
+    };
+    match holder.as_local() {
+        Some(_) => mir.ops_on(holder.base).iter().any(allocates),
+        None => holder.fields().count() == 1 && holder.base == Base::This,
+    }
+}
+
+/// The misuses that do not stand under a condition of their own, which might exclude the release.
+pub(crate) fn real_misuses<'a>(mir: &Mir, flow: &Flow<'a>, is_counted: bool) -> Vec<Misuse<'a>> {
+    let is_real = |misuse: &&Misuse| {
+        let edges = flow.traces.edges(misuse.traces.1);
+        let since = &edges[flow.traces.edges(misuse.traces.0).len().min(edges.len())..];
+        // Others may hold references to a counted handle, so only one release too many is certain.
+        (!is_counted || misuse.is_release && !flow.doubtful)
+            && since.iter().all(|edge| failed_call(mir, edge) != Some(misuse.first.op))
+            && misuse.op.is_none_or(|op| is_inevitable(mir, since, op))
+    };
+    Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
+}
+
+struct Reading<'r, 'a> {
+    query: &'r Query<'a>,
+    mir: &'a Mir<'a>,
+    site: &'r Site<'a>,
+    sites: &'r [Site<'a>],
+    flow: &'r Flow<'a>,
+}
+
+impl<'a> Reading<'_, 'a> {
+    fn life(&self) -> Life<'a> {
+        let (mir, flow) = (self.mir, self.flow);
+        let mut life = Life::unfollowed(mir, self.site, None);
+        if life.symbol.is_empty() {
+            let mut names = flow.copies.iter().map(|(_, copy)| mir.symbol(copy));
+            life.symbol = names.find(|name| !name.is_empty()).unwrap_or_default();
+        }
+        (life.releases, life.doubtful) = (flow.releases.clone(), flow.doubtful);
+        life.misuses = real_misuses(mir, flow, life.resource().counted);
+        life.kept_at = flow.stores.iter().find_map(|&(_, op, place)| Some((op, place?)));
+        let (mut lost, mut left_stored, mut outputs, mut is_adopted) = (Vec::new(), Vec::new(), Vec::new(), false);
+        for ended in flow.ends.iter().filter(|ended| ended.released.is_none()) {
+            let out: Vec<_> = ended.aliases.iter().filter(|alias| alias.duty == Duty::Caller).collect();
+            match ended.end {
+                End::Escaped { why, from_owner } => {
+                    life.escape = life.escape.filter(|known| *known != Escape::Adopted).or(Some(why));
+                    is_adopted |= !from_owner;
+                    left_stored.extend(ended.stored.then_some(ended));
+                }
+                End::WithParent(op) => life.with_parent = Some(op),
+                End::Exit(_) if !out.is_empty() => {
+                    life.is_returned = true;
+                    // With two ways out, the caller may release either.
+                    outputs.extend((out.len() == 1).then(|| (out[0].path, ended)));
+                    left_stored.extend(ended.stored.then_some(ended));
+                }
+                End::Overwritten(_) | End::Orphaned(_) if ended.stored && self.is_last_owner(ended) => lost.push(ended),
+                _ if ended.stored => left_stored.push(ended),
+                _ => lost.push(ended),
+            }
+        }
+        life.escape = life.escape.or(flow.traces.bounded.then_some(Escape::Bound(Bound::Paths)));
+        life.stores = flow.stores.iter().map(|&(store, ..)| store).collect();
+        // What goes to a wrapper as well is the wrapper's to release.
+        if is_adopted && life.stores.iter().any(|store| store.root.is_none()) {
+            life.stores.clear();
+        }
+        life.loss = self.classify(&lost, &flow.settled).or_else(|| self.ends_with_program());
+        if !life.stores.is_empty() && self.is_scratch(&left_stored) {
+            life.is_scratch = true;
+            let exits = left_stored.iter().copied().filter(|it| matches!(it.end, End::Exit(_)) && !it.exposed);
+            life.is_lost_in_owner = life.loss.is_none();
+            life.loss = life.loss.or_else(|| self.classify(&Vec::from_iter(exits), &self.release_blocks()));
+        }
+        if life.stores.iter().all(|store| store.is_key) {
+            self.read_outputs(&mut life, &outputs);
+        }
+        life
+    }
+
+    /// Whether a store leaves nobody else who could have the handle when the function writes over it.
+    fn is_last_owner(&self, ended: &Ended) -> bool {
+        let is_reacquired = |op| {
+            self.sites.iter().any(|site| site.op == op || site.holder == self.site.holder && site.op > self.site.op)
+        };
+        !ended.exposed
+            && self.flow.stores.len() == 1
+            && self.flow.stores[0].2.is_some()
+            && !matches!(ended.end, End::Overwritten(op) if !is_reacquired(op))
+    }
+
+    fn release_blocks(&self) -> Vec<BlockId> {
+        self.flow.releases.iter().map(|release| self.mir.ops[release.op].block).collect()
+    }
+
+    fn has_failed(&self, ended: &Ended) -> bool {
+        matches!(ended.end, End::Exit(exit) if exit.throws)
+            || self
+                .flow
+                .traces
+                .edges(ended.trace)
+                .iter()
+                .any(|edge| edge.is_unseen_raise(self.mir) || failed_call(self.mir, edge).is_some())
+    }
+
+    /// A release that only backs out of a failure does not make the owner a mere variable.
+    fn is_scratch(&self, left_stored: &[&Ended]) -> bool {
+        let is_kept = |ended: &&Ended| match ended.end {
+            End::Exit(exit) => {
+                let is_returned = ended.aliases.iter().any(|alias| alias.path.base == Base::Return);
+                is_returned || !exit.throws && self.mir.cfg.is_last_return(exit.block)
+            }
+            _ => true,
+        };
+        let mut released = self.flow.ends.iter().filter(|ended| ended.released.is_some());
+        released.any(|ended| !self.has_failed(ended)) && !left_stored.iter().any(is_kept)
+    }
+
+    fn classify(&self, lost: &[&Ended], settled: &[BlockId]) -> Option<Loss> {
+        let (mir, site, flow) = (self.mir, self.site, self.flow);
+        // A release lies ahead, and only what was inferred about conditions keeps every path from it.
+        let has_unreached_release = || {
+            let family = mir.models.resource(site.product.resource).family();
+            site.holder.is_some_and(|holder| {
+                let releases = |&op: &OpId| {
+                    mir.precedes(site.op, op) && self.query.effect(mir, op, &holder, family).releases().next().is_some()
+                };
+                mir.ops_on(holder.base).iter().any(releases)
+            })
+        };
+        let classifier =
+            Classifier { mir, site, sites: self.sites, flow, settled, has_unreached_release: &has_unreached_release };
+        let loss = classifier.worst(lost)?;
+        // A reset on an error path is no sign that the writer meant to release it.
+        let is_reset = |ended: &Ended| matches!(ended.end, End::WithParent(_));
+        let only_resets =
+            flow.ends.iter().any(is_reset) && settled.len() == flow.ends.iter().filter(|it| is_reset(it)).count();
+        let on_failure = || flow.ends.iter().filter(|it| is_reset(it)).all(|ended| self.has_failed(ended));
+        Some(if only_resets && on_failure() { Loss { cause: Cause::Never, branch: None, ..loss } } else { loss })
+    }
+
+    /// `main` may end by calling `exit`.
+    fn ends_with_program(&self) -> Option<Loss> {
+        let (mir, flow) = (self.mir, self.flow);
+        let at = || mir.function.span.last_character(mir.program.text(mir.file()));
+        (flow.ends.is_empty() && flow.settled.is_empty() && mir.is_main() && !flow.traces.bounded)
+            .then(|| Loss::never(at(), How::ProgramEnds))
+    }
+
+    fn read_outputs(&self, life: &mut Life<'a>, exits: &[(AccessPath, &Ended)]) {
+        let mir = self.mir;
+        let fails = |&&(at, ended): &&(AccessPath, &Ended)| {
+            let End::Exit(exit) = ended.end else { return false };
+            let gives_code = mir.language == Language::C && mir.function.returns.name != "void";
+            exit.throws
+                || at.base != Base::Return && gives_code && self.reports_failure(ended) && self.has_failed(ended)
+        };
+        let (failing, succeeding): (Vec<_>, Vec<_>) = exits.iter().partition(fails);
+        for &&(at, ended) in &succeeding {
+            match life.outputs.iter_mut().find(|known| known.at == at) {
+                Some(known) if known.success != ended.result => known.success = None,
+                Some(_) => {}
+                None => {
+                    let mut product = self.site.product.clone();
+                    product.ambiguous |= self.has_other_sources(ended);
+                    product.registries.extend(&life.stores);
+                    life.outputs.push(Output { at, product, success: ended.result });
+                }
+            }
+        }
+        let done =
+            |(_, ended): &&(AccessPath, &Ended)| if let End::Exit(exit) = ended.end { Some(exit.block) } else { None };
+        let settled: Vec<BlockId> = succeeding.iter().filter_map(done).chain(self.release_blocks()).collect();
+        if let Some(&&(at, _)) = failing.first().filter(|_| !succeeding.is_empty() && life.stores.is_empty()) {
+            life.failed_output =
+                self.classify(&Vec::from_iter(failing.iter().map(|it| it.1)), &settled).map(|loss| (loss, at));
+        }
+        let passed_up = || {
+            succeeding
+                .iter()
+                .find_map(|&&(at, ended)| Some((self.returned_failure(ended).filter(|_| at.base != Base::Return)?, at)))
+        };
+        life.failed_output = life.failed_output.or_else(|| life.stores.is_empty().then(passed_up)?);
+    }
+
+    /// A return of a later acquisition's status is that acquisition's failure too.
+    fn returned_failure(&self, ended: &Ended) -> Option<Loss> {
+        let (mir, End::Exit(exit), None) = (self.mir, ended.end, ended.result) else { return None };
+        let made = mir.source(&AccessPath::new(Base::Return), exit.block, mir.ranges[exit.block].end)?;
+        let failed = checked_call(mir, made);
+        let result = if mir.function.returns.name == "bool" { Known::Int(0) } else { Known::NonZero };
+        (mir.language == Language::C
+            && failed > self.site.op
+            && self.sites.iter().any(|site| site.op == failed && site.holder != self.site.holder)
+            && can_fail(mir, failed))
+        .then(|| Loss {
+            cause: Cause::FailureExit,
+            branch: Some(mir.ops[failed].span),
+            at: exit.span,
+            how: How::Returns,
+            exit: Some((exit, Some(result))),
+        })
+    }
+
+    fn reports_failure(&self, ended: &Ended) -> bool {
+        let is_bool = self.mir.function.returns.name == "bool";
+        ended.result.is_some_and(|result| (result == Known::Int(0)) == is_bool)
+    }
+
+    /// Whether other paths hand the caller what a call that is no acquisition gave.
+    fn has_other_sources(&self, ended: &Ended) -> bool {
+        let mir = self.mir;
+        let is_holder = |path: &AccessPath| ended.aliases.iter().any(|alias| alias.path == *path);
+        let is_passed_out = |path: &AccessPath| {
+            let copies =
+                |&op: &OpId| mir.ops[op].dest().is_some_and(|to| is_holder(&to)) && mir.ops[op].inputs().contains(path);
+            mir.ops_on(path.base).iter().any(copies)
+        };
+        mir.calls().any(|(op, call)| {
+            let allocates = call.api.is_some_and(|api| !api.acquires.is_empty())
+                || matches!(call.written.callee, Callee::Construct { heap: true, .. });
+            let fills = |value: &Operand| match value {
+                Operand::Address(path) => is_holder(path),
+                value => allocates && value.at(&[crate::mir::Step::Element]).is_some_and(|it| is_holder(&it)),
+            };
+            let gives = call.dest.is_some_and(|dest| is_holder(&dest) || is_passed_out(&dest))
+                || call.args.iter().any(fills) && (allocates || !call.is_vendor);
+            let reads_it = mir.ops[op].inputs().iter().any(is_holder) && mir.dominates(self.site.op, op);
+            gives && !reads_it && self.sites.iter().all(|site| site.op != op)
+        })
+    }
+}

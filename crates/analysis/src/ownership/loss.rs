@@ -1,0 +1,316 @@
+//! Leak classification: why a path lost a handle, and which of the losses to tell.
+
+use gpulint_ir::{BlockId, End as BlockEnd, Language, Span};
+
+use super::Site;
+use super::failures::{can_fail, checked_call, failed_call, is_wrapper};
+use crate::exec::{Edge, Exit, Known, is_inevitable};
+use crate::heuristics;
+use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Relation, Test};
+use crate::models::Role;
+use crate::summary::{End, Ended, Flow};
+
+/// Of more paths that lose a handle, only so many of the first and of the last are weighed.
+const FIRST_LOSSES: usize = 64;
+const LAST_LOSSES: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loss {
+    pub(crate) cause: Cause,
+    /// The branch that parts this path from one that releases.
+    pub(crate) branch: Option<Span>,
+    pub(crate) at: Span,
+    pub(crate) how: How,
+    /// The way out of the function, and what it returns there.
+    pub(crate) exit: Option<(Exit, Option<Known>)>,
+}
+
+/// From the most to the least worth telling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cause {
+    /// No path releases it or hands it on.
+    Never,
+    Overwritten(OpId),
+    /// The function's ordinary way through misses the release.
+    MainPath,
+    /// A `return`, `break` or `throw` that is written out.
+    EarlyExit,
+    /// The failure of another call leaves the function.
+    FailureExit,
+    /// The same, for a call that fails only when all is lost anyway.
+    HopelessExit,
+    /// The release stands under a condition that may well be the right one.
+    Guarded,
+    /// Acquired again under a condition that may well exclude the first time.
+    MaybeOverwritten(OpId),
+    /// A handler that misses the release, for an exception that is not in sight.
+    UnseenException,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum How {
+    Discarded,
+    Throws,
+    Returns,
+    FunctionEnds,
+    ProgramEnds,
+    OutOfScope,
+    Assigned,
+    Reacquired,
+    ObjectFreed,
+}
+
+impl Loss {
+    pub(super) fn never(at: Span, how: How) -> Loss {
+        Loss { cause: Cause::Never, branch: None, at, how, exit: None }
+    }
+}
+
+pub(super) struct Classifier<'c, 'a> {
+    pub(super) mir: &'a Mir<'a>,
+    pub(super) site: &'c Site<'a>,
+    /// All of the unit's, in order.
+    pub(super) sites: &'c [Site<'a>],
+    pub(super) flow: &'c Flow<'a>,
+    /// The blocks where a path did right by the handle.
+    pub(super) settled: &'c [BlockId],
+    /// Whether the code names a release of it that no path reached.
+    pub(super) has_unreached_release: &'c dyn Fn() -> bool,
+}
+
+impl Classifier<'_, '_> {
+    pub(super) fn worst(&self, lost: &[&Ended]) -> Option<Loss> {
+        let (mir, never) = (self.mir, self.settled.is_empty());
+        if lost.is_empty() {
+            return None;
+        }
+        let start = mir.ops[self.site.op].block;
+        let hopeful = mir.cfg.towards(self.settled.to_vec(), |block| block == start && !self.settled.contains(&start));
+        let verdicts = self.verdicts();
+        let (first, rest) = lost.split_at(lost.len().min(FIRST_LOSSES));
+        let losses = first.iter().chain(&rest[rest.len().saturating_sub(LAST_LOSSES)..]).filter_map(|ended| {
+            let edges = self.flow.traces.edges(ended.trace);
+            let (cause, branch) = self.cause(ended, &edges, &hopeful, &verdicts)?;
+            let ((at, how), length) = (self.place(ended.end), edges.len());
+            let exit = if let End::Exit(exit) = ended.end { Some((exit, ended.result)) } else { None };
+            Some((Loss { cause, branch, at, how, exit }, length))
+        });
+        // The ordinary end tells a plain leak best, and the shortest path tells the others.
+        let brevity = |loss: &Loss, length| if never { usize::MAX - loss.at.start as usize } else { length };
+        losses.min_by_key(|(loss, length)| (loss.cause, brevity(loss, *length))).map(|(loss, _)| loss)
+    }
+
+    /// The acquisition whose handle an operation writes, itself or through a tuple or a checking helper.
+    fn acquisition_at(&self, op: OpId) -> Option<OpId> {
+        let (mir, is_site) = (self.mir, |op: &OpId| self.sites.binary_search_by_key(op, |site| site.op).is_ok());
+        let earlier = |&op: &OpId| {
+            let input = mir.ops[op].inputs().into_iter().find(|input| mir.is_temporary(input))?;
+            mir.definition(&input.prefix(0), mir.ops[op].block, op)
+        };
+        // Setting it to null just ahead of the next round's acquisition is part of that acquisition.
+        let resets = op < self.site.op && mir.ops[op].block == mir.ops[self.site.op].block;
+        std::iter::successors(Some(op), earlier).take(4).find(is_site).or(resets.then_some(self.site.op))
+    }
+
+    fn place(&self, end: End) -> (Span, How) {
+        let span = |op: OpId| self.mir.ops[op].span;
+        match end {
+            End::Exit(Exit { span, throws: true, .. }) => (span, How::Throws),
+            End::Exit(Exit { span, block, .. }) => match self.mir.body.blocks[block].end {
+                BlockEnd::Return { written: true, .. } => (span, How::Returns),
+                _ => (span, How::FunctionEnds),
+            },
+            End::Scope(span) => (span, How::OutOfScope),
+            End::Overwritten(op) => {
+                self.acquisition_at(op).map_or((span(op), How::Assigned), |op| (span(op), How::Reacquired))
+            }
+            End::Orphaned(op) => (span(op), How::ObjectFreed),
+            End::WithParent(_) | End::Escaped { .. } | End::Done => (span(self.site.op), How::Discarded),
+        }
+    }
+
+    fn cause(
+        &self,
+        ended: &Ended,
+        edges: &[Edge],
+        hopeful: &[bool],
+        verdicts: &[AccessPath],
+    ) -> Option<(Cause, Option<Span>)> {
+        let mir = self.mir;
+        let tests_verdict = |edge: &Edge| edge.free && mir.test(edge.from).paths().any(|path| verdicts.contains(&path));
+        if self.settled.is_empty() {
+            let is_ruled_out = !matches!(ended.end, End::Overwritten(_)) && (self.has_unreached_release)();
+            // With dropped states, the path that releases may be among them.
+            return (!self.flow.traces.bounded)
+                .then_some((if is_ruled_out { Cause::Guarded } else { Cause::Never }, None));
+        }
+        if let Some(again) = if let End::Overwritten(op) = ended.end { self.acquisition_at(op) } else { None } {
+            let is_sure =
+                ended.parted_at.is_none() && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again));
+            let cause = if is_sure { Cause::Overwritten(again) } else { Cause::MaybeOverwritten(again) };
+            return (!edges.iter().any(tests_verdict)).then_some((cause, None));
+        }
+        if let Some(op) = ended.parted_at {
+            let cause = if matches!(ended.end, End::Overwritten(_)) { Cause::Guarded } else { Cause::EarlyExit };
+            return Some((cause, Some(mir.ops[op].span)));
+        }
+        let failure = |op: OpId| if can_fail(mir, op) { Cause::FailureExit } else { Cause::HopelessExit };
+        let raised = if let End::Exit(exit) = ended.end { exit.raised_by } else { None };
+        let could_settle = |edge: &Edge| match edge.raised_by {
+            Some(_) => hopeful[edge.from],
+            None => edge.free && edge.other_side(mir).is_some_and(|other| hopeful[other]),
+        };
+        if let Some(helper) =
+            raised.filter(|&op| hopeful[mir.ops[op].block] && !edges.iter().any(|it| it.is_unseen_raise(mir)))
+        {
+            let failed = checked_call(mir, helper);
+            return (failed != self.site.op).then(|| (failure(failed), Some(mir.ops[helper].span)));
+        }
+        let position = edges.iter().rposition(could_settle)?;
+        let edge = edges[position];
+        if let Some(helper) = edge.raised_by {
+            let failed = checked_call(mir, helper);
+            return (failed != self.site.op).then(|| (failure(failed), Some(mir.ops[helper].span)));
+        }
+        let span = mir.branch_span(edge.from);
+        if tests_verdict(&edge) && edges[..position].iter().all(|edge| !edge.free || tests_verdict(edge)) {
+            return None;
+        }
+        if self.is_of_other_build(&edges[..position]) || self.gives_up(ended.end) {
+            return Some((Cause::Guarded, span));
+        }
+        if edges.iter().any(|edge| edge.is_unseen_raise(mir)) {
+            return Some((Cause::UnseenException, span));
+        }
+        let cause = match self.parting(&edges[position..], edge.other_side(mir)?, ended.end) {
+            _ if self.retries(&edges[position..]) => Cause::MainPath,
+            Cause::EarlyExit => match mir.tested_call(edge.from).filter(|&op| self.is_status(edge.from, op)) {
+                Some(op) if failed_call(mir, &edge).is_some() || !mir.ops[op].call().is_some_and(|it| it.is_vendor) => {
+                    failure(checked_call(mir, op))
+                }
+                _ => Cause::EarlyExit,
+            },
+            cause => cause,
+        };
+        Some((cause, span))
+    }
+
+    /// Whether a branch asks if a call failed, and not what a query found.
+    fn is_status(&self, block: BlockId, op: OpId) -> bool {
+        let (mir, test) = (self.mir, self.mir.test(block));
+        let is_library =
+            mir.ops[op].call().is_some_and(|call| call.is_vendor || call.api.is_some_and(|it| !it.acquires.is_empty()));
+        let is_output = |path: &AccessPath| {
+            mir.ops[op].call().is_some_and(|call| {
+                call.args.contains(&crate::mir::Operand::Address(*path))
+                    && !call.api.is_some_and(|api| api.error_argument)
+            })
+        };
+        matches!(test, Test::Failed(_))
+            || checked_call(mir, op) != op
+            || test.paths().any(|path| {
+                (is_library || is_wrapper(mir, op)) && !is_output(&path) || heuristics::is_status(&mir.symbol(&path))
+            })
+            || test
+                .against_zero()
+                .is_some_and(|path| !is_output(&path) && mir.type_of(&path).is_some_and(|typed| typed.indirect))
+    }
+
+    /// The first acquisition is on every path to the second, so no condition between them can exclude it.
+    fn is_regrown(&self, edges: &[Edge], again: OpId) -> bool {
+        let mir = self.mir;
+        let is_retry = |edge: &Edge| edge.free && mir.tested_call(edge.from).is_some();
+        again != self.site.op && mir.dominates(self.site.op, again) && !edges.iter().any(is_retry)
+    }
+
+    /// Code for one configuration, followed by code for another that may exclude it.
+    fn is_of_other_build(&self, edges: &[Edge]) -> bool {
+        let mir = self.mir;
+        let is_configured = |block: BlockId| matches!(mir.test(block), Test::Configured(_));
+        mir.language == Language::Rust
+            && edges.iter().any(|edge| edge.free && edge.outcome(mir) && is_configured(edge.from))
+            && mir.cfg.guards(mir.ops[self.site.op].block).iter().any(|guard| is_configured(guard.block))
+    }
+
+    /// A retry loop that releases only the failed attempts.
+    fn retries(&self, edges: &[Edge]) -> bool {
+        let mir = self.mir;
+        mir.body.blocks[mir.ops[self.site.op].block].in_loop.is_some_and(|id| {
+            let leaves =
+                |edge: &Edge| edge.from == mir.body.loops[id].header && !edge.free && !mir.cfg.is_in_loop(edge.to, id);
+            edges.iter().any(leaves) && self.settled.iter().all(|&block| mir.cfg.is_in_loop(block, id))
+        })
+    }
+
+    /// How the path that starts with a deciding branch differs from the one through `other`.
+    fn parting(&self, edges: &[Edge], other: BlockId, end: End) -> Cause {
+        let (mir, branch) = (self.mir, edges[0].from);
+        // The other path can come in only where several meet.
+        let is_shared = |block: BlockId| {
+            (block == other || mir.cfg.predecessors[block].len() > 1) && mir.cfg.leads(other, block, |it| it == branch)
+        };
+        let alone = edges.iter().take_while(|edge| !is_shared(edge.to)).count();
+        let jumps = |block: BlockId| matches!(mir.body.blocks[block].end, BlockEnd::Jump(..) | BlockEnd::Throw(_));
+        let jumped = edges[..alone].iter().any(|edge| jumps(edge.to));
+        let leaves = alone == edges.len() && matches!(end, End::Exit(_) | End::Orphaned(_)) || jumped;
+        if mir.cfg.loop_at(branch).is_some()
+            || matches!(mir.test(branch), Test::Configured(_))
+            || !leaves && !jumps(other)
+        {
+            return Cause::Guarded;
+        }
+        let at_end = matches!(end, End::Exit(exit) if !exit.throws && mir.cfg.is_last_return(exit.block));
+        let is_main = (at_end || matches!(end, End::Scope(_))) && !jumped && (alone > 0 || other != branch);
+        if is_main { Cause::MainPath } else { Cause::EarlyExit }
+    }
+
+    fn gives_up(&self, end: End) -> bool {
+        let (mir, End::Exit(Exit { block, throws: true, .. })) = (self.mir, end) else { return false };
+        let straight = mir.cfg.dominators(block).take(4).take_while(|&above| mir.branch_span(above).is_none());
+        let calls = straight.flat_map(|above| &mir.ops[mir.ranges[above].clone()]).filter_map(|op| op.call());
+        calls.into_iter().any(|call| {
+            !matches!(mir.target(call), crate::mir::Target::Functions { .. })
+                && heuristics::is_fatal_exception(call.name)
+        })
+    }
+
+    /// The places that say whether the acquisition succeeded, in a way that could not be followed.
+    fn verdicts(&self) -> Vec<AccessPath> {
+        const MAX_PLACES: usize = 12;
+        let (mir, site) = (self.mir, self.site);
+        let mut places: Vec<_> =
+            site.status.iter().map(|it| it.0).chain(site.holder).map(|it| (site.op, it, false)).collect();
+        let is_handle = |place: &AccessPath| {
+            site.holder
+                .iter()
+                .chain(self.flow.copies.iter().map(|it| &it.1))
+                .any(|it| it.relate(place) != Relation::Apart)
+        };
+        let next_call = (site.op + 1..mir.ranges[mir.ops[site.op].block].end).find(|&op| mir.ops[op].call().is_some());
+        let asks_runtime =
+            |&op: &OpId| mir.ops[op].call().is_some_and(|it| it.is(Role::ClearsError) || it.is(Role::ReadsError));
+        places.extend(next_call.filter(asks_runtime).and_then(|op| Some((op, mir.ops[op].dest()?, true))));
+        let mut next = 0;
+        while let Some(&(from, place, is_verdict)) = places.get(next).filter(|_| next < MAX_PLACES) {
+            for op in mir.uses_after(from, place).take(4) {
+                let on_handle = is_handle(&place);
+                // Work done with the handle has a status of its own.
+                let works = mir.ops[op].call().is_some_and(|call| {
+                    let asks = mir.language != Language::C
+                        || heuristics::is_predicate(call.name) && mir.is_unseen(call)
+                        || !mir.is_unseen(call) && !call.is_vendor && returns_bool(mir, call);
+                    call.api.is_some() || call.is_vendor || on_handle && (call.args.len() > 1 || !asks)
+                });
+                let is_copy = matches!(mir.ops[op].kind, OpKind::Copy { .. });
+                let dest = mir.ops[op].dest().filter(|dest| dest.base != Base::Return && !works);
+                places.extend(dest.map(|dest| (op, dest, is_verdict || !is_copy)));
+            }
+            next += 1;
+        }
+        places.into_iter().filter(|it| it.2).map(|it| it.1).collect()
+    }
+}
+
+fn returns_bool<'a>(mir: &Mir<'a>, call: &crate::mir::Call<'a>) -> bool {
+    mir.target(call).functions().iter().any(|&callee| mir.program.function(callee).returns.name == "bool")
+}

@@ -1,0 +1,222 @@
+//! The fields, globals and statics that hold handles, each with the acquisitions that fill it.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use gpulint_ir::{FileId, FunctionId, Language, Name};
+
+use super::uses::{Thoroughness, Uses};
+use super::{Life, Lives, OwnerRelease};
+use crate::db::{Memo, Table};
+use crate::index::Index;
+use crate::mir::{Owner, Scope, Step, Store};
+use crate::models::{Family, Resource};
+use crate::summary::Summaries;
+
+/// Owners that are judged together, since each is evidence about the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Group {
+    /// The fields of a record, the globals of a file, or one static local.
+    Scope(Scope),
+    /// What a file's functions put in owners of unknown type, or in ones that the file does not see.
+    File(FileId),
+}
+
+impl Group {
+    pub(crate) fn file(self) -> FileId {
+        match self {
+            Group::Scope(scope) => scope.file().unwrap_or_default(),
+            Group::File(file) => file,
+        }
+    }
+}
+
+/// An owner, with the acquisitions that fill it.
+pub(crate) struct Holding<'a> {
+    owners: &'a Owners<'a>,
+    pub(crate) store: Store,
+    /// In the order of their functions.
+    pub(crate) lives: Vec<&'a Life<'a>>,
+    pub(crate) group: Group,
+    uses: OnceLock<Uses<'a>>,
+}
+
+pub(crate) struct Owners<'a> {
+    pub(super) index: &'a Index<'a>,
+    pub(super) summaries: &'a Summaries<'a>,
+    pub(super) lives: &'a Lives<'a>,
+    groups: Table<Group, Vec<Holding<'a>>>,
+    fillings: Table<FileId, Vec<(Group, &'a Life<'a>, Store)>>,
+    released: Memo<(Owner, Option<Step>, FileId, Family), bool>,
+}
+
+impl<'a> Owners<'a> {
+    pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>) -> Owners<'a> {
+        let (groups, fillings, released) = Default::default();
+        Owners { index: summaries.index, summaries, lives, groups, fillings, released }
+    }
+
+    /// Sorted by owner.
+    pub(crate) fn of(&'a self, group: Group) -> &'a [Holding<'a>] {
+        self.groups.get(group, || {
+            let mut holdings: BTreeMap<_, (Store, Vec<&Life>)> = BTreeMap::new();
+            for file in self.fillers(group) {
+                let all = self.fillings(file);
+                let own =
+                    all[all.partition_point(|entry| entry.0 < group)..].iter().take_while(|entry| entry.0 == group);
+                for &(_, life, store) in own {
+                    let registers = life.resource().family() == Family::Registration;
+                    let key = (store.owner, registers, store.element.filter(|&step| step != Step::Element));
+                    holdings.entry(key).or_insert((store, Vec::new())).1.push(life);
+                }
+            }
+            let holding = |(store, lives)| Holding { owners: self, store, lives, group, uses: OnceLock::new() };
+            holdings.into_values().map(holding).collect()
+        })
+    }
+
+    /// The groups that a file's functions fill, in order.
+    pub(crate) fn filled_by(&'a self, file: FileId) -> Vec<Group> {
+        let mut groups: Vec<Group> = self.fillings(file).iter().map(|entry| entry.0).collect();
+        groups.dedup();
+        groups
+    }
+
+    /// The groups that may hold an owner which a file names.
+    pub(crate) fn groups_holding(&'a self, owner: Owner, file: FileId) -> Vec<Group> {
+        let program = self.index.resolver.program;
+        if owner.scope != Scope::Unknown {
+            return vec![Group::Scope(owner.scope)];
+        }
+        let is_linked = |&other: &FileId| {
+            self.lives.may_acquire_in(other)
+                && (other == file || program.may_share(other, file) || program.may_share(file, other))
+        };
+        let files = program.files_naming(program.language(file), &owner.name).into_iter().filter(is_linked);
+        files
+            .flat_map(|file| self.fillings(file))
+            .filter(|entry| entry.2.owner.may_be(&owner))
+            .map(|entry| entry.0)
+            .collect()
+    }
+
+    /// The holding that a life's store is part of.
+    pub(crate) fn holding(&'a self, life: &Life<'a>, store: &Store) -> Option<&'a Holding<'a>> {
+        let holdings = self.of(self.group_of(life.mir.file(), store.owner));
+        let from = &holdings[holdings.partition_point(|holding| holding.store.owner < store.owner)..];
+        let mut owned = from.iter().take_while(|holding| holding.store.owner == store.owner);
+        owned.find(|holding| holding.lives_in(life.mir.id).iter().any(|known| std::ptr::eq(*known, life)))
+    }
+
+    /// Whether anything releases what an owner holds, or too much code names it to tell.
+    pub(crate) fn may_release(&'a self, store: &Store, family: Family) -> bool {
+        self.released.get((store.owner, store.element, store.function.file, family), || {
+            let uses = self.uses(store, family, Thoroughness::AnyRelease);
+            uses.destroyed || uses.is_bounded || !uses.releases.is_empty()
+        })
+    }
+
+    /// Sorted by group.
+    fn fillings(&'a self, file: FileId) -> &'a [(Group, &'a Life<'a>, Store)] {
+        if !self.lives.may_acquire_in(file) {
+            return &[];
+        }
+        self.fillings.get(file, || {
+            let lives = self.lives.acquirers_in(file).iter().flat_map(|&id| self.lives.of(id));
+            let stores = lives.flat_map(|&life| life.stores.iter().map(move |&store| (life, store)));
+            let mut all: Vec<_> = stores.map(|(life, store)| (self.group_of(file, store.owner), life, store)).collect();
+            all.sort_by_key(|entry| entry.0);
+            all
+        })
+    }
+
+    fn group_of(&self, file: FileId, Owner { scope, name }: Owner) -> Group {
+        let program = self.index.resolver.program;
+        let sees = |home| program.language(file) != Language::C || program.includes(file, home);
+        let is_found =
+            |home| file == home || sees(home) && program.file_names(file, &name) && self.names(scope).contains(&name);
+        if scope.file().is_some_and(is_found) { Group::Scope(scope) } else { Group::File(file) }
+    }
+
+    /// Every file that [`Owners::group_of`] could send to the group, in order.
+    fn fillers(&self, group: Group) -> Vec<FileId> {
+        let (program, home) = (self.index.resolver.program, group.file());
+        let Group::Scope(scope @ (Scope::Record(_) | Scope::File(_))) = group else { return vec![home] };
+        let mut files = match program.language(home) {
+            Language::C => program.includers(home),
+            language => self.lives.files(language).collect(),
+        };
+        let names = self.names(scope);
+        files.retain(|&file| {
+            file == home || self.lives.may_acquire_in(file) && names.iter().any(|name| program.file_names(file, name))
+        });
+        files
+    }
+
+    fn names(&self, scope: Scope) -> Vec<Name> {
+        let program = self.index.resolver.program;
+        match scope {
+            Scope::Record(record) => {
+                let fields = program.record(record).fields.iter();
+                fields.filter(|field| !crate::resolve::is_scalar(&field.ty)).map(|field| field.name).collect()
+            }
+            Scope::File(file) => program.items(file).globals.iter().map(|global| global.name).collect(),
+            Scope::Function(..) | Scope::Unknown => Vec::new(),
+        }
+    }
+}
+
+impl<'a> Holding<'a> {
+    pub(crate) fn resource(&self) -> &'a Resource {
+        self.lives[0].resource()
+    }
+
+    pub(crate) fn uses(&self) -> &Uses<'a> {
+        self.uses.get_or_init(|| self.owners.uses(&self.store, self.resource().family(), Thoroughness::Everything))
+    }
+
+    /// The holdings of the same record or file, itself among them.
+    pub(crate) fn neighbours(&self) -> impl Iterator<Item = &'a Holding<'a>> + use<'a> {
+        let scope = self.store.owner.scope;
+        let own = if self.group == Group::Scope(scope) { &[] } else { self.owners.of(self.group) };
+        let declared = if scope == Scope::Unknown { &[] } else { self.owners.of(Group::Scope(scope)) };
+        declared.iter().chain(own.iter().filter(move |other| other.store.owner.scope == scope))
+    }
+
+    pub(crate) fn lives_in(&self, function: FunctionId) -> &[&'a Life<'a>] {
+        let from = &self.lives[self.lives.partition_point(|life| life.mir.id < function)..];
+        &from[..from.partition_point(|life| life.mir.id == function)]
+    }
+
+    /// The releases that end the owner's last handle. One on the way to or from a fill only makes room or backs out.
+    pub(crate) fn final_releases(&self) -> impl Iterator<Item = &OwnerRelease<'a>> {
+        self.uses().releases.iter().filter(|release| {
+            self.lives_in(release.function).iter().all(|life| {
+                let is_later = release.is_deferred || life.mir.unit_of(release.op) != life.mir.unit_of(life.site.op);
+                is_later
+                    || release.op != life.site.op
+                        && !life.mir.precedes(release.op, life.site.op)
+                        && !life.mir.precedes(life.site.op, release.op)
+            })
+        })
+    }
+
+    /// The functions in which the handle goes out of sight, or into another owner that is released.
+    pub(crate) fn escapes(&self) -> impl Iterator<Item = FunctionId> {
+        let is_released = |(_, next): &&(FunctionId, Store)| self.owners.may_release(next, self.resource().family());
+        self.uses().escapes.iter().copied().chain(self.uses().flows.iter().filter(is_released).map(|flow| flow.0))
+    }
+
+    /// The functions that give it a value which these acquisitions did not make.
+    pub(crate) fn adopters(&self) -> impl Iterator<Item = FunctionId> {
+        let is_own = |function, op| {
+            let fills = |life: &&Life| life.site.op == op || life.kept_at.is_some_and(|(kept, _)| kept == op);
+            self.lives_in(function).iter().any(fills)
+        };
+        self.uses().writes.iter().filter(move |&&(function, op)| !is_own(function, op)).map(|write| write.0)
+    }
+
+    pub(crate) fn is_released(&self) -> bool {
+        self.uses().destroyed || self.final_releases().next().is_some()
+    }
+}

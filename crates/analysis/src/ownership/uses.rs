@@ -1,0 +1,344 @@
+//! What the whole program does with the handles in one owner.
+
+use gpulint_ir::{FileId, FunctionId, Global, Language, Span, last_segment};
+
+use super::Owners;
+use crate::heuristics;
+use crate::index::identifiers;
+use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Owner, Relation, Scope, Store, is_positional};
+use crate::models::{Api, Family};
+use crate::summary::{Effect, Query, Summary};
+
+/// With more functions than this that name it, what becomes of an owner's handles is unknown.
+const MAX_USERS: usize = 2000;
+/// The same for an owner that a handle only flows into.
+const MAX_LATER_USERS: usize = 100;
+/// How many callers of a getter are read to see whether one takes the handle over.
+const MAX_TAKERS: usize = 64;
+const MAX_FLOWS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Thoroughness {
+    AnyRelease,
+    Everything,
+}
+
+#[derive(Default)]
+pub(crate) struct Uses<'a> {
+    pub(crate) releases: Vec<OwnerRelease<'a>>,
+    /// The record's destructor reaches a release.
+    pub(crate) destroyed: bool,
+    /// The functions in which the handle goes out of sight.
+    pub(super) escapes: Vec<FunctionId>,
+    /// The operations that give it a value other than null.
+    pub(crate) writes: Vec<(FunctionId, OpId)>,
+    /// Where it is set to null or cleared, by a function that neither releases it nor keeps it elsewhere.
+    pub(crate) drops: Vec<(FunctionId, OpId)>,
+    /// The other owners that functions copy it into.
+    pub(crate) flows: Vec<(FunctionId, Store)>,
+    /// Too many functions name it to read them all.
+    pub(crate) is_bounded: bool,
+    /// The functions that return it.
+    getters: Vec<FunctionId>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct OwnerRelease<'a> {
+    pub(crate) function: FunctionId,
+    pub(crate) op: OpId,
+    pub(crate) span: Span,
+    pub(crate) api: Option<&'a Api>,
+    /// Where the function finds the handle.
+    pub(crate) holder: AccessPath,
+    /// The types show that it is this owner, and not a namesake.
+    pub(crate) is_typed: bool,
+    /// They do, or it is in the file that fills the owner.
+    pub(crate) is_direct: bool,
+    /// No condition in a callee stands before it.
+    pub(crate) is_certain: bool,
+    pub(super) is_deferred: bool,
+}
+
+impl<'a> Owners<'a> {
+    pub(crate) fn uses(&'a self, store: &Store, family: Family, thoroughness: Thoroughness) -> Uses<'a> {
+        let (resolver, program, owner) = (self.index.resolver, self.index.resolver.program, store.owner);
+        let mut reader = Reader { query: self.summaries.query(), store, family, uses: Uses::default() };
+        let members = owner.scope.record().map_or(&[][..], |record| resolver.members(record));
+        if let Some(record) = owner.scope.record() {
+            let field = store.holder(AccessPath::member(owner.name));
+            let releases = |&id: &FunctionId| {
+                reader.query.summary(self.index.mirs.of(id), 0, field, family).releases().next().is_some()
+            };
+            reader.uses.destroyed = resolver.destructors(record).iter().any(releases);
+        }
+        let is_enough =
+            |uses: &Uses| thoroughness == Thoroughness::AnyRelease && (uses.destroyed || !uses.releases.is_empty());
+        let most = if thoroughness == Thoroughness::AnyRelease { MAX_LATER_USERS } else { MAX_USERS };
+        let mut near: Vec<FileId> =
+            members.iter().map(|it| it.file).chain([store.function.file]).chain(owner.scope.file()).collect();
+        near.sort_unstable();
+        near.dedup();
+        let language = program.language(store.function.file);
+        // What is near usually settles it. Only then is the rest of the project searched.
+        for everywhere in [false, true] {
+            let is_settled =
+                reader.uses.destroyed || reader.uses.releases.iter().any(|it| self.lives.of(it.function).is_empty());
+            let mut users = match (owner.scope, everywhere) {
+                _ if is_enough(&reader.uses) || everywhere && is_settled => break,
+                (Scope::Function(function, _), false) => vec![function],
+                (_, false) if is_positional(&owner.name) => members.to_vec(),
+                (_, false) => self.index.naming_in(language, &[owner.name], &near),
+                (Scope::Function(..), true) => Vec::new(),
+                (_, true) if is_positional(&owner.name) => Vec::new(),
+                (_, true) => self.index.naming(language, &[owner.name], &|file| {
+                    near.binary_search(&file).is_err() && self.may_see(file, owner)
+                }),
+            };
+            users.retain(|&id| members.binary_search(&id).is_ok() || self.may_mean(id, owner));
+            if users.len() > most {
+                reader.uses.is_bounded = true;
+                break;
+            }
+            for user in users {
+                reader.read(self.index.mirs.of(user), owner);
+                if is_enough(&reader.uses) {
+                    break;
+                }
+            }
+        }
+        if !reader.uses.destroyed && reader.uses.releases.is_empty() {
+            self.read_takers(&mut reader, language);
+        }
+        let mut uses = reader.uses;
+        uses.flows.sort_by_key(|(_, next)| next.owner);
+        uses.flows.dedup_by_key(|(_, next)| next.owner);
+        uses.flows.truncate(MAX_FLOWS);
+        uses
+    }
+
+    /// Reads the callers of the functions that return the owner's handle.
+    fn read_takers(&'a self, reader: &mut Reader<'_, 'a>, language: Language) {
+        let program = self.index.resolver.program;
+        for getter in std::mem::take(&mut reader.uses.getters) {
+            let (function, owner) = (program.function(getter), reader.store.owner);
+            let is_property = function.attributes.iter().any(|it| last_segment(it.name).ends_with("property"));
+            let takers = self.index.naming(language, &[function.name], &|file| {
+                self.lives.may_acquire_in(file) || self.may_see(file, owner)
+            });
+            let mut takers: Vec<_> = takers.into_iter().filter(|&taker| taker != getter).collect();
+            takers.sort_by_key(|taker| !self.lives.may_acquire_in(taker.file));
+            for mir in takers.into_iter().take(MAX_TAKERS).map(|taker| self.index.mirs.of(taker)) {
+                match is_property {
+                    true => reader.read(mir, Owner { scope: Scope::Unknown, name: function.name }),
+                    // A plain getter has been seen through, so that its caller names the owner itself.
+                    false => reader.read(mir, owner),
+                }
+                reader.read_results(mir, getter);
+            }
+        }
+    }
+
+    /// Whether a file that holds the owner's name may mean this owner by it.
+    fn may_see(&self, file: FileId, owner: Owner) -> bool {
+        let program = self.index.resolver.program;
+        let sees = |home| program.includes(file, home) || program.includes(home, file);
+        match owner.scope {
+            Scope::Record(record) if program.language(file) == Language::C => {
+                sees(record.file) || program.file_names(file, &program.record(record).name)
+            }
+            Scope::File(home) if program.language(file) == Language::C => {
+                let is_exported = |global: &Global| global.name == owner.name && !global.internal;
+                sees(home) || program.items(home).globals.iter().any(is_exported) && program.may_share(home, file)
+            }
+            // With no types to go by, a far file must have to do with GPUs or import the owner's.
+            scope => self.lives.may_acquire_in(file) || scope.file().is_none_or(|home| program.may_share(home, file)),
+        }
+    }
+
+    /// Outside a C++ class, a field is written after `.` or `->`, unless a macro hides it.
+    fn may_mean(&self, id: FunctionId, owner: Owner) -> bool {
+        let program = self.index.resolver.program;
+        let (function, language) = (program.function(id), program.language(id.file));
+        let leads: &[char] = match (language, owner.scope) {
+            (_, Scope::File(_)) => return function.params.iter().all(|param| param.name != owner.name),
+            (Language::C, Scope::Record(_)) if function.record.is_none() => &['.', '>', ':'],
+            (Language::Python, Scope::Record(_) | Scope::Unknown) => &['.', '"', '\''],
+            _ => return true,
+        };
+        let text = program.code(id);
+        let mut written = identifiers(text, &owner.name).peekable();
+        written.peek().is_none() || written.any(|at| text[..at].trim_end().ends_with(leads))
+    }
+}
+
+struct Reader<'r, 'a> {
+    query: Query<'a>,
+    store: &'r Store,
+    family: Family,
+    uses: Uses<'a>,
+}
+
+/// What one function does with the owner, as far as it has been read.
+#[derive(Default)]
+struct Seen {
+    is_saved: bool,
+    is_emptied: bool,
+    is_returned: bool,
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn read(&mut self, mir: &'a Mir<'a>, owner: Owner) {
+        let (store, mut seen, mut drops) = (self.store, Seen::default(), Vec::new());
+        let owner_in = |path: &AccessPath| mir.owner_in(path, &owner);
+        for (id, op) in mir.ops_naming(owner.name).iter().map(|&id| (id, &mir.ops[id])) {
+            let is_cell = |path: &AccessPath| {
+                owner_in(path).is_some_and(|(whole, _)| store.holder(whole).relate(path) == Relation::Same)
+            };
+            if op.dest().is_some_and(|dest| is_cell(&dest)) {
+                seen.is_emptied |= matches!(
+                    op.kind,
+                    OpKind::Copy { from: Operand::Int(_) | Operand::Unknown | Operand::Constant(_), .. }
+                );
+                match op.kind {
+                    OpKind::Copy { from: Operand::Int(0), .. } | OpKind::Insert { value: Operand::Int(0), .. } => {
+                        drops.push(id)
+                    }
+                    OpKind::Copy { from: Operand::Int(_) | Operand::Unknown, .. }
+                    | OpKind::Insert { value: Operand::Int(_), .. } => {}
+                    _ => self.uses.writes.push((mir.id, id)),
+                }
+            }
+            let fills = |value: &Operand| matches!(value, Operand::Address(path) if is_cell(path));
+            let allocates = |call: &crate::mir::Call<'a>| match call.api {
+                Some(api) => !api.acquires.is_empty(),
+                None => {
+                    !mir.target(call).functions().is_empty()
+                        || heuristics::allocates(call.name)
+                        || call.is_vendor && call.name.contains("Get")
+                }
+            };
+            if op.call().is_some_and(|call| {
+                call.args.iter().any(fills) && allocates(call) && self.writes_through(mir, id, call, &fills)
+            }) {
+                self.uses.writes.push((mir.id, id));
+            }
+            if matches!(&op.kind, OpKind::Evict { container, all: true } if store.element.is_some() && owner_in(container).is_some())
+            {
+                drops.push(id);
+            }
+            for (whole, is_typed) in op.inputs().iter().filter_map(owner_in) {
+                let holder = store.holder(whole);
+                let effect = self.query.effect(mir, id, &holder, self.family);
+                self.note(mir, id, (holder, is_typed), effect, &mut seen);
+            }
+        }
+        self.uses.drops.extend(drops.into_iter().filter(|_| !seen.is_saved).map(|op| (mir.id, op)));
+        self.finish(mir, &seen);
+    }
+
+    /// Whether a call that is given the owner's address puts something there.
+    fn writes_through(
+        &self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        call: &crate::mir::Call<'a>,
+        fills: &dyn Fn(&Operand) -> bool,
+    ) -> bool {
+        let place = call.args.iter().find(|it| fills(it)).and_then(Operand::path);
+        call.api.is_some()
+            || mir.target(call).functions().is_empty()
+            || place.is_some_and(|place| {
+                let effect = self.query.effect(mir, op, place, self.family);
+                effect.loses() || effect.escapes()
+            })
+    }
+
+    /// What a function does with the results of a getter that could not be seen through.
+    fn read_results(&mut self, mir: &'a Mir<'a>, getter: FunctionId) {
+        let (name, mut seen) = (mir.program.function(getter).name, Seen::default());
+        for (op, call) in mir.calls().filter(|(_, call)| name == call.name) {
+            let callees = mir.target(call).functions();
+            if let Some(to) = call.dest.filter(|_| callees.is_empty() || callees.contains(&getter)) {
+                self.note(
+                    mir,
+                    op,
+                    (to, false),
+                    Summary::of([Effect::Copy { to, exact: true, is_key: false }]),
+                    &mut seen,
+                );
+            }
+        }
+    }
+
+    fn note(
+        &mut self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        (holder, is_typed): (AccessPath, bool),
+        effect: Summary<'a>,
+        seen: &mut Seen,
+    ) {
+        let duty = |copy: &AccessPath| mir.duty(mir.unit_of(op), copy, true);
+        // What came before the copy was done to some other value, unless a loop brings it round again.
+        let is_later = |other: OpId| other > op || mir.is_in_loop(other) || mir.unit_of(other) != mir.unit_of(op);
+        let locals = effect.copies().filter(|copy| duty(copy) == Duty::Local);
+        let further: Vec<Summary> = locals.map(|copy| self.query.scan(mir, copy, self.family, is_later)).collect();
+        let mut escapes = false;
+        for effect in effect.effects().chain(further.iter().flat_map(Summary::effects)) {
+            let next = match *effect {
+                Effect::Release(release) if !self.query.executor().terms(mir).is_dead(mir.ops[release.op].block) => {
+                    let is_direct = is_typed || mir.file() == self.store.function.file;
+                    let (function, op, span, api, is_deferred) =
+                        (mir.id, release.op, release.span, release.api, release.deferred);
+                    self.uses.releases.push(OwnerRelease {
+                        function,
+                        op,
+                        span,
+                        api,
+                        holder,
+                        is_typed,
+                        is_direct,
+                        is_certain: release.certain || release.api.is_none() || holder.many,
+                        is_deferred,
+                    });
+                    None
+                }
+                Effect::Copy { to, .. } => match duty(&to) {
+                    Duty::Local => continue,
+                    Duty::Owner => mir.store(&to, mir.ops[op].span),
+                    Duty::Caller => {
+                        seen.is_returned = true;
+                        None
+                    }
+                    Duty::Elsewhere => {
+                        escapes = true;
+                        None
+                    }
+                },
+                Effect::Store(next) => Some(next),
+                Effect::Escape(_) => {
+                    escapes = true;
+                    None
+                }
+                _ => continue,
+            };
+            seen.is_saved = true;
+            self.uses.flows.extend(next.filter(|next| next.owner != self.store.owner).map(|next| (mir.id, next)));
+            // A pool that takes handles back when an object ends has become their owner.
+            escapes |= next.is_some_and(|next| next.element.is_some() && next.owner != self.store.owner)
+                && mir.function.kind == gpulint_ir::FunctionKind::Destructor;
+        }
+        if escapes && !self.uses.escapes.contains(&mir.id) {
+            self.uses.escapes.push(mir.id);
+        }
+    }
+
+    fn finish(&mut self, mir: &Mir, seen: &Seen) {
+        // `release()` gives the handle away for good.
+        if seen.is_returned && seen.is_emptied && mir.id != self.store.function {
+            self.uses.escapes.push(mir.id);
+        } else if seen.is_returned && !self.uses.getters.contains(&mir.id) {
+            self.uses.getters.push(mir.id);
+        }
+    }
+}

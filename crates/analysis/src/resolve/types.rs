@@ -1,0 +1,125 @@
+//! Written types, through their aliases and into their elements.
+
+use std::sync::LazyLock;
+
+use gpulint_ir::{FileId, ItemId, Language, Name, RecordId, Type};
+
+use super::{DEPTH, Resolver, as_record};
+use crate::heuristics;
+use crate::models::{Api, Role};
+
+/// A type with the place where it was written.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Typed<'a> {
+    pub(crate) ty: &'a Type,
+    file: FileId,
+    scope: &'a [Name],
+    /// It is a pointer or an array. Taking an element clears this.
+    pub(crate) indirect: bool,
+    /// Known without a lookup.
+    record: Option<RecordId>,
+}
+
+static UNWRITTEN: LazyLock<Type> = LazyLock::new(Type::default);
+
+impl<'a> Typed<'a> {
+    pub(crate) fn new(ty: &'a Type, file: FileId, scope: &'a [Name]) -> Option<Typed<'a>> {
+        (!ty.is_unknown()).then_some(Typed { ty, file, scope, indirect: ty.pointers > 0 || ty.array, record: None })
+    }
+
+    pub(crate) fn of_record(record: RecordId) -> Typed<'a> {
+        Typed { ty: &UNWRITTEN, file: record.file, scope: &[], indirect: false, record: Some(record) }
+    }
+
+    pub(crate) fn pointee(self) -> Typed<'a> {
+        Typed { indirect: false, ..self }
+    }
+
+    pub(crate) fn pointer(self) -> Typed<'a> {
+        Typed { indirect: true, ..self }
+    }
+}
+
+/// Whether a variable of this type is too plain to hold a handle.
+pub(crate) fn is_scalar(ty: &Type) -> bool {
+    ty.pointers == 0 && matches!(ty.base_name(), "int" | "bool" | "size_t" | "usize" | "string" | "float" | "double")
+}
+
+impl<'a> Resolver<'a> {
+    /// The type behind any aliases.
+    pub(crate) fn unalias(&self, mut typed: Typed<'a>) -> Typed<'a> {
+        for _ in 0..DEPTH {
+            if typed.record.is_some() || self.type_model(typed).is_some() || self.is_handle_type(typed) {
+                break;
+            }
+            let items = self.lookup_type(typed.file, typed.scope, typed.ty.name);
+            typed.record = items.iter().find_map(as_record);
+            let alias = items.iter().find_map(|item| if let ItemId::Alias(id) = item { Some(*id) } else { None });
+            let Some(id) = alias.filter(|_| typed.record.is_none()) else { break };
+            let alias = self.program.alias(id);
+            let Some(next) = Typed::new(&alias.ty, id.file, &alias.scope) else { break };
+            typed = Typed { indirect: typed.indirect || next.indirect, ..next };
+        }
+        typed
+    }
+
+    pub(crate) fn is_handle_type(&self, typed: Typed<'a>) -> bool {
+        self.models.handle_type(typed.ty.base_name()).is_some()
+    }
+
+    fn type_model(&self, typed: Typed<'a>) -> Option<&'a Api> {
+        let bare = typed.ty.args.is_empty()
+            && !typed.ty.name.contains(':')
+            && self.program.language(typed.file) == Language::C;
+        self.model(typed.file, typed.ty.name).filter(|api| !(bare && api.is(Role::Container)))
+    }
+
+    pub(crate) fn type_is(&self, typed: Typed<'a>, role: Role) -> bool {
+        self.type_model(self.unalias(typed)).is_some_and(|api| api.is(role))
+    }
+
+    /// The record that the type names or points at.
+    pub(crate) fn record_of(&self, typed: Typed<'a>) -> Option<RecordId> {
+        self.unalias(typed).record
+    }
+
+    pub(crate) fn element(&self, typed: Typed<'a>) -> Option<Typed<'a>> {
+        let typed = self.unalias(typed);
+        if typed.indirect {
+            return Some(typed.pointee());
+        }
+        let model = self.type_model(typed).filter(|api| api.is(Role::Container) || api.is(Role::SmartPointer))?;
+        let part = |ty| Typed::new(ty, typed.file, typed.scope);
+        // The parts of a pair share one cell, so the one that could be a handle speaks for it.
+        let mut parts = typed.ty.args.iter().filter(|_| model.is(Role::Pairs)).filter_map(part);
+        parts
+            .find(|&it| it.indirect || self.is_handle_type(it))
+            .or_else(|| part(typed.ty.args.get(usize::from(model.is(Role::Keyed)))?))
+    }
+
+    /// The type itself, then its element, and so on inwards.
+    pub(crate) fn layers(&self, typed: Typed<'a>) -> impl Iterator<Item = Typed<'a>> {
+        let inwards = move |&outer: &Typed<'a>| self.element(outer).map(|inner| self.unalias(inner));
+        std::iter::successors(Some(self.unalias(typed)), inwards).take(DEPTH)
+    }
+
+    /// The record inside any pointers and containers.
+    pub(crate) fn inner_record(&self, typed: Typed<'a>) -> Option<RecordId> {
+        self.layers(typed).find_map(|layer| layer.record)
+    }
+
+    /// Whether a value of this type is plain data that releases nothing.
+    pub(crate) fn is_raw(&self, typed: Typed<'a>) -> bool {
+        let typed = self.unalias(typed);
+        typed.indirect
+            || self.is_handle_type(typed)
+            || typed.record.is_none()
+                && typed.ty.args.is_empty()
+                && heuristics::is_plain_type(&typed.ty.name, typed.ty.base_name())
+    }
+
+    /// Whether ending an object of the record runs any code.
+    pub(crate) fn has_destructor(&self, record: RecordId) -> bool {
+        self.lineage(record).iter().any(|&id| self.program.record(id).has_destructor)
+    }
+}

@@ -1,0 +1,63 @@
+//! A field that its owner's clean-up misses.
+
+use gpulint_ir::Language;
+
+use super::wording::{Wording, rule};
+use crate::checkers::defect::Field;
+use crate::finding::Finding;
+
+rule!("unreleased-field", Warning, "A field that its owner's clean-up misses");
+
+pub(super) fn word(wording: &Wording, fact: &Field) -> Finding {
+    let (handle, symbol) = (wording.handle(), wording.defect.symbol);
+    match fact {
+        Field::Missed { stored, siblings, clean_ups, also_made } => {
+            let (message, place) = match siblings.iter().chain(clean_ups).next() {
+                Some((name, _)) => (format!("{handle} is not released by `{name}`"), format!("`{name}`")),
+                None => (format!("{handle} is kept and never released"), new_clean_up(wording.defect.language).into()),
+            };
+            wording
+                .leak(&RULE, message)
+                .label("made here")
+                .with(*stored, "stored here")
+                .with_each(siblings.iter().map(|it| it.1), "this releases its neighbours, and misses it")
+                .with_each(clean_ups.iter().map(|it| it.1), "this does not release it")
+                .with_each(also_made.iter().copied(), "also made here")
+                .help(format!("call `{}` on it in {place}", wording.release()))
+        }
+        &Field::Orphaned { freed, released } => wording
+            .leak(&RULE, format!("{handle} is not released on every path that frees its object"))
+            .label("made here")
+            .with(freed, "the object is freed here, with the handle still in it")
+            .with(released, "another path releases it here")
+            .help(format!("call `{}` before the object is freed", wording.release())),
+        &Field::Emptied { released } => wording
+            .finding(&RULE, format!("`{symbol}` is emptied without releasing what it holds"))
+            .label("the handle is lost here")
+            .with(released, "elsewhere it is released like this")
+            .help("release it first"),
+        &Field::ReleasedWhenEmpty { emptied } => wording
+            .finding(&RULE, format!("`{symbol}` is emptied before it is released, so its handle leaks"))
+            .label("this is given null")
+            .with(emptied, "emptied here")
+            .help("release the value that was taken out of the field"),
+        &Field::ReleasedOnlyIfNull { tested } => wording
+            .finding(&RULE, format!("`{symbol}` is released only when it is null, so its handle leaks"))
+            .label("this is given null")
+            .with(tested, "this test is the wrong way round")
+            .help("invert the test"),
+        &Field::Forgotten { declared } => wording
+            .finding(&RULE, format!("forgetting `self` also forgets `{symbol}`, which is then never released"))
+            .label("no field is dropped")
+            .with(declared, "this owns a resource of its own")
+            .help("wrap `self` in `ManuallyDrop` and drop the other fields in place"),
+    }
+}
+
+fn new_clean_up(language: Language) -> &'static str {
+    match language {
+        Language::C => "a destructor or a destroy function",
+        Language::Python => "`close`, `__del__` or a `weakref.finalize`",
+        Language::Rust => "a `Drop` implementation",
+    }
+}

@@ -1,0 +1,145 @@
+//! What every rule needs to put a defect into words.
+
+use gpulint_ir::{Language, Span};
+
+use crate::checkers::defect::{Defect, How, Loss, Wait};
+use crate::finding::{Confidence, Finding, Related, Rule};
+use crate::fixes::{ApiCall, Fixer};
+
+/// Declares a file's `RULE`, whose page is `rules/pages/NAME.md`.
+macro_rules! rule {
+    ($name:literal, $severity:ident, $summary:literal) => {
+        pub(super) static RULE: crate::finding::Rule = crate::finding::Rule {
+            name: $name,
+            severity: crate::finding::Severity::$severity,
+            summary: $summary,
+            page: include_str!(concat!("../../../../rules/pages/", $name, ".md")),
+        };
+    };
+}
+pub(super) use rule;
+
+pub(super) struct Wording<'w, 'a> {
+    pub(super) defect: &'w Defect<'a>,
+    pub(super) fixer: &'w Fixer<'a>,
+}
+
+impl Wording<'_, '_> {
+    pub(super) fn finding(&self, rule: &'static Rule, message: impl Into<String>) -> Finding {
+        let defect = self.defect;
+        Finding {
+            rule,
+            confidence: if defect.is_doubtful { Confidence::Medium } else { Confidence::High },
+            waits: defect.waits.map(reason),
+            span: defect.at,
+            message: message.into(),
+            label: String::new(),
+            help: String::new(),
+            cost: None,
+            symbol: defect.symbol.to_string(),
+            container: defect.container.clone(),
+            related: Vec::new(),
+            fix: None,
+        }
+    }
+
+    /// A finding that says what the lost handle holds.
+    pub(super) fn leak(&self, rule: &'static Rule, message: impl Into<String>) -> Finding {
+        let resource = self.defect.handle.map(|handle| handle.resource);
+        let cost = resource.and_then(|it| Some(format!("one leaked {} holds {}", it.name, it.cost.as_ref()?)));
+        Finding { cost, ..self.finding(rule, message) }
+    }
+
+    pub(super) fn noun(&self) -> &str {
+        self.defect.handle.map_or("handle", |handle| &handle.resource.name)
+    }
+
+    /// "stream `s`", or "this stream" when no variable holds it.
+    pub(super) fn handle(&self) -> String {
+        self.described(self.noun())
+    }
+
+    pub(super) fn described(&self, noun: &str) -> String {
+        let symbol = self.defect.symbol;
+        if symbol.is_empty() { format!("this {noun}") } else { format!("{noun} `{symbol}`") }
+    }
+
+    pub(super) fn made(&self) -> Option<Span> {
+        self.defect.handle.map(|handle| handle.made)
+    }
+
+    /// The release to advise, as the file would spell it.
+    pub(super) fn release(&self) -> String {
+        match self.defect.handle {
+            Some(it) if self.defect.language == Language::C => {
+                self.fixer.spell(it.release, ApiCall { span: it.made, name: it.origin })
+            }
+            handle => handle.map_or("its release", |handle| handle.release).into(),
+        }
+    }
+
+    /// How to have every exit release, in the file's own language.
+    pub(super) fn owning_advice(&self) -> &'static str {
+        match self.defect.language {
+            Language::C if self.fixer.is_plain_c(self.defect.at.file) => "leave through one clean-up label",
+            Language::C => "give it to an owner, such as a `std::unique_ptr` with a deleter",
+            Language::Python => "release it in a `finally` block",
+            Language::Rust => "wrap it in a type whose `Drop` releases it before anything can fail",
+        }
+    }
+}
+
+fn reason(wait: Wait) -> &'static str {
+    match wait {
+        Wait::RunsOnce => "it runs once in a process",
+        Wait::OnePerProcess => "its owner lasts as long as the process",
+        Wait::EndsProcess => "every caller ends the process after this exit",
+        Wait::NeedsLostDevice => "the call does not fail unless the device or the process is already lost",
+        Wait::InTestOrSample => "it is in a test or a sample, where a failure ends the run",
+        Wait::Conditional => "it depends on a condition that may well be the right one",
+        Wait::UnseenException => "it needs an exception that the source does not show",
+        Wait::Uncertain => "the code in sight does not settle it",
+        Wait::FreedWithContext => "its context or its parent takes it along",
+        Wait::NeverCopied => "nothing in sight copies it",
+        Wait::NoThread => "no thread in sight reaches it",
+        Wait::PassedOn => "the failure is passed up, and no caller in sight recovers from it",
+        Wait::Benign => "it is true, and costs little",
+    }
+}
+
+impl Finding {
+    pub(super) fn label(self, label: impl Into<String>) -> Finding {
+        Finding { label: label.into(), ..self }
+    }
+
+    pub(super) fn help(self, help: impl Into<String>) -> Finding {
+        Finding { help: help.into(), ..self }
+    }
+
+    /// Adds a step to the story, unless that place is in it already.
+    pub(crate) fn with(mut self, span: impl Into<Option<Span>>, message: impl Into<String>) -> Finding {
+        let is_new = |span: &Span| *span != self.span && self.related.iter().all(|known| known.span != *span);
+        let span = span.into().filter(is_new);
+        self.related.extend(span.map(|span| Related { span, message: message.into() }));
+        self
+    }
+
+    pub(super) fn with_each(self, spans: impl IntoIterator<Item = Span>, message: &str) -> Finding {
+        spans.into_iter().fold(self, |finding, span| finding.with(span, message))
+    }
+
+    pub(super) fn lost(self, loss: &Loss) -> Finding {
+        let how = match loss.how {
+            How::Discarded => "the result is dropped",
+            How::Throws => "an exception leaves the function",
+            How::Returns => "the function returns",
+            How::FunctionEnds => "the function ends",
+            How::ProgramEnds => "the program ends",
+            How::OutOfScope => "its variable goes out of scope",
+            How::Assigned => "its variable is assigned",
+            How::Reacquired => "it is overwritten",
+            How::ObjectFreed => "the object that holds it is freed",
+        };
+        self.with(loss.at, format!("lost here: {how}"))
+    }
+}

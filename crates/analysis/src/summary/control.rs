@@ -1,0 +1,176 @@
+//! Whether a call comes back, and with what.
+
+use gpulint_ir::{Function, FunctionId, Language, UnitId};
+
+use super::{Guard, Query};
+use crate::exec::{Callees, Checker, Control, Exit, Known, PathCondition, Start, Terms, Walk};
+use crate::heuristics::{self, Assertion};
+use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Target};
+use crate::models::Role;
+
+/// A function that checks a status or ends the program is short. A longer one is taken to return, and is not read.
+const LONGEST: u32 = 3000;
+
+impl<'a> Callees<'a> for Query<'a> {
+    fn control(&self, mir: &'a Mir<'a>, op: OpId, known: &dyn Fn(&Operand) -> Option<Known>) -> Control {
+        let Some(call) = mir.ops[op].call() else { return Control::RETURNS };
+        let is_refuted =
+            || call.args.first().is_some_and(|it| *it == Operand::Int(0) || known(it) == Some(Known::Int(0)));
+        if call.api.is_some() || call.is_vendor {
+            let halts = call.is(Role::Halts) || call.is(Role::Asserts) && is_refuted();
+            return if halts { Control::HALTS } else { Control { throws: call.raises, ..Control::RETURNS } };
+        }
+        if call.args.iter().any(|it| matches!(it, Operand::Constant(name) if heuristics::is_fatal_level(name))) {
+            return Control::HALTS;
+        }
+        if let [status] = &call.args[..]
+            && let Some(answer) = heuristics::answer_for_success(call.name)
+            && known(status) == Some(Known::Int(0))
+            && mir.is_unseen(call)
+        {
+            return Control { result: Some(Operand::Int(answer.into())), ..Control::RETURNS };
+        }
+        // Reading every callee would cost too much. One that stops the program is the last of its block, and one that
+        // checks is given a status.
+        let is_last = || mir.ops[op + 1..mir.ranges[mir.ops[op].block].end].iter().all(|later| later.call().is_none());
+        let status = mir.checked_status(op).map(|(position, _)| position);
+        if status.is_none() && !(call.dest.is_none() && (is_last() || call.args.first() == Some(&Operand::Int(0)))) {
+            return Control::RETURNS;
+        }
+        let callees: Vec<(FunctionId, UnitId)> = match mir.target(call) {
+            Target::Unknown => return guessed(call, status.and_then(|at| known(&call.args[at]))),
+            Target::Closure(unit) => vec![(mir.id, *unit)],
+            Target::Construct { .. } => Vec::new(),
+            target => target.certain_functions().iter().map(|&callee| (callee, 0)).collect(),
+        };
+        let of = |&(callee, unit): &(FunctionId, UnitId)| {
+            let under = |known: &dyn Fn(usize) -> Option<Known>| self.control_of(mir, call, callee, unit, known);
+            let control = under(&|at| known(&call.args[at]));
+            // Only the failure that it checks is an exit that the source shows.
+            let is_for_failure = |status| !under(&|at| (at == status).then_some(Known::Int(0))).throws;
+            let is_shown = status.is_some_and(|at| mir.language == Language::Python || is_for_failure(at));
+            let has_succeeded =
+                || mir.language == Language::Python && status.is_some_and(|at| succeeded(call, at, known));
+            Control { throws: control.throws && (!control.returns || is_shown && !has_succeeded()), ..control }
+        };
+        let either = |one: Control, other: Control| Control {
+            returns: one.returns || other.returns,
+            throws: one.throws && other.throws,
+            halts: one.halts || other.halts || !one.returns || !other.returns,
+            result: one.result.filter(|_| one.result == other.result),
+        };
+        let control = callees.iter().map(of).reduce(either).unwrap_or(Control::RETURNS);
+        let is_unread = callees.iter().any(|&(callee, unit)| unit == 0 && is_long(mir.program.function(callee)));
+        Control {
+            halts: control.halts || is_unread && may_stop(call, status.and_then(|at| known(&call.args[at]))),
+            ..control
+        }
+    }
+}
+
+fn is_long(function: &Function) -> bool {
+    function.span.end - function.span.start > LONGEST
+}
+
+/// A binding's status is the first of a tuple.
+fn succeeded(call: &Call, at: usize, known: &dyn Fn(&Operand) -> Option<Known>) -> bool {
+    let first = call.args[at].at(&[crate::mir::Step::Index(0)]).map(Operand::Path);
+    first.iter().chain([&call.args[at]]).any(|status| known(status) == Some(Known::Int(0)))
+}
+
+fn guessed(call: &Call, status: Option<Known>) -> Control {
+    let is_refuted = call.args.first() == Some(&Operand::Int(0))
+        && heuristics::assertion(call.name) == Some(Assertion::True)
+        && !call.name.contains("EXPECT");
+    if call.dest.is_none() && (is_refuted || heuristics::halts(call.name)) {
+        return Control::HALTS;
+    }
+    Control { halts: may_stop(call, status), ..Control::RETURNS }
+}
+
+/// What is given a failure and returns nothing may be a check that stops the program.
+fn may_stop(call: &Call, status: Option<Known>) -> bool {
+    call.dest.is_none() && status.is_some_and(|status| status != Known::Int(0))
+}
+
+impl<'a> Query<'a> {
+    fn control_of(
+        &self,
+        caller: &'a Mir<'a>,
+        call: &Call<'a>,
+        callee: FunctionId,
+        unit: UnitId,
+        known: &dyn Fn(usize) -> Option<Known>,
+    ) -> Control {
+        let function = caller.program.function(callee);
+        let never_returns = unit == 0 && function.never_returns;
+        if unit == 0 && is_long(function) {
+            return if never_returns { Control::HALTS } else { Control::RETURNS };
+        }
+        let mir = caller.of(callee);
+        let guard = self.guard(mir, unit, &|at| known(super::calls::argument_for(caller, call, mir, unit, at)?));
+        let key = (callee, unit, guard.clone());
+        let control =
+            *self.summaries.controls.get(&self.open_controls, key, || self.explore_control(mir, unit, &guard));
+        if never_returns { Control { returns: false, halts: !control.throws, ..control } } else { control }
+    }
+
+    /// What is known of the parameters that the callee's branches depend on.
+    pub(super) fn guard(&self, mir: &'a Mir<'a>, unit: UnitId, known: &dyn Fn(usize) -> Option<Known>) -> Guard {
+        let terms = self.executor().terms(mir);
+        let params = mir.body.units[unit].params.iter().enumerate();
+        let tested = params.filter(|&(_, &param)| terms.has(AccessPath::local(param)));
+        let relevant = |known: Known| match known {
+            Known::Constant(name) if !terms.compares_with(name) => {
+                heuristics::is_failure(&name).then_some(Known::NonZero)
+            }
+            // Line numbers and sizes would make a summary for each call.
+            Known::Int(value) if value.unsigned_abs() > 16 => Some(Known::NonZero),
+            known => Some(known),
+        };
+        tested.filter_map(|(at, &param)| Some((param, relevant(known(at)?)?))).collect()
+    }
+
+    pub(super) fn assumed(&self, mir: &'a Mir<'a>, guard: &Guard) -> PathCondition {
+        let (terms, mut condition) = (self.executor().terms(mir), PathCondition::default());
+        guard.iter().for_each(|&(param, known)| condition.learn(terms, AccessPath::local(param), known));
+        condition
+    }
+
+    fn explore_control(&self, mir: &'a Mir<'a>, unit: UnitId, guard: &Guard) -> Control {
+        let control = Control { returns: false, ..Control::RETURNS };
+        let mut ends = Ends { query: self, mir, terms: self.executor().terms(mir), control };
+        let start = (Start::entry(mir, unit), (), self.assumed(mir, guard));
+        if self.executor().explore(mir, self, start, &mut ends).bounded {
+            return Control::RETURNS;
+        }
+        // With no way out at all, it halts or loops for ever.
+        Control { halts: ends.control.halts || !ends.control.returns && !ends.control.throws, ..ends.control }
+    }
+}
+
+struct Ends<'q, 'a> {
+    query: &'q Query<'a>,
+    mir: &'a Mir<'a>,
+    terms: &'a Terms,
+    control: Control,
+}
+
+impl Checker for Ends<'_, '_> {
+    type State = ();
+
+    fn op(&mut self, op: OpId, walk: &mut Walk<()>, _: &mut Vec<Walk<()>>) -> bool {
+        self.control.halts |= self.query.control(self.mir, op, &|value| walk.condition.known(self.terms, value)).halts;
+        true
+    }
+
+    fn leave(&mut self, exit: Exit, walk: &Walk<()>) {
+        if exit.throws {
+            self.control.throws = true;
+            return;
+        }
+        let result = walk.condition.result(self.terms).and_then(Known::operand);
+        self.control.result = result.filter(|_| !self.control.returns || self.control.result == result);
+        self.control.returns = true;
+    }
+}

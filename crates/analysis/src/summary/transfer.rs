@@ -1,0 +1,215 @@
+//! What one operation does to the handle in a place.
+
+use gpulint_ir::{Arithmetic, UnitId};
+use smallvec::SmallVec;
+
+use super::{Bound, Effect, Escape, Query, Release, Summary};
+use crate::exec::Known;
+use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Relation, Step};
+use crate::models::Family;
+
+/// A scan gives up on a handle with more copies than this.
+const MAX_COPIES: usize = 24;
+
+/// How a value carries a handle.
+pub(super) struct Carried {
+    /// From the value to the handle.
+    pub(super) steps: SmallVec<[Step; 4]>,
+    /// It is this very handle, and neither another element nor a pointer into the middle of it.
+    pub(super) exact: bool,
+    /// It is a container with the handle somewhere among its elements.
+    pub(super) many: bool,
+}
+
+impl Carried {
+    pub(super) fn is_handle(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    /// Where the handle is once the value has been copied to a place.
+    pub(super) fn within(&self, place: AccessPath) -> AccessPath {
+        place.join(&self.steps).many_if(self.many)
+    }
+}
+
+pub(super) fn carried(mir: &Mir, holder: &AccessPath, value: &Operand) -> Option<Carried> {
+    let (used, is_address) = (value.path()?, matches!(value, Operand::Address(_)));
+    let (steps, exact): (&[Step], bool) = match holder.relate(used) {
+        Relation::Same if is_address => (&[Step::Element], holder.is_same_cell(used)),
+        Relation::Same => (&[], holder.is_same_cell(used)),
+        Relation::Contains(rest) => (rest, holder.has_same_subscript(used)),
+        // The pointer in a pitched pointer or a ctypes value.
+        Relation::Inside(Step::Field(name)) if mir.models.is_inner_handle(name) => {
+            (&[], holder.has_same_subscript(used))
+        }
+        Relation::Inside(Step::Accessor(_)) => (&[], false),
+        Relation::Inside(Step::Element | Step::Index(_)) if is_address => (&[], false),
+        Relation::Inside(_) | Relation::Apart => return None,
+    };
+    let is_whole = matches!(holder.relate(used), Relation::Contains(_)) && holder.many && !used.many;
+    Some(Carried { steps: steps.into(), exact, many: is_whole })
+}
+
+/// One question about an operation.
+#[derive(Clone, Copy)]
+pub(super) struct Asked<'k, 'a> {
+    pub(super) mir: &'a Mir<'a>,
+    pub(super) op: OpId,
+    pub(super) holder: &'k AccessPath,
+    pub(super) family: Family,
+    pub(super) known: &'k dyn Fn(&Operand) -> Option<Known>,
+}
+
+impl<'a> Asked<'_, 'a> {
+    pub(super) fn release(&self, api: Option<&'a crate::models::Api>, certain: bool) -> Release<'a> {
+        let span = self.mir.ops[self.op].span;
+        Release { api, op: self.op, span, certain, deferred: false, guard: None, whole: false }
+    }
+}
+
+impl<'a> Query<'a> {
+    /// What an operation may do, whatever path led to it.
+    pub(crate) fn effect(&self, mir: &'a Mir<'a>, op: OpId, holder: &AccessPath, family: Family) -> Summary<'a> {
+        let known = |value: &Operand| match *value {
+            Operand::Int(value) => Some(Known::Int(value)),
+            Operand::Constant(name) => Some(Known::Constant(name)),
+            _ => None,
+        };
+        self.transfer(Asked { mir, op, holder, family, known: &known })
+    }
+
+    pub(super) fn transfer(&self, asked: Asked<'_, 'a>) -> Summary<'a> {
+        let Asked { mir, holder, .. } = asked;
+        let op = &mir.ops[asked.op];
+        let copy = |to: AccessPath, from: &Operand, is_key| match from {
+            Operand::Closure(unit) => self.captured(asked, *unit, true),
+            _ => Summary::of(carried(mir, holder, from).map(|it| Effect::Copy {
+                to: it.within(to),
+                exact: it.exact,
+                is_key,
+            })),
+        };
+        let mut summary = match &op.kind {
+            OpKind::Copy { to, from } => copy(*to, from, false),
+            OpKind::Insert { to, key, value } => {
+                let mut summary = copy(*to, value, false);
+                // A table of live allocations. A key that is a queue or a stream only names an entry.
+                if let Some(key) = key.as_deref().filter(|_| summary.cases.is_empty() && asked.family == Family::Memory)
+                {
+                    summary = copy(to.prefix(to.steps().len().saturating_sub(1)).any_element(), key, true);
+                }
+                summary
+            }
+            OpKind::Compute { kind: Arithmetic::Multiply | Arithmetic::Divide, .. } => Summary::default(),
+            // An offset from the handle, or an iterator that moves on.
+            OpKind::Compute { to, from, .. } => {
+                let mut ways = from.iter().filter_map(|value| carried(mir, holder, value));
+                let offset = ways.find(|it| matches!(it.steps[..], [] | [Step::Element] | [Step::Field(_), ..]));
+                Summary::copied(offset.map(|it| it.within(*to).many_if(!it.is_handle())), false)
+            }
+            OpKind::Evict { container, all: true } if holder.is_element() && !container.many => {
+                let is_inside = matches!(holder.relate(container), Relation::Contains(_));
+                Summary::of(is_inside.then_some(Effect::Overwrite { certain: true }))
+            }
+            OpKind::Unknown(places) if places.iter().any(|place| holder.relate(place) != Relation::Apart) => {
+                Summary::escaped(Escape::Opaque)
+            }
+            // A call that is known to give back the caller's own pointer has made nothing for the function to keep.
+            OpKind::Test { test, .. }
+                if test.when_equal() == Some(true)
+                    && test.paths().any(|it| it == *holder)
+                    && test.paths().any(|it| it != *holder && it.is_bare() && mir.is_from_parameter(&it))
+                    && !mir.is_from_parameter(holder) =>
+            {
+                Summary::escaped(Escape::Opaque)
+            }
+            OpKind::Call(call) => self.call_effect(asked, call),
+            _ => Summary::default(),
+        };
+        let reads_memory = |input: &AccessPath| {
+            matches!(holder.relate(input), Relation::Inside(Step::Element | Step::Index(_))) && !holder.many
+        };
+        if asked.family == Family::Memory
+            && matches!(&op.kind, OpKind::Copy { from: Operand::Path(from), .. } if reads_memory(from))
+        {
+            summary.and(Summary::of([Effect::Use]));
+        }
+        if op.dest().is_some_and(|dest| holder.is_replaced_by(&dest)) {
+            summary.and(Summary::of([Effect::Overwrite { certain: true }]));
+        }
+        summary
+    }
+
+    /// What a closure does with a handle that it captures, at once or if it is `kept`, later.
+    pub(super) fn captured(&self, asked: Asked<'_, 'a>, unit: UnitId, kept: bool) -> Summary<'a> {
+        let Asked { mir, holder, .. } = asked;
+        let is_own = holder.base_local().is_some_and(|local| mir.is_within(mir.body.locals[local].unit, unit));
+        if is_own || !mir.ops_on(holder.base).iter().any(|&op| mir.is_within(mir.unit_of(op), unit)) {
+            return Summary::default();
+        }
+        let inner = self.summary(mir, unit, *holder, asked.family);
+        let outside = |effect: &Effect<'a>| match *effect {
+            Effect::Release(release) => {
+                let certain = release.certain && !kept;
+                Some(Effect::Release(Release { deferred: kept, ..asked.release(release.api, certain) }))
+            }
+            Effect::Use | Effect::Lend | Effect::Retain | Effect::Overwrite { .. } | Effect::Orphan if kept => None,
+            Effect::Copy { to, .. } if kept || to.base == crate::mir::Base::Return => {
+                Some(Effect::Escape(Escape::Opaque))
+            }
+            effect => Some(effect),
+        };
+        Summary::of(inner.effects().filter_map(outside))
+    }
+
+    /// What the operations that `wanted` picks may do, in any order, with the handle and its copies.
+    pub(crate) fn scan(
+        &self,
+        mir: &'a Mir<'a>,
+        holder: AccessPath,
+        family: Family,
+        wanted: impl Fn(OpId) -> bool,
+    ) -> Summary<'a> {
+        self.scan_until(mir, holder, family, wanted, |_| false)
+    }
+
+    pub(super) fn scan_until(
+        &self,
+        mir: &'a Mir<'a>,
+        holder: AccessPath,
+        family: Family,
+        wanted: impl Fn(OpId) -> bool,
+        is_enough: impl Fn(&Effect) -> bool,
+    ) -> Summary<'a> {
+        let (mut holders, mut effects, mut next) = (vec![holder], Vec::new(), 0);
+        while let Some(&copy) = holders.get(next) {
+            if next == MAX_COPIES {
+                effects.push(Effect::Escape(Escape::Bound(Bound::Aliases)));
+                break;
+            }
+            let closures = mir.capturing().iter().filter(|op| mir.ops_on(copy.base).binary_search(op).is_err());
+            for &op in mir.ops_on(copy.base).iter().chain(closures).filter(|&&op| wanted(op)) {
+                for &effect in self.effect(mir, op, &copy, family).effects() {
+                    match effect {
+                        _ if is_enough(&effect) => return Summary::of([effect]),
+                        Effect::Copy { to, .. } if holders.contains(&to) || copied_before(&effects, to) => {}
+                        Effect::Copy { to, .. } => {
+                            // What others do with an owner's copy is judged with that owner.
+                            holders.extend((mir.duty(mir.unit_of(op), &to, true) == Duty::Local).then_some(to));
+                            effects.push(effect);
+                        }
+                        Effect::Overwrite { .. } | Effect::Orphan if next > 0 => {}
+                        Effect::Use | Effect::Lend if effects.len() > MAX_COPIES => {}
+                        _ => effects.push(effect),
+                    }
+                }
+            }
+            next += 1;
+        }
+        Summary::of(effects)
+    }
+}
+
+fn copied_before(effects: &[Effect], place: AccessPath) -> bool {
+    effects.iter().rev().take(4 * MAX_COPIES).any(|effect| matches!(effect, Effect::Copy { to, .. } if *to == place))
+}
