@@ -22,6 +22,14 @@ fn cli() {
 }
 
 #[test]
+fn analysis() {
+    let layers = "
+        db parallel finding heuristics models
+        resolve mir calls index exec summary ownership checkers fixes rules driver tests";
+    assert_eq!(faults("crates/analysis/src", layers), [""; 0]);
+}
+
+#[test]
 fn an_import_is_seen_however_it_is_written() {
     let source = "use crate::{a::{self, B}, c}; use super::super::d; // crate::no
         fn f() { crate::e::g(\"crate::no\"); m!(crate::h); super::sibling(); }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use proptest::prelude::*;
-use proptest::sample::{Index, subsequence};
+use proptest::sample::{Index, select, subsequence};
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use walkdir::WalkDir;
@@ -16,7 +16,12 @@ use crate::support::{Done, Project, list, text};
 type Fixture = Vec<(String, String)>;
 
 fn fixtures() -> impl Strategy<Value = Vec<Fixture>> {
-    let cases = WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/cases")).min_depth(1).max_depth(1);
+    fixtures_in("cases")
+}
+
+fn fixtures_in(group: &str) -> impl Strategy<Value = Vec<Fixture>> + use<> {
+    let cases =
+        WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(group)).min_depth(1).max_depth(1);
     let read = |case: &Path| -> Fixture {
         let files = WalkDir::new(case).sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
         let name =
@@ -62,6 +67,44 @@ fn rename(source: &str, names: &BTreeSet<&str>) -> String {
         if is_variable { format!("q{word}2{}", &piece[word.len()..]) } else { piece.into() }
     };
     source.split_inclusive(|c| !is_word(c)).map(piece).collect()
+}
+
+/// The free functions and methods that a fixture defines, other than those whose names the language or a vendor fixes.
+fn function_names(fixture: &Fixture) -> BTreeSet<String> {
+    const FIXED: &str = "main drop new clone default from get size insert find begin end clear data reset release swap \
+        close append pop push lock unlock";
+    let project = plain(std::slice::from_ref(fixture));
+    let listings = fixture
+        .iter()
+        .map(|(name, _)| project.command(&["debug", "ir", &format!("d00/{name}")]).output().unwrap().stdout);
+    let listing = String::from_utf8(listings.flatten().collect()).unwrap();
+    let names =
+        listing.lines().filter_map(|line| line.strip_prefix("function ")?.split(' ').next()?.rsplit("::").next());
+    let is_free = |name: &&str| {
+        name.starts_with(char::is_lowercase)
+            && name.chars().all(|c| c.is_lowercase() || c == '_')
+            && !["test_", "ucp_"].iter().any(|prefix| name.starts_with(prefix))
+            && !FIXED.split_whitespace().any(|fixed| fixed == *name)
+    };
+    names.filter(is_free).map(String::from).collect()
+}
+
+/// Numbers the names, after a stem that would suggest what the functions do.
+fn rename_functions(fixture: &Fixture, stem: &str) -> Fixture {
+    let names = function_names(fixture);
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let piece = |piece: &str| {
+        let word = piece.trim_end_matches(|c| !is_word(c));
+        names
+            .iter()
+            .position(|name| name == word)
+            .map_or(piece.into(), |number| format!("{stem}{number}{}", &piece[word.len()..]))
+    };
+    let line = |line: &str| match line.starts_with("#include") || line.starts_with("mod ") {
+        true => line.to_owned(),
+        false => line.split_inclusive(|c| !is_word(c)).map(piece).collect(),
+    };
+    fixture.iter().map(|(name, text)| (name.clone(), text.split_inclusive('\n').map(line).collect())).collect()
 }
 
 /// Each line gets one of several changes that a formatter or a commenter might make.
@@ -136,6 +179,23 @@ proptest! {
         names.remove("");
         let renamed = project(&fixtures, &IN_ORDER, |_, text| rename(text, &names));
         prop_assert_eq!(summary(&renamed, &["line"]), summary(&before, &["line"]));
+    }
+
+    #[test]
+    fn renaming_functions_changes_nothing(
+        fixtures in fixtures_in("engine"),
+        stem in select(&["q", "free_x", "make_x", "set_x", "check_x", "reset_view"][..]),
+    ) {
+        for fixture in &fixtures[..] {
+            let [before, after] = [fixture.clone(), rename_functions(fixture, stem)].map(|it| summary(&plain(&[it]), &["line"]));
+            prop_assert_eq!(after, before, "{} as {}", fixture[0].0, stem);
+        }
+    }
+
+    #[test]
+    fn prefilters_change_nothing(fixtures in fixtures_in("engine")) {
+        let project = plain(&fixtures);
+        prop_assert_eq!(findings(&project, &["--no-prefilters"]), findings(&project, &[]));
     }
 
     #[test]

@@ -17,6 +17,7 @@ mod mismatch;
 mod misuse;
 mod moves;
 mod null_release;
+mod parts;
 mod pool_size;
 mod queues;
 mod refill;
@@ -80,7 +81,14 @@ pub(crate) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
 }
 
 pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Defect<'a>> {
-    let checks = [mismatch::in_holding, shared_handles::check, fields::check, emptied::in_holding, lazy_init::check];
+    let checks = [
+        mismatch::in_holding,
+        shared_handles::check,
+        fields::check,
+        parts::check,
+        emptied::in_holding,
+        lazy_init::check,
+    ];
     checks.into_iter().flat_map(|check| check(layers, holding)).collect()
 }
 

@@ -71,13 +71,17 @@ pub(crate) struct Control {
     pub(crate) returns: bool,
     pub(crate) throws: bool,
     pub(crate) halts: bool,
+    /// It is given a failure, and may well be there to stop the program.
+    pub(crate) is_doubted: bool,
     /// What it returns, if that is always the same.
     pub(crate) result: Option<Operand>,
 }
 
 impl Control {
-    pub(crate) const RETURNS: Control = Control { returns: true, throws: false, halts: false, result: None };
-    pub(crate) const HALTS: Control = Control { returns: false, throws: false, halts: true, result: None };
+    pub(crate) const RETURNS: Control =
+        Control { returns: true, throws: false, halts: false, is_doubted: false, result: None };
+    pub(crate) const HALTS: Control =
+        Control { returns: false, throws: false, halts: true, is_doubted: false, result: None };
 }
 
 /// The explorer's way to summaries, which are themselves made by exploring.

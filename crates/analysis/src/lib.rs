@@ -18,6 +18,8 @@ mod parallel;
 mod resolve;
 mod rules;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use calls::{CallSite, Calls, Purpose, Slot};
 pub use driver::{Prefilters, Report, Stats, check, describe};

@@ -69,9 +69,11 @@ pub(crate) struct Api {
     pub(crate) error_argument: bool,
     /// The status that means success.
     pub(crate) success: i64,
+    /// It acquires here whatever its status.
+    pub(crate) even_on_failure: Option<Position>,
     /// With this many arguments the call is the library's even when it is written without its namespace.
     arguments: Option<usize>,
-    /// It hands this argument on, as to a callback.
+    /// It hands this argument and the later ones on, as to a callback.
     pub(crate) takes: Option<Position>,
     pub(crate) alias: Option<Alias>,
     /// The handle whose release takes the acquired one with it.

@@ -4,9 +4,9 @@ use gpulint_ir::{FunctionId, FunctionKind};
 
 use super::defect::{Defect, Fact, Field, Wait};
 use super::{Layers, fields};
-use crate::mir::{AccessPath, Mir, OpId, OpKind, Owner, Relation, Scope, Step, Store};
+use crate::mir::{AccessPath, Mir, OpId, Operand, Owner, Relation, Scope, Step, Store};
 use crate::models::Family;
-use crate::ownership::{Holding, OwningRecord, Thoroughness, Uses};
+use crate::ownership::{Holding, OwnerRelease, OwningRecord, Thoroughness, Uses};
 use crate::summary::Effect;
 
 pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Defect<'a>> {
@@ -19,10 +19,14 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
         return defects;
     }
     let (siblings, is_adopting) = (fields::sibling_clean_ups(layers, holding), holding.adopters().next().is_some());
-    for &(function, op) in holding.uses().drops.iter().filter(|drop| holding.lives_in(drop.0).is_empty()) {
+    for &(function, op) in &holding.uses().drops {
         let mir = layers.index.mirs.of(function);
-        let is_live =
-            matches!(mir.ops[op].kind, OpKind::Evict { .. }) || was_tested(mir, op) || siblings.contains(&function);
+        let is_shown = was_tested(mir, op) || was_used(mir, op) || follows_neighbour(holding, mir, op);
+        let is_clean_up =
+            holding.uses().writes.iter().all(|write| write.0 != function) && holding.lives_in(function).is_empty();
+        let is_live = is_clean_up
+            && (mir.ops[op].evicted().is_some_and(|it| !may_be_new(mir, &it)) || siblings.contains(&function))
+            || is_shown && holding.lives_in(function).iter().all(|life| !mir.precedes(life.site.op, op));
         let defect = is_live
             .then(|| emptied(layers, &holding.store, holding.resource().family(), holding.uses(), mir, op))
             .flatten();
@@ -47,7 +51,9 @@ pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec
         let uses = layers.owners.uses(&store, Family::Memory, Thoroughness::Everything);
         let clears = uses.drops.iter().map(|&(function, op)| (layers.index.mirs.of(function), op));
         let clears = clears.filter(|&(mir, op)| {
-            matches!(mir.ops[op].kind, OpKind::Evict { .. }) && layers.lives.of(mir.id).is_empty()
+            mir.ops[op].evicted().is_some()
+                && layers.lives.of(mir.id).is_empty()
+                && uses.writes.iter().all(|write| write.0 != mir.id)
         });
         defects.extend(clears.filter_map(|(mir, op)| emptied(layers, &store, Family::Memory, &uses, mir, op)));
     }
@@ -70,6 +76,37 @@ fn was_tested(mir: &Mir, op: OpId) -> bool {
         let is_place = |tested| matches!(place.relate(&tested), Relation::Same | Relation::Inside(Step::Element));
         test.against_zero().is_some_and(is_place) && test.when_equal() != Some(guard.outcome)
     })
+}
+
+/// Whether a GPU library has been given the place on every path to the operation that writes it.
+fn was_used(mir: &Mir, op: OpId) -> bool {
+    let Some(place) = mir.ops[op].dest().filter(|place| !place.many) else { return false };
+    let uses = |&other: &OpId| {
+        mir.dominates(other, op)
+            && mir.ops[other].call().is_some_and(|call| call.is_vendor && call.args.contains(&Operand::Path(place)))
+    };
+    mir.ops_on(place.base).iter().any(uses)
+}
+
+/// Whether the same stretch of code has just released another of the object's handles, and not after a failure.
+fn follows_neighbour(holding: &Holding, mir: &Mir, op: OpId) -> bool {
+    let guards = |op: OpId| {
+        Vec::from_iter(mir.cfg.guards(mir.ops[op].block).into_iter().filter(|it| mir.tested_call(it.block).is_none()))
+    };
+    let is_beside = |release: &OwnerRelease| {
+        release.function == mir.id && mir.dominates(release.op, op) && guards(release.op) == guards(op)
+    };
+    let is_made_together =
+        |other: &&Holding| other.store.owner != holding.store.owner && other.store.function == holding.store.function;
+    !guards(op).is_empty()
+        && holding.neighbours().filter(is_made_together).any(|other| other.uses().releases.iter().any(is_beside))
+}
+
+/// Whether the function may itself have made the object that a place is in.
+fn may_be_new(mir: &Mir, place: &AccessPath) -> bool {
+    let object = place.prefix(0);
+    object.as_local().is_some()
+        && mir.ops_on(object.base).iter().any(|&op| mir.ops[op].dest() == Some(object) && mir.ops[op].call().is_some())
 }
 
 fn emptied<'a>(
@@ -98,8 +135,7 @@ fn emptied<'a>(
         caller.mir.function.kind == FunctionKind::Constructor
             || outside.is_none_or(|it| is_settled_before(caller.mir, it, caller.op))
     };
-    let is_set_up = mir.function.kind == FunctionKind::Constructor || uses.writes.iter().any(|write| write.0 == mir.id);
-    if is_set_up
+    if mir.function.kind == FunctionKind::Constructor
         || mir.function.name == "operator="
         || is_settled_before(mir, holder, op)
         || layers.index.callers(mir.id).calls.iter().any(by_caller)

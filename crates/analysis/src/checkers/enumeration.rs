@@ -39,7 +39,10 @@ pub(crate) fn check(layers: Layers<'_>, language: Language) -> Vec<Defect<'_>> {
         let mut tests = Vec::from_iter(racing.iter().map(|(_, test)| (test.mir.id, test.span())));
         tests.sort_unstable();
         tests.dedup_by_key(|test| test.0);
-        defects.push(defect(racing[0].0, true, tests.iter().take(MAX_TESTS).map(|test| test.1).collect()));
+        let binary_of = |point: &Point| test_binary(layers.program.path(point.mir.file()));
+        let (nearest, _) =
+            racing.iter().find(|(listing, test)| binary_of(&listing.point) == binary_of(test)).unwrap_or(&racing[0]);
+        defects.push(defect(nearest, true, tests.iter().take(MAX_TESTS).map(|test| test.1).collect()));
     }
     defects
 }

@@ -67,8 +67,18 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
         && !callers.calls.is_empty()
         && by_caller.all(|calls| {
             calls.len() <= 2
-                && calls.iter().all(|&call| speaks_for(layers, call, id.file) && is_once(layers, call, climb))
+                && calls.iter().all(|&call| {
+                    speaks_for(layers, call, id.file) && is_helper(layers, call, id) && is_once(layers, call, climb)
+                })
         })
+}
+
+/// A function in a header, or in a folder of its own, is a library's, and may have users that are not here.
+fn is_helper(layers: Layers, user: Point, id: FunctionId) -> bool {
+    let (own, theirs) = (layers.program.path(id.file), layers.program.path(user.mir.file()));
+    let is_included =
+        layers.program.language(id.file) == Language::C && layers.program.includes(user.mir.file(), id.file);
+    own == theirs || !is_included && own.starts_with(&theirs[..theirs.rfind('/').map_or(0, |slash| slash + 1)])
 }
 
 /// What a sample or a test does with a library says nothing of the library's other users.

@@ -1,6 +1,6 @@
 //! An object on the heap whose destructor releases is itself a handle: `new` acquires, and `delete` releases.
 
-use gpulint_ir::{FunctionId, Language};
+use gpulint_ir::{FunctionId, FunctionKind, Language, RecordId};
 
 use super::defect::{Defect, Fact, Unreleased};
 use super::{Layers, leaks};
@@ -58,7 +58,18 @@ fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>, op:
             || callees.iter().any(keeps_itself)
             || query.effect(mir, op, &field, Family::Memory).settles()
     };
-    if has_unseen_base || constructors.iter().any(keeps_itself) || methods.any(hands_over) {
+    let gives_this = |&record: &RecordId| {
+        let all = layers.resolver.members_of_kind(record, FunctionKind::Constructor);
+        all.into_iter().flat_map(|id| &mir.of(id).ops).any(|op| {
+            let this = AccessPath::new(Base::This);
+            op.call().map_or(op.inputs().contains(&this), |call| call.args.iter().any(|it| it.path() == Some(&this)))
+        })
+    };
+    if has_unseen_base
+        || layers.resolver.lineage(owner.record).iter().any(gives_this)
+        || constructors.iter().any(keeps_itself)
+        || methods.any(hands_over)
+    {
         return None;
     }
     let fact =

@@ -1,6 +1,6 @@
 //! Follows the paths on which a runtime call has failed, until its error is cleared.
 
-use gpulint_ir::{BlockId, Callee, End, Language, Name, Span};
+use gpulint_ir::{BlockId, Callee, End, FunctionKind, Language, Name, Span};
 use smallvec::SmallVec;
 
 use super::Layers;
@@ -297,7 +297,13 @@ impl Checker for Follower<'_> {
             };
         let is_err = walk.condition.decide(self.terms, &Test::Failed(Operand::Path(AccessPath::new(Base::Return))))
             == Some(true);
-        let gives_status = error.status.iter().any(|status| status.base == Base::Return);
+        // A constructor that gives up leaves an object that cannot be used.
+        let gives_up = mir.function.kind == FunctionKind::Constructor && !error.rejoined && error.fallback.is_none();
+        let gives_status = gives_up && error.noticed.is_some()
+            || error
+                .status
+                .iter()
+                .any(|status| status.base == Base::Return || !status.is_bare() && mir.is_from_parameter(status));
         let failure = Failure::at(mir, exit, result);
         match (exit.throws || is_err || gives_code || gives_status, error.noticed) {
             (true, None) => {}

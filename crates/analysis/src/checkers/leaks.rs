@@ -42,7 +42,12 @@ fn is_excused<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss) -> bool {
 pub(super) fn lasts_with_context<'a>(layers: Layers<'a>, life: &Life<'a>) -> bool {
     let product = &life.site.product;
     let ends_context = |&id: &FunctionId| {
-        let frees = |(_, call): (_, &Call)| call.api.is_some_and(|api| api.frees(product.resource, product.maker));
+        let frees = |(_, call): (_, &Call)| {
+            call.api.is_some_and(|api| {
+                api.releases.iter().any(|&(id, _)| layers.models.resource(id).is_context())
+                    || api.frees(product.resource, product.maker)
+            })
+        };
         layers.deallocators.releasers_in(id.file).binary_search(&id).is_ok()
             && layers.index.mirs.of(id).calls().any(frees)
     };
@@ -139,7 +144,8 @@ fn failed_output<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss, output:
     let callers = &layers.index.callers(mir.id).calls;
     let answers: Vec<(&Point, bool)> = callers.iter().filter_map(|caller| Some((caller, loses(caller)?))).collect();
     let caller = answers.iter().find(|answer| answer.1).map(|answer| answer.0.span());
-    if caller.is_none() && !answers.is_empty() {
+    // A release after another failure shows that the function is meant to clean up.
+    if caller.is_none() && !answers.is_empty() && life.releases.is_empty() {
         return None;
     }
     let defect = Defect::of(life, Fact::EarlyExit(EarlyExit::Output { loss, caller }));

@@ -27,8 +27,10 @@ pub(super) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
         };
         // A variable that is chosen from several may be released the right way for the others.
         let is_chosen = |release: &Release| {
-            let is_value =
-                |instr: &&&ir::Instr| !matches!(instr.kind, InstrKind::Assign(_, Value::Use(ir::Operand::Int(0))));
+            let is_earlier = |instr: &ir::Instr| instr.span.start < release.span.start || mir.is_in_loop(release.op);
+            let is_value = |instr: &&&ir::Instr| {
+                is_earlier(instr) && !matches!(instr.kind, InstrKind::Assign(_, Value::Use(ir::Operand::Int(0))))
+            };
             let mut locals = mir.ops[release.op].inputs().into_iter().filter_map(|input| input.as_local());
             let is_filled = |local| {
                 usize::from(
@@ -81,7 +83,9 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
     };
     let (adopts, is_never_right) = (holding.adopters().next().is_some(), releases().all(is_wrong_for_all));
     let judge = |release: &OwnerRelease<'a>| {
-        let is_wrong_here = releases().filter(|other| other.function == release.function).all(is_wrong_for_all);
+        let is_wrong_here = releases()
+            .filter(|other| other.function == release.function && other.holder == release.holder)
+            .all(is_wrong_for_all);
         let api = release.api.filter(|_| is_never_right || is_wrong_here && !adopts)?;
         let mir = layers.index.mirs.of(release.function);
         // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.

@@ -164,7 +164,7 @@ impl<C: Checker> Explorer<'_, '_, C> {
                     let raised_by = control.returns.then_some(id);
                     self.throw(Exit { block: op.block, span: op.span, throws: true, raised_by }, walk.clone());
                 }
-                if !control.returns || (control.halts || control.throws) && !self.checker.survives_doubt(&walk.state) {
+                if !control.returns || control.is_doubted && !self.checker.survives_doubt(&walk.state) {
                     return false;
                 }
                 walk.condition.apply(terms, op);

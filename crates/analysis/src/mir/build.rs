@@ -202,6 +202,17 @@ impl<'a> Builder<'a> {
     pub(super) fn assign(&mut self, dest: &Place, from: Operand) {
         let mir = &self.mir;
         let to = mir.path(dest);
+        // `a = b = NULL` makes no alias.
+        let from = match (from, mir.ops.last().filter(|op| op.block == self.block).map(|op| &op.kind)) {
+            (
+                Operand::Path(read),
+                Some(
+                    &OpKind::Copy { to: set, from: null @ Operand::Int(0) }
+                    | &OpKind::Insert { to: set, value: null @ Operand::Int(0), .. },
+                ),
+            ) if read.is_same_cell(&set) && (to.is_lasting() || to.many) => null,
+            _ => from,
+        };
         if let Some(Projection::Index(key)) = dest.projections.last().filter(|_| to.many) {
             return self.emit(OpKind::Insert { to, key: Some(mir.operand(key).into()), value: from });
         }

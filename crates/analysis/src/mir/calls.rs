@@ -146,6 +146,10 @@ impl<'a> Mir<'a> {
             Callee::Method(receiver, name) => {
                 let mentions = |library: &str| self.program.file_names(self.file(), library);
                 let api = models.method(self.language, name, mentions).or_else(|| models.behind_pointer(name));
+                let is_field = || self.program.text(self.file()).contains(&format!(".{name})("));
+                let api = api.or_else(|| {
+                    (self.language == Language::Rust).then(|| models.behind_snake_case(name))?.filter(|_| is_field())
+                });
                 let api = api.or_else(|| models.in_table(name).filter(|_| self.is_table_entry(receiver, *name)))?;
                 let record = self.type_of(&self.path(receiver)).and_then(|typed| resolver.record_of(typed));
                 (!own(record, *name)).then_some(api)

@@ -56,12 +56,28 @@ impl<'a> Builder<'a> {
         copy.into_iter().for_each(|copy| self.emit(copy));
     }
 
-    /// `status, handle = create()` shows how a binding returns, wherever it was imported from.
+    /// `status, handle = create()`, or a helper that does that, shows how a binding returns, wherever it was imported from.
     fn is_unpacked(&self, call: &ir::Call) -> bool {
         let Some(result) = call.dest.as_ref().filter(|dest| dest.as_local().is_some()) else { return false };
-        self.mir.body.blocks[self.block].instrs.iter().any(|instr| {
+        let indexes = |instr: &ir::Instr, root: ir::Root, is_wanted: fn(&ir::Operand) -> bool| {
             matches!(&instr.kind, InstrKind::Assign(_, ir::Value::Use(ir::Operand::Place(from)))
-                if from.root == result.root && matches!(from.projections[..], [ir::Projection::Index(ir::Operand::Int(1))]))
+                if from.root == root && matches!(&from.projections[..], [ir::Projection::Index(index)] if is_wanted(index)))
+        };
+        let unpacks = |helper: &FunctionId| {
+            let body = self.mir.program.body(*helper);
+            let mut instrs = body.blocks.iter().flat_map(|block| &block.instrs);
+            body.units[0]
+                .params
+                .first()
+                .is_some_and(|&param| instrs.any(|instr| indexes(instr, ir::Root::Local(param), |_| true)))
+        };
+        self.mir.body.blocks[self.block].instrs.iter().any(|instr| match &instr.kind {
+            InstrKind::Call(check)
+                if check.args.first().is_some_and(|it| it.value == ir::Operand::Place(result.clone())) =>
+            {
+                self.mir.resolve(check, 2).certain_functions().iter().any(unpacks)
+            }
+            _ => indexes(instr, result.root, |index| *index == ir::Operand::Int(1)),
         })
     }
 
@@ -129,6 +145,13 @@ impl<'a> Builder<'a> {
         let subject = receiver.map(Operand::Path).or(args.first().copied()).unwrap_or(Operand::Unknown);
         let result = |builder: &mut Self, value| written.dest.iter().for_each(|dest| builder.assign(dest, value));
         let dest = written.dest.as_ref().map(|dest| self.mir.path(dest));
+        // The parts of a copy are those of the original.
+        let original =
+            |builder: &Self, copy: AccessPath| match copy.as_local().and_then(|it| builder.mir.bindings[it].as_deref())
+            {
+                Some(&Binding::Pointee(path)) => path,
+                _ => copy,
+            };
         let element = |builder: &Self, container: AccessPath| match written.args.get(usize::from(receiver.is_none())) {
             Some(key) => container.element(builder.mir.subscript(&key.value, 2)),
             None => container.element(Subscript::volatile((&api.name, &written.type_args))),
@@ -138,7 +161,7 @@ impl<'a> Builder<'a> {
             _ if api.is(Role::Pairs) => dest.into_iter().for_each(|dest| self.pack(dest, None, &written.args)),
             _ if api.is(Role::Passes) && (receiver.is_some() || !args.is_empty()) => result(self, subject),
             Some(place) if api.is(Role::Address) => result(self, Operand::Address(place)),
-            Some(place) if api.is(Role::Element) => result(self, Operand::Path(element(self, place))),
+            Some(place) if api.is(Role::Element) => result(self, Operand::Path(element(self, original(self, place)))),
             Some(place) if api.is(Role::Iterates) => result(self, Operand::Address(element(self, place))),
             Some(container) if api.is(Role::Inserts) && !args.is_empty() => {
                 let (to, key) = (container.any_element(), (args.len() > 1).then(|| args[0]));

@@ -107,7 +107,15 @@ impl<'a> Mir<'a> {
             return if in_object { Duty::Owner } else { Duty::Elsewhere };
         }
         if in_object {
-            return if self.is_plain_local_object(local) { Duty::Local } else { Duty::Owner };
+            let is_destroyed = |(position, _)| {
+                position > 0
+                    && self.record_at(&path.prefix(position)).is_some_and(|it| self.resolver.has_destructor(it))
+            };
+            return if self.is_plain_local_object(local) && !path.fields().any(is_destroyed) {
+                Duty::Local
+            } else {
+                Duty::Owner
+            };
         }
         match self.parameter(local) {
             // A ctypes value is filled in place.

@@ -80,6 +80,7 @@ impl Models {
             let api = self.entry(&name, language);
             (api.arguments, api.takes, api.alias, api.parent) = (call.arguments, call.takes, call.alias, call.parent);
             (api.outlives_context, api.null_if, api.lent_by) = (call.outlives_context, call.null_if, call.lent_by);
+            api.even_on_failure = call.even_on_failure;
             api.success = call.success.map_or(0, i64::from);
         }
         for prefix in file.prefixes {

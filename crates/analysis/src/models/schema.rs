@@ -35,6 +35,7 @@ pub(super) struct CallEntry {
     pub(super) alias: Option<Alias>,
     pub(super) parent: Option<Position>,
     pub(super) success: Option<bool>,
+    pub(super) even_on_failure: Option<Position>,
     #[serde(default)]
     pub(super) outlives_context: bool,
     #[serde(default)]

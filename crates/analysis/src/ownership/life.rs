@@ -159,8 +159,7 @@ impl<'a> Reading<'_, 'a> {
                 End::WithParent(op) => life.with_parent = Some(op),
                 End::Exit(_) if !out.is_empty() => {
                     life.is_returned = true;
-                    // With two ways out, the caller may release either.
-                    outputs.extend((out.len() == 1).then(|| (out[0].path, ended)));
+                    outputs.push((out[0].path, ended));
                     left_stored.extend(ended.stored.then_some(ended));
                 }
                 End::Overwritten(_) | End::Orphaned(_) if ended.stored && self.is_last_owner(ended) => lost.push(ended),
@@ -175,6 +174,20 @@ impl<'a> Reading<'_, 'a> {
             life.stores.clear();
         }
         life.loss = self.classify(&lost, &flow.settled).or_else(|| self.ends_with_program());
+        // A script's helper that seems to drop a binding's result has more likely unpacked it in a way that was not followed.
+        let is_passed = |holder: AccessPath| {
+            mir.is_temporary(&holder)
+                && mir
+                    .uses_after(self.site.op, holder)
+                    .any(|op| mir.ops[op].call().is_some_and(|it| !it.is_vendor && it.dest.is_some()))
+        };
+        if mir.language == Language::Python
+            && life.symbol.is_empty()
+            && life.loss.is_some()
+            && self.site.holder.is_some_and(is_passed)
+        {
+            (life.loss, life.escape) = (None, Some(Escape::Opaque));
+        }
         if !life.stores.is_empty() && self.is_scratch(&left_stored) {
             life.is_scratch = true;
             let exits = left_stored.iter().copied().filter(|it| matches!(it.end, End::Exit(_)) && !it.exposed);
@@ -264,8 +277,11 @@ impl<'a> Reading<'_, 'a> {
             exit.throws
                 || at.base != Base::Return && gives_code && self.reports_failure(ended) && self.has_failed(ended)
         };
-        let (failing, succeeding): (Vec<_>, Vec<_>) = exits.iter().partition(fails);
-        for &&(at, ended) in &succeeding {
+        let (failing, succeeding): (Vec<&(AccessPath, &Ended)>, Vec<&(AccessPath, &Ended)>) =
+            exits.iter().partition(fails);
+        // With two ways out, the caller may release either.
+        let has_one_way = |ended: &Ended| ended.aliases.iter().filter(|alias| alias.duty == Duty::Caller).count() == 1;
+        for &&(at, ended) in succeeding.iter().filter(|it| has_one_way(it.1)) {
             match life.outputs.iter_mut().find(|known| known.at == at) {
                 Some(known) if known.success != ended.result => known.success = None,
                 Some(_) => {}

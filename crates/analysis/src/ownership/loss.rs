@@ -286,6 +286,17 @@ impl Classifier<'_, '_> {
                 .chain(self.flow.copies.iter().map(|it| &it.1))
                 .any(|it| it.relate(place) != Relation::Apart)
         };
+        // What else the call fills in may say how it went.
+        let outputs = mir.ops[site.op].call().into_iter().filter(|call| call.api.is_some()).flat_map(|call| &call.args);
+        let outputs =
+            outputs.filter_map(|it| if let crate::mir::Operand::Address(path) = it { Some(*path) } else { None });
+        let is_new = |path: &AccessPath| {
+            path.as_local().is_some()
+                && !is_handle(path)
+                && site.status.iter().all(|it| it.0 != *path)
+                && heuristics::is_status(&mir.symbol(path))
+        };
+        places.extend(outputs.filter(is_new).map(|path| (site.op, path, true)));
         let next_call = (site.op + 1..mir.ranges[mir.ops[site.op].block].end).find(|&op| mir.ops[op].call().is_some());
         let asks_runtime =
             |&op: &OpId| mir.ops[op].call().is_some_and(|it| it.is(Role::ClearsError) || it.is(Role::ReadsError));

@@ -126,7 +126,12 @@ impl<'a> Finder<'_, 'a> {
                 // A hand-written binding that returns the handle has fewer arguments than the C call.
                 let given = call.args.get(position).and_then(Operand::path).filter(|path| self.is_fresh_object(path));
                 status.clear();
-                Some(given.copied().or(call.dest.filter(|_| call.args.len() <= position || position == 0))?)
+                let is_optional = about.filled_by_libraries || api.acquires.len() > 1;
+                Some(
+                    given
+                        .copied()
+                        .or(call.dest.filter(|_| call.args.len() <= position && !is_optional || position == 0))?,
+                )
             }
             (Position::Out(position), None) => {
                 Some(self.written_through(op, call.args.get(position)?, &[Step::Element])?)
@@ -138,6 +143,7 @@ impl<'a> Finder<'_, 'a> {
         if api.error_argument && returns_handle {
             status.extend(call.args.last().and_then(|error| error.at(&[Step::Element])));
         }
+        status.retain(|_| api.even_on_failure != Some(at));
         let mut site = Site::new(mir, op, resource, &api.name, holder);
         site.product.maker = Some(api);
         site.status = status.into_iter().map(|place| (place, Known::Int(api.success))).collect();

@@ -42,6 +42,12 @@ pub(crate) struct Uses<'a> {
     getters: Vec<FunctionId>,
 }
 
+impl Uses<'_> {
+    pub(crate) fn has_escapes(&self) -> bool {
+        !self.escapes.is_empty()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct OwnerRelease<'a> {
     pub(crate) function: FunctionId,
@@ -74,8 +80,13 @@ impl<'a> Owners<'a> {
         let is_enough =
             |uses: &Uses| thoroughness == Thoroughness::AnyRelease && (uses.destroyed || !uses.releases.is_empty());
         let most = if thoroughness == Thoroughness::AnyRelease { MAX_LATER_USERS } else { MAX_USERS };
-        let mut near: Vec<FileId> =
-            members.iter().map(|it| it.file).chain([store.function.file]).chain(owner.scope.file()).collect();
+        let mut near: Vec<FileId> = members
+            .iter()
+            .chain(resolver.record_of_function(store.function).map_or(&[][..], |it| resolver.members(it)))
+            .map(|it| it.file)
+            .chain([store.function.file])
+            .chain(owner.scope.file())
+            .collect();
         near.sort_unstable();
         near.dedup();
         let language = program.language(store.function.file);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Bound, Case, Effect, End, Ended, Escape, Flow, Guard, Key, Origin, Query, Release, Subject, Summary};
 use crate::exec::{Known, Start};
-use crate::mir::{AccessPath, Base, Mir, OpId, Relation};
+use crate::mir::{AccessPath, Base, Mir, OpId, Relation, Test};
 use crate::models::Family;
 
 /// An object with a handle in it is followed through so many functions in a row that only pass it on. A bare handle
@@ -158,7 +158,8 @@ fn cases<'a>(mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, flow: &Flow<'a>)
     let is_nameable = |place: &AccessPath| !place.is_static() && copied.contains(place);
     let unnamed = flow.stores.iter().filter(|(_, _, place)| !place.as_ref().is_some_and(is_nameable));
     effects.extend(unnamed.map(|&(store, ..)| Effect::Store(store)));
-    let always = !flow.traces.bounded && usual().all(|ended| ended.released.is_some());
+    let always =
+        !flow.traces.bounded && usual().all(|ended| ended.released.is_some() || is_of_other_build(mir, flow, ended));
     let mut told = FxHashSet::default();
     let is_chosen = |release: &&Release<'a>| told.insert(release.api.map(|api| &api.name));
     let certain = always && flow.releases.iter().all(|it| it.certain || it.whole && it.api.is_some());
@@ -172,6 +173,15 @@ fn cases<'a>(mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, flow: &Flow<'a>)
     let mut summary = Summary::of(effects);
     summary.cases.extend(returning().any(|ended| is_refusal(&ended)).then(Case::default));
     summary
+}
+
+/// Whether only the preprocessor keeps a path from the release. Such a build has no GPU, and so no handle.
+fn is_of_other_build(mir: &Mir, flow: &Flow, ended: &Ended) -> bool {
+    let choices = Vec::from_iter(flow.traces.edges(ended.trace).into_iter().filter(|edge| edge.free));
+    !ended.stored
+        && matches!(ended.end, End::Exit(_))
+        && !choices.is_empty()
+        && choices.iter().all(|edge| matches!(mir.test(edge.from), Test::Configured(_)))
 }
 
 /// Whether the caller's place still holds the handle afterwards.

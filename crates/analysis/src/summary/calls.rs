@@ -360,7 +360,7 @@ fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'a Api, given: &Giv
         matches!(at, Position::Out(_)) && call.returns.is_none() && is_at(at) && !carried.is_handle()
     };
     let roles = [Role::Takes, Role::Forgets, Role::SmartPointer, Role::Spawns, Role::AtExit, Role::GpuObject];
-    let is_taken = matches!(api.takes, Some(Position::Argument(at)) if given.argument == Some(at));
+    let is_taken = matches!(api.takes, Some(Position::Argument(at)) if given.argument >= Some(at));
     match () {
         () if is_taken || roles.iter().any(|&role| api.is(role)) => Summary::escaped(Escape::Adopted),
         () if api.acquires.iter().any(fills) => {

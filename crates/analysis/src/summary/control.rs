@@ -57,14 +57,13 @@ impl<'a> Callees<'a> for Query<'a> {
             returns: one.returns || other.returns,
             throws: one.throws && other.throws,
             halts: one.halts || other.halts || !one.returns || !other.returns,
+            is_doubted: false,
             result: one.result.filter(|_| one.result == other.result),
         };
         let control = callees.iter().map(of).reduce(either).unwrap_or(Control::RETURNS);
         let is_unread = callees.iter().any(|&(callee, unit)| unit == 0 && is_long(mir.program.function(callee)));
-        Control {
-            halts: control.halts || is_unread && may_stop(call, status.and_then(|at| known(&call.args[at]))),
-            ..control
-        }
+        let may_stop = may_stop(call, status.and_then(|at| known(&call.args[at])));
+        Control { is_doubted: may_stop && (is_unread || control.halts || control.throws), ..control }
     }
 }
 
@@ -85,7 +84,8 @@ fn guessed(call: &Call, status: Option<Known>) -> Control {
     if call.dest.is_none() && (is_refuted || heuristics::halts(call.name)) {
         return Control::HALTS;
     }
-    Control { halts: may_stop(call, status), ..Control::RETURNS }
+    let may_stop = may_stop(call, status);
+    Control { halts: may_stop, is_doubted: may_stop, ..Control::RETURNS }
 }
 
 /// What is given a failure and returns nothing may be a check that stops the program.

@@ -40,14 +40,19 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
     let is_member = mir.record.is_some_and(|record| mir.resolver.field(record, call.path).is_some());
     // A deleter takes the handle and little else.
     let may_delete = (matches!(call.written.callee, Callee::Value(_)) || is_member) && call.args.len() <= 2;
-    let inside_object = carried.steps.iter().any(|step| matches!(step, Step::Field(_)));
+    // A base that is out of sight cannot name the fields of the class that derives from it.
+    let is_inherited = given.argument.is_none()
+        && call.receiver == Some(AccessPath::new(Base::This))
+        && mir.language == Language::C
+        && mir.type_of(asked.holder).is_some();
+    let inside_object = !is_inherited && carried.steps.iter().any(|step| matches!(step, Step::Field(_)));
 
     let is_out_parameter = given.is_address && carried.steps[..] == [Step::Element] && !given.is_listed(call);
     if constructs
         || may_delete && guess != Guess::Queries
         || inside_object
         || is_out_parameter
-        || guess == Guess::Keeps
+        || guess == Guess::Keeps && !is_inherited
         || is_wrapped_and_returned(asked, call)
     {
         return escaped();

@@ -195,7 +195,10 @@ impl<'a> Query<'a> {
                         Effect::Copy { to, .. } if holders.contains(&to) || copied_before(&effects, to) => {}
                         Effect::Copy { to, .. } => {
                             // What others do with an owner's copy is judged with that owner.
-                            holders.extend((mir.duty(mir.unit_of(op), &to, true) == Duty::Local).then_some(to));
+                            holders.extend(
+                                (mir.is_temporary(&to) || mir.duty(mir.unit_of(op), &to, true) == Duty::Local)
+                                    .then_some(to),
+                            );
                             effects.push(effect);
                         }
                         Effect::Overwrite { .. } | Effect::Orphan if next > 0 => {}

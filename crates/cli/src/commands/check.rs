@@ -45,11 +45,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     }
     let mut outcome = Outcome::default();
     for workspace in &workspaces {
-        let run = outcome.check(workspace, args)?;
-        // The process is about to end, and freeing every file and tree would only delay that.
-        if workspaces.len() == 1 {
-            std::mem::forget(run);
-        }
+        outcome.check(workspace, args)?;
     }
     outcome.report.settle();
     outcome.warn();
@@ -84,7 +80,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
 }
 
 impl Outcome {
-    fn check(&mut self, workspace: &Workspace, args: &CheckArgs) -> Result<Run> {
+    fn check(&mut self, workspace: &Workspace, args: &CheckArgs) -> Result<()> {
         let baseline = args.baseline.as_ref().or(workspace.config.baseline.as_ref());
         let baseline =
             baseline.filter(|_| args.write_baseline.is_none()).map(|path| Baseline::read(path)).transpose()?;
@@ -107,7 +103,7 @@ impl Outcome {
         if args.stats {
             self.totals.add(workspace, &run);
         }
-        Ok(run)
+        Ok(())
     }
 
     /// Says whether a file was written.
