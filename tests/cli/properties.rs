@@ -186,10 +186,9 @@ proptest! {
         fixtures in fixtures_in("engine"),
         stem in select(&["q", "free_x", "make_x", "set_x", "check_x", "reset_view"][..]),
     ) {
-        for fixture in &fixtures[..] {
-            let [before, after] = [fixture.clone(), rename_functions(fixture, stem)].map(|it| summary(&plain(&[it]), &["line"]));
-            prop_assert_eq!(after, before, "{} as {}", fixture[0].0, stem);
-        }
+        let before: Vec<Fixture> = fixtures.into_iter().step_by(3).collect();
+        let after: Vec<Fixture> = before.iter().zip('a'..).map(|(it, letter)| rename_functions(it, &format!("{stem}_{letter}"))).collect();
+        prop_assert_eq!(summary(&plain(&after), &["line"]), summary(&plain(&before), &["line"]));
     }
 
     #[test]

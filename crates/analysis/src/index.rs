@@ -143,6 +143,7 @@ impl<'a> Index<'a> {
         let body = || self.program.snippet(Span { start: function.name_span.end, ..function.span });
         self.program.language(id.file) == Language::Rust
             && function.record.is_none()
+            && !self.resolver.has_own_convention(id)
             && self.resolver.models.is_vendor_call(&function.name)
             && holds_identifier(body(), &function.name)
     }

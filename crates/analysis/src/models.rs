@@ -50,6 +50,8 @@ pub(crate) struct Resource {
     pub(crate) filled_by_libraries: bool,
     /// It is needed for as long as its context, so an owner of the context leaves it to that.
     pub(crate) lasts_with_context: bool,
+    /// Its object stays valid, so what follows a release is no misuse.
+    pub(crate) outlasts_release: bool,
     pub(crate) counted: bool,
     pub(crate) releases: Vec<String>,
 }

@@ -189,6 +189,14 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// Whether a Rust function that is named after a C call has a convention of its own, and is no plain binding.
+    pub(crate) fn has_own_convention(&self, id: FunctionId) -> bool {
+        let returns = &self.program.function(id).returns;
+        self.program.language(id.file) == Language::Rust
+            && returns.base_name().ends_with("Result")
+            && !returns.args.is_empty()
+    }
+
     pub(crate) fn name_span(&self, id: FunctionId) -> Span {
         self.program.function(id).name_span
     }

@@ -88,6 +88,9 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         }
         Sequel::Ignores => Some(Wait::Uncertain),
         Sequel::PassesOn if !recovered.is_some_and(is_caught) => Some(Wait::PassedOn),
+        Sequel::Answers if failure == Some(Failure::Returns(Known::Int(0))) && recovered.is_none() && !routine => {
+            Some(Wait::PassedOn)
+        }
         _ if !is_written_out => Some(Wait::Uncertain),
         _ if !is_likely => Some(Wait::NeedsLostDevice),
         _ => None,

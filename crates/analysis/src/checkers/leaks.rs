@@ -36,6 +36,22 @@ fn is_excused<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss) -> bool {
             .iter()
             .any(|store| is_looked_up(store) || layers.owners.may_release(store, resource.family()))
         || loss.cause == Cause::Never && lasts_with_context(layers, life)
+        || has_own_context(layers, life)
+}
+
+/// Whether the function has made an object that ends its context, and so the handle, when it goes out of scope.
+fn has_own_context<'a>(layers: Layers<'a>, life: &Life<'a>) -> bool {
+    let (mir, product) = (life.mir, &life.site.product);
+    let ends_context = |local: AccessPath| {
+        let typed = mir.type_of(&local).filter(|typed| !typed.indirect && !typed.ty.reference);
+        let owner = typed.and_then(|typed| layers.raii.of(layers.resolver.inner_record(typed)?));
+        owner.is_some_and(|owner| owner.api.frees(product.resource, product.maker))
+    };
+    let made =
+        mir.calls().filter(|&(op, call)| call.api.is_none() && op < life.site.op && mir.dominates(op, life.site.op));
+    !life.resource().is_context()
+        && !mir.is_in_loop(life.site.op)
+        && made.filter_map(|(_, call)| call.dest.filter(|dest| dest.as_local().is_some())).any(ends_context)
 }
 
 /// Whether it is needed for as long as its context, and the class that made it ends that context.

@@ -47,10 +47,30 @@ pub(super) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
             };
             life.releases.iter().all(|other| is_wrong(life, other.api) || is_apart(other))
         };
-        let wrong = life.releases.iter().filter(|it| is_wrong(life, it.api) && is_alone(it) && !is_chosen(it));
-        if !lives.iter().any(is_rival) {
-            defects.extend(wrong.filter_map(|it| Some(defect(life, mir, (it.span, it.api?), life.symbol))));
-        }
+        // Whatever else the variable may hold, a release that no flag guards gets this too.
+        let is_for_all = |release: &Release| {
+            let is_direct = life.site.holder.is_some_and(|holder| mir.ops[release.op].inputs().contains(&holder));
+            let guards = mir.cfg.guards(mir.ops[release.op].block);
+            release.certain
+                && is_direct
+                && life.releases.len() == 1
+                && guards.iter().all(|it| mir.cfg.guards(mir.ops[life.site.op].block).contains(it))
+        };
+        let is_written_out = |release: &Release| {
+            let is_own =
+                life.site.holder.is_some_and(|holder| holder.as_local().is_some() && !mir.is_from_parameter(&holder));
+            is_own
+                && release.certain
+                && [release.op, life.site.op]
+                    .iter()
+                    .all(|&op| mir.ops[op].call().is_some_and(|call| call.api.is_some()))
+        };
+        let is_sure = |release: &Release| !is_chosen(release) && !lives.iter().any(is_rival) || is_for_all(release);
+        let wrong = life
+            .releases
+            .iter()
+            .filter(|it| is_wrong(life, it.api) && (is_alone(it) || is_written_out(it)) && is_sure(it));
+        defects.extend(wrong.filter_map(|it| Some(defect(life, mir, (it.span, it.api?), life.symbol))));
     }
     defects
 }

@@ -16,7 +16,7 @@ const MAX_FOLLOWED: usize = 4096;
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
     let (lives, sites) = (layers.lives.of(mir.id), layers.deallocators.sites(mir));
     let mut defects = Vec::new();
-    for life in lives {
+    for life in lives.iter().filter(|life| !life.resource().outlasts_release) {
         defects.extend(life.misuses.iter().map(|misuse| defect(layers, mir, life.resource(), misuse)));
     }
     // A handle that the function acquires has been followed past its release already.
@@ -25,7 +25,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     for site in sites.iter().take(MAX_FOLLOWED).filter(|site| !mir.is_temporary(&site.holder)) {
         let resource = layers.models.resource(site.resource);
         let retains = |&op: &OpId| mir.ops[op].call().is_some_and(|call| call.is(Role::Retains));
-        if resource.counted && mir.ops_on(site.holder.base).iter().any(retains) {
+        if resource.outlasts_release || resource.counted && mir.ops_on(site.holder.base).iter().any(retains) {
             continue;
         }
         if let Some(found) = by_hand(layers, mir, site).or_else(|| after_context(layers, mir, site, &sites)) {

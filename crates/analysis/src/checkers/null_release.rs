@@ -4,7 +4,7 @@ use gpulint_ir::FunctionKind;
 
 use super::Layers;
 use super::defect::{Defect, Fact, Field};
-use crate::mir::{Guard, Mir, OpKind, Operand};
+use crate::mir::{Guard, Mir, OpId, OpKind, Operand};
 use crate::ownership::ReleaseSite;
 
 /// Each release is compared with the function's others.
@@ -16,7 +16,8 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         sites.len() <= MAX_RELEASES && sites.iter().all(|other| other.op == site.op || other.holder != site.holder)
     };
     let judge = |site: &ReleaseSite| {
-        let fact = emptied(mir, site).or_else(|| inverted(mir, site))?;
+        let is_filled = || layers.lives.of(mir.id).iter().any(|life| life.site.holder == Some(site.holder));
+        let fact = emptied(mir, site).or_else(|| inverted(mir, site).filter(|_| !is_filled()))?;
         Some(Defect::within(mir, Fact::Field(fact), mir.ops[site.op].span, mir.symbol(&site.holder)))
     };
     sites.iter().filter(is_only).filter_map(judge).collect()
@@ -31,7 +32,7 @@ fn emptied(mir: &Mir, site: &ReleaseSite) -> Option<Field> {
     (is_null && mir.dominates(write, site.op)).then_some(Field::ReleasedWhenEmpty { emptied: mir.ops[write].span })
 }
 
-/// `if (!pointer) cudaFree(pointer)`. After an acquisition that is only a needless clean-up.
+/// `if (!pointer) cudaFree(pointer)`. Beside an acquisition that is only a needless clean-up.
 fn inverted(mir: &Mir, site: &ReleaseSite) -> Option<Field> {
     let block = mir.ops[site.op].block;
     let tests_it = |block| mir.test(block).against_zero().is_some_and(|tested| tested.is_same_cell(&site.holder));
@@ -43,6 +44,12 @@ fn inverted(mir: &Mir, site: &ReleaseSite) -> Option<Field> {
         op >= site.op
             || !mir.ops[op].may_write(&site.holder) && (op < mir.ranges[branch].end || mir.ops[op].call().is_none())
     });
-    (is_given && is_alone && mir.cfg.guards(block).iter().any(finds_null))
-        .then_some(Field::ReleasedOnlyIfNull { tested: mir.branch_span(branch)? })
+    let is_refilled = |&op: &OpId| {
+        mir.ops[op].may_write(&site.holder) && !matches!(mir.ops[op].kind, OpKind::Copy { from: Operand::Int(0), .. })
+    };
+    (is_given
+        && is_alone
+        && !mir.ops_on(site.holder.base).iter().any(is_refilled)
+        && mir.cfg.guards(block).iter().any(finds_null))
+    .then_some(Field::ReleasedOnlyIfNull { tested: mir.branch_span(branch)? })
 }

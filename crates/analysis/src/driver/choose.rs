@@ -19,7 +19,11 @@ pub(super) fn worded<'a>(mut defects: Vec<Defect<'a>>, fixer: &Fixer<'a>) -> Vec
     let mut findings = Vec::new();
     for alike in defects.chunk_by(|left, right| crowd(left) == crowd(right)) {
         match alike {
-            [first, rest @ ..] if first.fold.is_some_and(|(_, most)| alike.len() > most) => {
+            [first, rest @ ..]
+                if first
+                    .fold
+                    .is_some_and(|(_, most)| FxHashSet::from_iter(alike.iter().map(|it| it.symbol)).len() > most) =>
+            {
                 let mut finding = rules::word(first, fixer);
                 finding.message += &format!(", and the same goes for {} more", rest.len());
                 let named = rest.iter().take(NAMED);

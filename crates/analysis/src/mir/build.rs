@@ -275,6 +275,9 @@ impl<'a> Builder<'a> {
             }
             _ => ("delete".into(), None),
         };
+        if let Some(dest) = written.dest.as_ref().filter(|_| mir.language == Language::Python && path == "super") {
+            return self.assign(dest, Operand::Path(AccessPath::new(Base::This)));
+        }
         if self.is_repeated(path, &args) {
             let dest = written.dest.as_ref().map(|dest| mir.path(dest));
             return dest.into_iter().for_each(|to| self.emit(OpKind::Copy { to, from: Operand::Unknown }));

@@ -6,7 +6,7 @@ use gpulint_ir::{
 use gpulint_ir::{Region, Root, UnitId, Value, last_segment};
 
 use super::{AccessPath, Base, Binding, Call, Mir, Operand, Step};
-use crate::models::{Api, Role};
+use crate::models::{Api, Position, Role};
 use crate::resolve::{Typed, as_function, as_record};
 
 pub(crate) enum Target<'a> {
@@ -121,7 +121,15 @@ impl<'a> Mir<'a> {
         let own = |record: Option<RecordId>, name| record.is_some_and(|it| !resolver.methods(it, name).is_empty());
         if let Some(path) = self.callee_path(&call.callee) {
             let defined = || self.lookup(path).iter().any(|item| as_function(item).is_some());
-            let by_arguments = || models.by_arguments(&path, call.args.len()).filter(|_| !defined());
+            let fits = |id: FunctionId| {
+                self.program.function(id).params.len() == call.args.len()
+                    && self.resolver.is_in_sight(self.file(), path)
+            };
+            let by_arguments = || {
+                models
+                    .by_arguments(&path, call.args.len())
+                    .filter(|_| !self.lookup(path).iter().filter_map(as_function).any(fits))
+            };
             let found = (self.language == Language::C).then(by_arguments).flatten();
             return match found.or_else(|| resolver.model(self.file(), path)) {
                 Some(_) if self.language == Language::C && own(self.record, path) => None,
@@ -134,6 +142,17 @@ impl<'a> Mir<'a> {
                     None
                 }
                 Some(api) if api.is(Role::GpuObject) && !self.lookup(path).is_empty() => None,
+                Some(api)
+                    if api.is_distinctive()
+                        && self.language == Language::Rust
+                        && self
+                            .lookup(path)
+                            .iter()
+                            .filter_map(as_function)
+                            .any(|id| resolver.has_own_convention(id)) =>
+                {
+                    None
+                }
                 // A Python function named after the C call that it wraps has a convention of its own.
                 Some(api) if self.language == Language::Python && defined() && !self.is_bound(path) => {
                     api.has_lifetime_effect().then_some(api)
@@ -145,7 +164,15 @@ impl<'a> Mir<'a> {
         match &call.callee {
             Callee::Method(receiver, name) => {
                 let mentions = |library: &str| self.program.file_names(self.file(), library);
-                let api = models.method(self.language, name, mentions).or_else(|| models.behind_pointer(name));
+                let api = models.method(self.language, name, mentions);
+                // `context.pop()` releases, and `table.pop(key)` is a container's.
+                let closes = |api: &Api| api.releases.iter().any(|&(_, at)| at == Position::Receiver);
+                let api = if api.is_some_and(closes) && !call.args.is_empty() {
+                    models.method(self.language, name, |_| false)
+                } else {
+                    api
+                };
+                let api = api.or_else(|| models.behind_pointer(name));
                 let is_field = || self.program.text(self.file()).contains(&format!(".{name})("));
                 let api = api.or_else(|| {
                     (self.language == Language::Rust).then(|| models.behind_snake_case(name))?.filter(|_| is_field())
@@ -208,6 +235,7 @@ impl<'a> Mir<'a> {
             return self.resolve_path(path, arity);
         }
         match &call.callee {
+            Callee::Method(receiver, name) if self.is_super(receiver) => self.resolve_inherited(*name, arity),
             Callee::Method(receiver, name) => self.resolve_method(&self.path(receiver), *name, arity, depth),
             Callee::Value(operand) => match self.operand(operand) {
                 Operand::Path(object) => self.resolve_method(&object, "operator()".into(), arity, depth),
@@ -215,6 +243,26 @@ impl<'a> Mir<'a> {
             },
             _ => Target::Unknown,
         }
+    }
+
+    fn is_super(&self, receiver: &ir::Place) -> bool {
+        let is_call = |instr: &&ir::Instr| matches!(&instr.kind, InstrKind::Call(ir::Call { callee: Callee::Named(name), .. }) if *name == "super");
+        self.language == Language::Python
+            && receiver.as_local().is_some_and(|local| self.definitions[local].iter().any(is_call))
+    }
+
+    fn resolve_inherited(&self, name: Name, arity: usize) -> Target<'a> {
+        let lineage = self.record.map(|record| self.resolver.lineage(record)).unwrap_or_default();
+        let named = |&base: &RecordId| {
+            Vec::from_iter(
+                self.resolver.members(base).iter().copied().filter(|&id| self.program.function(id).name == name),
+            )
+        };
+        self.overloads(
+            lineage.iter().skip(1).map(named).find(|found| !found.is_empty()).unwrap_or_default(),
+            arity,
+            true,
+        )
     }
 
     fn resolve_path(&self, path: Name, arity: usize) -> Target<'a> {

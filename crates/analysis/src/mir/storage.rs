@@ -91,9 +91,7 @@ impl<'a> Mir<'a> {
         if self.language == Language::C && self.is_wrapper(path) {
             return Duty::Elsewhere;
         }
-        let in_object = path
-            .fields()
-            .any(|(position, name)| !is_positional(&name) || self.record_at(&path.prefix(position)).is_some());
+        let in_object = path.fields().any(|(position, name)| !self.is_transparent(path, position, name));
         let local = match path.base {
             Base::Spare => return Duty::Local,
             Base::Opaque | Base::Expression(_) => return Duty::Elsewhere,
@@ -123,9 +121,21 @@ impl<'a> Mir<'a> {
                 Duty::Caller
             }
             _ if about.ty.reference && self.language == Language::C => Duty::Elsewhere,
+            _ if self.language == Language::Rust
+                && !about.ty.reference
+                && path.fields().count() == path.steps().len() =>
+            {
+                Duty::Local
+            }
             _ if path.is_bare() || whole || self.is_own_storage(local, 3) => Duty::Local,
             _ => Duty::Elsewhere,
         }
+    }
+
+    /// Whether a field is a part of a tuple, or of a newtype that has no `Drop`. Such a value is as good as the handle.
+    fn is_transparent(&self, path: &AccessPath, position: usize, field: Name) -> bool {
+        is_positional(&field)
+            && self.record_at(&path.prefix(position)).is_none_or(|record| !self.resolver.has_destructor(record))
     }
 
     /// The same element in the owner that a local container was taken from or given to, on some path.
@@ -220,7 +230,10 @@ impl<'a> Mir<'a> {
             Base::Global(name) => Some(Owner { scope: self.scope_of_global(name), name: last_segment(name).into() }),
             _ => None,
         };
-        let fields = path.fields().map(|(position, name)| {
+        let is_owner = |&(position, name): &(usize, Name)| {
+            position == 0 && path.base == Base::This || !self.is_transparent(path, position, name)
+        };
+        let fields = path.fields().filter(is_owner).map(|(position, name)| {
             let declared = self.record_at(&path.prefix(position)).and_then(|record| self.resolver.field(record, name));
             // A C record that the file does not include was found by its name alone.
             let reliable =

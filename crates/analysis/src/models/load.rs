@@ -103,6 +103,7 @@ impl Models {
             only_if: entry.only_if,
             filled_by_libraries: entry.filled_by_libraries,
             lasts_with_context: entry.lasts_with_context,
+            outlasts_release: entry.outlasts_release,
             counted: !entry.retain.is_empty(),
             releases,
         });

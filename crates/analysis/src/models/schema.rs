@@ -86,6 +86,8 @@ pub(super) struct ResourceEntry {
     pub(super) filled_by_libraries: bool,
     #[serde(default)]
     pub(super) lasts_with_context: bool,
+    #[serde(default)]
+    pub(super) outlasts_release: bool,
     pub(super) acquire: Calls,
     pub(super) release: Calls,
 }

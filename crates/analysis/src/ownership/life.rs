@@ -194,7 +194,14 @@ impl<'a> Reading<'_, 'a> {
             life.is_lost_in_owner = life.loss.is_none();
             life.loss = life.loss.or_else(|| self.classify(&Vec::from_iter(exits), &self.release_blocks()));
         }
-        if life.stores.iter().all(|store| store.is_key) {
+        // What a function keeps on success, it only lends to its caller.
+        let is_kept = |ended: &Ended| {
+            matches!(ended.end, End::Escaped { why: Escape::Adopted, .. })
+                && ended.released.is_none()
+                && !self.has_failed(ended)
+        };
+        let is_lent = || flow.ends.iter().any(is_kept) && outputs.iter().all(|(_, ended)| self.has_failed(ended));
+        if life.stores.iter().all(|store| store.is_key) && !is_lent() {
             self.read_outputs(&mut life, &outputs);
         }
         life

@@ -3,11 +3,11 @@
 use gpulint_ir::{FileId, FunctionId, Global, Language, Span, last_segment};
 
 use super::Owners;
-use crate::heuristics;
+use crate::heuristics::{self, Guess};
 use crate::index::identifiers;
 use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Owner, Relation, Scope, Store, is_positional};
 use crate::models::{Api, Family};
-use crate::summary::{Effect, Query, Summary};
+use crate::summary::{Effect, Escape, Query, Summary};
 
 /// With more functions than this that name it, what becomes of an owner's handles is unknown.
 const MAX_USERS: usize = 2000;
@@ -76,6 +76,12 @@ impl<'a> Owners<'a> {
                 reader.query.summary(self.index.mirs.of(id), 0, field, family).releases().next().is_some()
             };
             reader.uses.destroyed = resolver.destructors(record).iter().any(releases);
+            // A destructor may give the whole object to a release that is chosen at run time.
+            let may_release = |effect: &Effect| matches!(effect, Effect::Escape(Escape::Unseen(callee)) if callee.is_empty() || heuristics::guess(last_segment(*callee)) == Guess::Releases);
+            let gives_away = |&id: &FunctionId| {
+                reader.query.summary(self.index.mirs.of(id), 0, field, family).effects().any(may_release)
+            };
+            reader.uses.escapes = resolver.destructors(record).into_iter().filter(gives_away).collect();
         }
         let is_enough =
             |uses: &Uses| thoroughness == Thoroughness::AnyRelease && (uses.destroyed || !uses.releases.is_empty());

@@ -372,6 +372,8 @@ fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'a Api, given: &Giv
             let is_local = |to: &AccessPath| to.as_local().is_some() && !mir.is_from_parameter(to);
             match call.args[0].path().is_some_and(is_local) {
                 true => Summary::copied(call.args[0].at(&carried.steps), false),
+                // A kernel's copy of a field's pointer is only borrowed.
+                false if call.is_vendor && asked.holder.is_lasting() => Summary::of([Effect::Lend]),
                 false => Summary::escaped(Escape::Opaque),
             }
         }

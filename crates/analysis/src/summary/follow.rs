@@ -223,7 +223,7 @@ impl<'a> Follower<'_, 'a> {
         let by_name = alias.path.is_static() && ways().next().is_none();
         // What the rest of the program does with an owner is judged with the owner.
         if (gets_object || by_name) && !self.is_given(alias) && !self.concerns(call, &alias.path) {
-            walk.state.exposed = true;
+            walk.state.exposed |= !(by_name && (mir.checked_status(op).is_some() || self.is_beyond(call, &alias.path)));
             let overwrites = call.dest.is_some_and(|dest| alias.path.is_replaced_by(&dest));
             return Summary::of(overwrites.then_some(Effect::Overwrite { certain: true }));
         }
@@ -237,6 +237,17 @@ impl<'a> Follower<'_, 'a> {
     /// Whether the place is in what the caller gave, and not in an owner that the function has put the handle in.
     fn is_given(&self, alias: &Alias) -> bool {
         matches!(self.origin, Origin::Given) && self.flow.copies.iter().all(|(_, copy)| *copy != alias.path)
+    }
+
+    /// Whether a callee is in another file than a variable that only its own file can name.
+    fn is_beyond(&self, call: &Call<'a>, variable: &AccessPath) -> bool {
+        let (mir, Base::Global(name)) = (self.mir, variable.base) else { return false };
+        let callees = mir.target(call).certain_functions();
+        mir.global(name).is_some_and(|id| {
+            mir.program.global(id).internal
+                && !callees.is_empty()
+                && callees.iter().all(|callee| callee.file != id.file)
+        })
     }
 
     /// Whether a callee is worth following an owner into: it deletes the object, or it names the owner itself.

@@ -36,7 +36,8 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
         _ if call.is_vendor => return used(call, given),
         _ => {}
     }
-    let constructs = mir.language != Language::C && call.name.starts_with(char::is_uppercase) || call.name == "$yield";
+    let constructs = mir.language != Language::C && call.name.starts_with(char::is_uppercase)
+        || matches!(call.name, "$yield" | "__init__");
     let is_member = mir.record.is_some_and(|record| mir.resolver.field(record, call.path).is_some());
     // A deleter takes the handle and little else.
     let may_delete = (matches!(call.written.callee, Callee::Value(_)) || is_member) && call.args.len() <= 2;
