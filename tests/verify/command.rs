@@ -143,7 +143,7 @@ fn a_missing_compiler_gives_the_remedy() {
 }
 
 fn a_hanging_harness_is_stopped() {
-    let code = LEAK.replace("  cl_mem", "  for (volatile int wait = 1; wait;) {}\n  cl_mem");
+    let code = LEAK.replace("  cl_mem", "  for (volatile int wait = 1; wait; wait |= 1) {}\n  cl_mem");
     let run = Project::new(&[("a.c", &code)]).run(&["--format", "json", "--mode", "function", "--timeout", "1"]);
     says(&run.finding()["evidence"]["summary"], "ran out of time");
 }

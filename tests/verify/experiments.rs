@@ -66,7 +66,7 @@ fn an_early_exit_is_really_forced() {
 ";
     let (bad, good) = (opencl(code), opencl(&code.replace("{ return 1", "{ clReleaseMemObject(buffer); return 1")));
     for mode in MODES {
-        assert_eq!(bad.expect(shown(mode), &["--mode", mode])["evidence"]["forced"], "clFinish");
+        assert_eq!(bad.expect(shown(mode), &["--mode", mode, "--pedantic"])["evidence"]["forced"], "clFinish");
         let at = ["--mode", mode, "--rule", "leak-on-early-exit", "--at", &good.line("a.cpp", "clCreateBuffer")];
         assert_eq!(good.expect("not-reproduced", &at)["evidence"]["forced"], "clFinish");
     }

@@ -25,7 +25,7 @@ use projects::Projects;
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
 
-const WATCHED: &str = "**/*.{c,cc,cpp,cxx,c++,h,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,\
+const WATCHED: &str = "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,\
                        rs,toml,json,jsonl,gitignore}";
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,7 @@
 use crate::rules::{RuleName, RuleParser};
 
 /// The flags that choose findings. They override the configuration.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub(crate) struct Selection {
     /// Also report findings that are true but harmless
     #[arg(long)]

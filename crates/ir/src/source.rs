@@ -47,8 +47,8 @@ impl Language {
     /// The language of files with this extension, given without its dot.
     pub fn of_extension(extension: &str) -> Option<Language> {
         match extension {
-            "c" | "C" | "cc" | "cpp" | "cxx" | "h" | "hh" | "hpp" | "hxx" | "inl" | "ipp" | "tpp" | "cu" | "cuh"
-            | "hip" | "c++" | "h++" | "tcc" | "icc" | "txx" | "cppm" | "ixx" => Some(Language::C),
+            "c" | "C" | "cc" | "cpp" | "cxx" | "h" | "H" | "hh" | "hpp" | "hxx" | "inl" | "ipp" | "tpp" | "cu"
+            | "cuh" | "hip" | "c++" | "h++" | "tcc" | "icc" | "txx" | "cppm" | "ixx" => Some(Language::C),
             "py" | "pyw" => Some(Language::Python),
             "rs" => Some(Language::Rust),
             _ => None,

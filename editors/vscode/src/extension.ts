@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import { DidChangeConfigurationNotification, LanguageClient } from "vscode-languageclient/node";
 
 // By name and not by language, since VS Code has no language for HIP.
-const SOURCES = "**/*.{c,C,cc,cpp,cxx,c++,h,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,rs}";
+const SOURCES = "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,rs}";
 
 let client: LanguageClient | undefined;
 

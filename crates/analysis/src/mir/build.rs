@@ -143,7 +143,11 @@ impl<'a> Builder<'a> {
             (_, Some(OpKind::Call(call))) if depth > 0 && call.args.is_empty() && !call.is_vendor => {
                 let is_query = call.api.is_none_or(|api| api.is(Role::Borrows));
                 let receiver = call.receiver.map(Operand::Path);
-                if is_query { all(Subscript::constant(call.path), receiver.as_slice()) } else { Subscript::default() }
+                if is_query {
+                    all(Subscript::constant((call.path, &call.written.type_args)), receiver.as_slice())
+                } else {
+                    Subscript::default()
+                }
             }
             (Operand::Path(path), _) if !self.mir.is_temporary(path) => {
                 reads.push(*path);

@@ -177,9 +177,9 @@ impl<'a> Reading<'_, 'a> {
         // A script's helper that seems to drop a binding's result has more likely unpacked it in a way that was not followed.
         let is_passed = |holder: AccessPath| {
             mir.is_temporary(&holder)
-                && mir
-                    .uses_after(self.site.op, holder)
-                    .any(|op| mir.ops[op].call().is_some_and(|it| !it.is_vendor && it.dest.is_some()))
+                && mir.uses_after(self.site.op, holder).any(|op| {
+                    mir.ops[op].call().is_some_and(|it| !mir.models.is_vendor_call(it.name) && it.dest.is_some())
+                })
         };
         if mir.language == Language::Python
             && life.symbol.is_empty()

@@ -150,6 +150,13 @@ impl<'a> Query<'a> {
                 let each = |&callee: &FunctionId| self.callee_effect(asked, call, given, (mir.of(callee), 0));
                 let is_certain = !target.certain_functions().is_empty();
                 let mut summary = either(target.functions().iter().map(each).collect(), is_certain);
+                // Where a constructor's body gives no answer, the type's name is all that is left.
+                if matches!(target, Target::Construct { .. })
+                    && summary.escapes()
+                    && summary.releases().next().is_none()
+                {
+                    return super::guess::constructed(asked, call, given);
+                }
                 // Whatever keeps a wait list does not own the events in it.
                 if given.is_listed(call) && asked.family == Family::Handle && summary.releases().next().is_none() {
                     return Summary::default();

@@ -11,6 +11,7 @@ use gpulint_verify::{Project, Subject};
 use super::VerifyArgs;
 use crate::diagnostic::{Diagnostic, Location, Locator};
 use crate::run::{Run, Skipped};
+use crate::selection::Selection;
 use crate::workspace::Workspace;
 use crate::{fingerprint, paths, rules};
 
@@ -44,7 +45,9 @@ impl Checked {
     pub(super) fn all(args: &VerifyArgs) -> Result<Vec<Checked>> {
         let named: Vec<_> = args.at.iter().map(|at| at.file.clone()).collect();
         crate::threads::start()?;
-        let workspaces = Workspace::holding(if named.is_empty() { &args.paths } else { &named }, &args.selection)?;
+        // A named line is tested on the path of its finding, even if that one is pedantic.
+        let selection = Selection { pedantic: args.selection.pedantic || !named.is_empty(), ..args.selection.clone() };
+        let workspaces = Workspace::holding(if named.is_empty() { &args.paths } else { &named }, &selection)?;
         Ok(workspaces.into_iter().map(|workspace| Checked { run: Run::check(&workspace), workspace }).collect())
     }
 
