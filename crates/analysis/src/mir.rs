@@ -139,6 +139,7 @@ pub(crate) struct Call<'a> {
     pub(crate) raises: bool,
     pub(crate) written: &'a gpulint_ir::Call,
     target: OnceLock<Target<'a>>,
+    checked_status: OnceLock<Option<(usize, OpId)>>,
 }
 
 /// What a local that is assigned once stands for.

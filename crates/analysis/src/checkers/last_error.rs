@@ -33,7 +33,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     let mut calls = mir.calls().filter(|(_, call)| sets_error(call)).take(MAX_FOLLOWED).peekable();
     // Only C has macros to leave the checking to.
     let checks = || {
-        mir.language != Language::C
+        mir.language != Language::C && mir.calls().any(|(_, call)| call.is(Role::MayBeRefused))
             || !layers.lives.of(mir.id).is_empty()
             || status_words(layers.models).any(|word| layers.index.names(mir.id, &word))
     };

@@ -71,7 +71,13 @@ impl<'a> Affected<'a> {
                         .record
                         .is_some_and(|name| is_wanted(&|file| layers.program.file_names(file, &name)))
                 };
-                let methods = layers.deallocators.releasers_in(file).into_iter().filter(is_named);
+                let methods = layers
+                    .deallocators
+                    .releasers_in(file)
+                    .iter()
+                    .copied()
+                    .filter(is_named)
+                    .filter(|&id| layers.deallocators.releases(id));
                 methods.filter_map(|id| layers.resolver.record_of_function(id)).map(Subject::Record).collect()
             };
             subjects.extend(tasks.each(&files, |&file| file, records));

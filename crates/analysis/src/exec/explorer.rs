@@ -19,7 +19,7 @@ const BLOCKS_IN_FULL: usize = 64;
 const EXITS_HEEDED: usize = 48;
 
 /// The walks from a function's modelled calls share this many operations and blocks, but each gets at least the least.
-const STEPS: usize = 4 << 20;
+const STEPS: usize = 1 << 20;
 const LEAST_STEPS: usize = 1024;
 
 impl Executor {

@@ -311,9 +311,22 @@ impl<'a> Builder<'a> {
             Some(api) => self.mir.models.is_vendor_call(&path) || self.mir.models.is_vendor_call(&api.name),
             None => self.mir.is_vendors(path, name, &written.callee),
         };
-        let (is_relayed, raises, target) = Default::default();
-        let call =
-            Call { dest, path, name, receiver, args, api, returns, is_vendor, is_relayed, raises, written, target };
+        let (is_relayed, raises, target, checked_status) = Default::default();
+        let call = Call {
+            dest,
+            path,
+            name,
+            receiver,
+            args,
+            api,
+            returns,
+            is_vendor,
+            is_relayed,
+            raises,
+            written,
+            target,
+            checked_status,
+        };
         self.emit_call(call);
     }
 

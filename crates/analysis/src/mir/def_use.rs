@@ -113,7 +113,7 @@ impl Mir<'_> {
     /// For a helper that is given the outcome of a GPU library's call: the argument's position, and that call.
     pub(crate) fn checked_status(&self, helper: OpId) -> Option<(usize, OpId)> {
         let call = self.ops[helper].call().filter(|call| !call.is_vendor)?;
-        call.args.iter().take(3).enumerate().find_map(|(position, argument)| {
+        let find = |(position, argument): (usize, &Operand)| {
             let &Operand::Path(path) = argument else { return None };
             let source = path.as_local().and_then(|_| self.source(&path, self.ops[helper].block, helper))?;
             let (made, address) = (self.ops[source].call()?, Operand::Address(path));
@@ -125,7 +125,8 @@ impl Mir<'_> {
             let is_error_argument =
                 made.api.is_some_and(|api| api.error_argument) && made.args.last() == Some(&address);
             (is_result || is_error_argument).then_some((position, source))
-        })
+        };
+        *call.checked_status.get_or_init(|| call.args.iter().take(3).enumerate().find_map(find))
     }
 
     /// The place that a local was copied from, on every path to the operation.

@@ -23,7 +23,7 @@ type SiteKey = (FunctionId, OpId, ResourceId, Option<AccessPath>, Vec<(AccessPat
 pub(crate) struct Lives<'a> {
     index: &'a Index<'a>,
     summaries: &'a Summaries<'a>,
-    deallocators: &'a Deallocators<'a>,
+    pub(super) deallocators: &'a Deallocators<'a>,
     found: OnceLock<Found<'a>>,
     followed: Table<SiteKey, Life<'a>>,
     by_function: Table<FunctionId, Vec<&'a Life<'a>>>,
@@ -129,7 +129,7 @@ impl<'a> Lives<'a> {
                 };
                 call.args.iter().enumerate().find_map(fills).map(|(position, resource)| (call.path, position, resource))
             };
-            let releasers = self.deallocators.releasers_in(file).into_iter().map(|id| self.index.mirs.of(id));
+            let releasers = self.deallocators.releasers_in(file).iter().map(|&id| self.index.mirs.of(id));
             releasers
                 .flat_map(|mir| self.deallocators.sites(mir).into_iter().filter_map(move |it| maker(mir, &it)))
                 .collect()

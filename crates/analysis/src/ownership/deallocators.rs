@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use gpulint_ir::{FileId, FunctionId, FunctionKind, Language};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::db::Table;
 use crate::index::{Index, Search};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::{Position, ResourceId};
@@ -26,6 +27,7 @@ pub(crate) struct Deallocators<'a> {
     index: &'a Index<'a>,
     summaries: &'a Summaries<'a>,
     found: OnceLock<Found>,
+    releasers: Table<FileId, Vec<FunctionId>>,
 }
 
 #[derive(Default)]
@@ -39,7 +41,7 @@ struct Found {
 
 impl<'a> Deallocators<'a> {
     pub(crate) fn new(summaries: &'a Summaries<'a>) -> Deallocators<'a> {
-        Deallocators { index: summaries.index, summaries, found: OnceLock::new() }
+        Deallocators { index: summaries.index, summaries, found: OnceLock::new(), releasers: Table::default() }
     }
 
     pub(crate) fn find(&self, languages: &[Language]) {
@@ -103,8 +105,13 @@ impl<'a> Deallocators<'a> {
     }
 
     /// The functions of a file that may release, in order.
-    pub(crate) fn releasers_in(&self, file: FileId) -> Vec<FunctionId> {
-        self.index.functions_in(self.search(self.index.resolver.program.language(file)), file)
+    pub(crate) fn releasers_in(&self, file: FileId) -> &[FunctionId] {
+        self.releasers
+            .get(file, || self.index.functions_in(self.search(self.index.resolver.program.language(file)), file))
+    }
+
+    pub(crate) fn releases(&self, id: FunctionId) -> bool {
+        self.releasers_in(id.file).binary_search(&id).is_ok() && !self.sites(self.index.mirs.of(id)).is_empty()
     }
 
     pub(crate) fn releases_parameter(&self, id: FunctionId) -> bool {

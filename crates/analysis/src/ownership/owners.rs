@@ -46,14 +46,16 @@ pub(crate) struct Owners<'a> {
     pub(super) summaries: &'a Summaries<'a>,
     pub(super) lives: &'a Lives<'a>,
     groups: Table<Group, Vec<Holding<'a>>>,
+    /// The functions of some files that name a word.
+    pub(super) namers: Table<(Name, Vec<FileId>), Vec<FunctionId>>,
     fillings: Table<FileId, Vec<(Group, &'a Life<'a>, Store)>>,
     released: Memo<(Owner, Option<Step>, FileId, Family), bool>,
 }
 
 impl<'a> Owners<'a> {
     pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>) -> Owners<'a> {
-        let (groups, fillings, released) = Default::default();
-        Owners { index: summaries.index, summaries, lives, groups, fillings, released }
+        let (groups, namers, fillings, released) = Default::default();
+        Owners { index: summaries.index, summaries, lives, groups, namers, fillings, released }
     }
 
     /// Sorted by owner.

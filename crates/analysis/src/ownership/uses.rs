@@ -104,7 +104,16 @@ impl<'a> Owners<'a> {
                 _ if is_enough(&reader.uses) || everywhere && is_settled => break,
                 (Scope::Function(function, _), false) => vec![function],
                 (_, false) if is_positional(&owner.name) => members.to_vec(),
-                (_, false) => self.index.naming_in(language, &[owner.name], &near),
+                (_, false) => match self
+                    .namers
+                    .get((owner.name, near.clone()), || self.index.naming_in(language, &[owner.name], &near))
+                {
+                    crowd if crowd.len() > most => {
+                        reader.uses.is_bounded = true;
+                        break;
+                    }
+                    namers => namers.clone(),
+                },
                 (Scope::Function(..), true) => Vec::new(),
                 (_, true) if is_positional(&owner.name) => Vec::new(),
                 (_, true) => self.index.naming(language, &[owner.name], &|file| {
@@ -143,7 +152,7 @@ impl<'a> Owners<'a> {
                 self.lives.may_acquire_in(file) || self.may_see(file, owner)
             });
             let mut takers: Vec<_> = takers.into_iter().filter(|&taker| taker != getter).collect();
-            takers.sort_by_key(|taker| !self.lives.may_acquire_in(taker.file));
+            takers.sort_by_cached_key(|&taker| !self.lives.deallocators.releases(taker));
             for mir in takers.into_iter().take(MAX_TAKERS).map(|taker| self.index.mirs.of(taker)) {
                 match is_property {
                     true => reader.read(mir, Owner { scope: Scope::Unknown, name: function.name }),
