@@ -37,7 +37,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
                     .any(|it| layers.resolver.model(mir.file(), it).is_some_and(|api| api.is(Role::GpuObject)))
         }) || mir.body.locals.iter().any(|local| is_object(&local.ty))
     };
-    if !layers.lives.of(mir.id).iter().any(|life| life.is_handed_on()) && !(has_objects() && names_object()) {
+    if !(layers.lives.of(mir.id).iter().any(|life| life.is_handed_on()) || has_objects() && names_object()) {
         return Vec::new();
     }
     let mut defects: Vec<_> = insertions(mir).iter().filter_map(|insertion| judge(layers, mir, insertion)).collect();

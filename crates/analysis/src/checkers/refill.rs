@@ -219,7 +219,7 @@ impl<'a> Refill<'a> {
                         });
                         (!is_retry
                             && flow.releases.iter().all(|it| {
-                                !mir.precedes(it.op, again) && !(mir.is_in_loop(it.op) && mir.is_in_loop(again))
+                                !(mir.precedes(it.op, again) || mir.is_in_loop(it.op) && mir.is_in_loop(again))
                             })
                             && is_inevitable(mir, &edges(ended), again))
                         .then_some(again)

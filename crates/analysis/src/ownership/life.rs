@@ -128,6 +128,9 @@ pub(crate) fn real_misuses<'a>(mir: &Mir, flow: &Flow<'a>, is_counted: bool) -> 
     Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
 }
 
+/// A place in which a path leaves the handle for the caller.
+type WayOut<'e> = (AccessPath, &'e Ended);
+
 struct Reading<'r, 'a> {
     query: &'r Query<'a>,
     mir: &'a Mir<'a>,
@@ -276,7 +279,7 @@ impl<'a> Reading<'_, 'a> {
             .then(|| Loss::never(at(), How::ProgramEnds))
     }
 
-    fn read_outputs(&self, life: &mut Life<'a>, exits: &[(AccessPath, &Ended)]) {
+    fn read_outputs(&self, life: &mut Life<'a>, exits: &[WayOut]) {
         let mir = self.mir;
         let fails = |&&(at, ended): &&(AccessPath, &Ended)| {
             let End::Exit(exit) = ended.end else { return false };
@@ -284,8 +287,7 @@ impl<'a> Reading<'_, 'a> {
             exit.throws
                 || at.base != Base::Return && gives_code && self.reports_failure(ended) && self.has_failed(ended)
         };
-        let (failing, succeeding): (Vec<&(AccessPath, &Ended)>, Vec<&(AccessPath, &Ended)>) =
-            exits.iter().partition(fails);
+        let (failing, succeeding): (Vec<&WayOut>, Vec<&WayOut>) = exits.iter().partition(fails);
         // With two ways out, the caller may release either.
         let has_one_way = |ended: &Ended| ended.aliases.iter().filter(|alias| alias.duty == Duty::Caller).count() == 1;
         for &&(at, ended) in succeeding.iter().filter(|it| has_one_way(it.1)) {
