@@ -49,8 +49,14 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     let terms = query.executor().terms(mir);
     let mut condition = terms.after(mir, op);
     status.into_iter().for_each(|status| condition.learn(terms, status, Known::NonZero));
-    let error =
-        Error { status: status.into_iter().collect(), noticed: None, rejoined: false, fallback: None, launched: false };
+    let error = Error {
+        status: status.into_iter().collect(),
+        noticed: None,
+        rejoined: false,
+        fallback: None,
+        launched: false,
+        acted: false,
+    };
     let mut follower = Follower { layers, mir, terms, first: op, worst: None, is_cleared: false };
     query.executor().explore(mir, &query, (Start::after(mir, op), error, condition), &mut follower);
     let Outcome { sequel, error, victim, failure } = follower.worst?;
@@ -92,6 +98,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
             Some(Wait::PassedOn)
         }
         _ if !is_written_out => Some(Wait::Uncertain),
+        // To log a failure and go on as if there had been none is no recovery.
+        Sequel::CarriesOn if !error.acted && !routine && victim.is_none() => Some(Wait::Uncertain),
         _ if !is_likely => Some(Wait::NeedsLostDevice),
         _ => None,
     };
@@ -142,6 +150,8 @@ struct Error {
     rejoined: bool,
     fallback: Option<OpId>,
     launched: bool,
+    /// The handler changed something, and did not only log.
+    acted: bool,
 }
 
 struct Outcome {
@@ -234,6 +244,8 @@ impl Checker for Follower<'_> {
         if op.call().is_some_and(|call| !self.call(id, call, reads, error)) {
             return false;
         }
+        error.acted |=
+            error.noticed.is_some() && !error.rejoined && op.dest().is_some_and(|dest| !mir.is_temporary(&dest));
         // Turned into an error code of the program's own.
         let translates = error.noticed.is_some()
             && !error.rejoined

@@ -25,7 +25,12 @@ fn undoes(life: &Life, api: &Api) -> bool {
 }
 
 fn is_never_undone(layers: Layers, life: &Life) -> bool {
+    // A macro may paste the call's name together.
+    let calls_it = |&id: &gpulint_ir::FunctionId| {
+        life.mir.of(id).calls().any(|(_, call)| call.api.is_some_and(|api| undoes(life, api)))
+    };
     !layers.index.is_used(life.mir.language, |api| undoes(life, api))
+        && !layers.deallocators.releasers_in(life.mir.file()).iter().any(calls_it)
 }
 
 /// The member whose storage it is, if neither the class nor that member's own undoes any registration.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use gpulint_ir::{BlockId, End};
+use gpulint_ir::{BlockId, Comparison, End};
 use rustc_hash::FxHashMap;
 
-use super::{Callees, Checker, Edge, Executor, Exit, PathCondition, SparseCfg, Start, Terms, Trace, Traces, Walk};
+use super::{
+    Callees, Checker, Edge, Executor, Exit, Known, PathCondition, SparseCfg, Start, Terms, Trace, Traces, Walk,
+};
 use crate::mir::{Mir, OpId, OpKind, Operand, Test};
 
 /// How many states may enter one block.
@@ -198,6 +200,13 @@ impl<C: Checker> Explorer<'_, '_, C> {
         self.checker.take(&edge, is_adjacent && !is_back, &mut walk);
         walk.trace = self.traces.extend(walk.trace, edge);
         walk.condition.prune(self.terms, rank, is_back);
+        // A loop that counts up to one has no second round.
+        if let test @ Test::Compare(Comparison::Less, _, bound) = self.mir.test(edge.to)
+            && is_back
+            && walk.condition.known(self.terms, bound) == Some(Known::Int(1))
+        {
+            walk.condition.assume(self.terms, test, false);
+        }
         let waiting = self.pending.entry(rank).or_default();
         self.steps = self.steps.saturating_sub(walk.condition.weight() * (8 + waiting.len().min(STATES_COMPARED)));
         let merger = |waiting: &[Walk<C::State>], walk: &Walk<C::State>| {

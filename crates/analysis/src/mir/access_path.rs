@@ -154,6 +154,9 @@ impl AccessPath {
     pub(crate) fn then(mut self, step: Step) -> AccessPath {
         match (self.steps().last().copied(), step) {
             (Some(Step::Element), Step::Element | Step::Index(_)) => return self.one_of(Subscript::constant(step)),
+            (Some(row @ Step::Index(_)), Step::Element | Step::Index(_)) => {
+                return self.prefix(self.steps().len() - 1).element(Subscript::constant((row, step)));
+            }
             (Some(Step::Element), Step::Field(_)) => self.len -= 1,
             (Some(index @ Step::Index(_)), Step::Field(_)) => {
                 self = self.prefix(self.steps().len() - 1).one_of(Subscript::constant(index));
