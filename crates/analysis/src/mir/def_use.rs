@@ -13,6 +13,8 @@ const MAX_COPIES: usize = 8;
 #[derive(Default)]
 pub(super) struct DefUse {
     by_base: FxHashMap<Base, Vec<OpId>>,
+    /// Those that assign something under the base, or hand out its address.
+    writes: FxHashMap<Base, Vec<OpId>>,
     by_name: FxHashMap<Name, Vec<OpId>>,
     /// These may reach any variable, through a closure.
     capturing: Vec<OpId>,
@@ -33,6 +35,11 @@ impl Mir<'_> {
                     };
                     let names = path.fields().map(|(_, name)| name).chain(base);
                     names.for_each(|name| add(index.by_name.entry(name).or_default()));
+                }
+                let lent =
+                    op.call().into_iter().flat_map(|call| &call.args).filter(|it| matches!(it, Operand::Address(_)));
+                for path in op.dest().iter().chain(lent.filter_map(Operand::path)) {
+                    add(index.writes.entry(path.base).or_default());
                 }
                 let closure = |value: &Operand| matches!(value, Operand::Closure(_));
                 let captures = match &op.kind {
@@ -83,7 +90,7 @@ impl Mir<'_> {
 
     /// The last operation before `end`, which is in or just past `block`, that may write the place on the way there.
     pub(crate) fn definition(&self, place: &AccessPath, block: BlockId, end: OpId) -> Option<OpId> {
-        let ops = self.ops_on(place.base);
+        let ops = self.def_use().writes.get(&place.base)?;
         let earlier = ops[..ops.partition_point(|&op| op < end)].iter().rev().copied();
         let reaches = |&op: &OpId| self.ops[op].block == block || self.cfg.leads(self.ops[op].block, block, |_| false);
         earlier.filter(|&op| self.ops[op].may_write(place)).take(MAX_COPIES).find(reaches)
