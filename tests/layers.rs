@@ -15,7 +15,7 @@ fn cli() {
     let layers = "
         status threads paths atomic terminal decode parsed
         rules selection config workspace files
-        diagnostic fingerprint suppress run baseline since fix
+        diagnostic fingerprint suppress run baseline since fix story coverage
         destination report
         trace verify lsp args commands";
     assert_eq!(faults("crates/cli/src", layers), [""; 0]);

@@ -3,12 +3,18 @@
 mod affected;
 mod choose;
 mod describe;
+mod fate;
+mod inventory;
+mod links;
+mod unfollowed;
 
 use std::collections::BTreeSet;
 
 use gpulint_ir::{FileId, FunctionId, Language, Program};
 
 use affected::{Affected, Subject};
+pub use inventory::{Fate, Handle};
+use links::Link;
 
 use crate::checkers::{self, Layers};
 use crate::finding::Finding;
@@ -27,6 +33,8 @@ const MAX_FOCUS: usize = 64;
 #[derive(Debug, Default)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    /// Every acquisition in the files asked about, in the order of the source.
+    pub handles: Vec<Handle>,
     pub stats: Stats,
     /// Files in which the analysis itself failed, with the reason.
     pub failures: Vec<(FileId, String)>,
@@ -50,7 +58,7 @@ pub enum Prefilters {
 /// Runs every rule over the program.
 ///
 /// With a `focus`, the findings are those of the whole program that lie in, or mention, one of those files, and all
-/// the others that lie in the same files as these.
+/// the others that lie in the same files as these, and any that a handle of those files refers to.
 pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, prefilters: Prefilters) -> Report {
     let mut languages = LANGUAGES.to_vec();
     languages
@@ -116,7 +124,7 @@ struct Run<'a> {
 impl Run<'_> {
     fn report(&self, focus: Option<&[FileId]>) -> Report {
         let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
-        let (mut findings, stats) = self.judge(files.as_ref());
+        let (mut findings, mut links, stats) = self.judge(files.as_ref());
         if let Some(files) = &mut files {
             // Which of two findings at one place is kept, and how each is numbered, depends on the rest of its file.
             let mentions =
@@ -125,18 +133,16 @@ impl Run<'_> {
             let is_partial = files.len() <= MAX_FOCUS && !homes.is_subset(files);
             files.extend(homes);
             if is_partial {
-                findings = self.judge(Some(files)).0;
+                (findings, links, _) = self.judge(Some(files));
             }
-            findings.retain(|finding| files.contains(&finding.span.file));
         }
-        Report {
-            findings: choose::one_at_each_place(findings),
-            stats,
-            failures: self.layers.index.tasks.take_failures(),
-        }
+        let mut findings = choose::one_at_each_place(findings);
+        let is_wanted = |finding: &Finding| files.as_ref().is_none_or(|files| files.contains(&finding.span.file));
+        let handles = inventory::take(self.layers, &self.languages, focus, &mut findings, &links, is_wanted);
+        Report { findings, handles, stats, failures: self.layers.index.tasks.take_failures() }
     }
 
-    fn judge(&self, focus: Option<&BTreeSet<FileId>>) -> (Vec<Finding>, Stats) {
+    fn judge(&self, focus: Option<&BTreeSet<FileId>>) -> (Vec<Finding>, Vec<Link>, Stats) {
         let (layers, focus) = (self.layers, focus.filter(|files| files.len() <= MAX_FOCUS));
         let functions: Vec<FunctionId> = self.languages.iter().flat_map(|&it| self.functions(it, focus)).collect();
         let judge = |subject: &Subject| {
@@ -150,12 +156,14 @@ impl Run<'_> {
                 }
                 Subject::Listings(language) => checkers::in_listings(layers, language),
             };
-            let findings = choose::worded(defects, &self.fixer).into_iter();
-            findings.filter_map(|finding| self.affected.confine(*subject, finding)).collect()
+            let (links, findings) = (links::of(&defects), choose::worded(defects, &self.fixer).into_iter());
+            vec![(Vec::from_iter(findings.filter_map(|finding| self.affected.confine(*subject, finding))), links)]
         };
         let mut subjects: Vec<Subject> = functions.iter().map(|&id| Subject::Function(id)).collect();
         subjects.extend(self.affected.others(focus));
-        (layers.index.tasks.each(&subjects, Subject::file, judge), self.stats(&functions))
+        let (findings, links): (Vec<_>, Vec<_>) =
+            layers.index.tasks.each(&subjects, Subject::file, judge).into_iter().unzip();
+        (findings.into_iter().flatten().collect(), links.into_iter().flatten().collect(), self.stats(&functions))
     }
 
     /// The functions that may have a defect of their own, in order.

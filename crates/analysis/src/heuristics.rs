@@ -200,6 +200,9 @@ pub(crate) fn is_test_or_sample(path: &str) -> bool {
     path.rsplit('/').skip(1).any(|folder| is_among(folder, FOLDERS))
 }
 
+/// What portability layers write in place of `cuda` or `hip`, as in `gpuMalloc`.
+pub(crate) const SHIM_PREFIXES: [&str; 5] = ["gpu", "GPU", "Gpu", "device", "musa"];
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -22,7 +22,7 @@ mod summary;
 mod tests;
 
 pub use calls::{CallSite, Calls, Purpose, Slot};
-pub use driver::{Prefilters, Report, Stats, check, describe};
+pub use driver::{Fate, Handle, Prefilters, Report, Stats, check, describe};
 pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
 pub use models::{ModelError, Models};
 pub use rules::RULES;

@@ -1,14 +1,19 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ColorChoice, Parser, Subcommand, ValueHint};
 
+use crate::baseline;
 use crate::report::Format;
 use crate::rules::{RuleName, RuleParser};
-use crate::selection::Selection;
+use crate::selection::{Reading, Selection};
+use crate::story::Outcome;
 
 const STATUSES: &str = "Exit status: 0 no findings, 1 findings, 2 gpulint could not do its job.";
+
+const INFORMS: &str = "Exit status: 0 whatever is found, 2 gpulint could not do its job.";
 
 #[derive(Parser)]
 #[command(name = "gpulint", version, about, after_help = STATUSES)]
@@ -25,6 +30,19 @@ pub(crate) enum Command {
     /// Look for lifetime bugs in source files
     #[command(after_help = STATUSES)]
     Check(CheckArgs),
+    /// List every acquisition, with its owner, its release and its outcome
+    #[command(after_help = INFORMS)]
+    Handles(HandlesArgs),
+    /// Tell one line's story: its finding, or the reason that there is none
+    #[command(after_help = INFORMS)]
+    Why(WhyArgs),
+    /// Write a project's first settings and baseline, and print the lines for pre-commit and CI
+    #[command(after_help = INFORMS)]
+    Init {
+        /// A folder of the project
+        #[arg(default_value = ".", value_hint = ValueHint::DirPath)]
+        path: PathBuf,
+    },
     /// Run a program and report the GPU handles it leaves, by creating line
     Trace(crate::trace::TraceArgs),
     /// Run each finding's own code on a GPU, and give it a verdict
@@ -63,9 +81,8 @@ pub(crate) struct CheckArgs {
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) selection: Selection,
-    /// Leave out the findings recorded in FILE
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    pub(crate) baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) known: baseline::Choice,
     /// Record today's findings in FILE instead of reporting them
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     #[arg(conflicts_with_all = ["baseline", "since", "fix", "output"])]
@@ -88,6 +105,45 @@ pub(crate) struct CheckArgs {
     /// Exit with 0 even if there are findings
     #[arg(long)]
     pub(crate) exit_zero: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct HandlesArgs {
+    /// Files and folders to list; the rest of their project is read too
+    #[arg(value_name = "PATH", default_value = ".", value_hint = ValueHint::AnyPath)]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Only these kinds, such as `stream`, `event` or `memory`, separated by commas
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    pub(crate) kind: Vec<String>,
+    /// Only these outcomes, separated by commas
+    #[arg(long, value_name = "OUTCOMES", value_delimiter = ',')]
+    pub(crate) outcome: Vec<Outcome>,
+    /// The form of the list
+    #[arg(long, default_value = "text")]
+    pub(crate) format: ListFormat,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
+    #[command(flatten)]
+    pub(crate) known: baseline::Choice,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum ListFormat {
+    /// A table
+    Text,
+    /// For scripts
+    Json,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct WhyArgs {
+    /// The line to explain. A column after it, as reports print one, is ignored
+    #[arg(value_name = "FILE:LINE", value_hint = ValueHint::FilePath)]
+    pub(crate) place: OsString,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
+    #[command(flatten)]
+    pub(crate) known: baseline::Choice,
 }
 
 #[derive(Subcommand)]

@@ -15,6 +15,14 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     replace(path, bytes).with_context(|| format!("cannot write {}", paths::shown(path)))
 }
 
+/// Writes a file that must not exist yet, even as a link that leads nowhere.
+pub(crate) fn create(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = File::create_new(path).and_then(|mut file| {
+        file.write_all(bytes).and_then(|()| file.sync_all()).inspect_err(|_| drop(fs::remove_file(path)))
+    });
+    written.with_context(|| format!("cannot write {}", paths::shown(path)))
+}
+
 /// Reads a file that is about to be written, and has other processes that do so wait until the handle is dropped.
 pub(crate) fn lock(path: &Path) -> Result<(Option<Handle>, Vec<u8>)> {
     read_locked(path).with_context(|| format!("cannot write {}", paths::shown(path)))

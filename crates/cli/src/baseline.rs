@@ -4,13 +4,16 @@
 //! between entries, a change to one finding touches one line.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use clap::ValueHint;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::fingerprint::{self, Known};
+use crate::run::{Found, Silence};
 use crate::{atomic, decode, paths};
 
 const FORMAT: &str = "gpulint-baseline";
@@ -24,6 +27,28 @@ struct Header {
 
 #[derive(Default)]
 pub(crate) struct Baseline(BTreeSet<Known>);
+
+/// The flags that choose a baseline.
+#[derive(clap::Args)]
+pub(crate) struct Choice {
+    /// Take the findings recorded in FILE as known
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) baseline: Option<PathBuf>,
+    /// Pass over the baseline that the settings name
+    #[arg(long, conflicts_with = "baseline")]
+    no_baseline: bool,
+}
+
+impl Choice {
+    pub(crate) fn path<'a>(&'a self, config: &'a Config) -> Option<&'a Path> {
+        self.baseline.as_deref().or(config.baseline.as_deref()).filter(|_| !self.no_baseline)
+    }
+
+    /// It is empty if there is none.
+    pub(crate) fn read(&self, config: &Config) -> Result<Baseline> {
+        Ok(self.path(config).map(Baseline::read).transpose()?.unwrap_or_default())
+    }
+}
 
 impl Baseline {
     pub(crate) fn read(path: &Path) -> Result<Baseline> {
@@ -56,19 +81,39 @@ impl Baseline {
         }
         entries.extend(found.iter().map(Known::of));
         let baseline = Baseline(entries);
-        baseline.write(path).map(|()| baseline.0.len())
+        atomic::write(path, baseline.text()?.as_bytes()).map(|()| baseline.0.len())
     }
 
-    pub(crate) fn subtract_from(&self, diagnostics: &mut Vec<Diagnostic>) {
-        fingerprint::subtract(diagnostics, self.0.iter().cloned());
+    pub(crate) fn of(found: &[Diagnostic]) -> Baseline {
+        Baseline(found.iter().map(Known::of).collect())
     }
 
-    fn write(&self, path: &Path) -> Result<()> {
+    /// Gives back the entries that matched none of them.
+    pub(crate) fn subtract_from(&self, diagnostics: &mut Vec<Diagnostic>) -> Vec<Known> {
+        fingerprint::subtract(diagnostics, self.0.iter().cloned())
+    }
+
+    /// Marks the findings that it holds. Those that are shown by default have the first claim on an entry.
+    pub(crate) fn silence(&self, found: &mut [Found]) {
+        let mut entries = Vec::from_iter(self.0.iter().cloned());
+        for pedantic in [false, true] {
+            let is_open = |it: &Found| it.silenced.is_none() && it.diagnostic.pedantic == pedantic;
+            let mut new = Vec::from_iter(found.iter().filter(|it| is_open(it)).map(|it| it.diagnostic.clone()));
+            new.sort_by(|a, b| a.order().cmp(&b.order()));
+            entries = fingerprint::subtract(&mut new, entries);
+            let new = BTreeSet::from_iter(new.iter().map(|it| &it.fingerprint));
+            for known in found.iter_mut().filter(|it| is_open(it) && !new.contains(&it.diagnostic.fingerprint)) {
+                known.silenced = Some(Silence::Baseline);
+            }
+        }
+    }
+
+    pub(crate) fn text(&self) -> Result<String> {
         let mut text = serde_json::to_string(&Header { format: FORMAT.into(), version: VERSION })? + "\n";
         for known in &self.0 {
             text += &(serde_json::to_string(known)? + "\n");
         }
-        atomic::write(path, text.as_bytes())
+        Ok(text)
     }
 }
 

@@ -2,8 +2,12 @@
 
 pub(crate) mod check;
 pub(crate) mod debug;
+pub(crate) mod handles;
+pub(crate) mod init;
 pub(crate) mod rules;
 mod stats;
+mod warnings;
+pub(crate) mod why;
 
 use anyhow::Result;
 use clap::CommandFactory;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpulint_analysis::{Models, Rule, Severity};
 use gpulint_frontend::Options;
 use toml::Spanned;
@@ -23,15 +23,21 @@ pub(crate) use patterns::Patterns;
 pub(crate) const FILE_NAME: &str = "gpulint.toml";
 pub(crate) const PYPROJECT: &str = "pyproject.toml";
 
+/// A model of a whole library may have many names that one project does not use. Later ones share a line.
+const MAX_UNMATCHED: usize = 5;
+
 pub(crate) struct Config {
     enabled: BTreeSet<RuleName>,
     pub(crate) pedantic: bool,
     severities: BTreeMap<RuleName, Severity>,
-    pub(crate) exclude: Patterns,
+    exclude: Patterns,
+    /// What `--exclude` leaves out of this run alone.
+    pub(crate) left_out: Patterns,
     per_path_ignores: Vec<(Patterns, Vec<Ignored>)>,
     pub(crate) baseline: Option<PathBuf>,
     /// `None` if the project adds none.
     models: Option<Models>,
+    model_files: Vec<Origin>,
     pub(crate) defines: Vec<(String, String)>,
     pub(crate) include_folders: Vec<String>,
 }
@@ -40,14 +46,15 @@ static BUILT_IN: LazyLock<Models> = LazyLock::new(Models::builtin);
 
 impl Config {
     pub(crate) fn load(root: &Path, selection: &Selection) -> Result<Config> {
-        let (origin, file) = read(root)?;
-        let mut models = None;
+        let (origin, file) = selection.reading.config.as_deref().map_or_else(|| read(root), read_named)?;
+        let (mut models, mut model_files) = (None, Vec::new());
         for name in &file.models {
-            let path = root.join(name.get_ref());
+            let path = origin.beside(name.get_ref());
             let text = decode::read(&path).map_err(|error| origin.error(Some(name.span()), &error.to_string()))?;
             let model = Origin { path, text };
             let models = models.get_or_insert_with(|| BUILT_IN.clone());
             models.add(&model.text).map_err(|error| model.error(error.range, &error.message))?;
+            model_files.push(model);
         }
         let include_folders = file.include_folders.iter().map(|folder| include_folder(root, folder, &origin));
         let include_folders = include_folders.collect::<Result<_>>()?;
@@ -58,9 +65,11 @@ impl Config {
             pedantic: file.pedantic || selection.pedantic,
             severities: file.severity.iter().map(|(&rule, &level)| (rule, level.into())).collect(),
             exclude: Patterns::new(&file.exclude)?,
+            left_out: Patterns::given(&selection.reading.exclude)?,
             per_path_ignores: per_path.collect::<Result<_>>()?,
-            baseline: file.baseline.map(|name| root.join(name)),
+            baseline: file.baseline.map(|name| origin.beside(&name)),
             models,
+            model_files,
             defines: file.defines.iter().map(|define| (define.name.clone(), define.value.clone())).collect(),
             include_folders,
         })
@@ -83,6 +92,35 @@ impl Config {
         self.enabled.contains(&RuleName(rule)) && !self.per_path_ignores.iter().any(ignores)
     }
 
+    /// Whether a path under the root is not to be read.
+    pub(crate) fn excludes(&self, path: &str) -> bool {
+        self.exclude.cover(path) || self.left_out.cover(path)
+    }
+
+    /// Whether `per-path-ignores` turns every rule off for a path under the root.
+    pub(crate) fn silences(&self, path: &str) -> bool {
+        let is_all = |ignored: &Ignored| matches!(ignored, Ignored::All);
+        self.per_path_ignores.iter().any(|(patterns, ignored)| ignored.iter().any(is_all) && patterns.cover(path))
+    }
+
+    /// A warning for each name in the project's models that no source spells. `occurs` looks for an identifier.
+    pub(crate) fn unmatched_names(&self, occurs: impl Fn(&str) -> bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for model in &self.model_files {
+            let mut names = Vec::from_iter(Models::unmatched(&model.text, &occurs).unwrap_or_default());
+            names.sort_by_cached_key(|name| model.find(name).map(|range| range.start));
+            let rest = names.split_off(names.len().min(MAX_UNMATCHED));
+            let warn =
+                |name: &String| model.error(model.find(name), &format!("`{name}` matches nothing in the project"));
+            warnings.extend(names.iter().map(|name| warn(name).to_string()));
+            if !rest.is_empty() {
+                let message = format!("these match nothing either: `{}`", rest.join("`, `"));
+                warnings.push(model.error(None, &message).to_string());
+            }
+        }
+        warnings
+    }
+
     pub(crate) fn severity(&self, rule: &'static Rule) -> Severity {
         self.severities.get(&RuleName(rule)).copied().unwrap_or(rule.severity)
     }
@@ -98,6 +136,14 @@ pub(crate) fn files_in_use(root: &Path) -> Vec<(PathBuf, &'static str)> {
     files
 }
 
+/// The file that `--config` names, and the models that it names.
+pub(crate) fn files_named_by(path: &Path) -> Vec<PathBuf> {
+    let models = |(origin, file): (Origin, ConfigFile)| {
+        Vec::from_iter(file.models.iter().map(|name| origin.beside(name.get_ref())))
+    };
+    [vec![path.into()], read_named(path).map(models).unwrap_or_default()].concat()
+}
+
 /// Whether the folder has settings of its own, which makes it a project's root.
 pub(crate) fn exists_in(folder: &Path) -> bool {
     folder.join(FILE_NAME).is_file() || pyproject(folder).is_some()
@@ -107,11 +153,14 @@ pub(crate) fn exists_in(folder: &Path) -> bool {
 fn pyproject(folder: &Path) -> Option<Origin> {
     let path = Some(folder.join(PYPROJECT)).filter(|path| path.is_file())?;
     let text = decode::read(&path).ok().filter(|text| text.contains("gpulint"))?;
-    let has_table = match text.parse::<toml::Table>() {
+    has_table(&text).then_some(Origin { path, text })
+}
+
+fn has_table(pyproject: &str) -> bool {
+    match pyproject.parse::<toml::Table>() {
         Ok(table) => table.get("tool").is_some_and(|tool| tool.get("gpulint").is_some()),
-        Err(_) => text.contains("[tool.gpulint"),
-    };
-    has_table.then_some(Origin { path, text })
+        Err(_) => pyproject.contains("[tool.gpulint"),
+    }
 }
 
 fn read(root: &Path) -> Result<(Origin, ConfigFile)> {
@@ -123,6 +172,20 @@ fn read(root: &Path) -> Result<(Origin, ConfigFile)> {
         (toml::from_str(&origin.text).map(|file: Pyproject| file.tool.gpulint), origin)
     } else {
         (Ok(ConfigFile::default()), Origin { path, text: String::new() })
+    };
+    let file = file.map_err(|error| origin.error(error.span(), error.message()))?;
+    Ok((origin, file))
+}
+
+fn read_named(path: &Path) -> Result<(Origin, ConfigFile)> {
+    let real = dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(real.is_file(), "cannot read {}: it is not a regular file", path.display());
+    let origin = Origin { text: decode::read(&real)?, path: real };
+    let file = if path.ends_with(PYPROJECT) {
+        ensure!(has_table(&origin.text), "{} has no [tool.gpulint] table", path.display());
+        toml::from_str(&origin.text).map(|file: Pyproject| file.tool.gpulint)
+    } else {
+        toml::from_str(&origin.text)
     };
     let file = file.map_err(|error| origin.error(error.span(), error.message()))?;
     Ok((origin, file))
@@ -156,6 +219,23 @@ struct Origin {
 }
 
 impl Origin {
+    /// A file that it names.
+    fn beside(&self, name: &str) -> PathBuf {
+        self.path.parent().unwrap_or(&self.path).join(name)
+    }
+
+    /// Where a name is first written, outside comments.
+    fn find(&self, name: &str) -> Option<Range<usize>> {
+        let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let is_whole = |&at: &usize| {
+            let (before, after) = (&self.text[..at], &self.text[at + name.len()..]);
+            !before.ends_with(is_letter)
+                && !after.starts_with(is_letter)
+                && before.rsplit('\n').next().is_some_and(|line| !line.contains('#'))
+        };
+        self.text.match_indices(name).map(|(at, _)| at).find(is_whole).map(|at| at..at + name.len())
+    }
+
     fn error(&self, range: Option<Range<usize>>, message: &str) -> anyhow::Error {
         let place = range.and_then(|range| self.text.get(..range.start)).map(|before| {
             let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;

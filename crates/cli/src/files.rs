@@ -1,38 +1,21 @@
 //! Finding and reading a project's source files.
 
 mod read;
+mod unread;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Mutex, PoisonError, mpsc};
 
 use gpulint_frontend::{IndexedFile, Options, Project, SourceFile};
-use gpulint_ir::{Language, Name};
+use gpulint_ir::Language;
 use ignore::{DirEntry, WalkBuilder};
 
 use crate::paths;
 use crate::workspace::Workspace;
 pub(crate) use read::source_text;
-
-/// Languages that call GPU APIs and have no front end.
-const UNREAD: &[(&str, &[&str])] = &[
-    ("Cython", &["pyx", "pxd", "pxi"]),
-    (FORTRAN, &["cuf", "f", "f90", "f95", "f03", "f08"]),
-    ("Objective-C", &["m", "mm"]),
-    ("C#", &["cs"]),
-    ("Go", &["go"]),
-    ("Java", &["java"]),
-    ("Julia", &["jl"]),
-    ("Zig", &["zig"]),
-    ("a notebook", &["ipynb"]),
-    ("an included fragment", &["inc"]),
-];
-
-const FORTRAN: &str = "Fortran";
-
-/// What follows a source file's own extension when a build fills it in, as in `config.h.in`.
-const TEMPLATES: &[&str] = &["in", "cmake", "j2", "jinja", "jinja2", "mako", "template", "tmpl", "tpl"];
+pub(crate) use unread::{Unread, UnreadCall};
 
 /// What was found in a project. Paths are under its root.
 #[derive(Clone, Default)]
@@ -51,11 +34,11 @@ enum Outcome {
 impl Files {
     pub(crate) fn read(workspace: &Workspace) -> Files {
         let languages = workspace.targets().map(|(_, disk)| language_of(disk).filter(|_| !disk.is_dir())).collect();
-        let reader = Reader { workspace, calls: OnceLock::new(), languages };
+        let reader = Reader { workspace, unread: Unread::new(workspace), languages };
         let mut files = reader.folder(&workspace.root);
         // Naming a path overrides git's ignores. It does not override `exclude`, since pre-commit names every file.
         for (path, disk) in workspace.targets().filter(|(path, _)| !path.is_empty()) {
-            if workspace.config.exclude.cover(path) || files.holds(path) {
+            if workspace.config.excludes(path) || files.holds(path) {
                 continue;
             }
             if disk.is_dir() {
@@ -119,8 +102,7 @@ impl Files {
 
 struct Reader<'a> {
     workspace: &'a Workspace,
-    /// The GPU calls that acquire and release, by their names in lower case.
-    calls: OnceLock<HashMap<String, &'static str>>,
+    unread: Unread<'a>,
     /// If only source files were named, their languages. Names never resolve across languages, so no other can matter.
     languages: Option<HashSet<Language>>,
 }
@@ -143,7 +125,7 @@ impl Reader<'_> {
     fn walk(&self, folder: &Path, put_off: Option<mpsc::Sender<PathBuf>>) -> Files {
         let root = &self.workspace.root;
         let in_repository = paths::repository(folder).is_some();
-        let (exclude, base) = (self.workspace.config.exclude.clone(), root.clone());
+        let (config, base) = (self.workspace.config.clone(), root.clone());
         let walk = WalkBuilder::new(folder)
             .hidden(false)
             .ignore(false)
@@ -153,7 +135,7 @@ impl Reader<'_> {
             .git_ignore(put_off.is_some())
             .filter_entry(move |entry| {
                 !is_foreign(entry)
-                    && !exclude.cover(&paths::relative(entry.path(), &base))
+                    && !config.excludes(&paths::relative(entry.path(), &base))
                     && !put_off.as_ref().is_some_and(|later| is_put_off(entry, later))
             })
             .build();
@@ -197,23 +179,8 @@ impl Reader<'_> {
                 Err(reason) => Outcome::Skipped { path: path(), reason },
             });
         }
-        let language = unread_kind(disk)?;
-        let path = Some(path()).filter(|path| self.workspace.covers(path))?;
-        let call = self.first_call(&read::text(disk).ok()?, language == FORTRAN)?;
-        Some(Outcome::Skipped { path, reason: format!("it calls `{call}`, but gpulint does not read {language}") })
-    }
-
-    fn first_call(&self, text: &str, ignores_case: bool) -> Option<&'static str> {
-        let calls = self.calls.get_or_init(|| {
-            // `free` and `malloc` are modelled too, and say nothing about a GPU.
-            let is_vendors = |name: &&str| name.contains(|c: char| c == '_' || c.is_ascii_uppercase());
-            let calls = self.workspace.config.models().lifetime_calls();
-            calls.iter().map(Name::as_str).filter(is_vendors).map(|name| (name.to_ascii_lowercase(), name)).collect()
-        });
-        memchr::memchr_iter(b'(', text.as_bytes()).find_map(|at| {
-            let word = text[..at].trim_end().rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
-            calls.get(&word.to_ascii_lowercase()).copied().filter(|&call| ignores_case || call == word)
-        })
+        let path = unread::kind(disk).map(|_| path()).filter(|path| self.workspace.covers(path))?;
+        Some(Outcome::Skipped { path, reason: self.unread.first_call(disk)?.reason() })
     }
 }
 
@@ -223,21 +190,11 @@ pub(crate) fn language_of(path: &Path) -> Option<Language> {
 
 /// Whether its name is that of code, in a language that gpulint reads or knows of.
 pub(crate) fn is_source(path: &Path) -> bool {
-    language_of(path).is_some() || unread_kind(path).is_some()
+    language_of(path).is_some() || unread::kind(path).is_some()
 }
 
 fn extension(path: &Path) -> Option<String> {
     Some(path.extension()?.to_str()?.to_ascii_lowercase())
-}
-
-/// What to call a file that may hold GPU calls and has no front end.
-fn unread_kind(path: &Path) -> Option<&'static str> {
-    let extension = extension(path)?;
-    if TEMPLATES.contains(&extension.as_str()) {
-        let filled = Path::new(path.file_stem()?);
-        return language_of(filled).map(|_| "a template").or_else(|| unread_kind(filled));
-    }
-    UNREAD.iter().find(|(_, extensions)| extensions.contains(&extension.as_str())).map(|&(kind, _)| kind)
 }
 
 /// Version control's own folders, and installed packages.

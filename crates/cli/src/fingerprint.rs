@@ -12,7 +12,7 @@ use crate::diagnostic::{Diagnostic, Location};
 use crate::paths;
 
 /// Gives each finding its fingerprint. They must be in report order, which numbers those that are otherwise alike.
-pub(crate) fn assign(diagnostics: &mut [Diagnostic]) {
+pub(crate) fn assign<'a>(diagnostics: impl IntoIterator<Item = &'a mut Diagnostic>) {
     let mut seen: HashMap<u64, usize> = HashMap::new();
     for diagnostic in diagnostics {
         let Diagnostic { rule, location, container, symbol, .. } = &*diagnostic;
@@ -64,11 +64,11 @@ impl Known {
     }
 }
 
-/// Removes one finding for each known one.
+/// Removes one finding for each known one, and gives back the known ones that are left, without their fingerprints.
 ///
 /// Fingerprints pair off first. What is left pairs off by rule, file, function and variable, so that editing the
 /// arguments of a flagged call does not make an old finding new.
-pub(crate) fn subtract(diagnostics: &mut Vec<Diagnostic>, known: impl IntoIterator<Item = Known>) {
+pub(crate) fn subtract(diagnostics: &mut Vec<Diagnostic>, known: impl IntoIterator<Item = Known>) -> Vec<Known> {
     let mut exact: HashMap<Known, usize> = HashMap::new();
     for known in known {
         *exact.entry(known).or_default() += 1;
@@ -79,6 +79,7 @@ pub(crate) fn subtract(diagnostics: &mut Vec<Diagnostic>, known: impl IntoIterat
         *loose.entry(known.loosely()).or_default() += count;
     }
     diagnostics.retain(|diagnostic| !take(&mut loose, &Known::of(diagnostic).loosely()));
+    loose.into_iter().flat_map(|(known, count)| std::iter::repeat_n(known, count)).collect()
 }
 
 fn take(counts: &mut HashMap<Known, usize>, known: &Known) -> bool {

@@ -3,7 +3,9 @@
 mod actions;
 mod convert;
 mod document;
+mod hover;
 mod projects;
+mod references;
 mod session;
 mod transport;
 mod uri;
@@ -21,6 +23,7 @@ use serde_json::{Value, json};
 
 use crate::status::Status;
 use crate::terminal;
+use hover::Markup;
 use projects::Projects;
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
@@ -39,6 +42,7 @@ struct Server {
     phase: Phase,
     projects: Projects,
     client_watches_files: bool,
+    markup: Markup,
     debounce: Duration,
     /// When the next check is due.
     due: Option<Instant>,
@@ -57,6 +61,7 @@ pub(crate) fn serve() -> Result<Status> {
         phase: Phase::Starting,
         projects: Projects::default(),
         client_watches_files: false,
+        markup: Markup::Plain,
         debounce: DEBOUNCE,
         due: None,
         unpublished: false,
@@ -102,7 +107,11 @@ impl Server {
             }
             (_, "textDocument/hover") => {
                 self.check()?;
-                parse(params).map(|params| json!(actions::hover(&self.projects, &params))).map_err(invalid)
+                parse(params).map(|params| json!(hover::hover(&self.projects, &params, self.markup))).map_err(invalid)
+            }
+            (_, "textDocument/references") => {
+                self.check()?;
+                parse(params).map(|params| json!(references::references(&self.projects, &params))).map_err(invalid)
             }
             _ => refuse(ErrorCode::MethodNotFound, &format!("no method {method}")),
         };
@@ -122,6 +131,7 @@ impl Server {
         self.configure(&params["initializationOptions"]);
         let watching = &params["capabilities"]["workspace"]["didChangeWatchedFiles"];
         self.client_watches_files = watching["dynamicRegistration"] == true;
+        self.markup = Markup::preferred(&params["capabilities"]["textDocument"]["hover"]["contentFormat"]);
         json!({
             "serverInfo": { "name": "gpulint", "version": env!("CARGO_PKG_VERSION") },
             "capabilities": {
@@ -129,6 +139,7 @@ impl Server {
                 "textDocumentSync": { "openClose": true, "change": 1, "save": true },
                 "codeActionProvider": { "codeActionKinds": ["quickfix"] },
                 "hoverProvider": true,
+                "referencesProvider": true,
                 "workspace": { "workspaceFolders": { "supported": true, "changeNotifications": true } },
             },
         })

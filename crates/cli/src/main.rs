@@ -5,6 +5,7 @@ mod atomic;
 mod baseline;
 mod commands;
 mod config;
+mod coverage;
 mod decode;
 mod destination;
 mod diagnostic;
@@ -20,6 +21,7 @@ mod run;
 mod selection;
 mod since;
 mod status;
+mod story;
 mod suppress;
 mod terminal;
 mod threads;
@@ -56,6 +58,9 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<ExitCode> {
     let status = match command {
         Command::Check(args) => commands::check::run(&args),
+        Command::Handles(args) => commands::handles::run(&args),
+        Command::Why(args) => commands::why::run(&args),
+        Command::Init { path } => commands::init::run(&path),
         Command::Trace(args) => trace::run(args),
         Command::Verify(args) => verify::run(&args),
         Command::Rules => commands::rules::list(),

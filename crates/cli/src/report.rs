@@ -3,6 +3,7 @@
 mod checkout;
 mod github;
 mod gitlab;
+pub(crate) mod handles;
 mod json;
 mod sarif;
 mod text;
@@ -13,9 +14,11 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::coverage::Coverage;
 use crate::diagnostic::Diagnostic;
 use crate::run::Skipped;
 use crate::terminal;
+pub(crate) use text::{findings, stories};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -54,10 +57,15 @@ impl Report {
 
     /// Writes it to a file, or else to standard output.
     pub(crate) fn write(&self, format: Format, output: Option<&Path>) -> Result<()> {
+        self.write_with(None, format, output)
+    }
+
+    /// The same, with how much was understood.
+    pub(crate) fn write_with(&self, coverage: Option<&Coverage>, format: Format, output: Option<&Path>) -> Result<()> {
         let report = match format {
             Format::Text => text::full(&self.diagnostics, terminal::wants_color(output))?,
             Format::Concise => text::concise(&self.diagnostics),
-            Format::Json => to_json(&json::report(&self.diagnostics, &self.skipped))?,
+            Format::Json => to_json(&json::report(&self.diagnostics, &self.skipped, coverage))?,
             Format::Sarif => to_json(&sarif::log(&self.diagnostics, &self.skipped))?,
             Format::Github => github::annotations(&self.diagnostics),
             Format::Gitlab => to_json(&gitlab::issues(&self.diagnostics))?,

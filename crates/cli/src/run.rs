@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpulint_analysis::{Report, Stats};
+use gpulint_analysis::{Finding, Handle, Report, Stats};
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Program};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, Locator};
-use crate::files::Files;
+use crate::files::{Files, Unread, UnreadCall};
 use crate::fingerprint;
 use crate::suppress::{self, Suppressions};
 use crate::workspace::Workspace;
@@ -21,11 +21,50 @@ pub(crate) struct Run {
     pub(crate) project: Project,
     /// In report order. They are selected, not suppressed, and have a location among the workspace's targets.
     pub(crate) diagnostics: Vec<Diagnostic>,
-    /// Targets that were not checked, wholly or in part.
+    /// Every finding, shown or not. A handle refers to its own by position.
+    pub(crate) found: Vec<Found>,
+    /// Those of the targets.
+    pub(crate) handles: Vec<Handle>,
+    /// By its path, the first GPU call of each target that is in a language with no front end.
+    pub(crate) unread_calls: Vec<(String, UnreadCall)>,
+    /// Targets that were not checked, wholly or in part, outside the silenced folders.
     pub(crate) skipped: Vec<Skipped>,
     /// Files anywhere in the project that gpulint itself went wrong on.
     pub(crate) failures: Vec<Skipped>,
     pub(crate) stats: Stats,
+}
+
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub(crate) diagnostic: Diagnostic,
+    /// Why it waits for `--pedantic`.
+    pub(crate) waits: Option<String>,
+    pub(crate) silenced: Option<Silence>,
+}
+
+/// What keeps a finding out of the report.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Silence {
+    Suppression,
+    Settings,
+    Baseline,
+}
+
+impl Silence {
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Silence::Suppression => "a comment suppresses it",
+            Silence::Settings => "the settings turn its rule off here",
+            Silence::Baseline => "it is in the baseline",
+        }
+    }
+}
+
+impl Found {
+    fn is_wanted(&self, workspace: &Workspace) -> bool {
+        self.silenced.is_none() && self.diagnostic.locations().any(|at| workspace.covers(&at.source.path))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -74,7 +113,12 @@ impl Run {
             (file, if message.starts_with(PANIC) { message } else { format!("{PANIC}: {message}") })
         });
         let damaged: Vec<(FileId, String)> = project.skipped().into_iter().chain(panics).collect();
-        let diagnostics = diagnostics(workspace, &project, report.findings, marked, &damaged);
+        let found = found(workspace, &project, report.findings, marked, &damaged);
+        let wanted = found.iter().filter(|it| it.is_wanted(workspace)).map(|it| &it.diagnostic);
+        let mut diagnostics = Vec::from_iter(wanted.filter(|it| workspace.config.pedantic || !it.pedantic).cloned());
+        diagnostics.sort_by(|a, b| a.order().cmp(&b.order()));
+        let (finder, paths) = (Unread::new(workspace), unread.keys().filter(|path| workspace.covers(path)));
+        let unread_calls = paths.filter_map(|it| Some((it.clone(), finder.first_call(&workspace.disk(it))?))).collect();
 
         let damaged = damaged.into_iter().map(|(file, reason)| (project.path(file).to_owned(), reason));
         let (mut skipped, mut failures) = (Vec::new(), Vec::new());
@@ -82,11 +126,26 @@ impl Run {
             let file = Skipped { path: workspace.shown(&path), reason };
             if file.is_failure() {
                 failures.push(file);
-            } else if workspace.covers(&path) {
+            } else if workspace.covers(&path) && !workspace.config.silences(&path) {
                 skipped.push(file);
             }
         }
-        Run { project, diagnostics, skipped, failures, stats: report.stats }
+        Run {
+            project,
+            diagnostics,
+            found,
+            handles: report.handles,
+            unread_calls,
+            skipped,
+            failures,
+            stats: report.stats,
+        }
+    }
+
+    /// The findings that only `--pedantic` would add.
+    pub(crate) fn waiting(&self, workspace: &Workspace) -> Vec<Diagnostic> {
+        let waiting = self.found.iter().filter(|it| it.waits.is_some() && !workspace.config.pedantic);
+        waiting.filter(|it| it.is_wanted(workspace)).map(|it| it.diagnostic.clone()).collect()
     }
 
     pub(crate) fn file_ids(&self) -> impl Iterator<Item = FileId> + use<> {
@@ -114,44 +173,46 @@ fn with_markers(project: &Project, files: impl Iterator<Item = FileId>) -> impl 
     files.filter(move |&file| marker.find(project.text(file).as_bytes()).is_some())
 }
 
-fn diagnostics(
+/// The analysis's findings in its order, and then the suppressions that are at fault.
+fn found(
     workspace: &Workspace,
     project: &Project,
-    mut findings: Vec<gpulint_analysis::Finding>,
+    findings: Vec<Finding>,
     mut marked: BTreeSet<FileId>,
     damaged: &[(FileId, String)],
-) -> Vec<Diagnostic> {
+) -> Vec<Found> {
     let mut locator = Locator::new(workspace, project);
     let mut suppressions = Suppressions::default();
     let flagged: BTreeSet<FileId> = findings.iter().map(|finding| finding.span.file).collect();
     marked.extend(with_markers(project, flagged.into_iter().filter(|&file| !workspace.covers(project.path(file)))));
-    // Fingerprints and suppressions see all of a file's findings, so that neither depends on which rules are on.
-    let shown = findings.iter().filter(|finding| workspace.config.pedantic || finding.waits.is_none());
-    let wanted: BTreeSet<FileId> = shown.map(|finding| finding.span.file).chain(marked.iter().copied()).collect();
-    findings.retain(|finding| wanted.contains(&finding.span.file));
     for file in marked {
         suppressions.read(file, &locator.source(file));
     }
-    let found = findings.into_iter().map(|finding| locator.diagnostic(finding)).collect();
-    let mut diagnostics = unsuppressed(found, &mut suppressions);
-    let faults = suppressions.faults(&mut locator, |file| damaged.iter().all(|&(damaged, _)| damaged != file));
-    diagnostics.extend(unsuppressed(faults, &mut suppressions));
-
-    let config = &workspace.config;
-    diagnostics.retain(|diagnostic| {
-        (config.pedantic || !diagnostic.pedantic)
-            && config.enables(diagnostic.rule, &diagnostic.location.source.path)
-            && diagnostic.locations().any(|location| workspace.covers(&location.source.path))
-    });
-    diagnostics.sort_by(|a, b| a.order().cmp(&b.order()));
-    diagnostics
+    // Fingerprints and suppressions see all of a file's findings, so that neither depends on which rules are on.
+    let mut found = judged(workspace, &mut locator, findings, &mut suppressions);
+    let faults = suppressions.faults(|file| damaged.iter().all(|&(damaged, _)| damaged != file));
+    found.extend(judged(workspace, &mut locator, faults, &mut suppressions));
+    found
 }
 
-fn unsuppressed(mut diagnostics: Vec<Diagnostic>, suppressions: &mut Suppressions) -> Vec<Diagnostic> {
-    diagnostics.sort_by(|a, b| a.order().cmp(&b.order()));
-    fingerprint::assign(&mut diagnostics);
-    diagnostics.retain(|diagnostic| !suppressions.silence(diagnostic));
-    diagnostics
+fn judged(
+    workspace: &Workspace,
+    locator: &mut Locator<'_>,
+    findings: Vec<Finding>,
+    suppressions: &mut Suppressions,
+) -> Vec<Found> {
+    let judge = |finding: Finding| {
+        let waits = finding.waits.as_ref().map(ToString::to_string);
+        let diagnostic = locator.diagnostic(finding);
+        let is_on = workspace.config.enables(diagnostic.rule, &diagnostic.location.source.path);
+        let silenced = suppressions.silence(&diagnostic).then_some(Silence::Suppression);
+        Found { diagnostic, waits, silenced: silenced.or((!is_on).then_some(Silence::Settings)) }
+    };
+    let mut found = Vec::from_iter(findings.into_iter().map(judge));
+    let mut ordered = Vec::from_iter(found.iter_mut().map(|found| &mut found.diagnostic));
+    ordered.sort_by(|a, b| a.order().cmp(&b.order()));
+    fingerprint::assign(ordered);
+    found
 }
 
 #[cfg(test)]

@@ -47,7 +47,7 @@ fn files_at(git: &Git<'_>, commit: &str, workspace: &Workspace, mut files: Files
         let Some(blob) = tree.blobs.get(&old_name).filter(|_| files::language_of(Path::new(&name)).is_some()) else {
             continue;
         };
-        let is_deleted = !workspace.disk(&name).exists() && !workspace.config.exclude.cover(&name);
+        let is_deleted = !workspace.disk(&name).exists() && !workspace.config.excludes(&name);
         if is_deleted || files.holds(&name) {
             changed.push((name, is_deleted));
             blobs.push(blob.as_str());

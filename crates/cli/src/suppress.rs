@@ -8,7 +8,7 @@ use std::ops::{Range, RangeInclusive};
 use gpulint_analysis::{Confidence, Finding};
 use gpulint_ir::{FileId, Span, comments};
 
-use crate::diagnostic::{Diagnostic, Locator, Source};
+use crate::diagnostic::{Diagnostic, Source};
 use crate::rules::{self, UNUSED_SUPPRESSION};
 
 pub(crate) const MARKER: &str = "gpulint:";
@@ -68,9 +68,9 @@ impl Suppressions {
     }
 
     /// The comments at fault, in the files whose findings are all known.
-    pub(crate) fn faults(&self, locator: &mut Locator<'_>, was_checked: impl Fn(FileId) -> bool) -> Vec<Diagnostic> {
+    pub(crate) fn faults(&self, was_checked: impl Fn(FileId) -> bool) -> Vec<Finding> {
         let allows = self.by_path.values().flatten().filter(|allow| was_checked(allow.span.file));
-        allows.filter_map(fault).map(|finding| locator.diagnostic(finding)).collect()
+        allows.filter_map(fault).collect()
     }
 }
 

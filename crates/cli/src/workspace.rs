@@ -71,6 +71,17 @@ impl Workspace {
         }
     }
 
+    /// The same for a path as the system knows it.
+    pub(crate) fn holds(&self, disk: &Path) -> bool {
+        disk.starts_with(&self.root) && self.covers(&paths::key(disk, &self.root))
+    }
+
+    /// Whether its handles are counted and listed. Those in a silenced folder are only if the user named a path in it.
+    pub(crate) fn counts(&self, path: &str) -> bool {
+        let is_named = |above: &str| self.targets.contains_key(above) && self.config.silences(above);
+        self.covers(path) && (!self.config.silences(path) || paths::ancestors(path).any(is_named))
+    }
+
     /// A path under the root, as reports give it.
     pub(crate) fn shown(&self, path: &str) -> String {
         paths::shown(&self.disk(path))

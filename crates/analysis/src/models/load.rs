@@ -57,6 +57,7 @@ impl Models {
                 api.acquires.retain(|&(_, earlier)| earlier != position);
                 api.acquires.push((id, position));
                 api.error_argument |= file.error_argument;
+                api.success |= i64::from(file.success);
             }
             for (name, position) in releases {
                 self.entry(name, language).releases.push((id, position));
@@ -81,7 +82,7 @@ impl Models {
             (api.arguments, api.takes, api.alias, api.parent) = (call.arguments, call.takes, call.alias, call.parent);
             (api.outlives_context, api.null_if, api.lent_by) = (call.outlives_context, call.null_if, call.lent_by);
             api.even_on_failure = call.even_on_failure;
-            api.success = call.success.map_or(0, i64::from);
+            api.success = call.success.map_or(api.success, i64::from);
         }
         for prefix in file.prefixes {
             if prefix.ends_with(':') { &mut self.namespaces } else { &mut self.prefixes }.push(prefix);
@@ -89,6 +90,43 @@ impl Models {
         self.error_prefixes.extend(file.last_error);
         self.bindings.extend(file.binding);
         Ok(())
+    }
+
+    /// The names in a model file that no source spells, in any way that the model would match. `occurs` says whether
+    /// an identifier is written anywhere.
+    pub fn unmatched(text: &str, occurs: impl Fn(&str) -> bool) -> Result<Vec<String>, ModelError> {
+        let mut own = Models::default();
+        own.add(text)?;
+        let triggers = [Language::C, Language::Python, Language::Rust].map(|it| own.triggers(it, &occurs));
+        let is_spelt =
+            |word: &str| word.split("::").all(|it| matches!(it, "" | "*") || occurs(it.trim_end_matches('!')));
+        let is_matched = |api: &&Api| {
+            let mut spellings = triggers.iter().flatten().filter(|trigger| std::ptr::eq(trigger.api, *api));
+            is_spelt(&api.qualifier) && (is_spelt(&api.name) || spellings.any(|trigger| is_spelt(&trigger.word)))
+        };
+        let written = |api: &Api| {
+            let (colons, dot) = (if api.qualifier.is_empty() { "" } else { "::" }, if api.method { "." } else { "" });
+            format!("{}{colons}{dot}{}", api.qualifier, api.name)
+        };
+        let mut names = Vec::from_iter(own.all().filter(|api| !is_matched(api)).map(written));
+        names.extend(own.handle_types.keys().filter(|name| !is_spelt(name)).cloned());
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// The nouns of the resources that are followed, sorted.
+    pub fn kinds(&self) -> Vec<&str> {
+        let tracked = self.resources.iter().filter(|resource| resource.is_tracked());
+        Vec::from_iter(std::collections::BTreeSet::from_iter(tracked.map(|resource| resource.name.as_str())))
+    }
+
+    /// The vendors' calls that acquire such a resource, each with its noun, sorted.
+    pub fn acquiring_calls(&self) -> Vec<(&str, &str)> {
+        let noun = |api: &Api| api.acquires.iter().map(|it| self.resource(it.0)).find(|it| it.is_tracked());
+        let calls = self.all().filter(|api| api.is_distinctive() && !api.is(Role::Retains));
+        let mut calls = Vec::from_iter(calls.filter_map(|api| Some((api.name.as_str(), noun(api)?.name.as_str()))));
+        calls.sort_unstable();
+        calls
     }
 
     fn add_resource(&mut self, entry: &ResourceEntry, releases: Vec<String>) {

@@ -14,6 +14,9 @@ pub(super) struct File {
     pub(super) last_error: Option<String>,
     #[serde(default)]
     pub(super) error_argument: bool,
+    /// Its acquiring calls return true when they succeed.
+    #[serde(default)]
+    pub(super) success: bool,
     #[serde(default)]
     pub(super) roles: BTreeMap<Role, Vec<String>>,
     #[serde(default)]

@@ -34,6 +34,8 @@ pub(crate) struct Life<'a> {
     pub(crate) is_returned: bool,
     /// Why some path could not follow it to the end.
     pub(crate) escape: Option<Escape>,
+    /// Each such path's reason and last operation, and whether an owner had the handle by then.
+    pub(crate) escapes: Vec<(Escape, OpId, bool)>,
     /// Where a path ends its context or its parent.
     pub(crate) with_parent: Option<OpId>,
     /// It was lent to code that is out of sight.
@@ -70,6 +72,7 @@ impl<'a> Life<'a> {
             failed_output: None,
             is_returned: false,
             escape,
+            escapes: Vec::new(),
             with_parent: None,
             doubtful: false,
             outputs: Vec::new(),
@@ -154,7 +157,8 @@ impl<'a> Reading<'_, 'a> {
         for ended in flow.ends.iter().filter(|ended| ended.released.is_none()) {
             let out: Vec<_> = ended.aliases.iter().filter(|alias| alias.duty == Duty::Caller).collect();
             match ended.end {
-                End::Escaped { why, from_owner } => {
+                End::Escaped { why, op, from_owner } => {
+                    life.escapes.push((why, op, ended.stored));
                     life.escape = life.escape.filter(|known| *known != Escape::Adopted).or(Some(why));
                     is_adopted |= !from_owner;
                     left_stored.extend(ended.stored.then_some(ended));
@@ -171,6 +175,7 @@ impl<'a> Reading<'_, 'a> {
             }
         }
         life.escape = life.escape.or(flow.traces.bounded.then_some(Escape::Bound(Bound::Paths)));
+        life.escapes.extend(flow.traces.bounded.then_some((Escape::Bound(Bound::Paths), self.site.op, false)));
         life.stores = flow.stores.iter().map(|&(store, ..)| store).collect();
         // What goes to a wrapper as well is the wrapper's to release.
         if is_adopted && life.stores.iter().any(|store| store.root.is_none()) {

@@ -31,6 +31,11 @@ impl<'a> Typed<'a> {
         Typed { ty: &UNWRITTEN, file: record.file, scope: &[], indirect: false, record: Some(record) }
     }
 
+    /// Its template arguments.
+    pub(crate) fn arguments(self) -> impl Iterator<Item = Typed<'a>> {
+        self.ty.args.iter().filter_map(move |ty| Typed::new(ty, self.file, self.scope))
+    }
+
     pub(crate) fn pointee(self) -> Typed<'a> {
         Typed { indirect: false, ..self }
     }

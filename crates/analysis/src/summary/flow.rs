@@ -72,6 +72,7 @@ pub(crate) enum End {
     WithParent(OpId),
     Escaped {
         why: Escape,
+        op: OpId,
         from_owner: bool,
     },
     /// It is released, and nothing more can be learned.

@@ -119,7 +119,7 @@ impl<'a> Follower<'_, 'a> {
 
     fn escape(&mut self, walk: &Walk<State>, op: OpId, why: Escape, from_owner: bool) -> bool {
         self.flow.settled.push(self.mir.ops[op].block);
-        self.end(walk, End::Escaped { why, from_owner })
+        self.end(walk, End::Escaped { why, op, from_owner })
     }
 
     fn store(&mut self, walk: &mut Walk<State>, op: OpId, store: Store, place: Option<AccessPath>) {

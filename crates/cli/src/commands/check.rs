@@ -1,6 +1,8 @@
 //! `gpulint check`.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -8,18 +10,20 @@ use gpulint_analysis::Prefilters;
 use gpulint_ir::Program;
 
 use super::stats::Totals;
+use super::warnings;
 use crate::args::CheckArgs;
 use crate::baseline::Baseline;
+use crate::coverage::Coverage;
 use crate::diagnostic::Diagnostic;
-use crate::fingerprint::Known;
+use crate::fingerprint::{self, Known};
 use crate::fix::Change;
 use crate::report::{Format, Report};
-use crate::run::Run;
+use crate::run::{Run, Skipped};
 use crate::since::Earlier;
 use crate::status::Status;
-use crate::terminal::{self, counted, escape};
+use crate::terminal::{self, counted};
 use crate::workspace::Workspace;
-use crate::{destination, fix, paths, rules};
+use crate::{config, destination, fix, paths, rules};
 
 /// What the projects checked so far add up to.
 #[derive(Default)]
@@ -31,12 +35,16 @@ struct Outcome {
     fixed: usize,
     unfixable: bool,
     patch: Vec<u8>,
+    coverage: Coverage,
+    /// For each baseline, how many of its entries match no finding.
+    stale: BTreeMap<PathBuf, usize>,
     totals: Totals,
 }
 
 pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     let started = Instant::now();
-    destination::check_reports(&args.output, &[&args.paths[..], args.baseline.as_slice()].concat())?;
+    let settings = args.selection.reading.config.as_deref().map(config::files_named_by).unwrap_or_default();
+    destination::check_reports(&args.output, &[&args.paths[..], args.known.baseline.as_slice(), &settings].concat())?;
     args.write_baseline.as_deref().map_or(Ok(()), destination::check_baseline)?;
     crate::threads::start()?;
     let mut workspaces = Workspace::holding(&args.paths, &args.selection)?;
@@ -48,11 +56,11 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
         outcome.check(workspace, args)?;
     }
     outcome.report.settle();
-    outcome.warn();
+    warnings::of_files(outcome.files, &outcome.report.skipped);
 
     let found = if let Some(path) = &args.write_baseline {
         let is_stale =
-            |known: &Known| workspaces.iter().any(|workspace| was_checked(known, workspace, &outcome.report));
+            |known: &Known| workspaces.iter().any(|workspace| was_checked(known, workspace, &outcome.report.skipped));
         let recorded = Baseline::update(path, is_stale, &outcome.report.diagnostics)?;
         terminal::note(format_args!("Recorded {} in {}.", counted(recorded, "finding"), paths::shown(path)));
         false
@@ -61,8 +69,12 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
         terminal::note(format_args!("Would fix {}.", counted(outcome.fixed, "finding")));
         !outcome.report.diagnostics.is_empty()
     } else {
-        outcome.report.write(args.format, args.output.as_deref())?;
-        if matches!(args.format, Format::Text | Format::Concise) || args.fix {
+        outcome.report.write_with(Some(&outcome.coverage), args.format, args.output.as_deref())?;
+        // Entries of one project would seem stale in the others.
+        if workspaces.len() == 1 || args.known.baseline.is_none() {
+            outcome.note_stale_entries();
+        }
+        if args.format != Format::Json || args.fix {
             terminal::note(outcome.summary());
         }
         !outcome.report.diagnostics.is_empty()
@@ -81,15 +93,14 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
 
 impl Outcome {
     fn check(&mut self, workspace: &Workspace, args: &CheckArgs) -> Result<()> {
-        let baseline = args.baseline.as_ref().or(workspace.config.baseline.as_ref());
-        let baseline =
-            baseline.filter(|_| args.write_baseline.is_none()).map(|path| Baseline::read(path)).transpose()?;
+        let path = args.known.path(&workspace.config).filter(|_| args.write_baseline.is_none());
+        let baseline = path.map(Baseline::read).transpose()?.unwrap_or_default();
         let mut run = Run::check(workspace);
         let earlier = args.since.as_ref().map(|reference| Earlier::check(workspace, &run, reference)).transpose()?;
         let new_in = |run: &Run| {
             let mut diagnostics = run.diagnostics.clone();
             earlier.iter().for_each(|earlier| earlier.subtract_from(&mut diagnostics));
-            baseline.iter().for_each(|baseline| baseline.subtract_from(&mut diagnostics));
+            baseline.subtract_from(&mut diagnostics);
             diagnostics
         };
         if args.fix && self.fix(workspace, &run, &new_in(&run), args) {
@@ -98,8 +109,16 @@ impl Outcome {
         let diagnostics = new_in(&run);
         self.known += run.diagnostics.len() - diagnostics.len();
         self.files += run.file_ids().filter(|&file| workspace.covers(run.project.path(file))).count();
-        self.report.diagnostics.extend(diagnostics);
         self.report.skipped.extend(run.skipped.iter().chain(&run.failures).cloned());
+
+        // An entry whose finding now waits for `--pedantic` still matches it.
+        let mut waiting = run.waiting(workspace);
+        let mut stale = fingerprint::subtract(&mut waiting, baseline.subtract_from(&mut run.diagnostics.clone()));
+        stale.retain(|known| was_checked(known, workspace, &self.report.skipped));
+        self.stale.extend(path.filter(|_| !stale.is_empty()).map(|path| (path.into(), stale.len())));
+        self.coverage.add(workspace, &run, waiting.len() + diagnostics.iter().filter(|it| it.pedantic).count());
+        self.report.diagnostics.extend(diagnostics);
+        warnings::of_models(workspace, &run);
         if args.stats {
             self.totals.add(workspace, &run);
         }
@@ -121,37 +140,39 @@ impl Outcome {
         !args.diff && self.fixed > before
     }
 
-    fn warn(&self) {
-        for file in &self.report.skipped {
-            let (path, reason) = (escape(&file.path), escape(&file.reason));
-            if file.is_failure() {
-                terminal::error(format_args!("{path}: {reason}\nThis is a bug in gpulint; `exclude` gets round it."));
-            } else {
-                terminal::warn(format_args!("skipped {path}: {reason}"));
-            }
-        }
-        if self.files == 0 && self.report.skipped.is_empty() {
-            terminal::warn("no C, C++, CUDA, HIP, Python or Rust files to check");
+    fn note_stale_entries(&self) {
+        for (path, &count) in &self.stale {
+            let (name, entries) = (paths::shown(path), if count == 1 { "entry" } else { "entries" });
+            terminal::note(format_args!(
+                "note: {count} {entries} of {name} no longer {} a finding; `gpulint check --write-baseline {name}` \
+                 drops such entries, and accepts any new findings",
+                if count == 1 { "matches" } else { "match" },
+            ));
         }
     }
 
     fn summary(&self) -> String {
         let diagnostics = &self.report.diagnostics;
+        if self.files == 0 && self.coverage.handles == 0 {
+            return "Checked no files.".into();
+        }
         let found = if diagnostics.is_empty() { "no findings".into() } else { counted(diagnostics.len(), "finding") };
         let fixable = diagnostics.iter().filter(|diagnostic| diagnostic.fix.is_some()).count();
         let asides = [(self.fixed, "fixed"), (fixable, "fixable with --fix"), (self.known, "already known")];
         let asides: Vec<_> = asides.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
         let asides = if asides.is_empty() { String::new() } else { format!(" ({})", asides.join(", ")) };
-        format!("Checked {}: {found}{asides}.", counted(self.files, "file"))
+        let is_shown = diagnostics.iter().any(|diagnostic| diagnostic.pedantic);
+        format!("Checked {}: {found}{asides}.\n{}", counted(self.files, "file"), self.coverage.summary(is_shown))
     }
 }
 
 /// Entries for other paths and rules stay, so that a partial check cannot empty the baseline.
-fn was_checked(known: &Known, workspace: &Workspace, report: &Report) -> bool {
+fn was_checked(known: &Known, workspace: &Workspace, skipped: &[Skipped]) -> bool {
     let shown = workspace.shown(&known.path);
     workspace.covers(&known.path)
         && rules::named(&known.rule).map_or(true, |rule| workspace.config.enables(rule, &known.path))
-        && report.skipped.iter().all(|file| file.path != shown)
+        && !workspace.config.left_out.cover(&known.path)
+        && skipped.iter().all(|file| file.path != shown)
 }
 
 /// A patch must be exact for `git apply`, and harmless for a terminal.

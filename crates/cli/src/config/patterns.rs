@@ -51,7 +51,7 @@ impl<'de> Deserialize<'de> for Pattern {
 }
 
 impl Pattern {
-    fn parse(text: &str) -> Result<Pattern, String> {
+    pub(super) fn parse(text: &str) -> Result<Pattern, String> {
         let pattern = Pattern(text.into());
         let fault = match pattern.glob() {
             Err(error) => error.kind().to_string(),
@@ -77,6 +77,12 @@ impl Patterns {
             }
         }
         Ok(Patterns(set.build()?))
+    }
+
+    /// Those of the command line.
+    pub(super) fn given(texts: &[String]) -> Result<Patterns> {
+        let parse = |text: &String| Pattern::parse(text).map_err(|fault| anyhow::anyhow!("--exclude: {fault}"));
+        Patterns::new(&texts.iter().map(parse).collect::<Result<Vec<_>>>()?)
     }
 
     /// Whether one matches the path or a folder above it.

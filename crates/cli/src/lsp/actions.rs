@@ -1,4 +1,4 @@
-//! What the editor can ask about a finding: its explanation, its cure and its suppression.
+//! What the editor can ask about a finding: its cure and its suppression.
 
 use std::collections::HashMap;
 
@@ -10,18 +10,6 @@ use super::projects::Projects;
 use crate::diagnostic::{Diagnostic, Edit, Fix, Location};
 use crate::rules::UNUSED_SUPPRESSION;
 use crate::suppress::MARKER;
-
-pub(super) fn hover(projects: &Projects, params: &lsp::HoverParams) -> Option<lsp::Hover> {
-    let lsp::TextDocumentPositionParams { text_document, position } = &params.text_document_position_params;
-    let at = (position.line, position.character);
-    let (found, range) = findings_in(projects, &text_document.uri).find(|(_, lsp::Range { start, end })| {
-        (start.line, start.character) <= at && at <= (end.line, end.character)
-    })?;
-    let cost = found.cost.as_ref().map(|cost| format!("**Cost:** {cost}\n\n")).unwrap_or_default();
-    let value = format!("**Help:** {}\n\n{cost}{}", found.help, found.rule.page);
-    let contents = lsp::Contents::MarkupContent(lsp::MarkupContent { kind: lsp::MarkupKind::Markdown, value });
-    Some(lsp::Hover { contents, range: Some(range) })
-}
 
 /// For the findings on the range's lines, since terminal editors ask from wherever the cursor is.
 pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) -> Vec<lsp::CodeAction> {

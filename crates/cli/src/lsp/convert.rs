@@ -55,6 +55,18 @@ pub(super) fn location(projects: &Projects, Location { source, range }: &Locatio
     lsp::Location { uri: lsp::Uri(uri.clone()), range }
 }
 
+/// The location's range, if it is in the document and holds the position.
+pub(super) fn range_at(
+    projects: &Projects,
+    at: &Location,
+    asked: &lsp::TextDocumentPositionParams,
+) -> Option<lsp::Range> {
+    projects.document(&asked.text_document.uri.0).filter(|document| document.disk == at.source.disk)?;
+    let range = location(projects, at).range;
+    let [start, cursor, end] = [&range.start, &asked.position, &range.end].map(|it| (it.line, it.character));
+    (start <= cursor && cursor <= end).then_some(range)
+}
+
 /// How far a line has moved, taking the change to be all in one place.
 fn lines_moved(old: &str, new: &str, line: u32) -> i32 {
     let same = old.lines().zip(new.lines()).take_while(|(old, new)| old == new).count();

@@ -10,6 +10,7 @@ use super::document::Document;
 use super::session::Session;
 use super::uri;
 use crate::diagnostic::Diagnostic;
+use crate::story::Story;
 use crate::{files, workspace};
 
 #[derive(Default)]
@@ -76,6 +77,11 @@ impl Projects {
 
     pub(super) fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
         self.sessions.values().flat_map(Session::shown)
+    }
+
+    /// Those of the handles that the open documents acquire.
+    pub(super) fn stories(&self) -> impl Iterator<Item = &Story> {
+        self.sessions.values().flat_map(Session::stories)
     }
 
     /// Brings the findings up to date with the documents. Returns what the user must be told.

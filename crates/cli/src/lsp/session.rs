@@ -16,6 +16,7 @@ use crate::files::Files;
 use crate::paths;
 use crate::run::Run;
 use crate::selection::Selection;
+use crate::story::{self, Story};
 use crate::workspace::Workspace;
 
 /// With more files changed on disk than this, it is quicker to start afresh.
@@ -27,6 +28,7 @@ pub(super) struct Session {
     settings: Option<Result<Settings>>,
     project: Option<Project>,
     shown: Vec<Diagnostic>,
+    stories: Vec<Story>,
     failures: Vec<String>,
     /// Whether `shown` is up to date for every document.
     is_fresh: bool,
@@ -54,6 +56,10 @@ impl Session {
         &self.shown
     }
 
+    pub(super) fn stories(&self) -> &[Story] {
+        &self.stories
+    }
+
     pub(super) fn complaints(&self) -> Vec<String> {
         let unusable = self.settings.iter().filter_map(|settings| settings.as_ref().err());
         unusable.map(|error| format!("{error:#}")).chain(self.failures.iter().cloned()).collect()
@@ -67,7 +73,7 @@ impl Session {
         }
         let is_unread = self.settings.is_none() || self.project.is_none();
         let Ok(settings) = self.settings.get_or_insert_with(|| Settings::read(root, pedantic)) else {
-            (self.project, self.shown, self.failures) = Default::default();
+            (self.project, self.shown, self.stories, self.failures) = Default::default();
             return;
         };
         let open: Vec<(String, &Document)> = open.iter().filter_map(|&it| Some((settings.path(it)?, it))).collect();
@@ -83,7 +89,11 @@ impl Session {
         self.is_fresh = due.len() == open.len();
 
         let workspace = settings.workspace.narrowed(due.iter().map(|document| document.disk.clone()));
-        let Run { project, mut diagnostics, skipped, failures, .. } = Run::on(&workspace, project, Default::default());
+        let mut run = Run::on(&workspace, project, Default::default());
+        settings.baseline.silence(&mut run.found);
+        self.stories.retain(|old| !self.is_fresh && !workspace.covers(&old.location.source.path));
+        self.stories.extend(story::all(&workspace, &run, |path| workspace.covers(path)));
+        let Run { project, mut diagnostics, skipped, failures, .. } = run;
         settings.baseline.subtract_from(&mut diagnostics);
         self.project = Some(project);
         self.failures = failures.iter().map(|file| format!("{}: {}", file.path, file.reason)).collect();
@@ -118,7 +128,7 @@ impl Settings {
     /// `None` for a document that is excluded.
     fn path(&self, document: &Document) -> Option<String> {
         let path = paths::key(&document.disk, &self.workspace.root);
-        (!self.workspace.config.exclude.cover(&path)).then_some(path)
+        (!self.workspace.config.excludes(&path)).then_some(path)
     }
 
     /// Reads the disk, and keeps what is still true of an earlier project.

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::diagnostic::{Diagnostic, Location, confidence_name, severity_name};
+use crate::coverage::Coverage;
+use crate::diagnostic::{self, Diagnostic, Location, confidence_name, severity_name};
 use crate::run::Skipped;
 
 #[derive(Serialize)]
@@ -11,6 +12,8 @@ pub(super) struct Report<'a> {
     version: u32,
     findings: Vec<Finding<'a>>,
     skipped: &'a [Skipped],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<&'a Coverage>,
 }
 
 #[derive(Serialize)]
@@ -36,7 +39,7 @@ struct Finding<'a> {
 }
 
 #[derive(Serialize)]
-struct Place<'a> {
+pub(super) struct Place<'a> {
     path: &'a str,
     line: usize,
     column: usize,
@@ -45,7 +48,7 @@ struct Place<'a> {
 }
 
 #[derive(Serialize)]
-struct Step<'a> {
+pub(super) struct Step<'a> {
     #[serde(flatten)]
     place: Place<'a>,
     message: &'a str,
@@ -64,12 +67,15 @@ struct Edit<'a> {
     text: &'a str,
 }
 
-pub(super) fn report<'a>(diagnostics: &'a [Diagnostic], skipped: &'a [Skipped]) -> Report<'a> {
-    Report { version: 1, findings: diagnostics.iter().map(finding).collect(), skipped }
+pub(super) fn report<'a>(
+    diagnostics: &'a [Diagnostic],
+    skipped: &'a [Skipped],
+    coverage: Option<&'a Coverage>,
+) -> Report<'a> {
+    Report { version: 1, findings: diagnostics.iter().map(finding).collect(), skipped, coverage }
 }
 
 fn finding(diagnostic: &Diagnostic) -> Finding<'_> {
-    let related = diagnostic.related.iter().map(|step| Step { place: place(&step.location), message: &step.message });
     Finding {
         rule: diagnostic.rule.name,
         severity: severity_name(diagnostic.severity),
@@ -81,7 +87,7 @@ fn finding(diagnostic: &Diagnostic) -> Finding<'_> {
         symbol: &diagnostic.symbol,
         container: &diagnostic.container,
         place: place(&diagnostic.location),
-        related: related.collect(),
+        related: diagnostic.related.iter().map(step).collect(),
         fix: diagnostic.fix.as_ref().map(|fix| Fix {
             title: &fix.title,
             edits: fix.edits.iter().map(|edit| Edit { place: place(&edit.location), text: &edit.text }).collect(),
@@ -91,7 +97,11 @@ fn finding(diagnostic: &Diagnostic) -> Finding<'_> {
     }
 }
 
-fn place(location: &Location) -> Place<'_> {
+pub(super) fn step(step: &diagnostic::Step) -> Step<'_> {
+    Step { place: place(&step.location), message: &step.message }
+}
+
+pub(super) fn place(location: &Location) -> Place<'_> {
     let (start, end) = (location.start(), location.end());
     Place {
         path: &location.source.shown,

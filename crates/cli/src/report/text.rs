@@ -11,7 +11,9 @@ use codespan_reporting::term::{self, Config};
 use gpulint_analysis::Severity;
 use serde_json::Value;
 
-use crate::diagnostic::{Diagnostic, Location, Source, severity_name};
+use crate::diagnostic::{Diagnostic, Location, Source, Step, severity_name};
+use crate::run::Found;
+use crate::story::Story;
 use crate::terminal::{escape, escape_lines};
 
 /// Longer lines are generated, and quoting one would fill the screen.
@@ -31,11 +33,38 @@ pub(super) fn concise(diagnostics: &[Diagnostic]) -> String {
 }
 
 pub(super) fn full(diagnostics: &[Diagnostic], color: bool) -> Result<String> {
+    render(diagnostics, color, Excerpts::describe)
+}
+
+/// Each with a note of why a check would leave it out.
+pub(crate) fn findings(found: &[&Found], color: bool) -> Result<String> {
+    render(found, color, |excerpts, found| {
+        let waits = found.waits.iter().map(|reason| format!("waits for --pedantic: {reason}"));
+        let silenced = found.silenced.map(|silence| format!("not shown by a check: {}", silence.words()));
+        excerpts.describe(&found.diagnostic).with_notes_iter(waits.chain(silenced))
+    })
+}
+
+/// What becomes of each handle, leaving its findings aside.
+pub(crate) fn stories(stories: &[&Story], color: bool) -> Result<String> {
+    render(stories, color, |excerpts, story| {
+        let mut rendered =
+            codespan::Diagnostic::note().with_code(story.outcome.name()).with_message(escape(&story.title()));
+        excerpts.mark(&mut rendered, &story.location, &story.label(), &story.related);
+        rendered.with_notes_iter(story.help().map(|help| format!("help: {help}")))
+    })
+}
+
+fn render<'a, T>(
+    items: &'a [T],
+    color: bool,
+    describe: impl Fn(&mut Excerpts<'a>, &'a T) -> codespan::Diagnostic<usize>,
+) -> Result<String> {
     let mut out = Escaping(if color { Buffer::ansi() } else { Buffer::no_color() });
     let config = Config::default();
-    for diagnostic in diagnostics {
+    for item in items {
         let mut excerpts = Excerpts::default();
-        let rendered = excerpts.describe(diagnostic);
+        let rendered = describe(&mut excerpts, item);
         term::emit_to_write_style(&mut out, &config, &excerpts, &rendered)?;
     }
     Ok(String::from_utf8(out.0.into_inner())?)
@@ -55,17 +84,7 @@ impl<'a> Excerpts<'a> {
         let mut rendered = codespan::Diagnostic::new(severity)
             .with_code(diagnostic.rule.name)
             .with_message(escape(&diagnostic.message));
-        let steps = diagnostic.related.iter().map(|step| (LabelStyle::Secondary, &step.location, &step.message));
-        for (style, at, message) in
-            [(LabelStyle::Primary, &diagnostic.location, &diagnostic.label)].into_iter().chain(steps)
-        {
-            match marked_range(at) {
-                Some(range) => {
-                    rendered.labels.push(Label::new(style, self.id(&at.source), range).with_message(escape(message)));
-                }
-                None => rendered.notes.push(escape(&format!("{at}: {message}"))),
-            }
-        }
+        self.mark(&mut rendered, &diagnostic.location, &diagnostic.label, &diagnostic.related);
         let notes = [
             ("cost", diagnostic.cost.as_ref()),
             ("help", Some(&diagnostic.help).filter(|help| !help.is_empty())),
@@ -74,6 +93,24 @@ impl<'a> Excerpts<'a> {
         rendered.notes.extend(notes.into_iter().filter_map(|(key, note)| Some(format!("{key}: {}", note?))));
         rendered.notes.extend(diagnostic.extra.iter().map(|(key, value)| format!("{key}: {}", plain(value))));
         rendered
+    }
+
+    fn mark(
+        &mut self,
+        rendered: &mut codespan::Diagnostic<usize>,
+        first: &'a Location,
+        label: &str,
+        related: &'a [Step],
+    ) {
+        let steps = related.iter().map(|step| (LabelStyle::Secondary, &step.location, step.message.as_str()));
+        for (style, at, message) in [(LabelStyle::Primary, first, label)].into_iter().chain(steps) {
+            match marked_range(at) {
+                Some(range) => {
+                    rendered.labels.push(Label::new(style, self.id(&at.source), range).with_message(escape(message)));
+                }
+                None => rendered.notes.push(escape(&format!("{at}: {message}"))),
+            }
+        }
     }
 
     fn id(&mut self, source: &'a Source) -> usize {

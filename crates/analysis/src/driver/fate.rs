@@ -1,0 +1,347 @@
+//! What becomes of one handle, in words. It is released, returned or owned only where the code or a model shows that.
+
+use gpulint_ir::{Callee, FunctionId, FunctionKind, Name, Span, last_segment};
+
+use super::{Fate, Handle};
+use crate::checkers::Layers;
+use crate::finding::Related;
+use crate::heuristics::{self, Guess};
+use crate::mir::{AccessPath, Mir, OpId, Scope, Store, Target};
+use crate::models::{Api, Family, Role};
+use crate::ownership::{Holding, Life, OwnerRelease, Thoroughness, Uses};
+use crate::resolve::Typed;
+use crate::summary::{Bound, Effect, Escape, Release};
+
+/// How many of an owner's releases are told.
+const MAX_RELEASES: usize = 8;
+/// How many wrappers down the callee behind a guess is looked for.
+const MAX_DEPTH: usize = 4;
+
+/// What some of the paths come to.
+struct Ending {
+    fate: Fate,
+    reason: String,
+    callee: Option<Name>,
+}
+
+fn ending(fate: Fate, reason: impl Into<String>) -> Ending {
+    Ending { fate, reason: reason.into(), callee: None }
+}
+
+fn unknown(reason: impl Into<String>) -> Ending {
+    ending(Fate::Unknown, reason)
+}
+
+fn unseen(callee: Name, reason: String) -> Ending {
+    Ending { callee: Some(callee), ..unknown(reason) }
+}
+
+pub(super) fn of<'a>(layers: Layers<'a>, life: &'a Life<'a>) -> Handle {
+    let handle = Handle::new(life.span(), &life.resource().name, life.site.product.origin);
+    let handle = Handle { symbol: life.symbol, container: life.mir.qualified_name(), ..handle };
+    let mut teller = Teller { layers, life, mir: life.mir, family: life.resource().family(), handle };
+    // The least certain path decides, and a function that fails releases what it would have handed on.
+    let rank = |it: &Ending| [Fate::Unknown, Fate::Owned, Fate::Returned].iter().position(|&fate| fate == it.fate);
+    let worst = teller.endings().into_iter().min_by_key(|it| rank(it).unwrap_or(usize::MAX));
+    let Ending { fate, reason, callee } = worst.unwrap_or_else(|| unknown("no path from it comes to an end"));
+    Handle { fate, reason, callee, ..teller.handle }
+}
+
+struct Teller<'a> {
+    layers: Layers<'a>,
+    life: &'a Life<'a>,
+    mir: &'a Mir<'a>,
+    family: Family,
+    handle: Handle,
+}
+
+impl<'a> Teller<'a> {
+    fn endings(&mut self) -> Vec<Ending> {
+        let life = self.life;
+        let mut endings = Vec::new();
+        // One owner that releases it is enough.
+        let owners = life.stores.iter().filter(|_| !life.is_scratch || life.is_lost_in_owner && life.loss.is_some());
+        let owners = Vec::from_iter(owners.map(|store| self.stored(store)));
+        let owner = owners.into_iter().min_by_key(|it| it.fate == Fate::Unknown);
+        let is_owned = owner.as_ref().is_some_and(|it| it.fate == Fate::Owned);
+        let mut escapes = Vec::from_iter(life.escapes.iter().filter(|it| !(is_owned && it.2)).map(|it| (it.0, it.1)));
+        escapes.extend(life.escape.filter(|_| life.escapes.is_empty()).map(|why| (why, life.site.op)));
+        escapes.sort_by_key(|it| it.1);
+        escapes.dedup();
+        endings.extend(escapes.into_iter().map(|(why, op)| self.escaped(why, op)));
+        // A table of live allocations only records what the caller gets.
+        endings.extend(owner.filter(|_| is_owned || !life.is_returned));
+        endings.extend(life.releases.iter().map(|release| self.released(release)));
+        if life.is_returned {
+            self.step(self.mir.function.name_span, "this function hands it to its caller");
+            endings.push(ending(Fate::Returned, format!("`{}` hands it to its caller", self.mir.function.name)));
+        }
+        if let Some(op) = life.with_parent {
+            let name = self.written(op);
+            self.release_step(self.mir.ops[op].span, "released here, with its context or parent");
+            endings.push(ending(Fate::Released, format!("`{name}` releases it with its context or parent")));
+        }
+        if let Some(loss) = life.loss.filter(|_| !(life.is_lost_in_owner && is_owned)) {
+            self.step(loss.at, "a path leaves it here");
+            endings.push(self.left());
+        }
+        endings
+    }
+
+    /// A path loses it. If there is no finding, then something else may have the duty.
+    fn left(&self) -> Ending {
+        let life = self.life;
+        match life.site.product.registries.first() {
+            Some(table) => {
+                unknown(format!("a path leaves it to `{}`, where its allocator records it", table.owner.name))
+            }
+            None => unknown("a path leaves it unreleased, unless the end of its context takes it along"),
+        }
+    }
+
+    fn released(&mut self, release: &Release<'a>) -> Ending {
+        let Some(api) = release.api else {
+            self.step(release.span, "it may be released here");
+            return guessed(self.mir, release.op);
+        };
+        let (name, written) = (&api.name, self.written(release.op));
+        let is_direct = self.mir.ops[release.op].call().is_some_and(|call| call.api.is_some());
+        let (step, reason) = match () {
+            () if release.deferred => ("its release is arranged here", format!("a deleter or guard calls `{name}`")),
+            () if is_direct || written.is_empty() => ("released here", format!("`{name}` releases it")),
+            () => ("released here", format!("`{written}` releases it with `{name}`")),
+        };
+        self.release_step(release.span, step);
+        ending(Fate::Released, reason)
+    }
+
+    fn escaped(&mut self, why: Escape, op: OpId) -> Ending {
+        let (span, written) = (self.mir.ops[op].span, self.written(op));
+        let within = |callee: Name| match written.is_empty() || last_segment(callee) == written.as_str() {
+            true => String::new(),
+            false => format!(", by way of `{written}`"),
+        };
+        let ending = match why {
+            Escape::Adopted => return self.adopted(op),
+            Escape::Unseen(callee) if callee.is_empty() => unknown("it goes to a callee that is chosen at run time"),
+            Escape::Unseen(callee) => unseen(callee, format!("it goes to {}{}", out_of_sight(callee), within(callee))),
+            Escape::Viewed => ending(Fate::Returned, format!("`{}` returns a view of it", self.mir.function.name)),
+            Escape::Registered => unknown("the memory belongs to other code, which may unregister it by another name"),
+            Escape::Opaque if op == self.life.site.op => unknown("its result is not kept in a way that is followed"),
+            Escape::Opaque if written.is_empty() => unknown("it goes into code that is not understood"),
+            Escape::Opaque => {
+                unseen(written, format!("it goes to `{written}`, which keeps it in a way that is not followed"))
+            }
+            Escape::Bound(bound) => unknown(format!("the analysis stopped at a bound: {}", bound_name(bound))),
+        };
+        self.step(span, "followed as far as here");
+        ending
+    }
+
+    /// A wrapper, a library or a guard has taken it over.
+    fn adopted(&mut self, op: OpId) -> Ending {
+        let (mir, site) = (self.mir, &self.life.site);
+        let (span, call, written) = (mir.ops[op].span, mir.ops[op].call().filter(|_| op != site.op), self.written(op));
+        if let Some(holder) = site.holder.filter(|_| op < site.op) {
+            let effect = self.layers.summaries.query().effect(mir, op, &holder, self.family);
+            if let Some(release) = effect.releases().find(|release| release.deferred) {
+                return self.released(release);
+            }
+        }
+        let place = if op == site.op { site.holder } else { mir.ops[op].dest() };
+        let receiver = call.and_then(|call| call.receiver);
+        let constructed = call.and_then(|call| match mir.target(call) {
+            Target::Construct { typed, .. } => *typed,
+            _ => None,
+        });
+        let places = place.into_iter().chain(receiver);
+        let types = places.flat_map(|path| (0..=path.steps().len()).rev().map(move |length| path.prefix(length)));
+        let mut types = constructed.into_iter().chain(types.filter_map(|path| mir.type_of(&path)).take(3));
+        if let Some((typed, deleter)) = types.find_map(|typed| Some((typed, self.deleter_of(typed)?))) {
+            let name = self.layers.resolver.qualified_name(deleter);
+            self.handle.owner = Some(typed.ty.name.to_string());
+            self.step(span, "its owner takes it over here");
+            self.release_step(self.layers.resolver.name_span(deleter), "released here");
+            return ending(Fate::Owned, format!("a `{}` takes it over, and `{name}` releases it", typed.ty.name));
+        }
+        let takes = |api: &&Api| api.takes.is_some() || api.is(Role::Takes) || api.is(Role::GpuObject);
+        if call.and_then(|call| call.api).filter(takes).is_some() {
+            self.handle.owner = Some(written.to_string());
+            self.step(span, "it is taken over here");
+            return ending(Fate::Owned, format!("`{written}` takes it over, as its model says"));
+        }
+        self.step(span, "followed as far as here");
+        let symbol = place.map(|place| mir.symbol(&place)).filter(|symbol| !symbol.is_empty());
+        match (call, symbol) {
+            (Some(call), _) if call.is(Role::SmartPointer) => {
+                unknown(format!("it goes to a `{written}`, whose deleter was not seen to release it"))
+            }
+            (Some(call), _) if call.api.is_some() => unknown(format!("it goes to `{written}`, and is not followed on")),
+            (Some(call), _) if mir.target(call).functions().is_empty() && !written.is_empty() => {
+                unseen(call.path, format!("it goes to {}", out_of_sight(call.path)))
+            }
+            (Some(call), _) => {
+                unseen(call.path, format!("it goes to `{written}`, which keeps it in a way that is not followed"))
+            }
+            (None, Some(symbol)) => unknown(format!("it is stored in or through `{symbol}`, whose owner is not known")),
+            (None, None) => unknown("it is stored in a place whose owner is not known"),
+        }
+    }
+
+    /// The function that releases what a smart pointer or a wrapper of this type is given.
+    fn deleter_of(&self, typed: Typed<'a>) -> Option<FunctionId> {
+        let (layers, resolver) = (self.layers, self.layers.resolver);
+        let functor = |typed: Typed<'a>| {
+            let records = typed.arguments().filter_map(|argument| resolver.record_of(argument));
+            let mut operators = records.flat_map(|record| resolver.methods(record, "operator()".into()));
+            operators.find(|&id| layers.deallocators.releases(id))
+        };
+        resolver.layers(typed).map(|layer| resolver.unalias(layer)).find_map(functor)
+    }
+
+    fn stored(&mut self, store: &Store) -> Ending {
+        let name = self.owner_name(store);
+        self.handle.owner.get_or_insert_with(|| name.clone());
+        self.step(store.span, format!("stored in `{name}`"));
+        let Some(holding) = self.layers.owners.holding(self.life, store) else {
+            return unknown(format!("it is stored in `{name}`, which is not judged"));
+        };
+        let uses = holding.uses();
+        let released = self.released_by_owner(store, uses, Vec::from_iter(holding.final_releases()));
+        let mut endings = Vec::from_iter(released);
+        for (_, next) in &uses.flows {
+            if endings.iter().all(|it| it.fate != Fate::Owned) && self.layers.owners.may_release(next, self.family) {
+                let later = self.layers.owners.uses(next, self.family, Thoroughness::AnyRelease);
+                self.step(next.span, format!("copied to `{}`", self.owner_name(next)));
+                endings.extend(self.released_by_owner(next, &later, later.releases.iter().collect()));
+            }
+        }
+        let ending = endings.into_iter().min_by_key(|it| it.fate == Fate::Unknown);
+        let ending = ending.unwrap_or_else(|| self.never_released(holding));
+        self.handle.owner = Some(name.clone()).filter(|_| ending.fate == Fate::Owned).or(self.handle.owner.take());
+        Ending { reason: format!("it is stored in `{name}`, and {}", ending.reason), ..ending }
+    }
+
+    /// `None` if nothing even seems to release it.
+    fn released_by_owner(&mut self, store: &Store, uses: &Uses<'a>, all: Vec<&OwnerRelease<'a>>) -> Option<Ending> {
+        let (layers, resolver) = (self.layers, self.layers.resolver);
+        let destructors = store.owner.scope.record().filter(|_| uses.destroyed).map(|it| resolver.destructors(it));
+        let (query, field) = (layers.summaries.query(), store.holder(AccessPath::member(store.owner.name)));
+        let mut releases: Vec<(FunctionId, OpId, Span, Option<&Api>)> = Vec::new();
+        for id in destructors.into_iter().flatten() {
+            let summary = query.summary(layers.index.mirs.of(id), 0, field, self.family);
+            releases.extend(summary.releases().map(|it| (id, it.op, it.span, it.api)));
+        }
+        // Where the types do not show whose field it is, a release in the same file is the better evidence.
+        let has_direct = !releases.is_empty() || all.iter().any(|it| it.is_direct);
+        let others = all.iter().filter(|it| it.is_direct || !has_direct);
+        releases.extend(others.map(|it| (it.function, it.op, it.span, it.api)));
+        releases.sort_by_key(|it| (it.3.is_none(), layers.program.function(it.0).kind != FunctionKind::Destructor));
+        let &(function, op, span, api) = releases.first()?;
+        let Some(api) = api else {
+            self.step(span, "it may be released here");
+            return Some(guessed(layers.index.mirs.of(function), op));
+        };
+        let is_namesake = !has_direct && store.owner.scope.record().is_some();
+        for &(function, _, span, _) in releases.iter().filter(|it| it.3.is_some()).take(MAX_RELEASES) {
+            match is_namesake {
+                true => self.step(span, "a field of that name is released here"),
+                false => self.release_step(span, format!("released here, in `{}`", resolver.qualified_name(function))),
+            }
+        }
+        let name = resolver.qualified_name(function);
+        Some(match is_namesake {
+            true => unknown(format!("`{name}` releases a field of that name in an object whose type is not known")),
+            false => ending(Fate::Owned, format!("`{name}` releases it with `{}`", api.name)),
+        })
+    }
+
+    fn never_released(&mut self, holding: &Holding<'a>) -> Ending {
+        if holding.uses().is_bounded {
+            return unknown("the analysis stopped at a bound: functions that name one field");
+        }
+        let Some(function) = holding.escapes().next() else { return unknown("no release of that is in sight") };
+        let (name, mir) = (self.layers.resolver.qualified_name(function), self.layers.index.mirs.of(function));
+        let (query, store) = (self.layers.summaries.query(), holding.store);
+        let given = |&op: &OpId| {
+            let (whole, _) = mir.ops[op].inputs().iter().find_map(|input| mir.owner_in(input, &store.owner))?;
+            query.effect(mir, op, &store.holder(whole), self.family).effects().find_map(|effect| match *effect {
+                Effect::Escape(Escape::Unseen(callee)) if !callee.is_empty() => Some((op, callee)),
+                _ => None,
+            })
+        };
+        match mir.ops_naming(store.owner.name).iter().find_map(given) {
+            Some((op, callee)) => {
+                self.step(mir.ops[op].span, "followed as far as here");
+                unseen(callee, format!("`{name}` gives it to {}", out_of_sight(callee)))
+            }
+            None => {
+                self.step(mir.function.name_span, "followed as far as this function");
+                unknown(format!("`{name}` hands it on in a way that is not followed"))
+            }
+        }
+    }
+
+    fn owner_name(&self, store: &Store) -> String {
+        match store.owner.scope {
+            Scope::Record(record) => {
+                let is_python = self.mir.language == gpulint_ir::Language::Python;
+                let (record, field) = (self.layers.program.record(record).name, store.owner.name);
+                format!("{record}{}{field}", if is_python { "." } else { "::" })
+            }
+            _ => store.owner.name.to_string(),
+        }
+    }
+
+    /// The callee of an operation, or nothing if it has no name.
+    fn written(&self, op: OpId) -> Name {
+        self.mir.ops[op].call().map(|call| call.name).filter(|name| !name.starts_with('$')).unwrap_or_default().into()
+    }
+
+    fn step(&mut self, span: Span, message: impl Into<String>) {
+        if span != self.handle.span && self.handle.related.iter().all(|known| known.span != span) {
+            self.handle.related.push(Related { span, message: message.into() });
+        }
+    }
+
+    fn release_step(&mut self, span: Span, message: impl Into<String>) {
+        self.step(span, message);
+        if !self.handle.releases.contains(&span) {
+            self.handle.releases.push(span);
+        }
+    }
+}
+
+fn out_of_sight(callee: Name) -> String {
+    format!("`{callee}`, which has no model and no definition in sight")
+}
+
+/// A release that rests on a name alone.
+fn guessed<'a>(mir: &'a Mir<'a>, op: OpId) -> Ending {
+    match named_like_release(mir, op, MAX_DEPTH) {
+        Some(callee) => unseen(callee, format!("only its name says that `{callee}` releases it")),
+        None => unknown("only a deleter's name says that it is released"),
+    }
+}
+
+fn named_like_release<'a>(mir: &'a Mir<'a>, op: OpId, depth: usize) -> Option<Name> {
+    let call = mir.ops[op].call().filter(|call| call.api.is_none())?;
+    let is_named = heuristics::guess(call.name) == Guess::Releases && !matches!(call.written.callee, Callee::Delete);
+    let callees = mir.target(call).functions();
+    let mut inner = callees.iter().filter(|_| depth > 0).map(|&id| mir.of(id));
+    let below = inner.find_map(|callee| {
+        let mut likely = callee.calls().filter(|(_, call)| heuristics::guess(call.name) == Guess::Releases);
+        likely.find_map(|(op, _)| named_like_release(callee, op, depth - 1))
+    });
+    below.or((is_named && callees.is_empty()).then_some(call.path))
+}
+
+pub(super) fn bound_name(bound: Bound) -> &'static str {
+    match bound {
+        Bound::Paths => "paths through one function",
+        Bound::Aliases => "places that hold one handle",
+        Bound::Recursion => "functions that call each other",
+        Bound::Depth => "callees in a row that pass an object on",
+        Bound::Acquisitions => "acquisitions in one function",
+    }
+}
