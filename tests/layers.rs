@@ -24,7 +24,7 @@ fn cli() {
 #[test]
 fn analysis() {
     let layers = "
-        db parallel finding heuristics models
+        bounds db parallel finding heuristics models
         resolve mir calls index exec summary ownership checkers fixes rules driver tests";
     assert_eq!(faults("crates/analysis/src", layers), [""; 0]);
 }

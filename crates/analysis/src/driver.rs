@@ -7,10 +7,11 @@ mod fate;
 mod inventory;
 mod links;
 mod unfollowed;
+mod wrappers;
 
 use std::collections::BTreeSet;
 
-use gpulint_ir::{FileId, FunctionId, Language, Program};
+use gpulint_ir::{FileId, FunctionId, Language, Program, Span};
 
 use affected::{Affected, Subject};
 pub use inventory::{Fate, Handle};
@@ -22,10 +23,10 @@ use crate::fixes::Fixer;
 use crate::index::Index;
 use crate::mir::{Mirs, OpKind};
 use crate::models::Models;
-use crate::ownership::{Deallocators, Lives, Owners, Raii, Statics};
+use crate::ownership::{Deallocators, Life, Lives, Owners, Raii, Statics};
 use crate::parallel::Tasks;
 use crate::resolve::{LANGUAGES, Resolver};
-use crate::summary::{Escape, Summaries};
+use crate::summary::Summaries;
 
 /// With more files than this, working out what each affects costs more than judging everything.
 const MAX_FOCUS: usize = 64;
@@ -35,6 +36,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Every acquisition in the files asked about, in the order of the source.
     pub handles: Vec<Handle>,
+    /// In the order of their functions, wherever those are.
+    pub bounds: Vec<BoundHit>,
     pub stats: Stats,
     /// Files in which the analysis itself failed, with the reason.
     pub failures: Vec<(FileId, String)>,
@@ -43,9 +46,17 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stats {
     pub functions_analysed: usize,
-    /// Functions with a handle that the analysis stopped following at a bound.
-    pub functions_bounded: usize,
     pub unknown_instructions: usize,
+}
+
+/// A function in which the analysis cut its work short.
+#[derive(Clone, Debug)]
+pub struct BoundHit {
+    /// The function's name.
+    pub span: Span,
+    pub function: String,
+    /// What there was too much of.
+    pub bound: &'static str,
 }
 
 /// Off, every function is read. That is slow, and gives the same findings.
@@ -139,7 +150,10 @@ impl Run<'_> {
         let mut findings = choose::one_at_each_place(findings);
         let is_wanted = |finding: &Finding| files.as_ref().is_none_or(|files| files.contains(&finding.span.file));
         let handles = inventory::take(self.layers, &self.languages, focus, &mut findings, &links, is_wanted);
-        Report { findings, handles, stats, failures: self.layers.index.tasks.take_failures() }
+        let resolver = self.layers.resolver;
+        let hit = |(id, bound)| BoundHit { span: resolver.name_span(id), function: resolver.qualified_name(id), bound };
+        let bounds = resolver.bounds.take().into_iter().map(hit).collect();
+        Report { findings, handles, bounds, stats, failures: self.layers.index.tasks.take_failures() }
     }
 
     fn judge(&self, focus: Option<&BTreeSet<FileId>>) -> (Vec<Finding>, Vec<Link>, Stats) {
@@ -185,17 +199,10 @@ impl Run<'_> {
 
     fn stats(&self, functions: &[FunctionId]) -> Stats {
         let each = |&id: &FunctionId| {
-            let lives = self.layers.lives.of(id);
-            Vec::from_iter(lives.first().map(|first| {
-                let is_bounded = lives.iter().any(|life| matches!(life.escape, Some(Escape::Bound(_))));
-                (is_bounded, first.mir.ops.iter().filter(|op| matches!(op.kind, OpKind::Unknown(_))).count())
-            }))
+            let unknown = |life: &&Life| life.mir.ops.iter().filter(|op| matches!(op.kind, OpKind::Unknown(_))).count();
+            Vec::from_iter(self.layers.lives.of(id).first().map(unknown))
         };
         let all = self.layers.index.tasks.each(functions, |id| id.file, each);
-        Stats {
-            functions_analysed: all.len(),
-            functions_bounded: all.iter().filter(|it| it.0).count(),
-            unknown_instructions: all.iter().map(|it| it.1).sum(),
-        }
+        Stats { functions_analysed: all.len(), unknown_instructions: all.iter().sum() }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` draws the layers, and `tests/layers.rs` holds their direction.
 
+mod bounds;
 mod calls;
 mod checkers;
 mod db;
@@ -22,7 +23,7 @@ mod summary;
 mod tests;
 
 pub use calls::{CallSite, Calls, Purpose, Slot};
-pub use driver::{Fate, Handle, Prefilters, Report, Stats, check, describe};
+pub use driver::{BoundHit, Fate, Handle, Prefilters, Report, Stats, check, describe};
 pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
 pub use models::{ModelError, Models};
 pub use rules::RULES;

@@ -9,6 +9,7 @@ use gpulint_ir::{Span, last_segment};
 
 pub(crate) use types::{Typed, is_scalar};
 
+use crate::bounds::Bounds;
 use crate::db::{Memo, Table};
 use crate::models::{Api, Models};
 
@@ -23,6 +24,7 @@ type LookupKey<'a> = (FileId, &'a [Name], Name);
 pub(crate) struct Resolver<'a> {
     pub(crate) program: &'a dyn Program,
     pub(crate) models: &'a Models,
+    pub(crate) bounds: Bounds,
     items: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     types: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     imports: Memo<(FileId, Name), Arc<[Name]>>,
@@ -40,6 +42,7 @@ impl<'a> Resolver<'a> {
         Resolver {
             program,
             models,
+            bounds: Bounds::default(),
             items,
             types,
             imports,

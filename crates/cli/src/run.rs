@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpulint_analysis::{Finding, Handle, Report, Stats};
+use gpulint_analysis::{BoundHit, Finding, Handle, Report, Stats};
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Program};
 use rayon::prelude::*;
@@ -31,6 +31,7 @@ pub(crate) struct Run {
     pub(crate) skipped: Vec<Skipped>,
     /// Files anywhere in the project that gpulint itself went wrong on.
     pub(crate) failures: Vec<Skipped>,
+    pub(crate) bounds: Vec<BoundHit>,
     pub(crate) stats: Stats,
 }
 
@@ -138,6 +139,7 @@ impl Run {
             unread_calls,
             skipped,
             failures,
+            bounds: report.bounds,
             stats: report.stats,
         }
     }

@@ -3,6 +3,7 @@
 use gpulint_ir::{Callee, FunctionId, FunctionKind, Language, Region};
 
 use super::Layers;
+use crate::bounds;
 use crate::heuristics;
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Target};
@@ -118,6 +119,7 @@ pub(super) fn racers<'a>(layers: Layers<'a>, start: Point<'a>) -> Racers<'a> {
             } else if !racers.reaching.contains(&mir.id) {
                 racers.reaching.push(mir.id);
                 if !mir.function.is_test {
+                    layers.resolver.bounds.check(mir.id, bounds::CLIMB, above == 0);
                     callees.extend((above > 0).then_some(mir.id));
                 } else if mir.language == Language::Rust && mir.function.attributes.iter().all(|it| it.name != "ignore")
                 {

@@ -4,6 +4,7 @@ use gpulint_ir::{Copying, FunctionKind, Language, RecordId, Span, Storage};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
+use crate::bounds;
 use crate::heuristics;
 use crate::index::identifiers;
 use crate::mir::{AccessPath, Mir, Op, OpKind, Operand};
@@ -22,7 +23,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
     {
         return Vec::new();
     }
-    let copied = is_c.then(|| first_copy(layers, owner.record)).flatten();
+    let copied = is_c.then(|| first_copy(layers, owner.record, owner.destructor)).flatten();
     let fact = Fact::Copyable { field: owner.field, released: owner.release.span, copied };
     let defect =
         Defect { container: record.name.to_string(), ..Defect::new(fact, record.name_span, record.name, language) };
@@ -34,17 +35,20 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
     ]
 }
 
-fn first_copy(layers: Layers, record: RecordId) -> Option<Span> {
+fn first_copy(layers: Layers, record: RecordId, destructor: gpulint_ir::FunctionId) -> Option<Span> {
     let (program, name) = (layers.program, layers.program.record(record).name);
     let files =
         program.files_naming(Language::C, &name).into_iter().filter(|&file| may_copy(program.text(file), &name));
     let mut files: Vec<_> = files.take(MAX_FILES).chain([record.file]).collect();
+    let is_hit = |is_hit| layers.resolver.bounds.check(destructor, bounds::USERS, is_hit);
+    is_hit(files.len() > MAX_FILES);
     files.sort_unstable();
     files.dedup();
     let users = files.iter().flat_map(|&file| layers.index.naming_in(Language::C, &[name], &[file]));
     let mut budget = MAX_BYTES;
     let mut is_affordable = |code: &str| {
-        budget.checked_sub(code.len()).filter(|_| may_copy(code, &name)).map(|rest| budget = rest).is_some()
+        let rest = (may_copy(code, &name) && !is_hit(code.len() > budget)).then(|| budget - code.len());
+        rest.map(|rest| budget = rest).is_some()
     };
     users
         .filter(|&user| is_affordable(program.code(user)))

@@ -4,6 +4,7 @@ use gpulint_ir::{FunctionId, FunctionKind, Language, RecordId};
 
 use super::defect::{Defect, Fact, Unreleased};
 use super::{Layers, leaks};
+use crate::bounds;
 use crate::mir::{AccessPath, Base, Mir, OpId, Target};
 use crate::models::Family;
 use crate::ownership::{Cause, Life, OwningRecord, Site};
@@ -14,7 +15,9 @@ const MAX_FILES: usize = 200;
 pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
     let (program, name) = (layers.program, layers.program.record(owner.record).name);
     let mut files = program.files_naming(Language::C, &name);
-    if program.language(owner.record.file) != Language::C || files.len() > MAX_FILES {
+    if program.language(owner.record.file) != Language::C
+        || layers.resolver.bounds.check(owner.destructor, bounds::USERS, files.len() > MAX_FILES)
+    {
         return Vec::new();
     }
     let is_made = |text: &str| {

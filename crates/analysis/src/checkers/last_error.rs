@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::Layers;
 use super::defect::{Defect, Fact, StaleError, Wait};
 use super::harm::{self, Aftermath, Failure};
+use crate::bounds;
 use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Walk};
 use crate::heuristics;
 use crate::index::Point;
@@ -30,6 +31,8 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
             && !call.is_relayed
             && (call.dest.is_some() || call.is(Role::FailsRoutinely))
     };
+    let is_crowded = mir.ops.len() > MAX_FOLLOWED && mir.calls().filter(|it| sets_error(it.1)).count() > MAX_FOLLOWED;
+    mir.resolver.bounds.check(mir.id, bounds::RUNTIME_CALLS, is_crowded);
     let mut calls = mir.calls().filter(|(_, call)| sets_error(call)).take(MAX_FOLLOWED).peekable();
     // Only C has macros to leave the checking to.
     let checks = || {

@@ -4,6 +4,7 @@ use gpulint_ir::FunctionKind;
 
 use super::Layers;
 use super::defect::{Defect, Fact, Field};
+use crate::bounds;
 use crate::mir::{Guard, Mir, OpId, OpKind, Operand};
 use crate::ownership::ReleaseSite;
 
@@ -12,6 +13,7 @@ const MAX_RELEASES: usize = 256;
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
     let sites = layers.deallocators.sites(mir);
+    layers.resolver.bounds.check(mir.id, bounds::RELEASES, sites.len() > MAX_RELEASES);
     let is_only = |site: &&ReleaseSite| {
         sites.len() <= MAX_RELEASES && sites.iter().all(|other| other.op == site.op || other.holder != site.holder)
     };

@@ -2,7 +2,9 @@
 
 use gpulint_ir::{Callee, FunctionId, FunctionKind, Name, Span, last_segment};
 
+use super::wrappers::{self, WrapperRelease};
 use super::{Fate, Handle};
+use crate::bounds;
 use crate::checkers::Layers;
 use crate::finding::Related;
 use crate::heuristics::{self, Guess};
@@ -43,7 +45,8 @@ pub(super) fn of<'a>(layers: Layers<'a>, life: &'a Life<'a>) -> Handle {
     // The least certain path decides, and a function that fails releases what it would have handed on.
     let rank = |it: &Ending| [Fate::Unknown, Fate::Owned, Fate::Returned].iter().position(|&fate| fate == it.fate);
     let worst = teller.endings().into_iter().min_by_key(|it| rank(it).unwrap_or(usize::MAX));
-    let Ending { fate, reason, callee } = worst.unwrap_or_else(|| unknown("no path from it comes to an end"));
+    let Ending { fate, reason, callee } =
+        worst.unwrap_or_else(|| unknown("no path from it returns: the process ends first, or runs for ever"));
     Handle { fate, reason, callee, ..teller.handle }
 }
 
@@ -64,14 +67,21 @@ impl<'a> Teller<'a> {
         let owners = Vec::from_iter(owners.map(|store| self.stored(store)));
         let owner = owners.into_iter().min_by_key(|it| it.fate == Fate::Unknown);
         let is_owned = owner.as_ref().is_some_and(|it| it.fate == Fate::Owned);
-        let mut escapes = Vec::from_iter(life.escapes.iter().filter(|it| !(is_owned && it.2)).map(|it| (it.0, it.1)));
+        // What goes into its owner before any branch is there on every path, followed or not.
+        let is_born_there =
+            life.kept_at.is_some_and(|(op, _)| self.mir.ops[op].block == self.mir.ops[life.site.op].block);
+        let open = life.escapes.iter().filter(|it| !(is_owned && (it.2 || is_born_there && !life.is_scratch)));
+        let mut escapes = Vec::from_iter(open.map(|it| (it.0, it.1)));
         escapes.extend(life.escape.filter(|_| life.escapes.is_empty()).map(|why| (why, life.site.op)));
         escapes.sort_by_key(|it| it.1);
         escapes.dedup();
         endings.extend(escapes.into_iter().map(|(why, op)| self.escaped(why, op)));
         // A table of live allocations only records what the caller gets.
         endings.extend(owner.filter(|_| is_owned || !life.is_returned));
-        endings.extend(life.releases.iter().map(|release| self.released(release)));
+        // A wrapper that makes a modelled release may make other calls that are named like one.
+        let is_modelled = |op: OpId| life.releases.iter().any(|it| it.op == op && it.api.is_some());
+        let releases = life.releases.iter().filter(|it| it.api.is_some() || !is_modelled(it.op));
+        endings.extend(releases.map(|release| self.released(release)));
         if life.is_returned {
             self.step(self.mir.function.name_span, "this function hands it to its caller");
             endings.push(ending(Fate::Returned, format!("`{}` hands it to its caller", self.mir.function.name)));
@@ -106,6 +116,11 @@ impl<'a> Teller<'a> {
         };
         let (name, written) = (&api.name, self.written(release.op));
         let is_direct = self.mir.ops[release.op].call().is_some_and(|call| call.api.is_some());
+        let is_element = self.life.site.holder.is_some_and(|holder| holder.many);
+        if !(release.certain || release.deferred || release.whole || is_direct || is_element) {
+            self.release_step(release.span, "it may be released here");
+            return unknown(format!("`{written}` may release it with `{name}`, but was not seen to on every path"));
+        }
         let (step, reason) = match () {
             () if release.deferred => ("its release is arranged here", format!("a deleter or guard calls `{name}`")),
             () if is_direct || written.is_empty() => ("released here", format!("`{name}` releases it")),
@@ -121,6 +136,9 @@ impl<'a> Teller<'a> {
             true => String::new(),
             false => format!(", by way of `{written}`"),
         };
+        if let Some(ending) = matches!(why, Escape::Unseen(_)).then(|| self.wrapped(op)).flatten() {
+            return ending;
+        }
         let ending = match why {
             Escape::Adopted => return self.adopted(op),
             Escape::Unseen(callee) if callee.is_empty() => unknown("it goes to a callee that is chosen at run time"),
@@ -132,7 +150,7 @@ impl<'a> Teller<'a> {
             Escape::Opaque => {
                 unseen(written, format!("it goes to `{written}`, which keeps it in a way that is not followed"))
             }
-            Escape::Bound(bound) => unknown(format!("the analysis stopped at a bound: {}", bound_name(bound))),
+            Escape::Bound(bound) => self.bounded(bound_name(bound)),
         };
         self.step(span, "followed as far as here");
         ending
@@ -148,21 +166,8 @@ impl<'a> Teller<'a> {
                 return self.released(release);
             }
         }
-        let place = if op == site.op { site.holder } else { mir.ops[op].dest() };
-        let receiver = call.and_then(|call| call.receiver);
-        let constructed = call.and_then(|call| match mir.target(call) {
-            Target::Construct { typed, .. } => *typed,
-            _ => None,
-        });
-        let places = place.into_iter().chain(receiver);
-        let types = places.flat_map(|path| (0..=path.steps().len()).rev().map(move |length| path.prefix(length)));
-        let mut types = constructed.into_iter().chain(types.filter_map(|path| mir.type_of(&path)).take(3));
-        if let Some((typed, deleter)) = types.find_map(|typed| Some((typed, self.deleter_of(typed)?))) {
-            let name = self.layers.resolver.qualified_name(deleter);
-            self.handle.owner = Some(typed.ty.name.to_string());
-            self.step(span, "its owner takes it over here");
-            self.release_step(self.layers.resolver.name_span(deleter), "released here");
-            return ending(Fate::Owned, format!("a `{}` takes it over, and `{name}` releases it", typed.ty.name));
+        if let Some(ending) = self.wrapped(op) {
+            return ending;
         }
         let takes = |api: &&Api| api.takes.is_some() || api.is(Role::Takes) || api.is(Role::GpuObject);
         if call.and_then(|call| call.api).filter(takes).is_some() {
@@ -171,7 +176,7 @@ impl<'a> Teller<'a> {
             return ending(Fate::Owned, format!("`{written}` takes it over, as its model says"));
         }
         self.step(span, "followed as far as here");
-        let symbol = place.map(|place| mir.symbol(&place)).filter(|symbol| !symbol.is_empty());
+        let symbol = self.place(op).map(|place| mir.symbol(&place)).filter(|symbol| !symbol.is_empty());
         match (call, symbol) {
             (Some(call), _) if call.is(Role::SmartPointer) => {
                 unknown(format!("it goes to a `{written}`, whose deleter was not seen to release it"))
@@ -180,23 +185,50 @@ impl<'a> Teller<'a> {
             (Some(call), _) if mir.target(call).functions().is_empty() && !written.is_empty() => {
                 unseen(call.path, format!("it goes to {}", out_of_sight(call.path)))
             }
-            (Some(call), _) => {
+            (Some(call), _) if !written.is_empty() => {
                 unseen(call.path, format!("it goes to `{written}`, which keeps it in a way that is not followed"))
             }
-            (None, Some(symbol)) => unknown(format!("it is stored in or through `{symbol}`, whose owner is not known")),
-            (None, None) => unknown("it is stored in a place whose owner is not known"),
+            (_, Some(symbol)) => unknown(format!("it is stored in or through `{symbol}`, whose owner is not known")),
+            (_, None) => unknown("it is stored in a place whose owner is not known"),
         }
     }
 
-    /// The function that releases what a smart pointer or a wrapper of this type is given.
-    fn deleter_of(&self, typed: Typed<'a>) -> Option<FunctionId> {
-        let (layers, resolver) = (self.layers, self.layers.resolver);
-        let functor = |typed: Typed<'a>| {
-            let records = typed.arguments().filter_map(|argument| resolver.record_of(argument));
-            let mut operators = records.flat_map(|record| resolver.methods(record, "operator()".into()));
-            operators.find(|&id| layers.deallocators.releases(id))
+    /// Where an operation puts the handle.
+    fn place(&self, op: OpId) -> Option<AccessPath> {
+        if op == self.life.site.op { self.life.site.holder } else { self.mir.ops[op].dest() }
+    }
+
+    /// The operation makes, fills or assigns an object whose type is seen to release such handles.
+    fn wrapped(&mut self, op: OpId) -> Option<Ending> {
+        let (mir, resolver) = (self.mir, self.layers.resolver);
+        let call = mir.ops[op].call().filter(|_| op != self.life.site.op);
+        let types = match call.map(|call| (call, mir.target(call))) {
+            Some((_, Target::Construct { typed, .. })) => Vec::from_iter(*typed),
+            Some((call, _)) => {
+                let is_smart = |&typed: &Typed<'a>| call.name == "reset" && resolver.type_is(typed, Role::SmartPointer);
+                Vec::from_iter(call.receiver.and_then(|on| mir.type_of(&on)).filter(is_smart))
+            }
+            None => {
+                let path = self.place(op)?;
+                let variable = path.prefix(path.last_field().map_or(0, |(position, _)| position + 1));
+                Vec::from_iter([path, variable].iter().filter_map(|path| mir.type_of(path)))
+            }
         };
-        resolver.layers(typed).map(|layer| resolver.unalias(layer)).find_map(functor)
+        let resource = self.life.site.product.resource;
+        let found = |typed| Some((typed, wrappers::release_by(self.layers, mir.file(), typed, resource)?));
+        let (typed, WrapperRelease { api, by }) = types.into_iter().find_map(found)?;
+        let name = typed.ty.name;
+        self.handle.owner = Some(name.to_string());
+        self.step(mir.ops[op].span, format!("a `{name}` takes it over here"));
+        if let Some(by) = by {
+            self.release_step(resolver.name_span(by), format!("released here, in `{}`", resolver.qualified_name(by)));
+        }
+        Some(ending(Fate::Owned, format!("a `{name}` takes it over, and releases it with `{}`", api.name)))
+    }
+
+    fn bounded(&self, bound: &'static str) -> Ending {
+        self.layers.resolver.bounds.check(self.mir.id, bound, true);
+        unknown(format!("the analysis stopped at a bound: {bound}"))
     }
 
     fn stored(&mut self, store: &Store) -> Ending {
@@ -212,7 +244,9 @@ impl<'a> Teller<'a> {
         for (_, next) in &uses.flows {
             if endings.iter().all(|it| it.fate != Fate::Owned) && self.layers.owners.may_release(next, self.family) {
                 let later = self.layers.owners.uses(next, self.family, Thoroughness::AnyRelease);
-                self.step(next.span, format!("copied to `{}`", self.owner_name(next)));
+                if later.destroyed || !later.releases.is_empty() {
+                    self.step(next.span, format!("copied to `{}`", self.owner_name(next)));
+                }
                 endings.extend(self.released_by_owner(next, &later, later.releases.iter().collect()));
             }
         }
@@ -258,7 +292,7 @@ impl<'a> Teller<'a> {
 
     fn never_released(&mut self, holding: &Holding<'a>) -> Ending {
         if holding.uses().is_bounded {
-            return unknown("the analysis stopped at a bound: functions that name one field");
+            return self.bounded(bounds::NAMERS);
         }
         let Some(function) = holding.escapes().next() else { return unknown("no release of that is in sight") };
         let (name, mir) = (self.layers.resolver.qualified_name(function), self.layers.index.mirs.of(function));
@@ -320,7 +354,7 @@ fn out_of_sight(callee: Name) -> String {
 fn guessed<'a>(mir: &'a Mir<'a>, op: OpId) -> Ending {
     match named_like_release(mir, op, MAX_DEPTH) {
         Some(callee) => unseen(callee, format!("only its name says that `{callee}` releases it")),
-        None => unknown("only a deleter's name says that it is released"),
+        None => unknown("it goes to a deleter or helper in which only a name says that it is released"),
     }
 }
 
@@ -336,12 +370,12 @@ fn named_like_release<'a>(mir: &'a Mir<'a>, op: OpId, depth: usize) -> Option<Na
     below.or((is_named && callees.is_empty()).then_some(call.path))
 }
 
-pub(super) fn bound_name(bound: Bound) -> &'static str {
+fn bound_name(bound: Bound) -> &'static str {
     match bound {
-        Bound::Paths => "paths through one function",
-        Bound::Aliases => "places that hold one handle",
-        Bound::Recursion => "functions that call each other",
-        Bound::Depth => "callees in a row that pass an object on",
-        Bound::Acquisitions => "acquisitions in one function",
+        Bound::Paths => bounds::PATHS,
+        Bound::Aliases => bounds::ALIASES,
+        Bound::Recursion => bounds::RECURSION,
+        Bound::Depth => bounds::DEPTH,
+        Bound::Acquisitions => bounds::ACQUISITIONS,
     }
 }

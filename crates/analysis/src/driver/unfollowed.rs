@@ -12,8 +12,8 @@ use crate::checkers::Layers;
 use crate::heuristics::SHIM_PREFIXES;
 use crate::index::identifiers;
 
-/// The kind of what a macro acquires, which is not worked out.
-const ANY_KIND: &str = "handle";
+/// How many macros deep an acquiring call is looked for.
+const MAX_NESTING: usize = 4;
 
 /// What comes before a call. Any other word there is a type, `fn` or `def`.
 const LEADS: [&str; 12] =
@@ -26,22 +26,17 @@ pub(super) fn find(layers: Layers, language: Language, within: &dyn Fn(FileId) -
     let suffixes = calls.iter().filter_map(|&(name, kind)| Some((name.strip_prefix("cuda")?, kind)));
     let shims = suffixes.flat_map(|(suffix, kind)| SHIM_PREFIXES.map(|prefix| (format!("{prefix}{suffix}"), kind)));
     let shims = BTreeMap::from_iter(shims.filter(|it| is_written(&it.0)).map(|it| (Name::from(&it.0), it.1)));
-    let words = Vec::from_iter(modelled.keys().chain(shims.keys()).copied());
+    let macros = if language == Language::C { macros_calling(layers, &modelled) } else { BTreeMap::new() };
+    let mut others = shims;
+    others.extend(macros);
     let mut mentions: BTreeMap<FileId, Vec<Name>> = BTreeMap::new();
-    match language {
-        _ if words.is_empty() => {}
-        // These include the macros that name one of the words.
-        Language::C => mentions = program.mentions(language, &words, within),
-        Language::Python | Language::Rust => {
-            for word in words {
-                let files = program.files_naming(language, &word).into_iter().filter(|&file| within(file));
-                files.for_each(|file| mentions.entry(file).or_default().push(word));
-            }
-        }
+    for &word in modelled.keys().chain(others.keys()) {
+        let files = program.files_naming(language, &word).into_iter().filter(|&file| within(file));
+        files.for_each(|file| mentions.entry(file).or_default().push(word));
     }
     let in_file = |(file, words): &(FileId, Vec<Name>)| {
         let words = BTreeSet::from_iter(words.iter().copied());
-        let finder = Finder { layers, file: *file, modelled: &modelled, shims: &shims, words };
+        let finder = Finder { layers, file: *file, modelled: &modelled, others: &others, words };
         let mut handles = finder.unseen_calls();
         handles.extend(finder.unread_calls());
         handles
@@ -49,19 +44,53 @@ pub(super) fn find(layers: Layers, language: Language, within: &dyn Fn(FileId) -
     layers.index.tasks.each(&Vec::from_iter(mentions), |it| it.0, in_file)
 }
 
+/// The macros whose definitions call or stand for one of the calls, each with the kind that it acquires.
+fn macros_calling<'m>(layers: Layers, calls: &BTreeMap<Name, &'m str>) -> BTreeMap<Name, &'m str> {
+    let (program, mut macros, mut newest) = (layers.program, BTreeMap::new(), calls.clone());
+    for _ in 0..MAX_NESTING {
+        let places = newest.iter().flat_map(|(&word, &kind)| {
+            let files = program.files_naming(Language::C, &word).into_iter();
+            files.filter(|&file| program.file_names(file, "define")).map(move |file| (file, word, kind))
+        });
+        let defined = |&(file, word, kind): &(FileId, Name, &'m str)| {
+            let text = program.text(file);
+            let is_made = |at: &usize| {
+                let rest = text[at + word.len()..].trim_start_matches([' ', '\t']);
+                rest.is_empty() || rest.starts_with(['(', '\n', '/'])
+            };
+            identifiers(text, &word).filter(is_made).filter_map(|at| Some((macro_around(text, at)?, kind))).collect()
+        };
+        let mut found = layers.index.tasks.each(&Vec::from_iter(places), |it| it.0, defined);
+        found.retain(|(name, _)| !calls.contains_key(name) && !macros.contains_key(name));
+        newest = BTreeMap::from_iter(found);
+        macros.extend(newest.clone());
+    }
+    macros
+}
+
+/// The macro whose definition goes on to this offset.
+fn macro_around(text: &str, at: usize) -> Option<Name> {
+    let mut ends = memchr::memrchr_iter(b'\n', &text.as_bytes()[..at]);
+    let start = ends.find(|&end| !text[..end].trim_end_matches([' ', '\t']).ends_with('\\')).map_or(0, |end| end + 1);
+    let rest = text[start..at].trim_start().strip_prefix('#')?.trim_start().strip_prefix("define")?.trim_start();
+    let (name, body) = rest.split_at(rest.find(|it: char| !it.is_ascii_alphanumeric() && it != '_')?);
+    (!name.is_empty() && !body.contains("//")).then(|| name.into())
+}
+
 struct Finder<'f, 'a> {
     layers: Layers<'a>,
     file: FileId,
     /// Each with the kind that it acquires.
     modelled: &'f BTreeMap<Name, &'f str>,
-    shims: &'f BTreeMap<Name, &'f str>,
-    /// Those that the file spells, and the macros among its words that name one.
+    /// The same for shims and macros.
+    others: &'f BTreeMap<Name, &'f str>,
+    /// Those that the file spells.
     words: BTreeSet<Name>,
 }
 
 impl Finder<'_, '_> {
     fn handle(&self, span: Span, word: Name, function: Option<FunctionId>, reason: String) -> Handle {
-        let kind = self.modelled.get(&word).or(self.shims.get(&word)).copied().unwrap_or(ANY_KIND);
+        let kind = self.modelled.get(&word).or(self.others.get(&word)).copied().unwrap_or_default();
         let container = function.map(|id| self.layers.resolver.qualified_name(id)).unwrap_or_default();
         Handle { container, reason, ..Handle::new(span, kind, &word) }
     }
@@ -131,7 +160,9 @@ impl Finder<'_, '_> {
             let reason = match function {
                 None if is_macro => format!("the macro `{word}` defines code that acquires, and that is not read"),
                 _ if is_macro || !is_compiled() => return None,
-                Some(id) if read.binary_search(&id).is_err() => return None,
+                Some(id) if read.binary_search(&id).is_err() || span.end <= program.function(id).name_span.end => {
+                    return None;
+                }
                 Some(_) => "the code around it could not be read".into(),
                 None => "it is in no function that could be read, as in a macro's definition".into(),
             };

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{
     Callees, Checker, Edge, Executor, Exit, Known, PathCondition, SparseCfg, Start, Terms, Trace, Traces, Walk,
 };
+use crate::bounds;
 use crate::mir::{Mir, OpId, OpKind, Operand, Test};
 
 /// How many states may enter one block.
@@ -53,6 +54,7 @@ impl Executor {
             }
             walks.into_iter().for_each(|walk| explorer.enter(mir.cfg.order[rank], walk));
         }
+        mir.resolver.bounds.check(mir.id, bounds::PATHS, explorer.traces.bounded);
         explorer.traces
     }
 }

@@ -3,6 +3,7 @@
 use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Name, Span};
 
 use super::Index;
+use crate::bounds;
 use crate::mir::{Call, Mir, OpId, Operand, Target};
 use crate::models::Role;
 
@@ -88,7 +89,9 @@ impl<'a> Index<'a> {
         let mentions = program.mentions(language, &[called_as(function)], &|file| file == id.file || is_near(file));
         let holding = |(&file, words): (&FileId, &Vec<Name>)| program.functions_holding(file, words);
         let users = (mentions.len() <= MAX_CALLERS).then(|| mentions.iter().flat_map(holding).take(MAX_CALLERS + 1));
-        users.map(Vec::from_iter).filter(|users| users.len() <= MAX_CALLERS)
+        let users = users.map(Vec::from_iter).filter(|users| users.len() <= MAX_CALLERS);
+        self.resolver.bounds.check(id, bounds::CALLERS, users.is_none());
+        users
     }
 
     /// Whether a call is, or may lead to, a modelled one with the role.

@@ -6,6 +6,7 @@ use gpulint_ir::{
 use gpulint_ir::{Region, Root, UnitId, Value, last_segment};
 
 use super::{AccessPath, Base, Binding, Call, Mir, Operand, Step};
+use crate::bounds;
 use crate::models::{Api, Position, Role};
 use crate::resolve::{Typed, as_function, as_record};
 
@@ -318,7 +319,9 @@ impl<'a> Mir<'a> {
 
     fn overloads(&self, mut functions: Vec<FunctionId>, arity: usize, certain: bool) -> Target<'a> {
         self.keep_fitting(&mut functions, arity);
-        if functions.is_empty() || functions.len() > MAX_CANDIDATES {
+        if functions.is_empty()
+            || self.resolver.bounds.check(self.id, bounds::OVERLOADS, functions.len() > MAX_CANDIDATES)
+        {
             return Target::Unknown;
         }
         Target::Functions { functions, certain }

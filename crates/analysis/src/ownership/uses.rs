@@ -3,6 +3,7 @@
 use gpulint_ir::{FileId, FunctionId, Global, Language, Span, last_segment};
 
 use super::Owners;
+use crate::bounds;
 use crate::heuristics::{self, Guess};
 use crate::index::identifiers;
 use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Owner, Relation, Scope, Store, is_positional};
@@ -136,6 +137,7 @@ impl<'a> Owners<'a> {
             self.read_takers(&mut reader, language);
         }
         let mut uses = reader.uses;
+        resolver.bounds.check(store.function, bounds::NAMERS, uses.is_bounded);
         uses.flows.sort_by_key(|(_, next)| next.owner);
         uses.flows.dedup_by_key(|(_, next)| next.owner);
         uses.flows.truncate(MAX_FLOWS);

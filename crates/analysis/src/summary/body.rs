@@ -6,6 +6,7 @@ use gpulint_ir::{End as BlockEnd, UnitId};
 use rustc_hash::FxHashSet;
 
 use super::{Bound, Case, Effect, End, Ended, Escape, Flow, Guard, Key, Origin, Query, Release, Subject, Summary};
+use crate::bounds;
 use crate::exec::{Known, Start};
 use crate::mir::{AccessPath, Base, Mir, OpId, Relation, Test};
 use crate::models::Family;
@@ -63,7 +64,11 @@ impl<'a> Query<'a> {
         }
         let above = outer.map_or(0, |outer| outer.blind);
         key.blind = if is_blind || entry.last_field().is_none() { above + u8::from(is_blind) } else { 0 };
-        if key.blind > MAX_BLIND && entry.last_field().is_none() {
+        if mir.resolver.bounds.check(
+            mir.id,
+            bounds::LONG_CALLEES,
+            key.blind > MAX_BLIND && entry.last_field().is_none(),
+        ) {
             return &LENT;
         }
         let is_too_deep = key.blind > MAX_BLIND;

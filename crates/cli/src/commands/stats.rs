@@ -1,13 +1,15 @@
 //! `--stats`: how much was read, and how much of it was understood.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::time::Duration;
 
 use gpulint_ir::{Language, Program};
 
+use crate::diagnostic::Locator;
 use crate::report::Report;
 use crate::run::Run;
+use crate::terminal::escape;
 use crate::workspace::Workspace;
 
 /// These cover all that was read, which is more than the paths that were named.
@@ -16,7 +18,8 @@ pub(super) struct Totals {
     files: BTreeMap<Language, usize>,
     lines: usize,
     analysed: usize,
-    bounded: usize,
+    /// By each function's file, line and name.
+    bounds: BTreeMap<(String, usize, String), BTreeSet<&'static str>>,
     unknown: usize,
     calls_lexed: usize,
     calls_lowered: usize,
@@ -29,7 +32,12 @@ impl Totals {
             self.lines += run.project.text(file).lines().count();
         }
         self.analysed += run.stats.functions_analysed;
-        self.bounded += run.stats.functions_bounded;
+        let mut locator = Locator::new(workspace, &run.project);
+        for hit in &run.bounds {
+            let at = locator.location(hit.span);
+            let function = (at.source.shown.clone(), at.start().line, hit.function.clone());
+            self.bounds.entry(function).or_default().insert(hit.bound);
+        }
         self.unknown += run.stats.unknown_instructions;
         let coverage = run.project.coverage(&workspace.config.models().lifetime_calls());
         self.calls_lexed += coverage.lexed;
@@ -53,10 +61,13 @@ impl Totals {
             format!("lines read: {}", self.lines),
             format!("C-family acquire and release calls lowered: {calls}"),
             format!("functions analysed: {}", self.analysed),
-            format!("functions that hit an analysis bound: {}", self.bounded),
-            format!("instructions not understood: {}", self.unknown),
-            format!("findings: {}", report.diagnostics.len()),
+            format!("functions that hit an analysis bound: {}", self.bounds.len()),
         ];
+        rows.extend(self.bounds.iter().map(|((path, line, function), bounds)| {
+            escape(&format!("  {path}:{line}: {function}: {}", Vec::from_iter(bounds.iter().copied()).join("; ")))
+        }));
+        rows.push(format!("instructions not understood: {}", self.unknown));
+        rows.push(format!("findings: {}", report.diagnostics.len()));
         rows.extend(by_rule.iter().map(|(rule, count)| format!("  {rule}: {count}")));
         rows.push(format!("time: {:.2} s", elapsed.as_secs_f64()));
         rows.join("\n")
