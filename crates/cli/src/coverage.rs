@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use gpulint_ir::{Language, Program};
 use serde::Serialize;
 
+use crate::diagnostic::Diagnostic;
 use crate::run::Run;
 use crate::story::Outcome;
 use crate::terminal::counted;
@@ -34,7 +35,8 @@ pub(crate) struct Coverage {
 }
 
 impl Coverage {
-    pub(crate) fn add(&mut self, workspace: &Workspace, run: &Run, pedantic: usize) {
+    /// `new` are the findings that no baseline holds, shown or not.
+    pub(crate) fn add<'a>(&mut self, workspace: &Workspace, run: &Run, new: impl IntoIterator<Item = &'a Diagnostic>) {
         let project = &run.project;
         let files = run.handles.chunk_by(|a, b| a.span.file == b.span.file);
         for handle in files.filter(|alike| workspace.counts(project.path(alike[0].span.file))).flatten() {
@@ -42,8 +44,9 @@ impl Coverage {
             self.unknown += usize::from(Outcome::of(handle, &run.found) == Outcome::Unknown);
         }
         let unread = run.unread_calls.iter().filter(|(path, _)| workspace.counts(path)).count();
-        (self.handles, self.unknown, self.pedantic) =
-            (self.handles + unread, self.unknown + unread, self.pedantic + pedantic);
+        self.handles += unread;
+        self.unknown += unread;
+        self.pedantic += new.into_iter().filter(|it| it.pedantic && !workspace.cedes(&it.location.source.path)).count();
         let is_used = |module: &str| {
             project.files_naming(Language::Python, module).into_iter().any(|file| workspace.counts(project.path(file)))
         };

@@ -150,6 +150,12 @@ impl Run {
         waiting.filter(|it| it.is_wanted(workspace)).map(|it| it.diagnostic.clone()).collect()
     }
 
+    /// How many of the files that were asked about it read.
+    pub(crate) fn files_checked(&self, workspace: &Workspace) -> usize {
+        let paths = self.file_ids().map(|file| self.project.path(file));
+        paths.filter(|path| workspace.covers(path) && !workspace.cedes(path)).count()
+    }
+
     pub(crate) fn file_ids(&self) -> impl Iterator<Item = FileId> + use<> {
         file_ids(&self.project)
     }

@@ -93,7 +93,7 @@ fn fault(allow: &Allow) -> Option<Finding> {
     Some(Finding {
         rule: &UNUSED_SUPPRESSION,
         confidence: Confidence::High,
-        waits: pedantic.then_some("it silences nothing today"),
+        waits: pedantic.then_some("the suppression works without a reason"),
         span: allow.span,
         message,
         label: String::new(),

@@ -19,6 +19,8 @@ pub(crate) struct Workspace {
     pub(crate) prefilters: Prefilters,
     /// Files and folders, relative to the root. The empty path is the whole project.
     targets: BTreeMap<String, PathBuf>,
+    /// The targets of other projects that lie inside this one.
+    inner: BTreeSet<String>,
 }
 
 impl Workspace {
@@ -32,7 +34,12 @@ impl Workspace {
             let root = roots.entry(folder.into()).or_insert_with(|| marked_root(folder).unwrap_or(folder).into());
             targets.entry(root.clone()).or_default().insert(path);
         }
-        targets.into_iter().map(|(root, targets)| Workspace::new(root, targets, selection)).collect()
+        let workspace = |(root, own): (&PathBuf, &BTreeSet<PathBuf>)| {
+            let inner = targets.iter().filter(|(other, _)| *other != root && other.starts_with(root));
+            let inner = inner.flat_map(|(_, targets)| targets).map(|target| paths::key(target, root)).collect();
+            Ok(Workspace { inner, ..Workspace::new(root.clone(), own.iter().cloned(), selection)? })
+        };
+        targets.iter().map(workspace).collect()
     }
 
     pub(crate) fn new(
@@ -41,7 +48,8 @@ impl Workspace {
         selection: &Selection,
     ) -> Result<Workspace> {
         let config = Arc::new(Config::load(&root, selection)?);
-        Ok(Workspace { config, root, prefilters: Prefilters::On, targets: BTreeMap::new() }.narrowed(targets))
+        let targets = targets.into_iter().map(|target| (paths::key(&target, &root), target)).collect();
+        Ok(Workspace { config, root, prefilters: Prefilters::On, targets, inner: BTreeSet::new() })
     }
 
     /// The same project, reporting on all of it.
@@ -52,7 +60,8 @@ impl Workspace {
     /// The same project, reporting on these paths.
     pub(crate) fn narrowed(&self, targets: impl IntoIterator<Item = PathBuf>) -> Workspace {
         let targets = targets.into_iter().map(|target| (paths::key(&target, &self.root), target)).collect();
-        Workspace { root: self.root.clone(), config: Arc::clone(&self.config), prefilters: self.prefilters, targets }
+        let (root, config) = (self.root.clone(), Arc::clone(&self.config));
+        Workspace { root, config, prefilters: self.prefilters, targets, inner: BTreeSet::new() }
     }
 
     /// Each target's path under the root, and on disk.
@@ -71,15 +80,15 @@ impl Workspace {
         }
     }
 
-    /// The same for a path as the system knows it.
-    pub(crate) fn holds(&self, disk: &Path) -> bool {
-        disk.starts_with(&self.root) && self.covers(&paths::key(disk, &self.root))
+    /// Whether a project inside this one was asked about the path too, and so speaks for it.
+    pub(crate) fn cedes(&self, path: &str) -> bool {
+        !self.inner.is_empty() && paths::ancestors(path).any(|path| self.inner.contains(path))
     }
 
     /// Whether its handles are counted and listed. Those in a silenced folder are only if the user named a path in it.
     pub(crate) fn counts(&self, path: &str) -> bool {
         let is_named = |above: &str| self.targets.contains_key(above) && self.config.silences(above);
-        self.covers(path) && (!self.config.silences(path) || paths::ancestors(path).any(is_named))
+        self.covers(path) && !self.cedes(path) && (!self.config.silences(path) || paths::ancestors(path).any(is_named))
     }
 
     /// A path under the root, as reports give it.

@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use anyhow::Result;
 use gpulint_analysis::Prefilters;
-use gpulint_ir::Program;
 
 use super::stats::Totals;
 use super::warnings;
@@ -108,7 +107,7 @@ impl Outcome {
         }
         let diagnostics = new_in(&run);
         self.known += run.diagnostics.len() - diagnostics.len();
-        self.files += run.file_ids().filter(|&file| workspace.covers(run.project.path(file))).count();
+        self.files += run.files_checked(workspace);
         self.report.skipped.extend(run.skipped.iter().chain(&run.failures).cloned());
 
         // An entry whose finding now waits for `--pedantic` still matches it.
@@ -116,7 +115,7 @@ impl Outcome {
         let mut stale = fingerprint::subtract(&mut waiting, baseline.subtract_from(&mut run.diagnostics.clone()));
         stale.retain(|known| was_checked(known, workspace, &self.report.skipped));
         self.stale.extend(path.filter(|_| !stale.is_empty()).map(|path| (path.into(), stale.len())));
-        self.coverage.add(workspace, &run, waiting.len() + diagnostics.iter().filter(|it| it.pedantic).count());
+        self.coverage.add(workspace, &run, waiting.iter().chain(&diagnostics));
         self.report.diagnostics.extend(diagnostics);
         warnings::of_models(workspace, &run);
         if args.stats {

@@ -25,16 +25,15 @@ pub(crate) fn run(args: &HandlesArgs) -> Result<Status> {
     check_kinds(&args.kind, &workspaces)?;
     let (mut stories, mut skipped, mut coverage) = (Vec::new(), BTreeSet::new(), Coverage::default());
     let (mut files, mut silenced) = (0, 0);
-    for (position, workspace) in workspaces.iter().enumerate() {
+    for workspace in &workspaces {
         let baseline = args.known.read(&workspace.config)?;
         let mut run = Run::check(workspace);
         baseline.silence(&mut run.found);
-        // One project can lie inside another, and then speaks for its own files.
-        let is_own = |path: &str| !workspaces[position + 1..].iter().any(|inner| inner.holds(&workspace.disk(path)));
-        stories.extend(story::all(workspace, &run, |path| workspace.counts(path) && is_own(path)));
-        silenced += run.handles.iter().filter(|it| !workspace.counts(run.project.path(it.span.file))).count();
-        files += run.file_ids().filter(|&file| workspace.covers(run.project.path(file))).count();
-        coverage.add(workspace, &run, 0);
+        stories.extend(story::all(workspace, &run, |path| workspace.counts(path)));
+        let paths = run.handles.iter().map(|it| run.project.path(it.span.file));
+        silenced += paths.filter(|path| !workspace.counts(path) && !workspace.cedes(path)).count();
+        files += run.files_checked(workspace);
+        coverage.add(workspace, &run, []);
         skipped.extend(run.skipped.iter().chain(&run.failures).cloned());
         warnings::of_models(workspace, &run);
     }

@@ -107,7 +107,7 @@ pub(crate) fn run(folder: &Path) -> Result<Status> {
     warnings::of_files(run.project.file_count(), &[&run.skipped[..], &run.failures].concat());
     warnings::of_models(&workspace, &run);
     let mut coverage = Coverage::default();
-    coverage.add(&workspace, &run, run.waiting(&workspace).len());
+    coverage.add(&workspace, &run, &run.waiting(&workspace));
     terminal::note(coverage.summary(false) + "\n");
     terminal::print(NEXT)?;
     Ok(if run.failures.is_empty() { Status::Clean } else { Status::Failure })
