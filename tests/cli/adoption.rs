@@ -133,3 +133,36 @@ fn since_needs_a_commit() {
     fs::remove_dir_all(project.path(".git")).unwrap();
     project.run(&["check", "--since=HEAD"]).exits(2).says("needs a git repository");
 }
+
+#[test]
+fn the_settings_baseline_can_be_passed_over() {
+    let project = Project::new(&[("gpulint.toml", "baseline = 'old.jsonl'\n"), ("a.cu", LEAK)]);
+    assert_eq!(project.found(&["--no-baseline"]), ["a.cu:3 unreleased-handle"]);
+    project.run(&WRITE).exits(0);
+    assert_eq!(project.found(&["--no-baseline"]), ["a.cu:3 unreleased-handle"]);
+    project.run(&["check", "--no-baseline", USE[0]]).exits(2).says("cannot be used with");
+}
+
+#[test]
+fn entries_that_match_nothing_are_noted_where_they_were_checked() {
+    let project = Project::new(&[("a.cu", LEAK), ("b.cu", MISMATCH), ("c.cu", &leak_in("other"))]);
+    project.run(&WRITE).exits(0);
+    project.write("a.cu", "");
+    project.run(&["check", USE[0]]).exits(0).says("note: 1 entry of old.jsonl no longer matches a finding");
+    for flag in ["b.cu", "--select=mismatched-release", "--exclude=a.cu"] {
+        assert!(!project.run(&["check", USE[0], flag]).exits(0).stderr.contains("note:"), "{flag}");
+    }
+    fs::remove_file(project.path("b.cu")).unwrap();
+    project.run(&["check", USE[0]]).exits(0).says("2 entries of old.jsonl no longer match a finding");
+    project.run(&WRITE).exits(0);
+    assert!(!project.run(&["check", USE[0]]).exits(0).stderr.contains("note:"));
+}
+
+#[test]
+fn an_entry_whose_finding_now_waits_is_not_stale() {
+    let project = Project::new(&[("a.cu", LEAK)]);
+    project.run(&WRITE).exits(0);
+    project.write("a.cu", format!("static {LEAK}int main() {{ work(); }}\n"));
+    assert_eq!(project.found(&[]), NOTHING);
+    assert!(!project.run(&["check", USE[0]]).exits(0).stderr.contains("note:"));
+}

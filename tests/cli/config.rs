@@ -146,3 +146,67 @@ fn a_backslash_separates_folders_unless_it_escapes() {
     project.write("gpulint.toml", r"exclude = ['tests\*.cu']");
     project.run(&["check"]).exits(1).prints("tests/a.cu").says("write `/` between folders");
 }
+
+#[test]
+fn a_named_file_of_settings_replaces_the_projects() {
+    let project = Project::new(&[("a.cu", LEAK), ("b.cu", MISMATCH), ("gpulint.toml", "exclude = ['a.cu']")]);
+    project.write("c.c", "void f(void) { slab_t s = slab_open(); }\n");
+    project.write("ci/strict.toml", "exclude = ['/b.cu']\nmodels = ['slab.toml']\n");
+    project.write("ci/slab.toml", "[[resource]]\nname = 'slab'\nacquire.slab_open = 'result'\nrelease.shut = 'arg0'\n");
+    project.write("ci/pyproject.toml", "[tool.gpulint]\nselect = ['unreleased-handle']\n");
+    assert_eq!(project.found(&["--config=ci/strict.toml"]), ["a.cu:3 unreleased-handle", "c.c:1 unreleased-handle"]);
+    assert_eq!(project.found(&["--config=ci/pyproject.toml"]), ["a.cu:3 unreleased-handle"]);
+    project.run(&["handles", "--config=ci/strict.toml", "--kind=slab"]).exits(0).prints("c.c:1");
+    project.run(&["why", "--config=ci/strict.toml", "a.cu:3"]).exits(0).prints("[unreleased-handle]");
+}
+
+#[test]
+fn a_named_file_of_settings_must_be_one_and_is_not_overwritten() {
+    let project = Project::new(&[("ci/typo", "exlude = []"), ("ci/pyproject.toml", ""), ("ci/good", "")]);
+    for (file, complaint) in [
+        ("missing", "cannot read missing"),
+        ("ci", "not a regular file"),
+        ("ci/typo", "ci/typo:1:1: unknown key `exlude`"),
+        ("ci/pyproject.toml", "has no [tool.gpulint] table"),
+    ] {
+        project.run(&["check", "--config", file]).exits(2).says(complaint);
+    }
+    project.run(&["check", "--config=ci/good", "--output=ci/good"]).exits(2).says("refusing");
+}
+
+#[test]
+fn the_exclude_flag_adds_to_the_settings_and_spares_the_baseline() {
+    let project = Project::new(&[("gpulint.toml", "exclude = ['a.cu']")]);
+    ["a.cu", "b.cu", "lib/c.cu", "d.cu"].iter().for_each(|name| project.write(name, LEAK));
+    assert_eq!(project.found(&["--exclude=b.*", "--exclude", "lib"]), ["d.cu:3 unreleased-handle"]);
+    project.run(&["check", "--exclude=a["]).exits(2).says("--exclude: bad pattern `a[`");
+    project.run(&["check", "--write-baseline=old.jsonl"]).says("Recorded 3");
+    project.run(&["check", "--write-baseline=old.jsonl", "--exclude=lib"]).says("Recorded 3");
+}
+
+#[test]
+fn a_name_in_a_model_that_matches_nothing_draws_a_warning() {
+    let model = "[[resource]]\nname = 'slab'\nacquire.slab_opne = 'result'\nrelease.slab_close = 'arg0'\n";
+    let project = Project::new(&[("gpulint.toml", "models = ['slab.toml']"), ("slab.toml", model), ("b.py", "")]);
+    project.write("a.c", "void f(void) { slab_t s = slab_open(); slab_close_v2(s); }\n");
+    for command in ["check", "handles"] {
+        let done = project.run(&[command]).exits(0).says("slab.toml:3:9: `slab_opne` matches nothing in the project");
+        assert!(!done.stderr.contains("slab_close"), "{done:?}");
+    }
+    // Only the files of its language are read for a file that is named.
+    assert!(!project.run(&["check", "b.py"]).exits(0).stderr.contains("matches nothing"));
+}
+
+#[test]
+fn a_model_can_say_that_true_means_success() {
+    let code = "void good(void) {\n  slab_t s;\n  if (!slab_open(&s)) return;\n  slab_close(s);\n}\n\
+                void bad(int early) {\n  slab_t s;\n  if (!slab_open(&s)) return;\n  if (early) return;\n  slab_close(s);\n}\n";
+    let resource = "[[resource]]\nname = 'slab'\nacquire.slab_open = 'out0'\nrelease.slab_close = 'arg0'\n";
+    let project = Project::new(&[("a.c", code), ("gpulint.toml", "models = ['slab.toml']")]);
+    for model in [format!("success = true\n{resource}"), format!("call.slab_open.success = true\n{resource}")] {
+        project.write("slab.toml", model);
+        assert_eq!(project.found(&["--pedantic"]), ["a.c:8 leak-on-early-exit"]);
+    }
+    project.write("slab.toml", format!("success = true\ncall.slab_open.success = false\n{resource}"));
+    assert!(project.found(&["--pedantic"])[0].starts_with("a.c:3 "));
+}

@@ -114,3 +114,11 @@ fn a_comment_covers_neither_a_body_nor_the_next_statement() {
         assert!(is_missed(Project::new(&[(name, &source)]).found(&[])), "{source}");
     }
 }
+
+#[test]
+fn a_suppression_of_a_finding_that_waits_is_used() {
+    let source = LEAK.replace("void work", "int main").replace(CREATE, &format!("{CREATE} // {ALLOW}"));
+    for flags in [&[][..], &["--pedantic"]] {
+        assert_eq!(Project::new(&[("a.cu", &source)]).found(flags), NOTHING);
+    }
+}

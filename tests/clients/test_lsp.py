@@ -54,6 +54,21 @@ class Editor:
             edits["fix" if action.is_preferred else "suppress"] = action.edit.changes[path.as_uri()]
         return edits
 
+    async def hover(self, path: Path, line: int, character: int) -> str | None:
+        """Lines count from 1."""
+        params = types.HoverParams(types.TextDocumentIdentifier(path.as_uri()), types.Position(line - 1, character))
+        if not (hover := await self.client.text_document_hover_async(params)):
+            return None
+        assert isinstance(hover.contents, types.MarkupContent)
+        return hover.contents.value
+
+    async def references(self, path: Path, line: int, character: int, *, declaration: bool = False) -> list[str]:
+        """Each as `NAME:LINE`."""
+        document, at = types.TextDocumentIdentifier(path.as_uri()), types.Position(line - 1, character)
+        params = types.ReferenceParams(types.ReferenceContext(declaration), document, at)
+        found = await self.client.text_document_references_async(params) or []
+        return [f"{Path(each.uri).name}:{each.range.start.line + 1}" for each in found]
+
 
 def applied(text: str, edits: Sequence[types.TextEdit]) -> str:
     def offset(at: types.Position) -> int:
@@ -124,14 +139,48 @@ async def test_a_finding_is_explained_fixed_and_suppressed(editor: Editor, root:
     path = root / "a.cu"
     editor.open(path, MISMATCH)
     (found,) = await editor.shows(path, "4 mismatched-release")
-    params = types.HoverParams(types.TextDocumentIdentifier(path.as_uri()), found.range.start)
-    hover = await editor.client.text_document_hover_async(params)
-    assert hover and isinstance(hover.contents, types.MarkupContent)
-    assert succeed("gpulint", "explain", "mismatched-release", cwd=root) in hover.contents.value
+    assert succeed("gpulint", "explain", "mismatched-release", cwd=root) in (await editor.hover(path, 4, 2) or "")
     edits = await editor.edits(path, found.range)
     assert applied(MISMATCH, edits["fix"]) == MISMATCH.replace("cudaFree", "cudaFreeHost")
     editor.type(path, applied(MISMATCH, edits["suppress"]))
     await editor.shows(path)
+
+
+async def test_a_hover_tells_an_acquisitions_story(editor: Editor, root: Path) -> None:
+    path = root / "a.cu"
+    editor.open(path, CURED)
+    story = await editor.hover(path, 3, 5) or ""
+    assert story.startswith("**released** (stream `stream`)")
+    assert "`a.cu:4`: released here" in story and "`cudaStreamDestroy(stream);`" in story
+    assert await editor.hover(path, 2, 5) is None
+    assert await editor.hover(path, 99, 0) is None
+    for text, outcome, part in [
+        (LEAK, "reported", "**Help:**"),
+        (LEAK.replace("void work", "int main"), "pedantic", "**With --pedantic:**"),
+        (LEAK.replace("cudaStreamSynchronize", "registry_add"), "unknown", "say what `registry_add` does in a model"),
+    ]:
+        editor.type(path, text)
+        story = await editor.hover(path, 3, 5) or ""
+        assert story.startswith(f"**{outcome}**") and part in story
+
+
+async def test_a_hover_quotes_source_as_code(editor: Editor, root: Path) -> None:
+    editor.open(root / "a.cu", CURED.replace("Destroy(stream);", "Destroy(stream); // `[x](y)`"))
+    assert "`` cudaStreamDestroy(stream); // `[x](y)` ``" in (await editor.hover(root / "a.cu", 3, 5) or "")
+
+
+async def test_an_acquisitions_references_are_its_releases(editor: Editor, root: Path) -> None:
+    (root / "pool.h").write_text("struct Pool {\n  Pool();\n  ~Pool();\n  void *base;\n};\n")
+    make, drop = root / "make.cu", root / "drop.cu"
+    make.write_text('#include "pool.h"\nPool::Pool() {\n  cudaMalloc(&base, 8);\n}\n')
+    drop.write_text('#include "pool.h"\nPool::~Pool() {\n  cudaFree(base);\n}\n')
+    editor.open(make)
+    assert await editor.references(make, 3, 5) == ["drop.cu:3"]
+    assert await editor.references(make, 3, 5, declaration=True) == ["make.cu:3", "drop.cu:3"]
+    assert await editor.references(make, 2, 2) == []
+    editor.open(drop, "\n" + drop.read_text())
+    assert await editor.references(make, 3, 5) == ["drop.cu:4"]
+    assert await editor.references(drop, 4, 5, declaration=True) == ["make.cu:3", "drop.cu:4"]
 
 
 async def test_each_folder_follows_its_own_settings(editor: Editor, tmp_path: Path) -> None:
