@@ -1,5 +1,7 @@
 //! The checkers. Each reads what the layers above found, and yields [`Defect`]s for the rules to word.
 
+mod aftermath;
+mod allocator_pairs;
 mod at_exit;
 mod caches;
 mod concurrency;
@@ -24,6 +26,7 @@ mod refill;
 mod registrations;
 mod shared_handles;
 mod thread_exit;
+mod unreached;
 
 use gpulint_ir::{Language, Name, Program};
 
@@ -57,7 +60,8 @@ pub(crate) fn candidates(layers: Layers, language: Language) -> Search {
     let roles = [Role::FailsRoutinely, Role::DeviceSize, Role::MakesQueue];
     let is_wanted = |api: &crate::models::Api| {
         roles.iter().any(|&role| api.is(role))
-            || language != Language::C && (api.is(Role::GpuObject) || api.is(Role::MayBeRefused))
+            || language != Language::C
+                && ([Role::GpuObject, Role::MayBeRefused, Role::TakesOrdinal].iter().any(|&role| api.is(role)))
     };
     let statuses: Vec<Name> = last_error::status_words(layers.models).collect();
     layers.index.using(language, is_wanted).and(layers.index.candidates(language, &statuses))
@@ -72,6 +76,7 @@ pub(crate) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
         leaks::check,
         refill::check,
         registrations::check,
+        allocator_pairs::check,
         null_release::check,
         last_error::check,
         pool_size::check,

@@ -42,7 +42,8 @@ impl<'a> Fixer<'a> {
 
     /// Whether advice for the file must do without C++.
     pub(crate) fn is_plain_c(&self, file: FileId) -> bool {
-        self.program.path(file).ends_with(".c")
+        let is_c = |&user: &FileId| self.program.path(user).ends_with(".c");
+        is_c(&file) || self.program.path(file).ends_with(".h") && self.program.includers(file).iter().any(is_c)
     }
 
     fn text(&self, file: FileId) -> Arc<Text<'a>> {

@@ -4,6 +4,7 @@
 //! changes no finding.
 
 mod call_graph;
+mod upward;
 
 use std::sync::OnceLock;
 
@@ -11,6 +12,7 @@ use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Program, Span, la
 use rustc_hash::FxHashMap;
 
 pub(crate) use call_graph::{Callers, Point};
+pub(crate) use upward::Wrappers;
 
 use crate::db::{Memo, Table};
 use crate::mir::Mirs;

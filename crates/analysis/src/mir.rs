@@ -379,6 +379,12 @@ impl<'a> Mir<'a> {
         self.language == Language::C && near.into_iter().any(shares_span)
     }
 
+    /// Whether an operation is in the condition of a macro's `while`, as in glog's `while (failed(x)) die()`.
+    pub(crate) fn is_in_checking_loop(&self, op: OpId) -> bool {
+        let header = self.body.blocks[self.ops[op].block].in_loop.map(|id| self.body.loops[id].header);
+        header == Some(self.ops[op].block) && self.is_from_macro(self.ops[op].block)
+    }
+
     pub(crate) fn is_main(&self) -> bool {
         self.resolver.is_main(self.id)
     }

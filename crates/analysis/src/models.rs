@@ -342,12 +342,14 @@ impl Models {
             // A macro may paste a vendor's name together.
             if language == Language::C || occurs(api.name.trim_end_matches('!')) {
                 let is_qualified = language == Language::Rust && !api.method && !api.qualifier.is_empty();
-                let word = if is_qualified {
+                // A crate may be re-exported under any name, so a function that is rarely anyone else's goes by its own.
+                let is_rare = is_qualified && api.name.matches('_').count() > 1;
+                let word = if is_qualified && !is_rare {
                     format!("{}::{}", api.qualifier, api.name).into()
                 } else {
                     Name::from(&api.name)
                 };
-                triggers.push(Trigger { api, word, library: api.library().map(Name::from) });
+                triggers.push(Trigger { api, word, library: api.library().filter(|_| !is_rare).map(Name::from) });
             }
             if !api.is_distinctive() {
                 continue;

@@ -54,10 +54,30 @@ struct Cursor<'t> {
 #[derive(Clone)]
 enum Frame<'t> {
     Scope(Vec<LocalId>),
-    Finally { code: &'t Expr, handler: Option<BlockId> },
-    Loop { label: Option<Name>, exit: BlockId, next: BlockId, result: Option<Place> },
-    Labelled { label: Name, exit: BlockId, result: Option<Place> },
-    Switch { exit: BlockId, cases: Vec<(Option<Operand>, BlockId, Span)> },
+    Finally {
+        code: &'t Expr,
+        handler: Option<BlockId>,
+    },
+    Loop {
+        label: Option<Name>,
+        exit: BlockId,
+        next: BlockId,
+        result: Option<Place>,
+    },
+    Labelled {
+        label: Name,
+        exit: BlockId,
+        result: Option<Place>,
+    },
+    /// A closure that is called where it is written. Its returns come here.
+    Inlined {
+        exit: BlockId,
+        result: Option<Place>,
+    },
+    Switch {
+        exit: BlockId,
+        cases: Vec<(Option<Operand>, BlockId, Span)>,
+    },
 }
 
 impl<'t> Builder<'t> {

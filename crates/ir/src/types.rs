@@ -24,6 +24,10 @@ impl Type {
         Type { name: name.into(), ..Type::default() }
     }
 
+    pub fn is_bool(&self) -> bool {
+        matches!(self.base_name(), "bool" | "_Bool" | "BOOL" | "cl_bool" | "gboolean")
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.name.is_empty()
     }

@@ -169,7 +169,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     // Raw handles that die with each thread have a rule of their own.
     let is_per_thread = life.is_some() && root.is_some_and(|root| root.storage == Storage::ThreadLocal);
     let is_indexed = typed.is_some_and(|it| {
-        it.indirect || resolver.type_is(it, Role::Container) && matches!(type_name, "vector" | "array" | "list" | "Vec")
+        it.is_indirect()
+            || resolver.type_is(it, Role::Container) && matches!(type_name, "vector" | "array" | "list" | "Vec")
     });
     if !grows
         || is_per_thread

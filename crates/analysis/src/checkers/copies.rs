@@ -102,7 +102,7 @@ fn copied_in<'a>(layers: Layers<'a>, mir: &Mir<'a>, record: RecordId) -> Option<
     let is_object = |path: &AccessPath| {
         mir.type_of(path)
             .map(|typed| layers.resolver.unalias(typed))
-            .is_some_and(|typed| !typed.indirect && layers.resolver.record_of(typed) == Some(record))
+            .is_some_and(|typed| !typed.is_indirect() && layers.resolver.record_of(typed) == Some(record))
     };
     let named_object =
         |value: &Operand| matches!(value, Operand::Path(path) if !mir.is_temporary(path) && is_object(path));

@@ -25,6 +25,8 @@ pub(crate) struct Defect<'a> {
     pub(crate) is_doubtful: bool,
     /// Many alike have one cause. With more than this many from one subject, they are told as one.
     pub(crate) fold: Option<(Fold, usize)>,
+    /// The acquisition that the same expression makes instead.
+    pub(crate) also_made: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,8 +40,9 @@ pub(crate) enum Fold {
 pub(crate) struct Handle<'a> {
     pub(crate) resource: &'a Resource,
     pub(crate) made: Span,
-    /// The modelled call at the bottom of any wrappers.
+    /// The modelled call at the bottom of any wrappers, and where that is.
     pub(crate) origin: &'a str,
+    pub(crate) source: Span,
     /// The release to advise.
     pub(crate) release: &'a str,
 }
@@ -49,6 +52,7 @@ pub(crate) enum Wait {
     RunsOnce,
     OnePerProcess,
     EndsProcess,
+    Unreached,
     NeedsLostDevice,
     InTestOrSample,
     Conditional,
@@ -58,6 +62,7 @@ pub(crate) enum Wait {
     NeverCopied,
     NoThread,
     PassedOn,
+    GivesUp,
     Benign,
 }
 
@@ -94,6 +99,8 @@ pub(crate) enum Unreleased {
         owner: Name,
         taken: Span,
     },
+    /// Its class hands it out, and this method, which takes it back, does nothing with it.
+    NotTakenBack(Named),
     /// Nothing that could undo the registration does.
     Registered,
     /// It is an object on the heap, whose destructor would release.
@@ -239,8 +246,8 @@ pub(crate) struct UseAfterRelease<'a> {
 
 impl<'a> Defect<'a> {
     pub(super) fn new(fact: Fact<'a>, at: Span, symbol: Name, language: Language) -> Defect<'a> {
-        let (container, handle, waits, is_doubtful, fold) = Default::default();
-        Defect { fact, at, symbol, container, language, handle, waits, is_doubtful, fold }
+        let (container, handle, waits, is_doubtful, fold, also_made) = Default::default();
+        Defect { fact, at, symbol, container, language, handle, waits, is_doubtful, fold, also_made }
     }
 
     pub(super) fn within(mir: &Mir, fact: Fact<'a>, at: Span, symbol: Name) -> Defect<'a> {
@@ -256,7 +263,13 @@ impl<'a> Defect<'a> {
         let product = &life.site.product;
         let release = life.mir.models.advised_release(product.resource, product.origin);
         Defect {
-            handle: Some(Handle { resource: life.resource(), made: life.span(), origin: product.origin, release }),
+            handle: Some(Handle {
+                resource: life.resource(),
+                made: life.span(),
+                origin: product.origin,
+                source: product.made,
+                release,
+            }),
             ..self
         }
     }

@@ -99,7 +99,13 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
     let has_evidence = has_evidence || life.mir.language == Language::Rust && !clean_ups.is_empty();
     let fact = Field::Missed {
         stored: life.stores[0].span,
-        siblings: siblings.iter().take(4).map(named).collect(),
+        // One that also fills the object only makes room, and is named if there is no better.
+        siblings: siblings
+            .iter()
+            .enumerate()
+            .take_while(|&(at, &id)| at == 0 || at < 4 && layers.lives.of(id).is_empty())
+            .map(|(_, id)| named(id))
+            .collect(),
         clean_ups: clean_ups.iter().take(4).map(named).collect(),
         also_made: holding.lives.iter().take(6).map(|other| other.span()).collect(),
     };

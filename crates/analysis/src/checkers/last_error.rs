@@ -4,8 +4,9 @@ use gpulint_ir::{BlockId, Callee, End, FunctionKind, Language, Name, Span};
 use smallvec::SmallVec;
 
 use super::Layers;
+use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, Fact, StaleError, Wait};
-use super::harm::{self, Aftermath, Failure};
+use super::{harm, unreached};
 use crate::bounds;
 use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Walk};
 use crate::heuristics;
@@ -33,10 +34,14 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     };
     let is_crowded = mir.ops.len() > MAX_FOLLOWED && mir.calls().filter(|it| sets_error(it.1)).count() > MAX_FOLLOWED;
     mir.resolver.bounds.check(mir.id, bounds::RUNTIME_CALLS, is_crowded);
-    let mut calls = mir.calls().filter(|(_, call)| sets_error(call)).take(MAX_FOLLOWED).peekable();
+    let mut calls = mir
+        .calls()
+        .filter(|&(op, call)| sets_error(call) && !mir.is_in_checking_loop(op))
+        .take(MAX_FOLLOWED)
+        .peekable();
     // Only C has macros to leave the checking to.
     let checks = || {
-        mir.language != Language::C && mir.calls().any(|(_, call)| call.is(Role::MayBeRefused))
+        mir.language != Language::C && mir.calls().any(|(_, call)| may_be_refused(call))
             || !layers.lives.of(mir.id).is_empty()
             || status_words(layers.models).any(|word| layers.index.names(mir.id, &word))
     };
@@ -78,12 +83,14 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     let is_cleared = |point: Point<'a>| point.call().is_some_and(|call| clears(layers, point.mir, call));
     let aftermath = failure
         .filter(|_| victim.is_none() && mir.unit_of(op) == 0)
-        .map(|it| harm::aftermath(layers, mir.id, it, &is_cleared));
+        .map(|it| aftermath(layers, mir.id, it, &is_cleared));
     let recovered = if let Some(Aftermath::Recovered(point)) = aftermath { Some(point) } else { None };
     let allocates =
         call.api.is_some_and(|api| api.acquires.iter().any(|it| layers.models.resource(it.0).kind != Kind::Handle));
-    let is_likely = routine || allocates || call.is(Role::MayBeRefused) && can_fail(mir, op);
+    let is_likely = routine || allocates || may_be_refused(call) && can_fail(mir, op);
     let is_caught = |point: Point| failure == Some(Failure::Throws) && !harm::is_test_or_sample(layers, point.mir.id);
+    let gives_no_answer = failure.is_some_and(|it| !matches!(it, Failure::Returns(Known::Constant(_))))
+        || mir.function.returns.name == "void" && mir.function.returns.pointers == 0;
     let wait = match sequel {
         _ if is_hopeless => Some(Wait::NeedsLostDevice),
         _ if matches!(aftermath, Some(Aftermath::Ends)) => return None,
@@ -99,6 +106,9 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         Sequel::PassesOn if !recovered.is_some_and(is_caught) => Some(Wait::PassedOn),
         Sequel::Answers if failure == Some(Failure::Returns(Known::Int(0))) && recovered.is_none() && !routine => {
             Some(Wait::PassedOn)
+        }
+        Sequel::Answers if gives_no_answer && recovered.is_none() && !routine && victim.is_none() => {
+            Some(Wait::GivesUp)
         }
         _ if !is_written_out => Some(Wait::Uncertain),
         // To log a failure and go on as if there had been none is no recovery.
@@ -118,7 +128,15 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     };
     let symbol = status.map(|status| mir.symbol(&status)).filter(|name| !name.is_empty()).unwrap_or(call.name.into());
     let defect = Defect { waits: wait, ..Defect::within(mir, Fact::StaleError(fact), mir.ops[op].span, symbol) };
-    Some(defect.waits_if(Wait::InTestOrSample, || sequel > Sequel::Ignores && harm::is_test_or_sample(layers, mir.id)))
+    Some(
+        defect
+            .waits_if(Wait::InTestOrSample, || sequel > Sequel::Ignores && harm::is_test_or_sample(layers, mir.id))
+            .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id)),
+    )
+}
+
+fn may_be_refused(call: &Call) -> bool {
+    call.is(Role::MayBeRefused) || call.is(Role::TakesOrdinal)
 }
 
 fn clears<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, call: &Call<'a>) -> bool {
@@ -322,7 +340,14 @@ impl Checker for Follower<'_> {
                 .status
                 .iter()
                 .any(|status| status.base == Base::Return || !status.is_bare() && mir.is_from_parameter(status));
-        let failure = Failure::at(mir, exit, result);
+        let answer = result.filter(|it| {
+            matches!(it, Known::Int(_))
+                && mir.function.returns.name == "int"
+                && error.noticed.is_some()
+                && !error.rejoined
+                && error.fallback.is_none()
+        });
+        let failure = Failure::at(mir, exit, result).or(answer.map(Failure::Returns));
         match (exit.throws || is_err || gives_code || gives_status, error.noticed) {
             (true, None) => {}
             (true, Some(_)) => self.note(Sequel::PassesOn, error, None, failure),

@@ -1,10 +1,13 @@
 //! Handles that a function loses.
 
+use std::mem::discriminant;
+
 use gpulint_ir::{FunctionId, Language};
 
 use super::Layers;
+use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait};
-use super::harm::{self, Aftermath, Failure};
+use super::{harm, unreached};
 use crate::exec::Start;
 use crate::index::Point;
 use crate::mir::{AccessPath, Call, Mir, Store};
@@ -21,7 +24,33 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         (_, Some((loss, output))) => failed_output(layers, life, loss, output),
         _ => unprotected(life),
     };
-    layers.lives.of(mir.id).iter().filter_map(judge).collect()
+    let lives = layers.lives.of(mir.id);
+    // Branches that each acquire into one variable make one handle.
+    let is_other_arm = |at: usize| at > 0 && is_same_choice(lives[at - 1], lives[at]);
+    let is_alike =
+        |one: &Defect, other: &Defect| one.waits == other.waits && discriminant(&one.fact) == discriminant(&other.fact);
+    let mut defects: Vec<Defect> = Vec::new();
+    for (at, life) in lives.iter().enumerate() {
+        match (judge(life), defects.last_mut()) {
+            (Some(second), Some(first))
+                if is_other_arm(at) && first.at == lives[at - 1].span() && is_alike(first, &second) =>
+            {
+                first.also_made = Some(life.span())
+            }
+            (defect, _) => defects.extend(defect),
+        }
+    }
+    defects
+}
+
+fn is_same_choice(one: &Life, other: &Life) -> bool {
+    let (mir, first, second) = (one.mir, one.site.op, other.site.op);
+    first != second
+        && one.site.holder.is_some_and(|holder| Some(holder) == other.site.holder)
+        && one.site.product.resource == other.site.product.resource
+        && mir.unit_of(first) == mir.unit_of(second)
+        && !mir.precedes(first, second)
+        && !mir.precedes(second, first)
 }
 
 /// Whether something else has the duty: the owner of a scratch field, the table that the allocator recorded the handle
@@ -43,7 +72,7 @@ fn is_excused<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss) -> bool {
 fn has_own_context<'a>(layers: Layers<'a>, life: &Life<'a>) -> bool {
     let (mir, product) = (life.mir, &life.site.product);
     let ends_context = |local: AccessPath| {
-        let typed = mir.type_of(&local).filter(|typed| !typed.indirect && !typed.ty.reference);
+        let typed = mir.type_of(&local).filter(|typed| !typed.is_indirect() && !typed.ty.reference);
         let owner = typed.and_then(|typed| layers.raii.of(layers.resolver.inner_record(typed)?));
         owner.is_some_and(|owner| owner.api.frees(product.resource, product.maker))
     };
@@ -64,8 +93,7 @@ pub(super) fn lasts_with_context<'a>(layers: Layers<'a>, life: &Life<'a>) -> boo
                     || api.frees(product.resource, product.maker)
             })
         };
-        layers.deallocators.releasers_in(id.file).binary_search(&id).is_ok()
-            && layers.index.mirs.of(id).calls().any(frees)
+        layers.deallocators.may_release(id) && layers.index.mirs.of(id).calls().any(frees)
     };
     life.resource().lasts_with_context
         && layers
@@ -101,13 +129,13 @@ fn lost<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Defect<'a> {
 /// Says whether a loss recurs and is survived.
 pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect: Defect<'a>) -> Defect<'a> {
     let (mir, kind) = (life.mir, life.resource().kind);
-    let is_exit = matches!(loss.cause, Cause::EarlyExit | Cause::FailureExit);
+    let is_exit = matches!(loss.cause, Cause::EarlyExit | Cause::FailureExit | Cause::Unmatched);
     let ends_process = || {
         let failure = loss
             .exit
             .filter(|_| mir.unit_of(life.site.op) == 0)
-            .and_then(|(exit, result)| Failure::at(mir, exit, result));
-        failure.is_some_and(|failure| matches!(harm::aftermath(layers, mir.id, failure, &|_| false), Aftermath::Ends))
+            .and_then(|(exit, result)| Failure::at(mir, exit, result).or(result.map(Failure::Returns)));
+        failure.is_some_and(|failure| matches!(aftermath(layers, mir.id, failure, &|_| false), Aftermath::Ends))
     };
     let leaves_function = loss.exit.is_some() && loss.cause != Cause::Never && mir.is_main();
     defect
@@ -125,6 +153,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         .waits_if(Wait::FreedWithContext, || mir.function.is_kernel)
         .waits_if(Wait::RunsOnce, || leaves_function || harm::is_made_once(layers, life))
         .waits_if(Wait::EndsProcess, || is_exit && ends_process())
+        .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
 }
 
 /// A function that fails with its output live leaks, unless its callers clean up after a failure too.

@@ -56,14 +56,13 @@ pub(super) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
                 && life.releases.len() == 1
                 && guards.iter().all(|it| mir.cfg.guards(mir.ops[life.site.op].block).contains(it))
         };
+        // Every path to it has made this very handle, so no flag can stand for another kind.
+        let is_after_site = |release: &Release| release.certain && mir.dominates(life.site.op, release.op);
         let is_written_out = |release: &Release| {
             let is_own =
                 life.site.holder.is_some_and(|holder| holder.as_local().is_some() && !mir.is_from_parameter(&holder));
-            is_own
-                && release.certain
-                && [release.op, life.site.op]
-                    .iter()
-                    .all(|&op| mir.ops[op].call().is_some_and(|call| call.api.is_some()))
+            let is_direct = |&op: &OpId| mir.ops[op].call().is_some_and(|call| call.api.is_some());
+            is_direct(&release.op) && (is_after_site(release) || is_own && release.certain && is_direct(&life.site.op))
         };
         let is_sure = |release: &Release| !is_chosen(release) && !lives.iter().any(is_rival) || is_for_all(release);
         let wrong = life
@@ -106,7 +105,9 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
         let is_wrong_here = releases()
             .filter(|other| other.function == release.function && other.holder == release.holder)
             .all(is_wrong_for_all);
-        let api = release.api.filter(|_| is_never_right || is_wrong_here && !adopts)?;
+        let api = release.api.filter(|_| {
+            is_never_right || is_wrong_here && (!adopts || !holding.lives_in(release.function).is_empty())
+        })?;
         let mir = layers.index.mirs.of(release.function);
         // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.
         let is_outsider =

@@ -28,7 +28,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         if resource.outlasts_release || resource.counted && mir.ops_on(site.holder.base).iter().any(retains) {
             continue;
         }
-        if let Some(found) = by_hand(layers, mir, site).or_else(|| after_context(layers, mir, site, &sites)) {
+        if let Some(found) = by_hand(layers, mir, site).or_else(|| after_context(layers, mir, site, sites)) {
             defects.push(found);
         } else if !followed.contains(&site.op) && is_named_again(mir, site) {
             let flow = follow(layers, mir, site);
@@ -135,7 +135,7 @@ fn by_hand<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite) -> Opti
     let is_assigned_later =
         || mir.ops_on(holder.base).iter().any(|&later| later > op && mir.ops[later].dest() == Some(*holder));
     let local = holder.base_local().filter(|&local| mir.parameter(local).is_none() || is_assigned_later())?;
-    let typed = mir.type_of(holder).map(|typed| resolver.unalias(typed)).filter(|typed| !typed.indirect)?;
+    let typed = mir.type_of(holder).map(|typed| resolver.unalias(typed)).filter(|typed| !typed.is_indirect())?;
     let destructor = *resolver.destructors(resolver.record_of(typed)?).first()?;
     let gives_up = |(later, call): (OpId, &crate::mir::Call<'a>)| {
         later > op && call.receiver.is_some_and(|on| on.base == holder.base)

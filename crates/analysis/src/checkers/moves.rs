@@ -40,11 +40,12 @@ fn forgotten<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>)
 }
 
 fn second_owner<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
-    let (holder, whole) = (AccessPath::member(owner.field), AccessPath::new(Base::This));
+    let (holder, whole) = (owner.holder, AccessPath::new(Base::This));
     let copy = mir.ops.iter().rfind(|op| {
-        op.inputs().contains(&holder)
+        let field = holder.prefix(1);
+        op.inputs().contains(&field)
             && op.dest().is_some()
-            && op.call().is_none_or(|call| call.receiver == Some(holder) && call.api.is_none())
+            && op.call().is_none_or(|call| call.receiver == Some(field) && call.api.is_none())
     })?;
     let (before, after) = (mir.cfg.towards(vec![copy.block], |_| false), mir.cfg.from(copy.block, |_| false));
     let is_disarmed = mir.ops.iter().filter(|op| before[op.block] || after[op.block]).any(|op| {

@@ -23,6 +23,8 @@ enum Cell {
 #[derive(Default)]
 struct Sizes {
     cells: FxHashMap<Cell, Span>,
+    /// Where each first got such a size. Before that a local is only a namesake.
+    since: FxHashMap<Cell, Span>,
 }
 
 pub(super) fn check<'a>(layers: Layers<'a>, source: &'a Mir<'a>) -> Vec<Defect<'a>> {
@@ -71,10 +73,14 @@ impl Sizes {
         let is_source = |(_, name): (usize, Name)| {
             mir.models.method(mir.language, &name, |_| true).is_some_and(|api| api.is(Role::DeviceSize))
         };
-        path.last_field()
-            .is_some_and(is_source)
-            .then_some(here)
-            .or_else(|| self.cells.get(&self.cell(mir, path)).copied())
+        path.last_field().is_some_and(is_source).then_some(here).or_else(|| {
+            let cell = self.cell(mir, path);
+            let is_early = |since: &Span| since.start >= here.end && !mir.is_from_parameter(path);
+            self.cells
+                .get(&cell)
+                .copied()
+                .filter(|_| !(matches!(cell, Cell::Local(..)) && self.since.get(&cell).is_some_and(is_early)))
+        })
     }
 
     /// `if (size > limit) size = limit`.
@@ -153,6 +159,7 @@ impl Sizes {
             );
             for (cell, span) in grown {
                 self.cells.entry(cell).or_insert(span);
+                self.since.entry(cell).or_insert(op.span);
             }
         }
     }

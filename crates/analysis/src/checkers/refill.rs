@@ -120,6 +120,19 @@ impl<'a> Refill<'a> {
         {
             return Some((Rerun::KnownLive, mir.branch_span(live.block)?));
         }
+        // A resize copies out of the old buffer.
+        let is_used = |&&other: &&OpId| {
+            mir.precedes(other, op)
+                && mir.ops[other].call().is_some_and(|call| {
+                    call.is_vendor
+                        && call.api.is_none_or(|api| !api.has_lifetime_effect())
+                        && call.args.contains(&Operand::Path(field))
+                })
+        };
+        let is_written_before = |used: OpId| mir.definition(&field, mir.ops[used].block, used).is_some();
+        if let Some(&used) = mir.ops_on(field.base).iter().find(is_used).filter(|&&it| !is_written_before(it)) {
+            return Some((Rerun::KnownLive, mir.ops[used].span));
+        }
         let fills = |path: &AccessPath| {
             self.layers.lives.of(mir.id).iter().any(|life| life.kept_at.is_some_and(|it| it.1 == *path))
         };

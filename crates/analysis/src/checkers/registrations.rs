@@ -4,13 +4,12 @@
 use super::defect::{Defect, Fact, Unreleased, Wait};
 use super::{Layers, harm};
 use crate::mir::{Base, Mir};
-use crate::models::{Api, Family, Kind};
+use crate::models::{Api, Family};
 use crate::ownership::Life;
 use crate::summary::Escape;
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
-    let is_unfollowed =
-        |life: &&&Life| life.resource().kind == Kind::Registration && life.escape == Some(Escape::Registered);
+    let is_unfollowed = |life: &&&Life| life.escape == Some(Escape::Registered);
     let judge = |life: &&'a Life<'a>| {
         let symbol = if is_never_undone(layers, life) { life.symbol } else { missed_by_class(layers, life)? };
         let defect = Defect { symbol, ..Defect::of(life, Fact::Unreleased(Unreleased::Registered)) };
@@ -42,8 +41,7 @@ fn missed_by_class<'a>(layers: Layers<'a>, life: &Life<'a>) -> Option<gpulint_ir
         let is_registration = |site: &crate::ownership::ReleaseSite| {
             layers.models.resource(site.resource).family() == Family::Registration
         };
-        layers.deallocators.releasers_in(id.file).binary_search(&id).is_ok()
-            && layers.deallocators.sites(mir.of(id)).iter().any(is_registration)
+        layers.deallocators.may_release(id) && layers.deallocators.sites(mir.of(id)).iter().any(is_registration)
     };
     let lineages = records.map(|record| layers.resolver.lineage(record));
     let mut members =

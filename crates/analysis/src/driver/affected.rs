@@ -133,8 +133,7 @@ impl<'a> Affected<'a> {
 
     fn may_clean_up(&self, id: FunctionId) -> bool {
         const SIGNS: [&str; 7] = ["free", "delete", "clear", "NULL", "nullptr", "None", "null_mut"];
-        SIGNS.iter().any(|sign| self.layers.index.names(id, sign))
-            || self.layers.deallocators.releasers_in(id.file).binary_search(&id).is_ok()
+        SIGNS.iter().any(|sign| self.layers.index.names(id, sign)) || self.layers.deallocators.may_release(id)
     }
 
     /// The places that a function may release or empty.

@@ -244,6 +244,10 @@ impl PathCondition {
                     self.forget(terms, lent);
                 }
                 self.set(terms, *to, *from);
+                // Setting a loop's counter to its limit is a `break`.
+                if terms.counters.contains(&(Operand::Path(*to), *from)) {
+                    self.assume(terms, &Test::Compare(Comparison::Less, Operand::Path(*to), *from), false);
+                }
             }
             OpKind::Test { to, test } => {
                 let outcome = self.decide(terms, test).map_or(Operand::Unknown, |outcome| Operand::Int(outcome.into()));
@@ -252,6 +256,17 @@ impl PathCondition {
             OpKind::Fail(to) => {
                 self.forget(terms, to);
                 self.assume(terms, &Test::Failed(Operand::Path(*to)), true);
+            }
+            // What has reached a limit is still past it once it has grown.
+            OpKind::Compute { to, kind: Arithmetic::Add, from }
+                if from[..] == [Operand::Path(*to), Operand::Int(1)] =>
+            {
+                let subject = terms.id(&from[0]);
+                let is_past =
+                    |fact: &&Fact| Some(fact.subject) == subject && matches!(fact.claim, Claim::Less(_)) && !fact.holds;
+                let past: SmallVec<[Fact; 2]> = self.0.iter().filter(is_past).copied().collect();
+                self.forget(terms, to);
+                past.into_iter().for_each(|fact| self.insert(fact));
             }
             OpKind::Compute { to, kind, from } => {
                 // `status |= call()` gathers failures.

@@ -20,6 +20,8 @@ pub(crate) struct Terms {
     volatile: Vec<bool>,
     /// The fields and globals that loops wait on, which other code may set.
     awaited: Vec<AccessPath>,
+    /// The counter and the limit of each counting loop.
+    pub(super) counters: Vec<(Operand, Operand)>,
     /// What holds on every path into each block. `None` where constants keep every path out.
     on_entry: Vec<Option<PathCondition>>,
 }
@@ -35,6 +37,11 @@ impl Terms {
         }
         let headers = mir.body.loops.iter().map(|it| mir.test(it.header)).filter(|test| !test.is_ordering());
         terms.awaited = headers.flat_map(Test::paths).filter(AccessPath::is_lasting).collect();
+        let counter = |it: &gpulint_ir::Loop| match *mir.test(it.header) {
+            Test::Compare(gpulint_ir::Comparison::Less, counter, limit) => Some((counter, limit)),
+            _ => None,
+        };
+        terms.counters = mir.body.loops.iter().filter_map(counter).collect();
         terms.need(Operand::Int(0), usize::MAX);
         terms.need(Operand::Path(AccessPath::new(Base::Return)), usize::MAX);
         let mut loop_ends = vec![0; mir.body.loops.len()];

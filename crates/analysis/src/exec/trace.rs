@@ -72,6 +72,9 @@ pub(crate) fn is_inevitable(mir: &Mir, edges: &[Edge], op: OpId) -> bool {
     let (goal, cfg) = (mir.ops[op].block, &mir.cfg);
     edges.iter().filter(|edge| edge.free).all(|edge| {
         let Some(other) = edge.other_side(mir) else { return true };
+        if cfg.straight_from(other).any(|block| matches!(mir.body.blocks[block].end, End::Throw(_))) {
+            return true;
+        }
         let reached = cfg.from(other, |block| block == goal || block == edge.from);
         let beyond = cfg.from(goal, |block| block == edge.from);
         let leaves_loop = mir.body.blocks[edge.from].in_loop.is_some_and(|id| {

@@ -52,7 +52,7 @@ impl<'a> Fixer<'a> {
     }
 
     /// The callee's name as the source has it.
-    pub(super) fn written(&self, call: Span) -> Option<&'a str> {
+    pub(crate) fn written(&self, call: Span) -> Option<&'a str> {
         if self.program.language(call.file) != Language::C {
             return None;
         }

@@ -36,6 +36,8 @@ pub(crate) struct Callers<'a> {
     pub(crate) passes: Vec<Point<'a>>,
     /// It may be called in other ways too: through a table, on a receiver of unknown type, or past the bound.
     pub(crate) is_open: bool,
+    /// It is used as a value, so that code outside the project may call it.
+    pub(crate) is_taken: bool,
 }
 
 impl Callers<'_> {
@@ -63,11 +65,12 @@ impl<'a> Index<'a> {
                             Target::Unknown => callers.is_open |= call.api.is_none(),
                             target => callers.is_open |= target.functions().contains(&id),
                         },
-                        _ => callers.is_open |= about.inputs().iter().any(is_it),
+                        _ => callers.is_taken |= about.inputs().iter().any(is_it),
                     }
                 }
             }
-            callers.is_open |= !callers.passes.is_empty();
+            callers.is_taken |= !callers.passes.is_empty();
+            callers.is_open |= callers.is_taken;
             callers
         })
     }

@@ -40,11 +40,12 @@ pub(crate) enum Step {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Subscript {
     number: u32,
-    /// One bit for each local that the indices read, and the last for anything else.
+    /// One bit for each local that the indices read, one for a loop's round, and the last for anything else.
     reads: u32,
 }
 
 impl Subscript {
+    const ROUND: u32 = 1 << 30;
     const NON_LOCAL: u32 = 1 << 31;
 
     pub(crate) fn constant(value: impl Hash) -> Subscript {
@@ -61,8 +62,13 @@ impl Subscript {
         Subscript { reads: Subscript::NON_LOCAL, ..Subscript::constant(value) }
     }
 
+    /// The element that a loop over a container has come to, which only its next round moves.
+    pub(crate) fn current(value: impl Hash) -> Subscript {
+        Subscript { reads: Subscript::ROUND, ..Subscript::constant(value) }
+    }
+
     fn bit(local: Option<LocalId>) -> u32 {
-        local.map_or(Subscript::NON_LOCAL, |local| 1 << (local % 31))
+        local.map_or(Subscript::NON_LOCAL, |local| 1 << (local % 30))
     }
 
     pub(crate) fn is_known(self) -> bool {
@@ -231,6 +237,7 @@ impl AccessPath {
                 (None, Some(&step)) => return Relation::Inside(step),
                 (Some(left), Some(right)) => match (left, right) {
                     _ if left == right => (own, other) = (&own[1..], &other[1..]),
+
                     (Step::Field(_), Step::Field(_) | Step::Accessor(_)) | (Step::Index(_), Step::Index(_)) => {
                         return Relation::Apart;
                     }

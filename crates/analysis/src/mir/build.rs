@@ -233,6 +233,15 @@ impl<'a> Builder<'a> {
                 Operand::Address(_) | Operand::Closure(_) => Some(Binding::Value(from)),
                 Operand::Path(path) if path.base_local() == Some(local) => None,
                 Operand::Path(_) if transparent => Some(Binding::Value(from)),
+                // A cast from `void *` is all that says whose fields these are.
+                Operand::Path(path)
+                    if mir.language == Language::C
+                        && !mir.body.locals[local].ty.is_unknown()
+                        && mir.record_at(&to).is_some()
+                        && mir.record_at(&path).is_none() =>
+                {
+                    None
+                }
                 Operand::Path(path) if !mir.is_temporary(&path) => Some(Binding::Pointee(path)),
                 _ => None,
             };
@@ -246,7 +255,7 @@ impl<'a> Builder<'a> {
 
     pub(super) fn pack(&mut self, to: AccessPath, typed: Option<Typed<'a>>, parts: &[Argument]) {
         let mir = &self.mir;
-        let record = typed.filter(|typed| !typed.indirect).and_then(|typed| mir.resolver.record_of(typed));
+        let record = typed.filter(|typed| !typed.is_indirect()).and_then(|typed| mir.resolver.record_of(typed));
         let fields = record.map_or(&[][..], |record| &mir.program.record(record).fields);
         let mut fields = fields.iter().filter(|field| field.storage == Storage::Automatic);
         let values: Vec<Operand> = parts.iter().map(|part| mir.operand(&part.value)).collect();

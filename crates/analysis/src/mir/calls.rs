@@ -342,7 +342,7 @@ impl<'a> Mir<'a> {
     fn construct(&self, typed: Option<Typed<'a>>, heap: bool, arity: usize) -> Target<'a> {
         let resolver = self.resolver;
         let typed = typed.map(|typed| resolver.unalias(typed));
-        if !heap && arity == 1 && typed.is_some_and(|it| it.indirect && !it.ty.array || resolver.is_raw(it)) {
+        if !heap && arity == 1 && typed.is_some_and(|it| it.is_indirect() && !it.ty.array || resolver.is_raw(it)) {
             return Target::Cast;
         }
         let record = typed.and_then(|typed| resolver.record_of(typed));

@@ -83,7 +83,11 @@ impl<'a> Builder<'a> {
 
     /// The place behind a temporary argument: `streams + i`, or `buffer.raw()` where that method is out of sight.
     fn as_place(&self, argument: &Operand, position: Position) -> Option<Operand> {
-        match (&self.maker(argument)?.kind, position) {
+        // An accessor may give a reference to the handle.
+        let whole =
+            argument.path().filter(|path| path.steps() == [Step::Element]).map(|path| Operand::Path(path.prefix(0)));
+        let given = whole.filter(|_| matches!(position, Position::Argument(_))).unwrap_or(*argument);
+        match (&self.maker(&given)?.kind, position) {
             (OpKind::Compute { kind: Arithmetic::Add, from, .. }, Position::Out(_)) => {
                 let [Operand::Path(array), index] = &from[..] else { return None };
                 let subscript = match index {

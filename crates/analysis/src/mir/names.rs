@@ -36,7 +36,7 @@ impl<'a> Mir<'a> {
             Some(Projection::Field(name)) if self.language == Language::Python => name.as_str(),
             Some(_) => return None,
         };
-        if heuristics::is_success(name) {
+        if heuristics::is_success(name) || root.contains(':') && name.eq_ignore_ascii_case("success") {
             return Some(Operand::Int(0));
         }
         let is_defined = || {
@@ -81,8 +81,8 @@ impl<'a> Mir<'a> {
                 Projection::Deref if path == AccessPath::new(Base::This) => path,
                 Projection::Deref => path.then(Step::Element),
                 Projection::Index(ir::Operand::Int(index @ 0..=0xffff)) => path.then(Step::Index(*index as u32)),
-                // A loop's current element.
-                Projection::Index(ir::Operand::Unknown) => path.element(Subscript::volatile(std::ptr::from_ref(place))),
+
+                Projection::Index(ir::Operand::Unknown) => path.element(Subscript::current(std::ptr::from_ref(place))),
                 Projection::Index(index) => path.element(self.subscript(index, DEPTH)),
                 Projection::Field(name) if self.is_pair_part(&path, *name) => path.element(Subscript::constant(name)),
                 Projection::Field(name) => path.then(Step::Field(*name)),

@@ -164,7 +164,7 @@ impl<'a> Mir<'a> {
     /// The record of a local that is an object on the stack.
     pub(crate) fn stack_object(&self, local: LocalId) -> Option<RecordId> {
         let typed = self.resolver.unalias(self.type_of(&AccessPath::local(local))?);
-        let by_value = !typed.indirect && !typed.ty.reference && !self.body.locals[local].ty.reference;
+        let by_value = !typed.is_indirect() && !typed.ty.reference && !self.body.locals[local].ty.reference;
         self.resolver.record_of(typed).filter(|_| by_value && self.language == Language::C)
     }
 
@@ -176,7 +176,7 @@ impl<'a> Mir<'a> {
         };
         let by_value = typed.ty.pointers == 0
             && !typed.ty.reference
-            && (!typed.indirect || typed.ty.array)
+            && (!typed.is_indirect() || typed.ty.array)
             && resolver.layers(typed).all(|it| it.ty.pointers == 0 && !resolver.type_is(it, Role::SmartPointer));
         // A C library's parameter struct, whose definition is out of sight.
         let vendor = self.models.is_vendor_call(&typed.ty.name) || typed.ty.name.len() > 1 && resolver.is_raw(typed);
@@ -236,8 +236,11 @@ impl<'a> Mir<'a> {
         let fields = path.fields().filter(is_owner).map(|(position, name)| {
             let declared = self.record_at(&path.prefix(position)).and_then(|record| self.resolver.field(record, name));
             // A C record that the file does not include was found by its name alone.
-            let reliable =
-                |record: &RecordId| self.language != Language::C || self.program.includes(self.file(), record.file);
+            let reliable = |record: &RecordId| {
+                self.language != Language::C
+                    || self.program.includes(self.file(), record.file)
+                    || self.program.includes(record.file, self.file())
+            };
             let scope = declared.map(|(record, _)| record).filter(reliable).map_or(Scope::Unknown, Scope::Record);
             (Owner { scope, name }, position + 1)
         });
@@ -249,8 +252,22 @@ impl<'a> Mir<'a> {
         let named = path.fields().any(|(_, name)| name == owner.name)
             || matches!(path.base, Base::Global(name) if name.ends_with(owner.name.as_str()))
             || matches!(path.base, Base::Static(..));
-        let (found, length) = named.then(|| self.owners(path))?.into_iter().rfind(|(found, _)| found.may_be(owner))?;
+        let may_be = |found: &Owner| {
+            found.may_be(owner) || found.name == owner.name && self.is_same_struct(found.scope, owner.scope)
+        };
+        let (found, length) = named.then(|| self.owners(path))?.into_iter().rfind(|(found, _)| may_be(found))?;
         Some((path.prefix(length), found.scope == owner.scope && found.scope != Scope::Unknown))
+    }
+
+    /// A C struct may be written out twice, as in a header and in an amalgamation of the headers.
+    fn is_same_struct(&self, one: Scope, other: Scope) -> bool {
+        let (Some(one), Some(other), Language::C) = (one.record(), other.record(), self.language) else { return false };
+        let fields = |id| self.program.record(id).fields.iter().map(|field| field.name);
+        self.program.record(one).name == self.program.record(other).name
+            && fields(one).eq(fields(other))
+            && self.resolver.members(one).is_empty()
+            && self.program.path(one.file).rsplit_once('/').map(|it| it.0)
+                == self.program.path(other.file).rsplit_once('/').map(|it| it.0)
     }
 
     fn scope_of_global(&self, name: Name) -> Scope {

@@ -214,6 +214,8 @@ pub(crate) enum Role {
     SetsNoError,
     FailsRoutinely,
     MayBeRefused,
+    TakesOrdinal,
+    Transfers,
     FailsIfDeviceLost,
     Unrecoverable,
     Callback,

@@ -2,16 +2,16 @@
 
 use std::sync::OnceLock;
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name, Param, Type, UnitId};
+use gpulint_ir::{FileId, FunctionId, Language, Name, Param, Type, UnitId};
 
-use super::sites::{Finder, Maker, Output, Wrappers, empty_handle};
+use super::sites::{Finder, Maker, Output, empty_handle};
 use super::{Deallocators, Life, Site};
 use crate::db::Table;
 use crate::exec::Known;
-use crate::index::{Index, Search};
+use crate::index::{Index, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::ResourceId;
-use crate::resolve::{LANGUAGES, Resolver, Typed};
+use crate::resolve::{Resolver, Typed};
 use crate::summary::{Bound, Escape, Summaries};
 
 /// Several rules read a whole function for each of its handles.
@@ -24,83 +24,53 @@ pub(crate) struct Lives<'a> {
     index: &'a Index<'a>,
     summaries: &'a Summaries<'a>,
     pub(super) deallocators: &'a Deallocators<'a>,
-    found: OnceLock<Found<'a>>,
+    wrappers: OnceLock<Wrappers<Output<'a>>>,
     followed: Table<SiteKey, Life<'a>>,
     by_function: Table<FunctionId, Vec<&'a Life<'a>>>,
     acquirers: Table<FileId, Vec<FunctionId>>,
     makers: Table<FileId, Vec<Maker>>,
 }
 
-#[derive(Default)]
-struct Found<'a> {
-    wrappers: Wrappers<'a>,
-    /// For each language, where an acquiring call or a wrapper is named.
-    searches: [Search; LANGUAGES.len()],
-}
-
 impl<'a> Lives<'a> {
     pub(crate) fn new(summaries: &'a Summaries<'a>, deallocators: &'a Deallocators<'a>) -> Lives<'a> {
-        let (found, followed, by_function, acquirers, makers) = Default::default();
-        Lives { index: summaries.index, summaries, deallocators, found, followed, by_function, acquirers, makers }
+        let (wrappers, followed, by_function, acquirers, makers) = Default::default();
+        Lives { index: summaries.index, summaries, deallocators, wrappers, followed, by_function, acquirers, makers }
     }
 
-    /// Works up from the modelled calls: each round reads the functions that name a wrapper found in the one before.
     pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {
-        let (index, models, program) = (self.index, self.index.resolver.models, self.index.resolver.program);
-        let mut found = Found::default();
-        for &language in languages {
-            let mut search = index.using(language, |api| models.acquires_tracked(api));
-            search = search.and(index.candidates(language, &models.types_filled_by_libraries()));
-            loop {
-                let outputs_of = |&id: &FunctionId| {
-                    if program.function(id).kind == FunctionKind::Initializer {
-                        let renames = index.mirs.renamed_call(id).is_some();
-                        return Vec::from_iter(renames.then_some((id, Vec::new())));
-                    }
-                    let lives =
-                        may_give(index.resolver, id).then(|| self.lives_with(index.mirs.of(id), &found.wrappers));
-                    Vec::from_iter(lives.map(|lives| (id, outputs(&lives, 0))).filter(|(_, all)| !all.is_empty()))
-                };
-                let given = index.tasks.each(&index.functions(&search, |_| true), |id| id.file, outputs_of);
-                let all = &mut found.searches[language as usize];
-                *all = std::mem::take(all).and(search);
-                let mut names = Vec::new();
-                for (id, outputs) in given {
-                    let name = program.function(id).name;
-                    names.extend(found.wrappers.outputs.insert((id, 0), outputs).is_none().then_some(name));
-                    found.wrappers.names.insert(name.as_str());
-                }
-                if names.is_empty() {
-                    break;
-                }
-                names.sort_unstable();
-                names.dedup();
-                search = index.candidates(language, &names);
-            }
-        }
-        self.found.get_or_init(|| found);
+        let (index, models) = (self.index, self.index.resolver.models);
+        let seeds = |language| {
+            let modelled = index.using(language, |api| models.acquires_tracked(api));
+            modelled.and(index.candidates(language, &models.types_filled_by_libraries()))
+        };
+        let read = |id, wrappers: &Wrappers<Output<'a>>| match may_give(index.resolver, id) {
+            true => outputs(&self.lives_with(index.mirs.of(id), wrappers), 0),
+            false => Vec::new(),
+        };
+        let found = Wrappers::find(index, languages, seeds, read);
+        self.wrappers.get_or_init(|| found);
     }
 
-    fn found(&self) -> &Found<'a> {
-        self.found.get().expect("the wrappers are found first")
+    fn wrappers(&self) -> &Wrappers<Output<'a>> {
+        self.wrappers.get().expect("the wrappers are found first")
     }
 
     /// The files that may acquire, in order.
     pub(crate) fn files(&self, language: Language) -> impl Iterator<Item = FileId> {
-        let (acquiring, releasing) = (&self.found().searches[language as usize], self.deallocators.search(language));
+        let (acquiring, releasing) = (self.wrappers().search(language), self.deallocators.search(language));
         std::collections::BTreeSet::from_iter(acquiring.files().chain(releasing.files())).into_iter()
     }
 
     pub(crate) fn may_acquire_in(&self, file: FileId) -> bool {
         let language = self.index.resolver.program.language(file);
-        self.found().searches[language as usize].holds(file) || self.deallocators.search(language).holds(file)
+        self.wrappers().search(language).holds(file) || self.deallocators.search(language).holds(file)
     }
 
     /// The functions of a file that may acquire, in order.
     pub(crate) fn acquirers_in(&'a self, file: FileId) -> &'a [FunctionId] {
         self.acquirers.get(file, || {
             let language = self.index.resolver.program.language(file);
-            let mut functions = self.index.functions_in(&self.found().searches[language as usize], file);
+            let mut functions = self.index.functions_in(self.wrappers().search(language), file);
             let makers: Vec<Name> = self.makers(file).iter().map(|it| gpulint_ir::last_segment(it.0).into()).collect();
             if !makers.is_empty() {
                 functions.extend(self.index.naming_in(language, &makers, &[file]));
@@ -115,7 +85,7 @@ impl<'a> Lives<'a> {
         if !self.may_acquire_in(id.file) || self.acquirers_in(id.file).binary_search(&id).is_err() {
             return &[];
         }
-        self.by_function.get(id, || self.lives_with(self.index.mirs.of(id), &self.found().wrappers))
+        self.by_function.get(id, || self.lives_with(self.index.mirs.of(id), self.wrappers()))
     }
 
     /// The callees out of sight whose output some function of the file releases.
@@ -130,13 +100,11 @@ impl<'a> Lives<'a> {
                 call.args.iter().enumerate().find_map(fills).map(|(position, resource)| (call.path, position, resource))
             };
             let releasers = self.deallocators.releasers_in(file).iter().map(|&id| self.index.mirs.of(id));
-            releasers
-                .flat_map(|mir| self.deallocators.sites(mir).into_iter().filter_map(move |it| maker(mir, &it)))
-                .collect()
+            releasers.flat_map(|mir| self.deallocators.sites(mir).iter().filter_map(move |it| maker(mir, it))).collect()
         })
     }
 
-    fn lives_with(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<'a>) -> Vec<&'a Life<'a>> {
+    fn lives_with(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Output<'a>>) -> Vec<&'a Life<'a>> {
         // A project that implements the API itself is described by the model.
         if mir.language == Language::C
             && mir.function.record.is_none()
@@ -148,7 +116,7 @@ impl<'a> Lives<'a> {
             return Vec::new();
         }
         let (query, executor) = (self.summaries.query(), &self.summaries.executor);
-        let (mut closures, mut lives) = (Wrappers::default(), Vec::new());
+        let (mut closures, mut lives) = (vec![Vec::new(); mir.body.units.len()], Vec::new());
         // A closure may be a wrapper for the code around it, and for closures written after it.
         let mut units: Vec<UnitId> = (0..mir.body.units.len()).collect();
         units.sort_by_key(|&unit| (unit == 0, mir.body.units[unit].span.end));
@@ -179,7 +147,7 @@ impl<'a> Lives<'a> {
                     false => Life::unfollowed(mir, site, Some(Escape::Bound(Bound::Acquisitions))),
                 }));
             }
-            closures.outputs.insert((mir.id, unit), outputs(&lives[earlier..], unit));
+            closures[unit] = outputs(&lives[earlier..], unit);
         }
         lives
     }
@@ -204,7 +172,7 @@ fn may_give<'a>(resolver: &Resolver<'a>, id: FunctionId) -> bool {
     let function = resolver.program.function(id);
     let typed = |ty| Typed::new(ty, id.file, &function.scope);
     let may_be_handle =
-        |typed: Typed<'a>| typed.indirect || !is_number(typed.ty) && resolver.record_of(typed).is_none();
+        |typed: Typed<'a>| typed.is_indirect() || !is_number(typed.ty) && resolver.record_of(typed).is_none();
     let is_filled = |param: &'a Param| {
         let Some(written) = typed(&param.ty) else { return true };
         let levels = written.ty.pointers.saturating_add(u8::from(written.ty.array) + u8::from(written.ty.reference));
@@ -221,7 +189,7 @@ fn may_give<'a>(resolver: &Resolver<'a>, id: FunctionId) -> bool {
     };
     let returns = || {
         typed(&function.returns)
-            .is_none_or(|it| it.indirect || !is_number(it.ty) && may_be_handle(resolver.unalias(it)))
+            .is_none_or(|it| it.is_indirect() || !is_number(it.ty) && may_be_handle(resolver.unalias(it)))
     };
     resolver.program.language(id.file) != Language::C || returns() || function.params.iter().any(is_filled)
 }

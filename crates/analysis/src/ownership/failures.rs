@@ -46,7 +46,7 @@ fn fails_with_zero<'a>(mir: &Mir<'a>, call: &Call<'a>, tested: &AccessPath, edge
         _ if matches!(call.written.callee, Callee::Construct { .. }) => Some(true),
         (_, Some(&callee)) if is_result && mir.language == Language::C => {
             let returns = &mir.program.function(callee).returns;
-            Some(returns.pointers > 0 || returns.name == "bool")
+            Some(returns.pointers > 0 || returns.is_bool())
         }
         _ => None,
     }
@@ -78,22 +78,28 @@ pub(super) fn is_wrapper(mir: &Mir, op: OpId) -> bool {
     mir.ops[op].call().is_some_and(|call| wrapped(mir, call, DEPTH).is_some())
 }
 
+/// Orders the calls that can fail: those that refuse bad input, then those that run out of something, then the rest.
+pub(super) fn rarity(mir: &Mir, op: OpId) -> u8 {
+    let call = mir.ops[op].call().map(|outer| wrapped(mir, outer, DEPTH).unwrap_or(outer));
+    match call.and_then(|call| call.api) {
+        Some(api) if api.is(Role::FailsRoutinely) || api.is(Role::MayBeRefused) => 0,
+        Some(api) if !api.acquires.is_empty() => 1,
+        _ => 2,
+    }
+}
+
 /// Whether a call fails in ordinary use, and not only once the device is lost or the process is beyond saving.
 pub(crate) fn can_fail(mir: &Mir, op: OpId) -> bool {
     let Some(outer) = mir.ops[op].call() else { return true };
     let call = wrapped(mir, outer, DEPTH).unwrap_or(outer);
-    // A setter or a query that is given only numbers has nothing to refuse.
-    let counts_sizes =
-        !call.is_vendor || mir.language != Language::C || call.is(Role::CopiesBytes) || call.is(Role::MayBeRefused);
-    let is_number = |value: &Operand| {
-        value
-            .path()
-            .and_then(|path| mir.type_of(path))
-            .is_some_and(|typed| !mir.resolver.unalias(typed).indirect && !mir.resolver.is_handle_type(typed))
+    let risk = match () {
+        () if call.is(Role::CopiesBytes) || call.is(Role::Transfers) => Risk::Buffers,
+        () if call.is(Role::TakesOrdinal) => Risk::Arguments,
+        () if call.is_vendor && mir.language == Language::C => Risk::Pointers,
+        () => Risk::Anything,
     };
-    let takes_callers = || {
-        outer.args.iter().any(|argument| (counts_sizes || !is_number(argument)) && is_callers(mir, op, argument, DEPTH))
-    };
+    let counts = |argument: &&Operand| !matches!(risk, Risk::Buffers | Risk::Pointers) || !is_number(mir, argument);
+    let takes_callers = || outer.args.iter().filter(counts).any(|argument| is_callers(mir, op, argument, risk, DEPTH));
     let is_host =
         |api: &crate::models::Api| api.acquires.iter().any(|it| mir.models.resource(it.0).kind == Kind::HostMemory);
     match call.api {
@@ -115,8 +121,26 @@ pub(crate) fn can_fail(mir: &Mir, op: OpId) -> bool {
     }
 }
 
-/// Whether a value is a pointer or a size that comes from outside the function.
-fn is_callers(mir: &Mir, op: OpId, value: &Operand, depth: usize) -> bool {
+/// What a call may refuse.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Risk {
+    /// Whatever comes from outside the function.
+    Anything,
+    /// The same, but not numbers: a setter or a query that is given only those has nothing to refuse.
+    Pointers,
+    /// A parameter. Going back to an object's own device is safe.
+    Arguments,
+    /// A buffer that is a parameter. A copy between the function's or the object's own is safe, whatever its size.
+    Buffers,
+}
+
+fn is_number(mir: &Mir, value: &Operand) -> bool {
+    let typed = value.path().and_then(|path| mir.type_of(path));
+    typed.is_some_and(|typed| !mir.resolver.unalias(typed).is_indirect() && !mir.resolver.is_handle_type(typed))
+}
+
+/// Whether a value comes from outside the function, in a way that carries the risk.
+fn is_callers(mir: &Mir, op: OpId, value: &Operand, risk: Risk, depth: usize) -> bool {
     let Some(path) = value.path() else { return false };
     let is_handle = mir.type_of(path).is_some_and(|typed| {
         let name = typed.ty.base_name();
@@ -129,10 +153,14 @@ fn is_callers(mir: &Mir, op: OpId, value: &Operand, depth: usize) -> bool {
         return false;
     }
     if path.base_local().is_none() || mir.is_from_parameter(path) {
-        return true;
+        return match risk {
+            Risk::Anything | Risk::Pointers => true,
+            Risk::Arguments => !path.is_lasting(),
+            Risk::Buffers => !path.is_lasting() && !is_number(mir, value),
+        };
     }
     let Some(made) = mir.definition(&path.prefix(0), mir.ops[op].block, op).filter(|_| depth > 0) else { return false };
-    let any = |values: &[Operand]| values.iter().any(|value| is_callers(mir, made, value, depth - 1));
+    let any = |values: &[Operand]| values.iter().any(|value| is_callers(mir, made, value, risk, depth - 1));
     match &mir.ops[made].kind {
         OpKind::Copy { from, .. } => any(&[*from]),
         OpKind::Compute { from, .. } => any(from),

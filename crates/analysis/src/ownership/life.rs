@@ -52,6 +52,11 @@ impl<'a> Life<'a> {
         self.mir.ops[self.site.op].span
     }
 
+    /// Whether it goes to the caller alone, in this place.
+    pub(crate) fn gives(&self, base: Base) -> bool {
+        self.stores.is_empty() && self.outputs.iter().any(|output| output.at == AccessPath::new(base))
+    }
+
     /// Some path gives it to the caller, an owner or a wrapper.
     pub(crate) fn is_handed_on(&self) -> bool {
         self.is_returned || !self.stores.is_empty() || self.escape.is_some()
@@ -126,7 +131,9 @@ pub(crate) fn real_misuses<'a>(mir: &Mir, flow: &Flow<'a>, is_counted: bool) -> 
         // Others may hold references to a counted handle, so only one release too many is certain.
         (!is_counted || misuse.is_release && !flow.doubtful)
             && since.iter().all(|edge| failed_call(mir, edge) != Some(misuse.first.op))
-            && misuse.op.is_none_or(|op| is_inevitable(mir, since, op))
+            && misuse.op.is_none_or(|op| {
+                is_inevitable(mir, since, op) && !(op == misuse.first.op && mir.is_in_checking_loop(op))
+            })
     };
     Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
 }
@@ -273,7 +280,11 @@ impl<'a> Reading<'_, 'a> {
         let only_resets =
             flow.ends.iter().any(is_reset) && settled.len() == flow.ends.iter().filter(|it| is_reset(it)).count();
         let on_failure = || flow.ends.iter().filter(|it| is_reset(it)).all(|ended| self.has_failed(ended));
-        Some(if only_resets && on_failure() { Loss { cause: Cause::Never, branch: None, ..loss } } else { loss })
+        Some(if only_resets && on_failure() {
+            Loss { cause: Cause::Never, branch: None, failed: None, ..loss }
+        } else {
+            loss
+        })
     }
 
     /// `main` may end by calling `exit`.
@@ -327,7 +338,7 @@ impl<'a> Reading<'_, 'a> {
         let (mir, End::Exit(exit), None) = (self.mir, ended.end, ended.result) else { return None };
         let made = mir.source(&AccessPath::new(Base::Return), exit.block, mir.ranges[exit.block].end)?;
         let failed = checked_call(mir, made);
-        let result = if mir.function.returns.name == "bool" { Known::Int(0) } else { Known::NonZero };
+        let result = if mir.function.returns.is_bool() { Known::Int(0) } else { Known::NonZero };
         (mir.language == Language::C
             && failed > self.site.op
             && self.sites.iter().any(|site| site.op == failed && site.holder != self.site.holder)
@@ -335,6 +346,7 @@ impl<'a> Reading<'_, 'a> {
         .then(|| Loss {
             cause: Cause::FailureExit,
             branch: Some(mir.ops[failed].span),
+            failed: mir.ops[failed].call().map(|call| (mir.ops[failed].span, call.name)),
             at: exit.span,
             how: How::Returns,
             exit: Some((exit, Some(result))),
@@ -342,7 +354,7 @@ impl<'a> Reading<'_, 'a> {
     }
 
     fn reports_failure(&self, ended: &Ended) -> bool {
-        let is_bool = self.mir.function.returns.name == "bool";
+        let is_bool = self.mir.function.returns.is_bool();
         ended.result.is_some_and(|result| (result == Known::Int(0)) == is_bool)
     }
 

@@ -1,12 +1,12 @@
 //! Leak classification: why a path lost a handle, and which of the losses to tell.
 
-use gpulint_ir::{BlockId, End as BlockEnd, Language, Span};
+use gpulint_ir::{BlockId, Comparison, End as BlockEnd, Language, Span};
 
 use super::Site;
-use super::failures::{can_fail, checked_call, failed_call, is_wrapper};
+use super::failures::{can_fail, checked_call, failed_call, is_wrapper, rarity};
 use crate::exec::{Edge, Exit, Known, is_inevitable};
 use crate::heuristics;
-use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Relation, Test};
+use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Operand, Relation, Test};
 use crate::models::Role;
 use crate::summary::{End, Ended, Flow};
 
@@ -19,6 +19,8 @@ pub(crate) struct Loss {
     pub(crate) cause: Cause,
     /// The branch that parts this path from one that releases.
     pub(crate) branch: Option<Span>,
+    /// The call whose failure takes that branch.
+    pub(crate) failed: Option<(Span, &'static str)>,
     pub(crate) at: Span,
     pub(crate) how: How,
     /// The way out of the function, and what it returns there.
@@ -37,7 +39,9 @@ pub(crate) enum Cause {
     EarlyExit,
     /// The failure of another call leaves the function.
     FailureExit,
-    /// The same, for a call that fails only when all is lost anyway.
+    /// No case of a `switch` matches.
+    Unmatched,
+    /// The failure of a call that fails only when all is lost anyway.
     HopelessExit,
     /// The release stands under a condition that may well be the right one.
     Guarded,
@@ -62,7 +66,20 @@ pub(crate) enum How {
 
 impl Loss {
     pub(super) fn never(at: Span, how: How) -> Loss {
-        Loss { cause: Cause::Never, branch: None, at, how, exit: None }
+        Loss { cause: Cause::Never, branch: None, failed: None, at, how, exit: None }
+    }
+}
+
+/// Why one path lost it.
+struct Blame {
+    cause: Cause,
+    branch: Option<Span>,
+    failed: Option<OpId>,
+}
+
+impl Blame {
+    fn on(cause: Cause, branch: Option<Span>) -> Blame {
+        Blame { cause, branch, failed: None }
     }
 }
 
@@ -90,14 +107,24 @@ impl Classifier<'_, '_> {
         let (first, rest) = lost.split_at(lost.len().min(FIRST_LOSSES));
         let losses = first.iter().chain(&rest[rest.len().saturating_sub(LAST_LOSSES)..]).filter_map(|ended| {
             let edges = self.flow.traces.edges(ended.trace);
-            let (cause, branch) = self.cause(ended, &edges, &hopeful, &verdicts)?;
-            let ((at, how), length) = (self.place(ended.end), edges.len());
+            let Blame { cause, branch, failed } = self.blame(ended, &edges, &hopeful, &verdicts)?;
+            let (at, how) = self.place(ended.end);
             let exit = if let End::Exit(exit) = ended.end { Some((exit, ended.result)) } else { None };
-            Some((Loss { cause, branch, at, how, exit }, length))
+            // One failure is likelier than one after another, as of a compilation and then of the fetch of its log.
+            let failures = || {
+                edges.iter().filter(|edge| failed_call(mir, edge).is_some()).count()
+                    + usize::from(exit.is_some_and(|it| it.0.raised_by.is_some()))
+            };
+            let is_optional = |op: OpId| {
+                mir.cfg.guards(mir.ops[op].block).iter().any(|it| matches!(mir.test(it.block), Test::Configured(_)))
+            };
+            let rarity = failed.map(|op| (failures(), is_optional(op), rarity(mir, op)));
+            let failed = failed.and_then(|op| Some((mir.ops[op].span, mir.ops[op].call()?.name)));
+            Some((Loss { cause, branch, failed, at, how, exit }, rarity, edges.len()))
         });
         // The ordinary end tells a plain leak best, and the shortest path tells the others.
         let brevity = |loss: &Loss, length| if never { usize::MAX - loss.at.start as usize } else { length };
-        losses.min_by_key(|(loss, length)| (loss.cause, brevity(loss, *length))).map(|(loss, _)| loss)
+        losses.min_by_key(|(loss, rarity, length)| (loss.cause, *rarity, brevity(loss, *length))).map(|it| it.0)
     }
 
     /// The acquisition whose handle an operation writes, itself or through a tuple or a checking helper.
@@ -129,32 +156,37 @@ impl Classifier<'_, '_> {
         }
     }
 
-    fn cause(
-        &self,
-        ended: &Ended,
-        edges: &[Edge],
-        hopeful: &[bool],
-        verdicts: &[AccessPath],
-    ) -> Option<(Cause, Option<Span>)> {
+    fn blame(&self, ended: &Ended, edges: &[Edge], hopeful: &[bool], verdicts: &[AccessPath]) -> Option<Blame> {
         let mir = self.mir;
-        let tests_verdict = |edge: &Edge| edge.free && mir.test(edge.from).paths().any(|path| verdicts.contains(&path));
+        // The runtime's last error is a status like any other, so the side on which all is well is known.
+        let is_well = |edge: &Edge| {
+            mir.tested_call(edge.from).is_some_and(|op| asks_runtime(mir, op)) && failed_call(mir, edge).is_none()
+        };
+        let tests_verdict = |edge: &Edge| {
+            edge.free && mir.test(edge.from).paths().any(|path| verdicts.contains(&path)) && !is_well(edge)
+        };
         if self.settled.is_empty() {
             let is_ruled_out = !matches!(ended.end, End::Overwritten(_)) && (self.has_unreached_release)();
             // With dropped states, the path that releases may be among them.
             return (!self.flow.traces.bounded)
-                .then_some((if is_ruled_out { Cause::Guarded } else { Cause::Never }, None));
+                .then_some(Blame::on(if is_ruled_out { Cause::Guarded } else { Cause::Never }, None));
         }
         if let Some(again) = if let End::Overwritten(op) = ended.end { self.acquisition_at(op) } else { None } {
             let is_sure =
                 ended.parted_at.is_none() && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again));
             let cause = if is_sure { Cause::Overwritten(again) } else { Cause::MaybeOverwritten(again) };
-            return (!edges.iter().any(tests_verdict)).then_some((cause, None));
+            let is_check = again == self.site.op && mir.is_in_checking_loop(again);
+            return (!is_check && !edges.iter().any(tests_verdict)).then_some(Blame::on(cause, None));
         }
         if let Some(op) = ended.parted_at {
             let cause = if matches!(ended.end, End::Overwritten(_)) { Cause::Guarded } else { Cause::EarlyExit };
-            return Some((cause, Some(mir.ops[op].span)));
+            return Some(Blame::on(cause, Some(mir.ops[op].span)));
         }
-        let failure = |op: OpId| if can_fail(mir, op) { Cause::FailureExit } else { Cause::HopelessExit };
+        let failure = |op: OpId, branch| Blame {
+            cause: if can_fail(mir, op) { Cause::FailureExit } else { Cause::HopelessExit },
+            branch,
+            failed: Some(op),
+        };
         let raised = if let End::Exit(exit) = ended.end { exit.raised_by } else { None };
         let could_settle = |edge: &Edge| match edge.raised_by {
             Some(_) => hopeful[edge.from],
@@ -164,35 +196,36 @@ impl Classifier<'_, '_> {
             raised.filter(|&op| hopeful[mir.ops[op].block] && !edges.iter().any(|it| it.is_unseen_raise(mir)))
         {
             let failed = checked_call(mir, helper);
-            return (failed != self.site.op).then(|| (failure(failed), Some(mir.ops[helper].span)));
+            return (failed != self.site.op).then(|| failure(failed, Some(mir.ops[helper].span)));
         }
         let position = edges.iter().rposition(could_settle)?;
         let edge = edges[position];
         if let Some(helper) = edge.raised_by {
             let failed = checked_call(mir, helper);
-            return (failed != self.site.op).then(|| (failure(failed), Some(mir.ops[helper].span)));
+            return (failed != self.site.op).then(|| failure(failed, Some(mir.ops[helper].span)));
         }
         let span = mir.branch_span(edge.from);
         if tests_verdict(&edge) && edges[..position].iter().all(|edge| !edge.free || tests_verdict(edge)) {
             return None;
         }
         if self.is_of_other_build(&edges[..position]) || self.gives_up(ended.end) {
-            return Some((Cause::Guarded, span));
+            return Some(Blame::on(Cause::Guarded, span));
         }
         if edges.iter().any(|edge| edge.is_unseen_raise(mir)) {
-            return Some((Cause::UnseenException, span));
+            return Some(Blame::on(Cause::UnseenException, span));
         }
         let cause = match self.parting(&edges[position..], edge.other_side(mir)?, ended.end) {
             _ if self.retries(&edges[position..]) => Cause::MainPath,
             Cause::EarlyExit => match mir.tested_call(edge.from).filter(|&op| self.is_status(edge.from, op)) {
                 Some(op) if failed_call(mir, &edge).is_some() || !mir.ops[op].call().is_some_and(|it| it.is_vendor) => {
-                    failure(checked_call(mir, op))
+                    return Some(failure(checked_call(mir, op), span));
                 }
+                _ if is_default(mir, &edge) => return Some(Blame::on(Cause::Unmatched, None)),
                 _ => Cause::EarlyExit,
             },
             cause => cause,
         };
-        Some((cause, span))
+        Some(Blame::on(cause, span))
     }
 
     /// Whether a branch asks if a call failed, and not what a query found.
@@ -202,8 +235,7 @@ impl Classifier<'_, '_> {
             mir.ops[op].call().is_some_and(|call| call.is_vendor || call.api.is_some_and(|it| !it.acquires.is_empty()));
         let is_output = |path: &AccessPath| {
             mir.ops[op].call().is_some_and(|call| {
-                call.args.contains(&crate::mir::Operand::Address(*path))
-                    && !call.api.is_some_and(|api| api.error_argument)
+                call.args.contains(&Operand::Address(*path)) && !call.api.is_some_and(|api| api.error_argument)
             })
         };
         matches!(test, Test::Failed(_))
@@ -213,7 +245,7 @@ impl Classifier<'_, '_> {
             })
             || test
                 .against_zero()
-                .is_some_and(|path| !is_output(&path) && mir.type_of(&path).is_some_and(|typed| typed.indirect))
+                .is_some_and(|path| !is_output(&path) && mir.type_of(&path).is_some_and(|typed| typed.is_indirect()))
     }
 
     /// The first acquisition is on every path to the second, so no condition between them can exclude it.
@@ -288,8 +320,7 @@ impl Classifier<'_, '_> {
         };
         // What else the call fills in may say how it went.
         let outputs = mir.ops[site.op].call().into_iter().filter(|call| call.api.is_some()).flat_map(|call| &call.args);
-        let outputs =
-            outputs.filter_map(|it| if let crate::mir::Operand::Address(path) = it { Some(*path) } else { None });
+        let outputs = outputs.filter_map(|it| if let Operand::Address(path) = it { Some(*path) } else { None });
         let is_new = |path: &AccessPath| {
             path.as_local().is_some()
                 && !is_handle(path)
@@ -298,9 +329,9 @@ impl Classifier<'_, '_> {
         };
         places.extend(outputs.filter(is_new).map(|path| (site.op, path, true)));
         let next_call = (site.op + 1..mir.ranges[mir.ops[site.op].block].end).find(|&op| mir.ops[op].call().is_some());
-        let asks_runtime =
-            |&op: &OpId| mir.ops[op].call().is_some_and(|it| it.is(Role::ClearsError) || it.is(Role::ReadsError));
-        places.extend(next_call.filter(asks_runtime).and_then(|op| Some((op, mir.ops[op].dest()?, true))));
+
+        places
+            .extend(next_call.filter(|&op| asks_runtime(mir, op)).and_then(|op| Some((op, mir.ops[op].dest()?, true))));
         let mut next = 0;
         while let Some(&(from, place, is_verdict)) = places.get(next).filter(|_| next < MAX_PLACES) {
             for op in mir.uses_after(from, place).take(4) {
@@ -322,6 +353,21 @@ impl Classifier<'_, '_> {
     }
 }
 
+/// Whether an edge leaves the last of a row of tests that each compare one value with another constant.
+fn is_default(mir: &Mir, edge: &Edge) -> bool {
+    let subject = |block: BlockId| match *mir.test(block) {
+        Test::Compare(Comparison::Equal, value, Operand::Int(_) | Operand::Constant(_)) => Some(value),
+        _ => None,
+    };
+    !edge.outcome(mir)
+        && subject(edge.from).is_some()
+        && matches!(mir.cfg.predecessors[edge.from][..], [before] if subject(before) == subject(edge.from))
+}
+
+fn asks_runtime(mir: &Mir, op: OpId) -> bool {
+    mir.ops[op].call().is_some_and(|call| call.is(Role::ClearsError) || call.is(Role::ReadsError))
+}
+
 fn returns_bool<'a>(mir: &Mir<'a>, call: &crate::mir::Call<'a>) -> bool {
-    mir.target(call).functions().iter().any(|&callee| mir.program.function(callee).returns.name == "bool")
+    mir.target(call).functions().iter().any(|&callee| mir.program.function(callee).returns.is_bool())
 }

@@ -3,7 +3,7 @@
 use gpulint_ir::{FunctionId, FunctionKind, Name, RecordId, Storage};
 
 use crate::db::Memo;
-use crate::mir::{AccessPath, Scope};
+use crate::mir::{AccessPath, Mir, Scope, Step};
 use crate::models::{Api, Family};
 use crate::resolve::is_scalar;
 use crate::summary::{Release, Summaries};
@@ -13,6 +13,8 @@ use crate::summary::{Release, Summaries};
 pub(crate) struct OwningRecord<'a> {
     pub(crate) record: RecordId,
     pub(crate) field: Name,
+    /// Where the handle is: in the field, among its elements, or in the plain record that it holds.
+    pub(crate) holder: AccessPath,
     /// The field is an array or container of handles.
     pub(crate) elements: bool,
     pub(crate) destructor: FunctionId,
@@ -44,7 +46,8 @@ impl<'a> Raii<'a> {
         let (mir, fields) = (index.mirs.of(destructor), &index.resolver.program.record(record).fields);
         let fields = fields.iter().filter(|field| field.storage == Storage::Automatic && !is_scalar(&field.ty));
         let holders = fields.flat_map(|it| {
-            [AccessPath::member(it.name), AccessPath::member(it.name).any_element()].map(|at| (it.name, at))
+            let own = AccessPath::member(it.name);
+            [own, own.any_element()].into_iter().chain(sole_part(mir, own)).map(|at| (it.name, at))
         });
         let mut first = None;
         for (field, holder) in holders {
@@ -53,6 +56,7 @@ impl<'a> Raii<'a> {
             let found = found.map(|(api, release)| OwningRecord {
                 record,
                 field,
+                holder,
                 elements: holder.many,
                 destructor,
                 api,
@@ -65,4 +69,13 @@ impl<'a> Raii<'a> {
         }
         first
     }
+}
+
+/// The one field that could be a handle in a record with no destructor, such as a typed pointer.
+fn sole_part(mir: &Mir, place: AccessPath) -> Option<AccessPath> {
+    let record = mir.resolver.record_of(mir.type_of(&place).filter(|typed| !typed.is_indirect())?)?;
+    let fields = mir.program.record(record).fields.iter();
+    let mut parts = fields.filter(|field| !is_scalar(&field.ty) && field.ty.base_name() != "PhantomData");
+    let (only, None) = (parts.next()?, parts.next()) else { return None };
+    (!mir.resolver.has_destructor(record)).then(|| place.then(Step::Field(only.name)))
 }

@@ -1,10 +1,10 @@
 //! The calls in a function that acquire, and what holds when they succeed.
 
-use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, UnitId, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span, UnitId, Value};
 
 use crate::exec::{Executor, Known, PathCondition};
 use crate::heuristics;
+use crate::index::Wrappers;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Step, Store, Target, Test};
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 
@@ -26,6 +26,7 @@ pub(crate) struct Product<'a> {
     pub(crate) origin: &'a str,
     pub(crate) maker: Option<&'a Api>,
     pub(crate) home: FunctionId,
+    pub(crate) made: Span,
     /// A wrapper may as well give something else.
     pub(crate) ambiguous: bool,
     /// The tables in which wrappers have recorded it.
@@ -42,19 +43,14 @@ pub(super) struct Output<'a> {
     pub(super) success: Option<Known>,
 }
 
-/// The functions and closures that acquire for their callers.
-#[derive(Default)]
-pub(super) struct Wrappers<'a> {
-    pub(super) outputs: FxHashMap<(FunctionId, UnitId), Vec<Output<'a>>>,
-    pub(super) names: FxHashSet<&'static str>,
-}
-
 /// A callee out of sight that fills this argument with a handle, as is shown by a caller that releases it.
 pub(super) type Maker = (Name, usize, ResourceId);
 
 impl<'a> Site<'a> {
     pub(crate) fn new(mir: &Mir, op: OpId, resource: ResourceId, origin: &'a str, holder: Option<AccessPath>) -> Self {
-        let product = Product { resource, origin, maker: None, home: mir.id, ambiguous: false, registries: Vec::new() };
+        let made = mir.ops[op].span;
+        let product =
+            Product { resource, origin, maker: None, home: mir.id, made, ambiguous: false, registries: Vec::new() };
         Site { op, holder, product, status: Vec::new() }
     }
 
@@ -72,8 +68,9 @@ impl<'a> Site<'a> {
 pub(super) struct Finder<'f, 'a> {
     pub(super) mir: &'a Mir<'a>,
     pub(super) executor: &'a Executor,
-    pub(super) wrappers: &'f Wrappers<'a>,
-    pub(super) closures: &'f Wrappers<'a>,
+    pub(super) wrappers: &'f Wrappers<Output<'a>>,
+    /// What each of the function's own closures acquires for its caller.
+    pub(super) closures: &'f [Vec<Output<'a>>],
     pub(super) makers: &'f [Maker],
 }
 
@@ -83,7 +80,7 @@ impl<'a> Finder<'_, 'a> {
             Some(api) if api.is(Role::Collects) => Vec::from_iter(self.collected(op, call)),
             Some(api) if api.is(Role::Fills) => Vec::from_iter(self.lazy(op, call)),
             Some(api) => api.acquires.iter().filter_map(|&(id, at)| self.modelled(op, call, api, id, at)).collect(),
-            None if self.wrappers.names.contains(call.name) || matches!(call.written.callee, Callee::Value(_)) => {
+            None if self.wrappers.has_name(call.name) || matches!(call.written.callee, Callee::Value(_)) => {
                 self.wrapped(op, call)
             }
             None => Vec::new(),
@@ -273,8 +270,8 @@ impl<'a> Finder<'_, 'a> {
         }
     }
 
-    fn outputs(&self, callee: &(FunctionId, UnitId)) -> &[Output<'a>] {
-        self.wrappers.outputs.get(callee).or(self.closures.outputs.get(callee)).map_or(&[], Vec::as_slice)
+    fn outputs(&self, &(function, unit): &(FunctionId, UnitId)) -> &[Output<'a>] {
+        if unit == 0 { self.wrappers.of(function) } else { &self.closures[unit] }
     }
 
     fn wrapped(&self, op: OpId, call: &Call<'a>) -> Vec<Site<'a>> {
@@ -321,7 +318,7 @@ impl<'a> Finder<'_, 'a> {
         if output.at.base == Base::Return {
             return call.args.iter().filter_map(error_argument).collect();
         }
-        let usual = Known::Int((callee.function.returns.name == "bool").into());
+        let usual = Known::Int((callee.function.returns.is_bool()).into());
         call.dest.map(|dest| (dest, output.success.unwrap_or(usual))).into_iter().collect()
     }
 

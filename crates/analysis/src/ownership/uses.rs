@@ -16,6 +16,7 @@ const MAX_USERS: usize = 2000;
 const MAX_LATER_USERS: usize = 100;
 /// How many callers of a getter are read to see whether one takes the handle over.
 const MAX_TAKERS: usize = 64;
+const MAX_GETTERS: usize = 16;
 const MAX_FLOWS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -133,8 +134,15 @@ impl<'a> Owners<'a> {
                 }
             }
         }
-        if !reader.uses.destroyed && reader.uses.releases.is_empty() {
-            self.read_takers(&mut reader, language);
+        // A getter's caller may be a getter too.
+        let mut read = 0;
+        while !reader.uses.destroyed
+            && reader.uses.releases.is_empty()
+            && read < reader.uses.getters.len().min(MAX_GETTERS)
+        {
+            let getter = reader.uses.getters[read];
+            self.read_takers(&mut reader, getter, language);
+            read += 1;
         }
         let mut uses = reader.uses;
         resolver.bounds.check(store.function, bounds::NAMERS, uses.is_bounded);
@@ -144,25 +152,23 @@ impl<'a> Owners<'a> {
         uses
     }
 
-    /// Reads the callers of the functions that return the owner's handle.
-    fn read_takers(&'a self, reader: &mut Reader<'_, 'a>, language: Language) {
+    /// Reads the callers of a function that returns the owner's handle.
+    fn read_takers(&'a self, reader: &mut Reader<'_, 'a>, getter: FunctionId, language: Language) {
         let program = self.index.resolver.program;
-        for getter in std::mem::take(&mut reader.uses.getters) {
-            let (function, owner) = (program.function(getter), reader.store.owner);
-            let is_property = function.attributes.iter().any(|it| last_segment(it.name).ends_with("property"));
-            let takers = self.index.naming(language, &[function.name], &|file| {
-                self.lives.may_acquire_in(file) || self.may_see(file, owner)
-            });
-            let mut takers: Vec<_> = takers.into_iter().filter(|&taker| taker != getter).collect();
-            takers.sort_by_cached_key(|&taker| !self.lives.deallocators.releases(taker));
-            for mir in takers.into_iter().take(MAX_TAKERS).map(|taker| self.index.mirs.of(taker)) {
-                match is_property {
-                    true => reader.read(mir, Owner { scope: Scope::Unknown, name: function.name }),
-                    // A plain getter has been seen through, so that its caller names the owner itself.
-                    false => reader.read(mir, owner),
-                }
-                reader.read_results(mir, getter);
+        let (function, owner) = (program.function(getter), reader.store.owner);
+        let is_property = function.attributes.iter().any(|it| last_segment(it.name).ends_with("property"));
+        let takers = self
+            .index
+            .naming(language, &[function.name], &|file| self.lives.may_acquire_in(file) || self.may_see(file, owner));
+        let mut takers: Vec<_> = takers.into_iter().filter(|&taker| taker != getter).collect();
+        takers.sort_by_cached_key(|&taker| !self.lives.deallocators.releases(taker));
+        for mir in takers.into_iter().take(MAX_TAKERS).map(|taker| self.index.mirs.of(taker)) {
+            match is_property {
+                true => reader.read(mir, Owner { scope: Scope::Unknown, name: function.name }),
+                // A plain getter has been seen through, so that its caller names the owner itself.
+                false => reader.read(mir, owner),
             }
+            reader.read_results(mir, getter);
         }
     }
 
@@ -296,6 +302,7 @@ impl<'a> Reader<'_, 'a> {
                 );
             }
         }
+        self.finish(mir, &seen);
     }
 
     fn note(

@@ -14,8 +14,8 @@ pub(crate) struct Typed<'a> {
     pub(crate) ty: &'a Type,
     file: FileId,
     scope: &'a [Name],
-    /// It is a pointer or an array. Taking an element clears this.
-    pub(crate) indirect: bool,
+    /// How many pointers and arrays deep the named type lies. Taking an element removes one.
+    levels: u8,
     /// Known without a lookup.
     record: Option<RecordId>,
 }
@@ -24,11 +24,12 @@ static UNWRITTEN: LazyLock<Type> = LazyLock::new(Type::default);
 
 impl<'a> Typed<'a> {
     pub(crate) fn new(ty: &'a Type, file: FileId, scope: &'a [Name]) -> Option<Typed<'a>> {
-        (!ty.is_unknown()).then_some(Typed { ty, file, scope, indirect: ty.pointers > 0 || ty.array, record: None })
+        let levels = ty.pointers.saturating_add(ty.array.into());
+        (!ty.is_unknown()).then_some(Typed { ty, file, scope, levels, record: None })
     }
 
     pub(crate) fn of_record(record: RecordId) -> Typed<'a> {
-        Typed { ty: &UNWRITTEN, file: record.file, scope: &[], indirect: false, record: Some(record) }
+        Typed { ty: &UNWRITTEN, file: record.file, scope: &[], levels: 0, record: Some(record) }
     }
 
     /// Its template arguments.
@@ -37,11 +38,16 @@ impl<'a> Typed<'a> {
     }
 
     pub(crate) fn pointee(self) -> Typed<'a> {
-        Typed { indirect: false, ..self }
+        Typed { levels: self.levels.saturating_sub(1), ..self }
     }
 
     pub(crate) fn pointer(self) -> Typed<'a> {
-        Typed { indirect: true, ..self }
+        Typed { levels: self.levels.saturating_add(1), ..self }
+    }
+
+    /// Whether it is a pointer or an array.
+    pub(crate) fn is_indirect(self) -> bool {
+        self.levels > 0
     }
 }
 
@@ -62,8 +68,14 @@ impl<'a> Resolver<'a> {
             let alias = items.iter().find_map(|item| if let ItemId::Alias(id) = item { Some(*id) } else { None });
             let Some(id) = alias.filter(|_| typed.record.is_none()) else { break };
             let alias = self.program.alias(id);
-            let Some(next) = Typed::new(&alias.ty, id.file, &alias.scope) else { break };
-            typed = Typed { indirect: typed.indirect || next.indirect, ..next };
+            // `type Outcome<T> = Result<T, Error>` gives what its argument is, once it is unwrapped.
+            let given = typed.ty.args.first().filter(|_| alias.ty.base_name() == "Result");
+            let next = given.map_or_else(
+                || Typed::new(&alias.ty, id.file, &alias.scope),
+                |ty| Typed::new(ty, typed.file, typed.scope),
+            );
+            let Some(next) = next else { break };
+            typed = Typed { levels: typed.levels.saturating_add(next.levels), ..next };
         }
         typed
     }
@@ -90,7 +102,7 @@ impl<'a> Resolver<'a> {
 
     pub(crate) fn element(&self, typed: Typed<'a>) -> Option<Typed<'a>> {
         let typed = self.unalias(typed);
-        if typed.indirect {
+        if typed.is_indirect() {
             return Some(typed.pointee());
         }
         let model = self.type_model(typed).filter(|api| api.is(Role::Container) || api.is(Role::SmartPointer))?;
@@ -98,7 +110,7 @@ impl<'a> Resolver<'a> {
         // The parts of a pair share one cell, so the one that could be a handle speaks for it.
         let mut parts = typed.ty.args.iter().filter(|_| model.is(Role::Pairs)).filter_map(part);
         parts
-            .find(|&it| it.indirect || self.is_handle_type(it))
+            .find(|&it| it.is_indirect() || self.is_handle_type(it))
             .or_else(|| part(typed.ty.args.get(usize::from(model.is(Role::Keyed)))?))
     }
 
@@ -116,7 +128,7 @@ impl<'a> Resolver<'a> {
     /// Whether a value of this type is plain data that releases nothing.
     pub(crate) fn is_raw(&self, typed: Typed<'a>) -> bool {
         let typed = self.unalias(typed);
-        typed.indirect
+        typed.is_indirect()
             || self.is_handle_type(typed)
             || typed.record.is_none()
                 && typed.ty.args.is_empty()

@@ -1,7 +1,7 @@
 //! A return, throw or jump that skips a handle's release.
 
 use super::wording::{Wording, rule};
-use crate::checkers::defect::{Cause, EarlyExit};
+use crate::checkers::defect::{Cause, EarlyExit, Loss};
 use crate::finding::Finding;
 
 rule!("leak-on-early-exit", Warning, "A return, throw or jump that skips a handle's release");
@@ -9,13 +9,13 @@ rule!("leak-on-early-exit", Warning, "A return, throw or jump that skips a handl
 pub(super) fn word(wording: &Wording, fact: &EarlyExit) -> Finding {
     let leaks = |when: &str| wording.leak(&RULE, format!("{} leaks {when}", wording.handle())).label("made here");
     match *fact {
-        EarlyExit::Lost { loss, released } => leaks(when(loss.cause))
-            .with(loss.branch, "the paths part here")
+        EarlyExit::Lost { loss, released } => leaks(&when(wording, &loss))
+            .with(loss.branch, parting(&loss))
             .lost(&loss)
             .with(released, "other paths release it here")
             .help(format!("call `{}` on that path too, or {}", wording.release(), wording.owning_advice())),
-        EarlyExit::Output { loss, caller } => leaks(when(loss.cause))
-            .with(loss.branch, "the paths part here")
+        EarlyExit::Output { loss, caller } => leaks(&when(wording, &loss))
+            .with(loss.branch, parting(&loss))
             .with(loss.at, "the function fails here, with the handle left in its output")
             .with(caller, "this caller takes a failure to mean that there is nothing to release")
             .help(format!("call `{}` before reporting the failure", wording.release())),
@@ -26,11 +26,20 @@ pub(super) fn word(wording: &Wording, fact: &EarlyExit) -> Finding {
     }
 }
 
-fn when(cause: Cause) -> &'static str {
-    match cause {
-        Cause::FailureExit | Cause::HopelessExit => "when a later call fails",
-        Cause::UnseenException => "when an exception is caught",
-        Cause::EarlyExit => "on an early exit",
+fn when(wording: &Wording, loss: &Loss) -> String {
+    match (loss.failed, loss.cause) {
+        (Some((at, name)), _) if !name.is_empty() => {
+            return format!("when a later `{}` fails", wording.written(at, name));
+        }
+        (_, Cause::FailureExit | Cause::HopelessExit) => "when a later call fails",
+        (_, Cause::UnseenException) => "when an exception is caught",
+        (_, Cause::Unmatched) => "when no case matches",
+        (_, Cause::EarlyExit) => "on an early exit",
         _ => "on some paths",
     }
+    .into()
+}
+
+fn parting(loss: &Loss) -> &'static str {
+    if loss.failed.is_some() { "the failure is noticed here" } else { "the paths part here" }
 }

@@ -24,7 +24,8 @@ pub(super) fn word(wording: &Wording, fact: &Mismatch) -> Finding {
                     (ApiCall { span: defect.at, name: used }, ApiCall { span: handle.made, name: handle.origin });
                 wording.fixer.swap_release(&WrongRelease { function, release, made, right: handle.release })
             });
-            Finding { fix, ..mismatch(wording.handle(), defect.handle.map_or("", |handle| handle.origin), used) }
+            let allocator = defect.handle.map(|handle| wording.written(handle.made, handle.origin)).unwrap_or_default();
+            Finding { fix, ..mismatch(wording.handle(), &allocator, &wording.written(defect.at, used)) }
                 .with(wording.made(), "made here")
                 .help(format!("use `{}`", wording.release()))
         }

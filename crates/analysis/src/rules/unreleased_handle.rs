@@ -10,8 +10,18 @@ pub(super) fn word(wording: &Wording, fact: &Unreleased) -> Finding {
     let never_released = || wording.leak(&RULE, format!("{} is never released", wording.handle())).label("made here");
     match fact {
         Unreleased::Lost(loss) => {
-            never_released().lost(loss).help(format!("call `{}` when it is no longer needed", wording.release()))
+            let cure = match wording.defect.handle.is_some_and(|handle| handle.resource.lasts_with_context) {
+                true => format!(
+                    "keep it as long as anything that came from it is in use, and then call `{}`",
+                    wording.release()
+                ),
+                false => format!("call `{}` when it is no longer needed", wording.release()),
+            };
+            never_released().lost(loss).help(cure)
         }
+        Unreleased::NotTakenBack((method, at)) => never_released()
+            .with(*at, "this takes it back, and does not release it")
+            .help(format!("call `{}` in `{method}`", wording.release())),
         Unreleased::Registered => {
             never_released().help(format!("call `{}` before the memory is freed", wording.release()))
         }

@@ -29,7 +29,11 @@ impl Wording<'_, '_> {
         let defect = self.defect;
         Finding {
             rule,
-            confidence: if defect.is_doubtful { Confidence::Medium } else { Confidence::High },
+            confidence: match defect.waits {
+                Some(Wait::Conditional | Wait::UnseenException | Wait::Uncertain) => Confidence::Low,
+                _ if defect.is_doubtful => Confidence::Medium,
+                _ => Confidence::High,
+            },
             waits: defect.waits.map(reason),
             span: defect.at,
             message: message.into(),
@@ -47,7 +51,11 @@ impl Wording<'_, '_> {
     pub(super) fn leak(&self, rule: &'static Rule, message: impl Into<String>) -> Finding {
         let resource = self.defect.handle.map(|handle| handle.resource);
         let cost = resource.and_then(|it| Some(format!("one leaked {} holds {}", it.name, it.cost.as_ref()?)));
-        Finding { cost, ..self.finding(rule, message) }
+        let finding = Finding { cost, ..self.finding(rule, message) }.with(self.defect.also_made, "or made here");
+        match self.defect.handle.filter(|handle| !handle.made.contains(handle.source)) {
+            Some(it) => finding.with(it.source, format!("it comes from `{}` here", self.written(it.source, it.origin))),
+            None => finding,
+        }
     }
 
     pub(super) fn noun(&self) -> &str {
@@ -78,6 +86,11 @@ impl Wording<'_, '_> {
         }
     }
 
+    /// A call's name as the source has it, which may be a macro's.
+    pub(super) fn written(&self, span: Span, name: &str) -> String {
+        self.fixer.written(span).unwrap_or(name).into()
+    }
+
     /// How to have every exit release, in the file's own language.
     pub(super) fn owning_advice(&self) -> &'static str {
         match self.defect.language {
@@ -103,6 +116,8 @@ fn reason(wait: Wait) -> &'static str {
         Wait::NeverCopied => "nothing in sight copies it",
         Wait::NoThread => "no thread in sight reaches it",
         Wait::PassedOn => "the failure is passed up, and no caller in sight recovers from it",
+        Wait::GivesUp => "the function gives up after the failure, and nothing in sight recovers from it",
+        Wait::Unreached => "nothing calls its function, and no other code could",
         Wait::Benign => "it is true, and costs little",
     }
 }

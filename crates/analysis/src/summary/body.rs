@@ -12,7 +12,7 @@ use crate::mir::{AccessPath, Base, Mir, OpId, Relation, Test};
 use crate::models::Family;
 
 /// An object with a handle in it is followed through so many functions in a row that only pass it on. A bare handle
-/// is followed through so many long ones, and the next is as good as out of sight.
+/// is followed through so many long ones.
 const MAX_BLIND: u8 = 2;
 
 /// In operations. Once a longer function with no modelled call of its own loses sight of a handle, it is read no further.
@@ -20,6 +20,7 @@ const LONGEST_WRAPPER: usize = 60;
 
 static INERT: Summary = Summary { cases: Vec::new() };
 static LENT: LazyLock<Summary> = LazyLock::new(|| Summary::of([Effect::Lend]));
+static TOO_DEEP: LazyLock<Summary> = LazyLock::new(|| Summary::escaped(Escape::Bound(Bound::Depth)));
 
 impl<'a> Query<'a> {
     /// What a function or closure does with a handle in its parameters, its receiver, a capture or a global.
@@ -55,8 +56,7 @@ impl<'a> Query<'a> {
     ) -> &'a Summary<'a> {
         let entry = AccessPath::new(entry.base).join(entry.steps()).many_if(entry.many);
         let mut key = Key { function: mir.id, unit, entry, many: entry.many, family, guard: guard.clone(), blind: 0 };
-        let is_long = mir.ops.len() > LONGEST_WRAPPER && mir.lifetime_calls == 0;
-        let is_blind = entry.last_field().map_or(is_long, |(_, field)| mir.ops_naming(field).is_empty());
+        let is_blind = entry.last_field().map_or(is_long(mir), |(_, field)| mir.ops_naming(field).is_empty());
         let outer = self.open_effects.borrow().answering().cloned();
         // A function that calls itself with the same handle does no more than it does anyway.
         if outer.as_ref().is_some_and(|outer| Key { blind: 0, ..outer.clone() } == key) {
@@ -64,12 +64,15 @@ impl<'a> Query<'a> {
         }
         let above = outer.map_or(0, |outer| outer.blind);
         key.blind = if is_blind || entry.last_field().is_none() { above + u8::from(is_blind) } else { 0 };
-        if mir.resolver.bounds.check(
-            mir.id,
-            bounds::LONG_CALLEES,
-            key.blind > MAX_BLIND && entry.last_field().is_none(),
-        ) {
-            return &LENT;
+        if key.blind > MAX_BLIND && entry.last_field().is_none() {
+            // What is given as constant is only read.
+            let is_constant =
+                entry.base_local().map(|it| &mir.body.locals[it].ty).is_some_and(|ty| ty.constant && ty.pointers == 1);
+            return if mir.resolver.bounds.check(mir.id, bounds::LONG_CALLEES, !is_constant) {
+                &TOO_DEEP
+            } else {
+                &LENT
+            };
         }
         let is_too_deep = key.blind > MAX_BLIND;
         self.summaries.effects.get(&self.open_effects, key, || match is_too_deep && passes_on(mir, entry) {
@@ -87,7 +90,7 @@ impl<'a> Query<'a> {
         guard: &Guard,
     ) -> Summary<'a> {
         // Most callees only borrow, and those need no walk.
-        let is_long = mir.ops.len() > LONGEST_WRAPPER && mir.lifetime_calls == 0;
+        let is_long = is_long(mir);
         let scanned =
             self.scan_until(mir, entry, family, |op| mir.unit_of(op) == unit, |it| is_long && is_lost_sight_of(it));
         if let Some(&escape) = scanned.effects().find(|it| is_long && is_lost_sight_of(it)) {
@@ -116,6 +119,10 @@ impl<'a> Query<'a> {
         }
         cases(mir, unit, entry, &flow)
     }
+}
+
+fn is_long(mir: &Mir) -> bool {
+    mir.ops.len() > LONGEST_WRAPPER && mir.lifetime_calls == 0
 }
 
 /// Whether a function hands the object around a handle to other code of the project.
@@ -217,7 +224,7 @@ fn fate_of_entry<'e, 'a>(
 /// Whether a path gives an error code straight after a test of a plain parameter, with the handle still live.
 fn refuses(mir: &Mir, flow: &Flow, ended: &Ended) -> bool {
     let (End::Exit(exit), None, false) = (ended.end, ended.released, ended.stored) else { return false };
-    let is_code = mir.function.returns.name != "bool" && matches!(ended.result, Some(Known::Int(..=-1 | 1..)));
+    let is_code = !mir.function.returns.is_bool() && matches!(ended.result, Some(Known::Int(..=-1 | 1..)));
     let is_early = matches!(mir.body.blocks[exit.block].end, BlockEnd::Return { written: true, .. })
         && !mir.cfg.is_last_return(exit.block);
     let is_on_parameter = || {

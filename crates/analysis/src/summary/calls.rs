@@ -274,7 +274,7 @@ impl<'a> Query<'a> {
             None => Base::This,
             Some(Some(&param)) => Base::Local(param),
             // It is among the variadic arguments, which are mostly printed.
-            Some(None) if call.dest.is_some() || mir.language == Language::Python => {
+            Some(None) if call.dest.is_some() || mir.language == Language::Python || may_take_the_rest(callee) => {
                 return Summary::escaped(Escape::Opaque);
             }
             Some(None) => return Summary::of([Effect::Lend]),
@@ -323,6 +323,13 @@ impl<'a> Query<'a> {
             cases: self.guarded_summary(callee, unit, entry, asked.family, &known).cases.iter().map(case).collect(),
         }
     }
+}
+
+/// Whether a variadic function reads its further arguments itself, or releases something that may be one of them.
+fn may_take_the_rest(callee: &Mir) -> bool {
+    let releases = |mir: &Mir| mir.calls().any(|(_, call)| call.api.is_some_and(|api| !api.releases.is_empty()));
+    let mut inner = callee.calls().flat_map(|(_, call)| callee.target(call).functions());
+    callee.program.code(callee.id).contains("va_arg") || releases(callee) || inner.any(|&id| releases(callee.of(id)))
 }
 
 /// What one of several callees does: overloads, overriders, or definitions for different builds.

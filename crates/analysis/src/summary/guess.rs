@@ -6,7 +6,7 @@ use super::calls::Given;
 use super::transfer::Asked;
 use super::{Effect, Escape, Summary};
 use crate::heuristics::{self, Guess};
-use crate::mir::{AccessPath, Base, Call, OpId, Step};
+use crate::mir::{AccessPath, Base, Call, OpId, Operand, Step};
 use crate::models::Family;
 
 pub(super) fn releases(path: Name) -> bool {
@@ -33,6 +33,12 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
         Guess::Converts => return Summary::copied(call.dest.map(|dest| carried.within(dest)), false),
         Guess::Views if carried.is_handle() => return viewed(asked, call),
         _ if call.is_vendor && heuristics::takes_callback(call.name) && !is_beside_callback(given) => return escaped(),
+        // A C++ library's `make_…` gives an object with the handle in it.
+        Guess::Keeps if call.is_vendor && call.path.contains(':') && mir.language == Language::C => {
+            let mut summary = used(call, given);
+            summary.and(viewed(asked, call));
+            return summary;
+        }
         _ if call.is_vendor => return used(call, given),
         _ => {}
     }
@@ -49,7 +55,15 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
     let inside_object = !is_inherited && carried.steps.iter().any(|step| matches!(step, Step::Field(_)));
 
     let is_out_parameter = given.is_address && carried.steps[..] == [Step::Element] && !given.is_listed(call);
+    // `option.map(Owner)` gives what the receiver holds to a function.
+    let is_function =
+        |value: &Operand| matches!(value, Operand::Closure(_)) || value.path().and_then(|it| mir.dotted(it)).is_some();
+    let is_mapped = mir.language == Language::Rust
+        && given.argument.is_none()
+        && matches!(&call.args[..], [only] if is_function(only))
+        && !call.name.contains("err");
     if constructs
+        || is_mapped
         || may_delete && guess != Guess::Queries
         || inside_object
         || is_out_parameter

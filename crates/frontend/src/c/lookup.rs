@@ -137,8 +137,17 @@ impl Family {
             return self.without_declarations(near);
         }
         // Several programs in one tree often define the same name, and the nearest is likeliest to be linked in.
+        // So is the one beside a header that this file has.
+        let is_beside_header = |&item: &ItemId| {
+            let stem = |file: FileId| self.sources.get(file).path.rsplit_once('.').map(|(stem, _)| stem);
+            let mut headers = self.includes.direct(file_of(item)).iter();
+            headers.any(|&header| stem(header) == stem(file_of(item)) && self.includes.reaches(file, header))
+        };
+        let beside: Vec<ItemId> = far.iter().copied().filter(is_beside_header).collect();
         let mut nearest = best(far.into_iter().map(|item| (self.includes.nearness(file, file_of(item)), item))).1;
+        nearest.extend(beside);
         nearest.sort_unstable();
+        nearest.dedup();
         nearest
     }
 

@@ -277,8 +277,28 @@ impl<'t> Builder<'t> {
         }
     }
 
+    /// `[&] { … }()` is a block that `return` leaves. Check macros and Rust's stand-in for `try` are written so.
+    pub(super) fn inline(&mut self, body: &'t Expr, dest: Option<&Place>) {
+        let (exit, labels) = (self.new_block(), std::mem::take(&mut self.at.labels));
+        self.at.frames.push(Frame::Inlined { exit, result: dest.cloned() });
+        self.evaluate(body, None);
+        self.at.frames.pop();
+        self.at.labels = labels;
+        self.fall_into(exit);
+    }
+
     pub(super) fn return_value(&mut self, value: Option<Operand>, span: Span, written: bool) {
-        self.unwind(0, End::Return { value, span, written }, None);
+        let inlined = self.at.frames.iter().enumerate().rev().find_map(|(depth, frame)| match frame {
+            Frame::Inlined { exit, result } => Some((depth, *exit, result.clone())),
+            _ => None,
+        });
+        let Some((depth, exit, result)) = inlined else {
+            return self.unwind(0, End::Return { value, span, written }, None);
+        };
+        if let Some((result, value)) = result.zip(value) {
+            self.emit(InstrKind::Assign(result, Value::Use(value)), span);
+        }
+        self.unwind(depth, if written { End::Jump(exit, span) } else { End::Goto(exit) }, Some(span));
     }
 
     /// Leaves every frame from `depth` inwards, dropping their locals at `drop_at`, and then ends the block.

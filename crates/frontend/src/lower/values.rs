@@ -34,6 +34,11 @@ impl<'t> Builder<'t> {
             Kind::Failure(inner) => Value::Failure(self.operand(inner)),
             Kind::Aggregate(ty, parts) => Value::Aggregate(ty.clone(), self.arguments(parts)),
             Kind::Call { callee, args, type_args } => {
+                if let (Kind::Closure(callable), []) = (&callee.kind, &args[..])
+                    && callable.params.is_empty()
+                {
+                    return deeper(|| self.inline(&callable.body, dest));
+                }
                 let callee = self.callee(callee);
                 return self.call(callee, args, type_args.clone(), dest, span);
             }

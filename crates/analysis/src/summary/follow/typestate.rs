@@ -8,7 +8,7 @@ use crate::exec::Walk;
 use crate::mir::{AccessPath, Base, Duty, OpId, Operand, Relation, Store};
 use crate::models::Family;
 use crate::summary::transfer::{Asked, carried};
-use crate::summary::{Alias, Effect, End, Escape, Misuse, Release};
+use crate::summary::{Alias, Bound, Effect, End, Escape, Misuse, Release};
 
 /// Retains in a loop stop counting here.
 const MAX_REFERENCES: u8 = 4;
@@ -87,7 +87,7 @@ impl<'a> Follower<'_, 'a> {
                 Effect::Escape(_) if alias.duty == Duty::Owner && has_own && walk.state.stored => {
                     walk.state.exposed = true
                 }
-                Effect::Escape(Escape::Unseen(_) | Escape::Opaque | Escape::Viewed)
+                Effect::Escape(Escape::Unseen(_) | Escape::Opaque | Escape::Viewed | Escape::Bound(Bound::Depth))
                     if self.is_released_later(op, &walk.state) => {}
                 Effect::Escape(why) => return self.escape(walk, op, *why, alias.duty == Duty::Owner),
                 _ => {}

@@ -199,7 +199,8 @@ impl<'a> Checker for Follower<'_, 'a> {
         let is_other = |value: &Operand| match value {
             // A local may have been given the same handle by a query, and the caller may pass one handle twice.
             Operand::Path(path) => {
-                matches!(self.origin, Origin::Acquired { .. })
+                // A mapping may lie at an address that the program already has.
+                matches!(self.origin, Origin::Acquired { resource, .. } if !mir.models.resource(resource).is_mapping())
                     && (path.as_local().is_none() || mir.is_from_parameter(path))
                     && way(value).is_none()
             }

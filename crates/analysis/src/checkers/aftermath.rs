@@ -1,0 +1,147 @@
+//! Whether the program goes on after a function has failed, judged from its callers.
+
+use std::collections::VecDeque;
+
+use gpulint_ir::{FunctionId, Language};
+
+use super::Layers;
+use super::harm::speaks_for;
+use super::unreached::is_unreached;
+use crate::exec::{Checker, Exit, Known, Start, Terms, Walk};
+use crate::index::Point;
+use crate::mir::{AccessPath, Base, Mir, OpId, Operand, Test};
+
+/// How many functions a failure is followed up through, and how many calls of each.
+const MAX_CLIMBED: usize = 48;
+const MAX_CALLS: usize = 24;
+
+/// How a function reports a failure to its caller.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Failure {
+    Throws,
+    Returns(Known),
+    /// Rust's `Err`.
+    Fails,
+}
+
+impl Failure {
+    /// The failure that an exit reports, if it reports one.
+    pub(super) fn at(mir: &Mir, exit: Exit, result: Option<Known>) -> Option<Failure> {
+        let returns = &mir.function.returns;
+        let fails_with_zero = returns.pointers > 0 || returns.is_bool();
+        match result {
+            _ if exit.throws => Some(Failure::Throws),
+            _ if mir.language == Language::Rust => (returns.base_name() == "Result").then_some(Failure::Fails),
+            Some(result) if (result == Known::Int(0)) == fails_with_zero => Some(Failure::Returns(result)),
+            _ => None,
+        }
+    }
+}
+
+/// What the project does once a function has failed.
+#[derive(Clone, Copy)]
+pub(super) enum Aftermath<'a> {
+    /// Every caller ends the process, or meets what was looked for.
+    Ends,
+    /// This caller gets over it.
+    Recovered(Point<'a>),
+    /// It reaches a function that nothing in the project calls.
+    Unknown,
+}
+
+/// `is_met` picks the operations after which the failure no longer matters.
+pub(super) fn aftermath<'a>(
+    layers: Layers<'a>,
+    id: FunctionId,
+    failure: Failure,
+    is_met: &dyn Fn(Point<'a>) -> bool,
+) -> Aftermath<'a> {
+    let (mut waiting, mut met) = (VecDeque::from([(id, failure)]), vec![(id, failure)]);
+    let (mut ends, mut may_leave) = (false, false);
+    while let Some((callee, failure)) = waiting.pop_front() {
+        if layers.resolver.is_main(callee) {
+            ends = true;
+            continue;
+        }
+        let callers = layers.index.callers(callee);
+        let calls = Vec::from_iter(callers.calls.iter().filter(|&&call| speaks_for(layers, call, callee.file)));
+        let is_entry = callers.is_taken || calls.is_empty() && !callers.is_open && !is_unreached(layers, callee);
+        if is_entry && callee != id {
+            return Aftermath::Unknown;
+        }
+        // Further up, callers that cannot be read are taken to do as those that can.
+        may_leave |= callee == id && (is_entry || callers.is_open || calls.len() > MAX_CALLS);
+        for &call in calls.into_iter().take(MAX_CALLS) {
+            let (passed, recovers) = after_call(layers, call, failure, is_met);
+            if recovers {
+                return Aftermath::Recovered(call);
+            }
+            ends |= passed.is_empty();
+            for next in passed.into_iter().map(|failure| (call.mir.id, failure)) {
+                if met.len() < MAX_CLIMBED && !met.contains(&next) {
+                    met.push(next);
+                    waiting.push_back(next);
+                }
+            }
+        }
+    }
+    if ends && !may_leave { Aftermath::Ends } else { Aftermath::Unknown }
+}
+
+/// The failures that a caller passes up when the call fails, and whether it may carry on instead.
+fn after_call<'a>(
+    layers: Layers<'a>,
+    call: Point<'a>,
+    failure: Failure,
+    is_met: &dyn Fn(Point<'a>) -> bool,
+) -> (Vec<Failure>, bool) {
+    let (mir, query) = (call.mir, layers.summaries.query());
+    let terms = query.executor().terms(mir);
+    let mut condition = terms.after(mir, call.op);
+    let start = match (failure, mir.body.blocks[mir.ops[call.op].block].handler, mir.ops[call.op].dest()) {
+        _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),
+        (Failure::Throws, None, _) => return (vec![failure], false),
+        (Failure::Throws, Some(block), _) if mir.cfg.rank[block] == usize::MAX => return (vec![failure], false),
+        (Failure::Throws, Some(block), _) => Start { block, op: mir.ranges[block].start },
+        (Failure::Returns(value), _, dest) => {
+            dest.into_iter().for_each(|dest| condition.learn(terms, dest, value));
+            Start::after(mir, call.op)
+        }
+        (Failure::Fails, _, dest) => {
+            dest.into_iter().for_each(|dest| condition.assume(terms, &Test::Failed(Operand::Path(dest)), true));
+            Start::after(mir, call.op)
+        }
+    };
+    let mut sequel = Sequel { call, terms, is_met, passed: Vec::new(), recovers: false };
+    let bounded = query.executor().explore(mir, &query, (start, (), condition), &mut sequel).bounded;
+    (sequel.passed, sequel.recovers || bounded)
+}
+
+struct Sequel<'s, 'a> {
+    call: Point<'a>,
+    terms: &'a Terms,
+    is_met: &'s dyn Fn(Point<'a>) -> bool,
+    passed: Vec<Failure>,
+    recovers: bool,
+}
+
+impl Checker for Sequel<'_, '_> {
+    type State = ();
+
+    fn op(&mut self, op: OpId, _: &mut Walk<()>, _: &mut Vec<Walk<()>>) -> bool {
+        self.recovers |= op == self.call.op;
+        !self.recovers && !(self.is_met)(Point { op, ..self.call })
+    }
+
+    fn leave(&mut self, exit: Exit, walk: &Walk<()>) {
+        let mir = self.call.mir;
+        let is_err = || {
+            walk.condition.decide(self.terms, &Test::Failed(Operand::Path(AccessPath::new(Base::Return)))) == Some(true)
+        };
+        match Failure::at(mir, exit, walk.condition.result(self.terms)).filter(|&it| it != Failure::Fails || is_err()) {
+            _ if mir.is_main() => {}
+            Some(failure) => self.passed.extend((!self.passed.contains(&failure)).then_some(failure)),
+            None => self.recovers = true,
+        }
+    }
+}
