@@ -7,6 +7,7 @@ use gpulint_ir::{FunctionId, Language};
 use super::Layers;
 use super::harm::speaks_for;
 use super::unreached::is_unreached;
+use crate::bounds;
 use crate::exec::{Checker, Exit, Known, Start, Terms, Walk};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Mir, OpId, Operand, Test};
@@ -71,6 +72,7 @@ pub(super) fn aftermath<'a>(
         }
         // Further up, callers that cannot be read are taken to do as those that can.
         may_leave |= callee == id && (is_entry || callers.is_open || calls.len() > MAX_CALLS);
+        layers.resolver.bounds.check(callee, bounds::CALLERS, calls.len() > MAX_CALLS);
         for &call in calls.into_iter().take(MAX_CALLS) {
             let (passed, recovers) = after_call(layers, call, failure, is_met);
             if recovers {
@@ -78,7 +80,7 @@ pub(super) fn aftermath<'a>(
             }
             ends |= passed.is_empty();
             for next in passed.into_iter().map(|failure| (call.mir.id, failure)) {
-                if met.len() < MAX_CLIMBED && !met.contains(&next) {
+                if !met.contains(&next) && !layers.resolver.bounds.check(id, bounds::CLIMB, met.len() >= MAX_CLIMBED) {
                     met.push(next);
                     waiting.push_back(next);
                 }

@@ -4,6 +4,7 @@ use gpulint_ir::{FileId, FunctionId, FunctionKind, RecordId, Region, Storage, Ty
 
 use super::Layers;
 
+use crate::bounds;
 use crate::heuristics;
 use crate::index::Point;
 use crate::mir::{Base, Mir, OpId, OpKind, Target};
@@ -62,6 +63,7 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
     if layers.resolver.is_main(id) || function.kind == FunctionKind::Initializer {
         return true;
     }
+    layers.resolver.bounds.check(id, bounds::CLIMB, climb == 0 && !function.is_test);
     let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test) else { return false };
     let callers = layers.index.callers(id);
     let mut by_caller = callers.calls.chunk_by(|one, other| one.mir.id == other.mir.id);
@@ -94,6 +96,9 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
         ty.base_name() == name || ty.args.iter().any(|argument| names(argument, name))
     }
     if files.len() > MAX_FILES {
+        if let Some(&member) = layers.resolver.members(record).first() {
+            layers.resolver.bounds.check(member, bounds::USERS, true);
+        }
         return false;
     }
     let mut is_part = false;

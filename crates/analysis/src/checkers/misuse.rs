@@ -4,6 +4,7 @@ use gpulint_ir::{Language, Span};
 
 use super::defect::{Defect, DoubleRelease, Fact, UseAfterRelease, Wait};
 use super::{Layers, harm};
+use crate::bounds;
 use crate::exec::Start;
 use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand, Relation};
 use crate::models::{Resource, Role};
@@ -22,6 +23,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     // A handle that the function acquires has been followed past its release already.
     let followed = lives.iter().flat_map(|life| &life.releases).filter(|it| it.certain).map(|it| it.op);
     let followed = rustc_hash::FxHashSet::from_iter(followed);
+    layers.resolver.bounds.check(mir.id, bounds::RELEASES, sites.len() > MAX_FOLLOWED);
     for site in sites.iter().take(MAX_FOLLOWED).filter(|site| !mir.is_temporary(&site.holder)) {
         let resource = layers.models.resource(site.resource);
         let retains = |&op: &OpId| mir.ops[op].call().is_some_and(|call| call.is(Role::Retains));

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::defect::{Defect, Fact, Field, Wait};
 use super::{Layers, harm};
+use crate::bounds;
 use crate::mir::{AccessPath, Base, Mir, Owner, Scope};
 use crate::ownership::{Holding, Life, OwnerRelease, Thoroughness};
 
@@ -29,11 +30,9 @@ pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Def
         .iter()
         .filter(|life| !life.is_scratch && life.stores.len() == 1 && life.escape.is_none() && !life.is_returned);
     let parts = lives.filter_map(|life| Some((*life, part_of(life.mir, &life.kept_at?.1, home)?)));
-    parts
-        .filter(|(_, part)| seen.insert(*part))
-        .take(MAX_PARTS)
-        .filter_map(|(life, part)| judge(layers, holding, life, part))
-        .collect()
+    let parts = Vec::from_iter(parts.filter(|(_, part)| seen.insert(*part)));
+    layers.resolver.bounds.check(holding.store.function, bounds::PARTS, parts.len() > MAX_PARTS);
+    parts.into_iter().take(MAX_PARTS).filter_map(|(life, part)| judge(layers, holding, life, part)).collect()
 }
 
 fn part_of(mir: &Mir, place: &AccessPath, home: RecordId) -> Option<Part> {

@@ -148,6 +148,8 @@ impl<'a> Owners<'a> {
         resolver.bounds.check(store.function, bounds::NAMERS, uses.is_bounded);
         uses.flows.sort_by_key(|(_, next)| next.owner);
         uses.flows.dedup_by_key(|(_, next)| next.owner);
+        let is_cut = uses.flows.len() > MAX_FLOWS || read == MAX_GETTERS && uses.getters.len() > read;
+        resolver.bounds.check(store.function, bounds::FLOWS, is_cut);
         uses.flows.truncate(MAX_FLOWS);
         uses
     }
@@ -162,6 +164,7 @@ impl<'a> Owners<'a> {
             .naming(language, &[function.name], &|file| self.lives.may_acquire_in(file) || self.may_see(file, owner));
         let mut takers: Vec<_> = takers.into_iter().filter(|&taker| taker != getter).collect();
         takers.sort_by_cached_key(|&taker| !self.lives.deallocators.releases(taker));
+        self.index.resolver.bounds.check(getter, bounds::CALLERS, takers.len() > MAX_TAKERS);
         for mir in takers.into_iter().take(MAX_TAKERS).map(|taker| self.index.mirs.of(taker)) {
             match is_property {
                 true => reader.read(mir, Owner { scope: Scope::Unknown, name: function.name }),
