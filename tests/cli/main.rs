@@ -15,6 +15,7 @@ mod generated;
 mod handles;
 mod init;
 mod input;
+mod outcomes;
 mod properties;
 mod reach;
 mod released;

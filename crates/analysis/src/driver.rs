@@ -3,7 +3,9 @@
 mod affected;
 mod choose;
 mod describe;
+mod disowned;
 mod fate;
+mod fit;
 mod inventory;
 mod links;
 mod unfollowed;

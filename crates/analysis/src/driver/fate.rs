@@ -2,14 +2,15 @@
 
 use gpulint_ir::{Callee, FunctionId, FunctionKind, Name, Span, last_segment};
 
+use super::fit::{self, Fit};
 use super::wrappers::{self, WrapperRelease};
-use super::{Fate, Handle};
+use super::{Fate, Handle, disowned};
 use crate::bounds;
 use crate::checkers::Layers;
 use crate::finding::Related;
 use crate::heuristics::{self, Guess};
 use crate::mir::{AccessPath, Mir, OpId, Scope, Store, Target};
-use crate::models::{Api, Family, Role};
+use crate::models::{Api, Family, ResourceId, Role};
 use crate::ownership::{Holding, Life, OwnerRelease, Thoroughness, Uses};
 use crate::resolve::Typed;
 use crate::summary::{Bound, Effect, Escape, Release};
@@ -41,7 +42,8 @@ fn unseen(callee: Name, reason: String) -> Ending {
 pub(super) fn of<'a>(layers: Layers<'a>, life: &'a Life<'a>) -> Handle {
     let handle = Handle::new(life.span(), &life.resource().name, life.site.product.origin);
     let handle = Handle { symbol: life.symbol, container: life.mir.qualified_name(), ..handle };
-    let mut teller = Teller { layers, life, mir: life.mir, family: life.resource().family(), handle };
+    let (resource, family) = (life.site.product.resource, life.resource().family());
+    let mut teller = Teller { layers, life, mir: life.mir, resource, family, handle };
     // The least certain path decides, and a function that fails releases what it would have handed on.
     let rank = |it: &Ending| [Fate::Unknown, Fate::Owned, Fate::Returned].iter().position(|&fate| fate == it.fate);
     let worst = teller.endings().into_iter().min_by_key(|it| rank(it).unwrap_or(usize::MAX));
@@ -54,6 +56,7 @@ struct Teller<'a> {
     layers: Layers<'a>,
     life: &'a Life<'a>,
     mir: &'a Mir<'a>,
+    resource: ResourceId,
     family: Family,
     handle: Handle,
 }
@@ -77,7 +80,8 @@ impl<'a> Teller<'a> {
         escapes.dedup();
         endings.extend(escapes.into_iter().map(|(why, op)| self.escaped(why, op)));
         // A table of live allocations only records what the caller gets.
-        endings.extend(owner.filter(|_| is_owned || !life.is_returned));
+        let is_only_recorded = life.stores.iter().all(|store| store.is_key);
+        endings.extend(owner.filter(|_| !life.is_returned || is_owned && !is_only_recorded));
         // A wrapper that makes a modelled release may make other calls that are named like one.
         let is_modelled = |op: OpId| life.releases.iter().any(|it| it.op == op && it.api.is_some());
         let releases = life.releases.iter().filter(|it| it.api.is_some() || !is_modelled(it.op));
@@ -105,7 +109,10 @@ impl<'a> Teller<'a> {
             Some(table) => {
                 unknown(format!("a path leaves it to `{}`, where its allocator records it", table.owner.name))
             }
-            None => unknown("a path leaves it unreleased, unless the end of its context takes it along"),
+            None if life.resource().lasts_with_context => {
+                unknown("a path leaves it unreleased, unless the end of its context takes it along")
+            }
+            None => unknown("a path leaves it unreleased, but its context or other code may have the duty"),
         }
     }
 
@@ -114,17 +121,20 @@ impl<'a> Teller<'a> {
             self.step(release.span, "it may be released here");
             return guessed(self.mir, release.op);
         };
+        let (fit, api) = fit::best(self.layers, (self.mir, release.op), api, self.resource);
         let (name, written) = (&api.name, self.written(release.op));
-        let is_direct = self.mir.ops[release.op].call().is_some_and(|call| call.api.is_some());
+        // The handle itself was followed into this release, so only which of a helper's overloads it takes is in doubt.
+        let with = if fit == Fit::OtherKind { String::new() } else { format!(" with `{name}`") };
+        let is_direct = modelled(self.mir, release.op).is_some();
         let is_element = self.life.site.holder.is_some_and(|holder| holder.many);
         if !(release.certain || release.deferred || release.whole || is_direct || is_element) {
             self.release_step(release.span, "it may be released here");
-            return unknown(format!("`{written}` may release it with `{name}`, but was not seen to on every path"));
+            return unknown(format!("`{written}` may release it{with}, but was not seen to on every path"));
         }
         let (step, reason) = match () {
-            () if release.deferred => ("its release is arranged here", format!("a deleter or guard calls `{name}`")),
+            () if release.deferred => ("its release is arranged here", format!("a deleter or guard releases it{with}")),
             () if is_direct || written.is_empty() => ("released here", format!("`{name}` releases it")),
-            () => ("released here", format!("`{written}` releases it with `{name}`")),
+            () => ("released here", format!("`{written}` releases it{with}")),
         };
         self.release_step(release.span, step);
         ending(Fate::Released, reason)
@@ -148,7 +158,7 @@ impl<'a> Teller<'a> {
             Escape::Opaque if op == self.life.site.op => unknown("its result is not kept in a way that is followed"),
             Escape::Opaque if written.is_empty() => unknown("it goes into code that is not understood"),
             Escape::Opaque => {
-                unseen(written, format!("it goes to `{written}`, which keeps it in a way that is not followed"))
+                unseen(written, format!("it goes to `{written}`, which may keep it in a way that is not followed"))
             }
             Escape::Bound(bound) => self.bounded(bound_name(bound)),
         };
@@ -186,7 +196,7 @@ impl<'a> Teller<'a> {
                 unseen(call.path, format!("it goes to {}", out_of_sight(call.path)))
             }
             (Some(call), _) if !written.is_empty() => {
-                unseen(call.path, format!("it goes to `{written}`, which keeps it in a way that is not followed"))
+                unseen(call.path, format!("it goes to `{written}`, which may keep it in a way that is not followed"))
             }
             (_, Some(symbol)) => unknown(format!("it is stored in or through `{symbol}`, whose owner is not known")),
             (_, None) => unknown("it is stored in a place whose owner is not known"),
@@ -214,8 +224,7 @@ impl<'a> Teller<'a> {
                 Vec::from_iter([path, variable].iter().filter_map(|path| mir.type_of(path)))
             }
         };
-        let resource = self.life.site.product.resource;
-        let found = |typed| Some((typed, wrappers::release_by(self.layers, mir.file(), typed, resource)?));
+        let found = |typed| Some((typed, wrappers::release_by(self.layers, mir.file(), typed, self.resource)?));
         let (typed, WrapperRelease { api, by }) = types.into_iter().find_map(found)?;
         let name = typed.ty.name;
         self.handle.owner = Some(name.to_string());
@@ -270,23 +279,44 @@ impl<'a> Teller<'a> {
         let has_direct = !releases.is_empty() || all.iter().any(|it| it.is_direct);
         let others = all.iter().filter(|it| it.is_direct || !has_direct);
         releases.extend(others.map(|it| (it.function, it.op, it.span, it.api)));
-        releases.sort_by_key(|it| (it.3.is_none(), layers.program.function(it.0).kind != FunctionKind::Destructor));
-        let &(function, op, span, api) = releases.first()?;
-        let Some(api) = api else {
+
+        let fitted = |&(function, op, span, api): &(FunctionId, OpId, Span, Option<&'a Api>)| {
+            let mir = layers.index.mirs.of(function);
+            let (fit, api) = fit::best(layers, (mir, op), api?, self.resource);
+            let calls = modelled(self.mir, self.life.site.op).zip(modelled(mir, op));
+            let is_apart = calls.is_some_and(|(acquire, release)| fit::are_apart(layers.models, acquire, release, fit));
+            Some((if is_apart { Fit::OtherKind } else { fit }, function, span, api))
+        };
+        let mut known = Vec::from_iter(releases.iter().filter_map(fitted));
+        // A release in the function that fills the owner most likely makes room.
+        let is_destructor = |id| layers.program.function(id).kind == FunctionKind::Destructor;
+        known.sort_by_key(|&(fit, function, ..)| (fit, !is_destructor(function), function == self.mir.id));
+        let Some(&(fit, function, span, api)) = known.first() else {
+            let &(function, op, span, _) = releases.first()?;
             self.step(span, "it may be released here");
             return Some(guessed(layers.index.mirs.of(function), op));
         };
-        let is_namesake = !has_direct && store.owner.scope.record().is_some();
-        for &(function, _, span, _) in releases.iter().filter(|it| it.3.is_some()).take(MAX_RELEASES) {
+        let (name, api) = (resolver.qualified_name(function), &api.name);
+        if fit == Fit::OtherKind {
+            self.step(span, "another kind of handle is released here");
+            return Some(unknown(format!("`{name}` gives that to `{api}`, which releases another kind")));
+        }
+        let mirs = layers.index.mirs;
+        let disowns = |id| releases.iter().find_map(|it| disowned::flag((mirs.of(it.0), it.1), mirs.of(id)));
+        if let Some(flag) = disowned::adopters(self.life, store, uses).into_iter().find_map(disowns) {
+            self.step(span, format!("released here only if `{flag}` is set"));
+            return Some(unknown(format!("`{name}` releases it only if `{flag}` is set, which taking it in clears")));
+        }
+        let is_namesake = !has_direct && matches!(store.owner.scope, Scope::Record(_) | Scope::Unknown);
+        for &(_, function, span, _) in known.iter().filter(|it| it.0 == fit).take(MAX_RELEASES) {
             match is_namesake {
                 true => self.step(span, "a field of that name is released here"),
                 false => self.release_step(span, format!("released here, in `{}`", resolver.qualified_name(function))),
             }
         }
-        let name = resolver.qualified_name(function);
         Some(match is_namesake {
-            true => unknown(format!("`{name}` releases a field of that name in an object whose type is not known")),
-            false => ending(Fate::Owned, format!("`{name}` releases it with `{}`", api.name)),
+            true => unknown(format!("`{name}` releases a field of that name, which types do not show to be the same")),
+            false => ending(Fate::Owned, format!("`{name}` releases it with `{api}`")),
         })
     }
 
@@ -344,6 +374,10 @@ impl<'a> Teller<'a> {
             self.handle.releases.push(span);
         }
     }
+}
+
+fn modelled<'a>(mir: &Mir<'a>, op: OpId) -> Option<&'a Api> {
+    mir.ops[op].call()?.api
 }
 
 fn out_of_sight(callee: Name) -> String {

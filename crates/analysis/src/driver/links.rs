@@ -40,9 +40,10 @@ pub(super) fn of(defects: &[Defect]) -> Vec<Link> {
     let crowds = ordered.chunk_by(|left, right| left.fold.is_some() && crowd(left) == crowd(right));
     let link = |(defect, first): (&Defect, &Defect)| {
         let places = [defect, first].map(|it| place(it.at, it.symbol));
-        Some(Link { made: defect.handle?.made, symbol: defect.symbol, places })
+        let (made, symbol) = (defect.handle.map(|it| it.made), defect.symbol);
+        made.into_iter().chain(defect.also_made).map(move |made| Link { made, symbol, places })
     };
-    crowds.flat_map(|alike| alike.iter().map(|&defect| (defect, alike[0]))).filter_map(link).collect()
+    crowds.flat_map(|alike| alike.iter().map(|&defect| (defect, alike[0]))).flat_map(link).collect()
 }
 
 /// What a finding may call the handle.

@@ -2,6 +2,7 @@
 
 use gpulint_ir::{FileId, FunctionId, RecordId};
 
+use super::fit::Fit;
 use crate::checkers::Layers;
 use crate::mir::AccessPath;
 use crate::models::{Api, ResourceId, Role};
@@ -35,8 +36,7 @@ struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     fn suits(&self, api: &Api) -> bool {
-        let name = |id: ResourceId| &self.layers.models.resource(id).name;
-        api.releases.iter().any(|&(id, _)| name(id) == name(self.resource))
+        Fit::of(self.layers.models, api, self.resource) <= Fit::SameKind
     }
 
     fn by_destructor(&self, record: RecordId) -> Option<WrapperRelease<'a>> {
