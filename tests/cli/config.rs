@@ -1,6 +1,6 @@
 //! `gpulint.toml` and `[tool.gpulint]`.
 
-use crate::support::{LEAK, MISMATCH, NOTHING, Project, SPLIT, leak_in};
+use crate::support::{Done, LEAK, MISMATCH, NOTHING, Project, SPLIT, leak_in};
 
 #[test]
 fn rules_are_chosen_and_flags_override() {
@@ -182,6 +182,16 @@ fn the_exclude_flag_adds_to_the_settings_and_spares_the_baseline() {
     project.run(&["check", "--exclude=a["]).exits(2).says("--exclude: bad pattern `a[`");
     project.run(&["check", "--write-baseline=old.jsonl"]).says("Recorded 3");
     project.run(&["check", "--write-baseline=old.jsonl", "--exclude=lib"]).says("Recorded 3");
+}
+
+#[test]
+fn the_exclude_flag_takes_a_path_as_a_shell_completes_it() {
+    let project = Project::new(&[("src/gpu/old [1]/a.cu", LEAK), ("src/b.cu", "")]);
+    let absolute = project.path("src/gpu");
+    for path in ["gpu/old [1]", "./gpu/", "../src/gpu", "src/gpu", absolute.to_str().unwrap()] {
+        let mut command = project.command(&["check", "--exclude", path]);
+        Done::from(command.current_dir(project.path("src")).output().unwrap()).exits(0).says("Checked 1 file");
+    }
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::selection::Selection;
 use crate::{decode, paths};
 pub(crate) use file::schema;
 use file::{ConfigFile, Ignored, Pyproject};
-pub(crate) use patterns::Patterns;
+pub(crate) use patterns::{Patterns, literal};
 
 pub(crate) const FILE_NAME: &str = "gpulint.toml";
 pub(crate) const PYPROJECT: &str = "pyproject.toml";
@@ -65,7 +65,7 @@ impl Config {
             pedantic: file.pedantic || selection.pedantic,
             severities: file.severity.iter().map(|(&rule, &level)| (rule, level.into())).collect(),
             exclude: Patterns::new(&file.exclude)?,
-            left_out: Patterns::given(&selection.reading.exclude)?,
+            left_out: Patterns::given(&selection.reading.exclude, root)?,
             per_path_ignores: per_path.collect::<Result<_>>()?,
             baseline: file.baseline.map(|name| origin.beside(&name)),
             models,

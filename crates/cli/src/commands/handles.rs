@@ -105,5 +105,5 @@ fn callees(stories: &[Story]) -> Option<String> {
     let lines: String = counts.iter().map(|(callee, count)| format!("\n{count:6}  {}", escape(callee))).collect();
     let more = if rest > 0 { format!("\n        and {rest} more") } else { String::new() };
     (!lines.is_empty())
-        .then(|| format!("A model of each of these callees would settle so many unknown handles:{lines}{more}"))
+        .then(|| format!("Callees to model, each with the number of unknown handles that go to it:{lines}{more}"))
 }

@@ -127,10 +127,7 @@ fn vendored(workspace: &Workspace, files: &Files) -> BTreeSet<String> {
 }
 
 fn text<'a>(vendored: impl Iterator<Item = &'a String>) -> String {
-    let entry = |folder: &String| {
-        let pattern = globset::escape(&paths::lossy(folder)).replace('\\', "\\\\");
-        format!("{} = [\"all\"]\n", toml::Value::from(format!("/{pattern}")))
-    };
+    let entry = |folder: &String| format!("{} = [\"all\"]\n", toml::Value::from(config::literal(folder)));
     let entries: String = vendored.map(entry).collect();
     let entries = if entries.is_empty() { "# \"/third_party\" = [\"all\"]\n" } else { &entries };
     format!(

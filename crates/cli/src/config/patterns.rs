@@ -1,5 +1,7 @@
 //! Patterns of paths under the project root.
 
+use std::path::Path;
+
 use anyhow::Result;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer};
@@ -63,6 +65,19 @@ impl Pattern {
     }
 }
 
+/// The pattern that matches one path under the root and no other.
+pub(crate) fn literal(path: &str) -> String {
+    format!("/{}", globset::escape(&paths::lossy(path)).replace('\\', "\\\\"))
+}
+
+/// A shell completes a path from the working folder. Taken from the root, that would silently match nothing.
+fn completed(text: &str, root: &Path) -> Option<String> {
+    let is_name = !text.trim_end_matches('/').contains('/');
+    let is_from_root = !text.starts_with("..") && root.join(text.trim_start_matches('/')).exists();
+    let disk = dunce::canonicalize(text).ok().filter(|disk| !is_name && !is_from_root && disk.starts_with(root))?;
+    Some(literal(&paths::key(&disk, root)))
+}
+
 #[derive(Clone)]
 pub(crate) struct Patterns(GlobSet);
 
@@ -80,8 +95,11 @@ impl Patterns {
     }
 
     /// Those of the command line.
-    pub(super) fn given(texts: &[String]) -> Result<Patterns> {
-        let parse = |text: &String| Pattern::parse(text).map_err(|fault| anyhow::anyhow!("--exclude: {fault}"));
+    pub(super) fn given(texts: &[String], root: &Path) -> Result<Patterns> {
+        let parse = |text: &String| {
+            let text = completed(text, root).unwrap_or_else(|| text.clone());
+            Pattern::parse(&text).map_err(|fault| anyhow::anyhow!("--exclude: {fault}"))
+        };
         Patterns::new(&texts.iter().map(parse).collect::<Result<Vec<_>>>()?)
     }
 
