@@ -136,12 +136,13 @@ fn a_long_switch_neither_hides_a_leak_nor_makes_one() {
 }
 
 #[test]
-fn a_store_under_layers_of_repeated_calls_is_one_finding() {
+fn a_store_under_layers_of_repeated_calls_ends_at_a_bound() {
     let layer = |n: u32| format!("void keep{n}(cudaStream_t s) {{ {} }}\n", format!("keep{}(s);", n - 1).repeat(100));
     let owner = "thread_local cudaStream_t kept;\nvoid keep0(cudaStream_t s) { kept = s; }\n";
     let user = "void f() { cudaStream_t s; cudaStreamCreate(&s); keep4(s); }\n";
     let project = Project::new(&[("a.cu", &format!("{owner}{}{user}", (1..5).map(layer).collect::<String>()))]);
-    assert_eq!(project.found(&["--pedantic"]).len(), 1);
+    assert_eq!(project.found(&["--pedantic"]), Vec::<String>::new());
+    assert_eq!(project.report(&[])["coverage"]["unknown"], 1);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The checkers. Each reads what the layers above found, and yields [`Defect`]s for the rules to word.
 
+mod advice;
 mod aftermath;
 mod allocator_pairs;
 mod at_exit;
@@ -12,6 +13,7 @@ mod enumeration;
 mod fields;
 mod harm;
 mod heap_objects;
+mod immortal;
 mod last_error;
 mod lazy_init;
 mod leaks;

@@ -80,6 +80,14 @@ pub(crate) fn halts(callee: &str) -> bool {
         && !has_word(callee, "if on unless or no expect assert check require at scope")
 }
 
+pub(crate) fn ends_test(callee: &str) -> bool {
+    matches!(callee, "FAIL" | "GTEST_FAIL" | "GTEST_SKIP")
+}
+
+pub(crate) fn expects_exception(callee: &str) -> bool {
+    has_word(callee, "raises")
+}
+
 /// `LOG(FATAL)`.
 pub(crate) fn is_fatal_level(constant: &str) -> bool {
     constant == "FATAL"
@@ -193,11 +201,14 @@ pub(crate) fn is_per_device_type(name: &str) -> bool {
     ends_with_word(name, "device context")
 }
 
-/// Whether a file lies under a folder of tests or samples, where a failure ends the run.
+/// Whether a file lies under a folder of tests or samples, or is named as test runners expect.
 pub(crate) fn is_test_or_sample(path: &str) -> bool {
     const FOLDERS: &str = "test tests testing unittest unittests unit_test unit_tests gtest example examples sample \
         samples demo demos bench benches benchmark benchmarks tutorial tutorials";
+    let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
     path.rsplit('/').skip(1).any(|folder| is_among(folder, FOLDERS))
+        || stem.split_once('_').is_some_and(|(first, _)| is_among(first, "test"))
+        || stem.rsplit_once('_').is_some_and(|(_, last)| is_among(last, "test tests unittest"))
 }
 
 /// What portability layers write in place of `cuda` or `hip`, as in `gpuMalloc`.
@@ -213,6 +224,8 @@ mod tests {
     #[test]
     fn only_a_whole_folder_name_marks_a_sample() {
         assert!(super::is_test_or_sample("lib/Samples/sort.cu"));
+        assert!(super::is_test_or_sample("src/sort_test.cu"));
         assert!(!super::is_test_or_sample("src/sample_sort/test.cu"));
+        assert!(!super::is_test_or_sample("src/hit_tester.cu"));
     }
 }

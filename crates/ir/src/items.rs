@@ -152,6 +152,8 @@ pub struct Field {
     pub ty: Type,
     /// Anything but `Automatic` is a static member or class attribute.
     pub storage: Storage,
+    /// It shares its bytes with other members of a C union.
+    pub in_union: bool,
     pub span: Span,
 }
 

@@ -1,11 +1,11 @@
 //! A destructor that calls the GPU runtime after it may have shut down.
 
-use gpulint_ir::{End, FunctionKind, Language, Region, Storage};
+use gpulint_ir::{End, FunctionId, FunctionKind, Language, Region, Storage};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
 use crate::exec::Callees;
-use crate::mir::{AccessPath, Mir, Operand};
+use crate::mir::{AccessPath, Call, Mir, Op, Operand};
 use crate::models::{Family, Role};
 use crate::ownership::{Instance, OwningRecord};
 
@@ -77,4 +77,21 @@ fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, instance: &Instance) 
         .doubtful_if(instance.local.is_some())
         .waits_if(Wait::Benign, || !is_serious || tolerates)
         .waits_if(Wait::Conditional, || !is_unconditional && may_be_shut_down())
+        .waits_if(Wait::Conditional, || is_emptied(layers, instance))
+}
+
+/// Whether the program has a way to empty the container or smart pointer, other than to fill it again.
+fn is_emptied(layers: Layers, instance: &Instance) -> bool {
+    let (name, home) = (instance.variable.name, instance.variable.declaration.file);
+    let empties = |id: FunctionId| {
+        let mir = layers.index.mirs.of(id);
+        let is_it = |path: AccessPath| path.is_static() && path.last_field().is_none() && mir.symbol(&path) == name;
+        let resets = |call: &Call| call.name == "reset" && call.args.is_empty() && call.receiver.is_some_and(is_it);
+        let fills = |op: &Op| op.dest().is_some_and(is_it) && op.region != Region::Once;
+        mir.ops.iter().any(|op| op.evicted().is_some_and(is_it) || op.call().is_some_and(resets))
+            && !mir.ops.iter().any(fills)
+            && (mir.function.kind == FunctionKind::Destructor || mir.is_main() || !layers.index.callers(id).is_unused())
+    };
+    instance.local.is_none()
+        && layers.index.naming_in(Language::C, &[name], &layers.program.includers(home)).into_iter().any(empties)
 }

@@ -45,6 +45,8 @@ pub(crate) struct Handle<'a> {
     pub(crate) source: Span,
     /// The release to advise.
     pub(crate) release: &'a str,
+    /// The call that the file itself releases such handles with.
+    pub(crate) usual: Option<(Span, &'a str)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -269,6 +271,7 @@ impl<'a> Defect<'a> {
                 origin: product.origin,
                 source: product.made,
                 release,
+                usual: None,
             }),
             ..self
         }

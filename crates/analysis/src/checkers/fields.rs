@@ -1,14 +1,14 @@
 //! Owners that never release what they are given.
 
-use gpulint_ir::{FunctionId, FunctionKind, Language, Storage};
+use gpulint_ir::{End, FunctionId, FunctionKind, Language, Name, RecordId, Storage};
 
 use super::defect::{Defect, Fact, Field, Fold, Named, Unreleased, Wait};
-use super::{Layers, harm, leaks};
+use super::{Layers, harm, immortal, leaks};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{Scope, Variable, is_positional};
+use crate::mir::{Guard, Scope, Variable, is_positional};
 use crate::models::Kind;
-use crate::ownership::{Group, Holding, Life, OwnerRelease};
+use crate::ownership::{Group, Holding, Life, OwnerRelease, ReleaseSite};
 
 /// With more fields of one kind missed than this, it is one decision.
 const MAX_ALIKE: usize = 6;
@@ -35,7 +35,19 @@ pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Def
             || siblings.contains(&function)
             || layers.program.function(function).kind == FunctionKind::Destructor
     };
-    if holding.escapes().any(matters) {
+    // A class that makes a handle and has a destructor keeps the duty, wherever its methods show the handle.
+    let record = store.owner.scope.record().filter(|&it| holding.lives.iter().all(|life| life.mir.record == Some(it)));
+    let destructors =
+        record.map(|it| layers.resolver.members_of_kind(it, FunctionKind::Destructor)).unwrap_or_default();
+    let is_shown = |function: FunctionId| {
+        !destructors.is_empty()
+            && holding.lives.iter().all(|life| life.mir.language == Language::C)
+            && layers.program.function(function).kind != FunctionKind::Destructor
+            && !siblings.contains(&function)
+            && holding.is_only_shown_by(function)
+            && !destructors.iter().any(|&id| layers.index.names(id, &layers.program.function(function).name))
+    };
+    if holding.escapes().any(|function| matters(function) && !is_shown(function)) {
         return Vec::new();
     }
     let lives = holding.lives.iter().copied().filter(|life| {
@@ -55,7 +67,11 @@ fn answers_for<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -
     // A table only records what callers hold, if they get the handle and have a way to give it back.
     let is_callers = || {
         let members = life.mir.record.map_or(&[][..], |record| layers.resolver.members(record));
-        holding.store.is_key || members.iter().any(|&member| layers.deallocators.releases_parameter(member))
+        let is_ledger = life.kept_at.is_none_or(|(op, _)| life.mir.ops[op].call().is_some() && op != life.site.op)
+            && holding.store.owner.scope.record().is_none_or(|record| Some(record) != life.mir.record);
+        holding.store.is_key
+            || is_ledger
+            || members.iter().any(|&member| layers.deallocators.releases_parameter(member))
     };
     first.is_some_and(|first| first.owner == holding.store.owner)
         && !(life.is_returned && is_callers())
@@ -78,6 +94,9 @@ fn borrowed<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> D
         .waits_if(Wait::OnePerProcess, || store.root.is_some())
         .waits_if(Wait::Uncertain, || store.owner.scope == Scope::Unknown || life.site.product.ambiguous)
         .waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir: life.mir, op: life.site.op }))
+        .waits_if(Wait::OnePerProcess, || {
+            store.owner.scope.record().is_some_and(|it| immortal::is_immortal(layers, it))
+        })
 }
 
 fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, siblings: &[FunctionId]) -> Defect<'a> {
@@ -129,16 +148,55 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
     let symbol = if is_positional(&store.owner.name) { life.symbol } else { store.owner.name };
     let defect = Defect { symbol, ..Defect::of(life, Fact::Field(fact)) }
         .doubtful_if(!has_evidence)
-        .waits_if(Wait::FreedWithContext, || siblings.iter().any(|&id| takes_it_along(layers, id, life)))
+        .waits_if(Wait::FreedWithContext, || {
+            harm::follows_reset(life) || siblings.iter().any(|&id| takes_it_along(layers, id, life))
+        })
+        .waits_if(Wait::Conditional, || holding.lives.iter().all(|life| is_released_in_passing(holding, life)))
         .waits_if(Wait::Uncertain, || life.site.product.ambiguous && life.resource().kind == Kind::PinnedMemory)
+        .waits_if(Wait::Uncertain, || record.is_some_and(|it| is_released_as_twin(layers, it, store.owner.name)))
         .waits_if(Wait::OnePerProcess, || !has_evidence && is_bounded())
         .waits_if(Wait::Uncertain, || !has_evidence && record.is_none())
-        .waits_if(Wait::RunsOnce, || life.mir.is_main())
+        .waits_if(Wait::RunsOnce, || {
+            life.mir.is_main() || holding.lives.iter().all(|life| harm::is_made_once(layers, life))
+        })
         .waits_if(Wait::OnePerProcess, || {
             record.is_some_and(|it| harm::is_one_per_process(layers, it)) && !life.mir.is_in_loop(life.site.op)
-        });
+        })
+        .waits_if(Wait::OnePerProcess, || record.is_some_and(|it| immortal::is_immortal(layers, it)));
     let fold = record.map(|_| (Fold::Fields(store.function.file, life.site.product.resource), MAX_ALIKE));
     Defect { fold, ..defect }
+}
+
+/// Whether the field is in a union, and something releases another member of that.
+fn is_released_as_twin(layers: Layers, record: RecordId, name: Name) -> bool {
+    let (program, language) = (layers.program, layers.program.language(record.file));
+    let members = Vec::from_iter(program.record(record).fields.iter().filter(|it| it.in_union).map(|it| it.name));
+    let releases = |id: FunctionId| {
+        let is_twin =
+            |site: &ReleaseSite| site.holder.last_field().is_some_and(|(_, it)| it != name && members.contains(&it));
+        layers.deallocators.may_release(id) && layers.deallocators.sites(layers.index.mirs.of(id)).iter().any(is_twin)
+    };
+    members.contains(&name)
+        && layers.index.naming_in(language, &members, &program.includers(record.file)).into_iter().any(releases)
+}
+
+/// Whether the function that fills it releases it further on its ordinary way, and not to back out.
+fn is_released_in_passing(holding: &Holding, life: &Life) -> bool {
+    let mir = life.mir;
+    let is_passed = |release: &OwnerRelease| {
+        let (block, earlier) = (mir.ops[release.op].block, mir.cfg.guards(mir.ops[life.site.op].block));
+        let is_check = |guard: &Guard| !earlier.contains(guard) && mir.tested_call(guard.block).is_some();
+        let is_label = |above: usize| {
+            mir.cfg.predecessors[above].iter().any(|&it: &usize| matches!(mir.body.blocks[it].end, End::Jump(..)))
+        };
+        mir.precedes(life.site.op, release.op)
+            && !mir.cfg.guards(block).iter().any(is_check)
+            && !mir.cfg.dominators(block).take_while(|&above| above != mir.ops[life.site.op].block).any(is_label)
+            && mir.body.blocks[block].handler == mir.body.blocks[mir.ops[life.site.op].block].handler
+            && mir.cfg.straight_from(block).all(|it| !matches!(mir.body.blocks[it].end, End::Jump(..) | End::Throw(_)))
+            && mir.cfg.last_return(0).is_some_and(|last| mir.cfg.leads(block, last, |_| false))
+    };
+    holding.uses().releases.iter().filter(|release| release.function == mir.id).any(is_passed)
 }
 
 fn thread_local<'a>(holding: &Holding<'a>, life: &Life<'a>, variable: Variable) -> Defect<'a> {

@@ -7,7 +7,7 @@ use super::Layers;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{Base, Mir, OpId, OpKind, Target};
+use crate::mir::{Base, Mir, Op, OpId, OpKind, Operand, Target};
 use crate::models::Role;
 use crate::ownership::Life;
 
@@ -28,7 +28,11 @@ pub(super) fn runs_once<'a>(layers: Layers<'a>, point: Point<'a>) -> bool {
     is_once(layers, point, CLIMB)
 }
 
-/// The same for an acquisition. A loop that fills an array makes as many handles as that has room for.
+pub(super) fn is_run_once(layers: Layers, id: FunctionId) -> bool {
+    is_called_once(layers, id, CLIMB)
+}
+
+/// Whether an acquisition runs once. A loop that fills an array makes as many handles as that has room for.
 pub(super) fn is_made_once<'a>(layers: Layers<'a>, life: &Life<'a>) -> bool {
     let (mir, op) = (life.mir, life.site.op);
     let fills_array =
@@ -38,6 +42,16 @@ pub(super) fn is_made_once<'a>(layers: Layers<'a>, life: &Life<'a>) -> bool {
     } else {
         runs_once(layers, Point { mir, op })
     }
+}
+
+/// Whether the function resets the device before it acquires, so that what it lost before cannot pile up.
+pub(super) fn follows_reset(life: &Life) -> bool {
+    let (mir, product) = (life.mir, &life.site.product);
+    mir.calls().any(|(op, call)| {
+        call.api.is_some_and(|api| api.releases.is_empty() && api.frees(product.resource, product.maker))
+            && mir.dominates(op, life.site.op)
+            && (mir.is_in_loop(op) || !mir.is_in_loop(life.site.op) || life.site.holder.is_some_and(|it| it.many))
+    })
 }
 
 /// Whether the language or a once-guard keeps an operation from running twice.
@@ -53,9 +67,31 @@ fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> b
         mir.is_main()
             && mir.receiver_of(mir.unit_of(op)).is_some_and(|outer| !mir.is_in_loop(outer) && mir.unit_of(outer) == 0)
     };
-    !mir.is_in_loop(op)
+    (!mir.is_in_loop(op) || ends_process(mir, op))
         && (is_once_guarded(mir, op)
+            || is_first_use(mir, op)
             || if mir.unit_of(op) == 0 { is_called_once(layers, mir.id, climb) } else { is_handed_over() })
+}
+
+/// `work(); exit(0);`, as in a forked child.
+fn ends_process(mir: &Mir, op: OpId) -> bool {
+    let later = mir.cfg.straight_from(mir.ops[op].block).flat_map(|block| mir.ranges[block].clone());
+    later.filter_map(|it| mir.ops[it].call()).any(|call| call.is(Role::Halts))
+}
+
+/// Whether it runs only while a static local is still null, which the same branch sets and nothing clears.
+fn is_first_use(mir: &Mir, op: OpId) -> bool {
+    mir.cfg.guards(mir.ops[op].block).iter().any(|guard| {
+        let test = mir.test(guard.block);
+        let flag = test.against_zero().filter(|_| test.when_equal() == Some(guard.outcome));
+        let Some(base @ Base::Static(function, local)) = flag.map(|flag| flag.base) else { return false };
+        let mut later = mir.ops_on(base).iter().map(|&it| &mir.ops[it]).filter(|it| it.region != Region::Once);
+        let clears = |it: &Op| matches!(it.kind, OpKind::Copy { to, from: Operand::Int(0) } if to.base == base);
+        function == mir.id
+            && mir.body.locals[local].storage == Storage::Static
+            && !later.clone().any(clears)
+            && later.any(|it| mir.cfg.guards(it.block).contains(guard))
+    })
 }
 
 fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {

@@ -131,8 +131,22 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     Some(
         defect
             .waits_if(Wait::InTestOrSample, || sequel > Sequel::Ignores && harm::is_test_or_sample(layers, mir.id))
+            .waits_if(Wait::RunsOnce, || match sequel {
+                Sequel::Ignores => victim.is_none() && harm::is_run_once(layers, mir.id),
+                Sequel::Answers => victim.is_none() && harm::runs_once(layers, Point { mir, op }),
+                _ => false,
+            })
+            // Each thread has a last error of its own.
+            .waits_if(Wait::Benign, || sequel == Sequel::Answers && is_thread_body(mir, op))
+            // A retry that clears once it succeeds.
+            .waits_if(Wait::Conditional, || follower.is_cleared && error.fallback == Some(op) && victim.is_none())
             .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id)),
     )
+}
+
+fn is_thread_body(mir: &Mir, op: OpId) -> bool {
+    let outer = Some(mir.unit_of(op)).filter(|&unit| unit > 0).and_then(|unit| mir.receiver_of(unit));
+    outer.is_some_and(|outer| mir.ops[outer].call().is_some_and(|call| call.is(Role::Spawns)))
 }
 
 fn may_be_refused(call: &Call) -> bool {

@@ -7,12 +7,12 @@ use gpulint_ir::{FunctionId, Language};
 use super::Layers;
 use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait};
-use super::{harm, unreached};
+use super::{advice, harm, unreached};
 use crate::exec::Start;
 use crate::index::Point;
 use crate::mir::{AccessPath, Call, Mir, Store};
 use crate::models::{Api, Kind, Role};
-use crate::ownership::{Cause, Life, Loss};
+use crate::ownership::{Cause, How, Life, Loss};
 use crate::summary::{End, Origin, Subject};
 
 /// With more handles than this lost to failures, a function needs one new way to clean up.
@@ -118,7 +118,7 @@ fn lost<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Defect<'a> {
     let retrieves =
         |api: &Api| api.is(Role::Retains) && api.acquires.iter().any(|it| it.0 == life.site.product.resource);
     let is_retrieved = || layers.index.is_used(mir.language, retrieves);
-    let defect = judged(layers, life, loss, defect)
+    let defect = judged(layers, life, loss, advice::as_in_file(layers, life, defect))
         // An error that stops the exchange leaves one message, not a backlog.
         .waits_if(Wait::Benign, || resource.kind == Kind::Message && loss.cause == Cause::FailureExit)
         .waits_if(Wait::Uncertain, || resource.counted && loss.cause == Cause::Never && is_retrieved());
@@ -140,7 +140,10 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
     let leaves_function = loss.exit.is_some() && loss.cause != Cause::Never && mir.is_main();
     defect
         .doubtful_if(life.doubtful || loss.cause >= Cause::Guarded)
-        .waits_if(Wait::Conditional, || matches!(loss.cause, Cause::Guarded | Cause::MaybeOverwritten(_)))
+        .waits_if(Wait::Conditional, || {
+            matches!(loss.cause, Cause::Unmatched | Cause::Guarded | Cause::MaybeOverwritten(_))
+        })
+        .waits_if(Wait::Conditional, || life.site.is_optional && loss.how == How::Discarded)
         .waits_if(Wait::UnseenException, || loss.cause == Cause::UnseenException)
         .waits_if(Wait::NeedsLostDevice, || loss.cause == Cause::HopelessExit)
         // Tests drop requests to see what the library does.
@@ -150,7 +153,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         // An allocator of host memory that only sometimes pins it is no GPU resource.
         .waits_if(Wait::Uncertain, || life.site.product.ambiguous && kind == Kind::PinnedMemory)
         // What a kernel makes goes when its grid does.
-        .waits_if(Wait::FreedWithContext, || mir.function.is_kernel)
+        .waits_if(Wait::FreedWithContext, || mir.function.is_kernel || harm::follows_reset(life))
         .waits_if(Wait::RunsOnce, || leaves_function || harm::is_made_once(layers, life))
         .waits_if(Wait::EndsProcess, || is_exit && ends_process())
         .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))

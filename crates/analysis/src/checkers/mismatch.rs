@@ -69,7 +69,18 @@ pub(super) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
             .releases
             .iter()
             .filter(|it| is_wrong(life, it.api) && (is_alone(it) || is_written_out(it)) && is_sure(it));
-        defects.extend(wrong.filter_map(|it| Some(defect(life, mir, (it.span, it.api?), life.symbol))));
+        // A callee that releases only sometimes may know which allocator the memory came from.
+        let is_up_to_callee = |it: &Release| {
+            !it.certain
+                && !it.deferred
+                && !it.whole
+                && mir.ops[it.op].call().is_some_and(|call| call.api.is_none())
+                && life.site.holder.is_some_and(|it| !it.many)
+        };
+        let judged = |it: &Release<'a>| {
+            Some(defect(life, mir, (it.span, it.api?), life.symbol).waits_if(Wait::Conditional, || is_up_to_callee(it)))
+        };
+        defects.extend(wrong.filter_map(judged));
     }
     defects
 }
@@ -117,7 +128,8 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
             && holding.adopters().all(is_outsider);
         Some(
             defect(holding.lives[0], mir, (release.span, api), holding.store.owner.name)
-                .waits_if(Wait::Uncertain, || adopts && !is_own),
+                .waits_if(Wait::Uncertain, || adopts && !is_own)
+                .waits_if(Wait::Conditional, || !release.is_certain && !release.is_deferred),
         )
     };
     releases().filter_map(judge).collect()

@@ -5,10 +5,10 @@ use gpulint_ir::{Language, Span};
 use super::defect::{Defect, DoubleRelease, Fact, UseAfterRelease, Wait};
 use super::{Layers, harm};
 use crate::bounds;
-use crate::exec::Start;
+use crate::exec::{Known, Start};
 use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand, Relation};
 use crate::models::{Resource, Role};
-use crate::ownership::{ReleaseSite, real_misuses};
+use crate::ownership::{ReleaseSite, Site, real_misuses};
 use crate::summary::{End, Flow, Misuse, Origin, Subject};
 
 /// Each release is followed with a walk of its own.
@@ -123,9 +123,10 @@ pub(super) fn defect<'a>(
 }
 
 fn expects_error(mir: &Mir, op: OpId) -> bool {
-    let site = mir.ops[op].dest().map(|status| crate::ownership::Site {
-        status: vec![(status, crate::exec::Known::Int(0))],
-        ..crate::ownership::Site::new(mir, op, 0, "", None)
+    let site = mir.ops[op].dest().map(|status| {
+        let mut site = Site::new(mir, op, 0, "", None);
+        site.status.push((status, Known::Int(0)));
+        site
     });
     site.is_some_and(|site| mir.function.is_test || crate::ownership::is_meant_to_fail(mir, &site))
 }

@@ -10,7 +10,7 @@ use super::{Layers, harm};
 use crate::exec::{Start, is_inevitable};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Guard, Mir, OpId, OpKind, Operand};
-use crate::models::Family;
+use crate::models::{Family, Role};
 use crate::ownership::{Holding, Life, OwningRecord};
 use crate::summary::{End, Origin, Query, Subject};
 
@@ -122,12 +122,17 @@ impl<'a> Refill<'a> {
         }
         // A resize copies out of the old buffer.
         let is_used = |&&other: &&OpId| {
-            mir.precedes(other, op)
-                && mir.ops[other].call().is_some_and(|call| {
-                    call.is_vendor
-                        && call.api.is_none_or(|api| !api.has_lifetime_effect())
-                        && call.args.contains(&Operand::Path(field))
+            let excludes = |theirs: &Guard| {
+                guards.iter().any(|own| {
+                    own != theirs
+                        && mir.test(own.block).paths().any(|it| mir.test(theirs.block).paths().any(|path| path == it))
                 })
+            };
+            mir.precedes(other, op)
+                && !mir.cfg.guards(mir.ops[other].block).iter().any(excludes)
+                && mir.ops[other]
+                    .call()
+                    .is_some_and(|call| call.is(Role::CopiesBytes) && call.args.get(1) == Some(&Operand::Path(field)))
         };
         let is_written_before = |used: OpId| mir.definition(&field, mir.ops[used].block, used).is_some();
         if let Some(&used) = mir.ops_on(field.base).iter().find(is_used).filter(|&&it| !is_written_before(it)) {
@@ -140,6 +145,8 @@ impl<'a> Refill<'a> {
             guards.iter().any(|it| is_equal(it) && reads(it).iter().any(|path| is_assigned(path, it) || fills(path)));
         let grows = guards.iter().find(|it| {
             mir.test(it.block).is_ordering()
+                && mir.test(it.block).paths().count() == 2
+                && !is_failure_exit(mir, it)
                 && mir.cfg.loop_at(it.block).is_none()
                 && reads(it).iter().any(|path| is_assigned(path, it))
         });
@@ -292,6 +299,7 @@ impl<'a> Refill<'a> {
             .scan(mir, place, self.family, |earlier| earlier < op && mir.ops[earlier].dest() != Some(place.prefix(0)));
         if mir.function.kind == FunctionKind::Constructor && place.base == Base::This
             || before.settles()
+            || before.copies().any(|copy| copy.as_local().is_some() && !mir.is_temporary(&copy))
             || before.overwrites()
         {
             return false;
@@ -324,7 +332,13 @@ fn constructors(layers: Layers, record: RecordId) -> Vec<FunctionId> {
 
 /// A test of the object's or the program's state, which may be what keeps the code from running twice.
 fn is_state_test(mir: &Mir, guard: &Guard) -> bool {
-    let is_state = |path: &AccessPath| (path.is_lasting() || path.base == Base::This) && !is_never_set(mir, path);
+    // A handle that is passed in may be the object's own.
+    let is_given = |path: &AccessPath| {
+        mir.is_from_parameter(path) && mir.type_of(path).is_some_and(|it| mir.resolver.is_handle_type(it))
+    };
+    let is_state = |path: &AccessPath| {
+        (path.is_lasting() || path.base == Base::This || is_given(path)) && !is_never_set(mir, path)
+    };
     let test = mir.test(guard.block);
     let asks_callee = || {
         mir.tested_call(guard.block)
@@ -394,7 +408,7 @@ pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec
         let is_prepared = mir.calls().any(|(op, call)| {
             op < write
                 && (call.name.starts_with('~')
-                    || call.is(crate::models::Role::Asserts)
+                    || call.is(Role::Asserts)
                     || mir.is_unseen(call) && crate::heuristics::assertion(call.name).is_some())
         });
         let applies = !is_prepared
@@ -405,7 +419,17 @@ pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec
             release: &owner.api.name,
             released: owner.release.span,
         };
-        applies.then(|| Defect::within(mir, Fact::Overwritten(fact), mir.ops[write].span, owner.field))
+        // A constructor that hands over to it has nothing to lose yet.
+        let only_constructs = || {
+            let calls = &layers.index.callers(id).calls;
+            let by_constructor =
+                |it: &Point| it.mir.function.kind == FunctionKind::Constructor && it.mir.record == mir.record;
+            !calls.is_empty() && calls.iter().all(by_constructor) && !is_always_filled()
+        };
+        applies.then(|| {
+            Defect::within(mir, Fact::Overwritten(fact), mir.ops[write].span, owner.field)
+                .waits_if(Wait::Uncertain, only_constructs)
+        })
     };
     layers.resolver.members(owner.record).iter().filter_map(judge).collect()
 }

@@ -152,6 +152,10 @@ impl PathCondition {
             let equality = test.when_equal().is_some();
             let order = match (self.known(terms, left), self.known(terms, right)) {
                 (Some(Known::Int(left)), Some(Known::Int(right))) => Some(left.cmp(&right)),
+                // Two names compared as they stand are a template's or a macro's parameter and its value.
+                _ if matches!((left, right), (Operand::Constant(one), Operand::Constant(other)) if one != other) => {
+                    None
+                }
                 (Some(Known::Constant(left)), Some(Known::Constant(right))) if equality => Some(left.cmp(&right)),
                 (Some(Known::Int(0)), Some(other)) | (Some(other), Some(Known::Int(0))) if equality => match other {
                     Known::Constant(name) => heuristics::is_failure(&name).then_some(Ordering::Less),

@@ -222,7 +222,10 @@ impl<'a> Builder<'a> {
         }
         let single = |&local: &usize| {
             let about = &mir.body.locals[local];
-            (mir.definitions[local].len() == 1 || about.ty.reference && mir.language == Language::C)
+            // `items.at(i) = x` assigns to what the call gives.
+            let is_assigned_to = matches!(mir.definitions[local][..], [call, write]
+                if about.name.is_empty() && matches!(call.kind, InstrKind::Call(_)) && mir.body.blocks[self.block].instrs.as_ptr_range().contains(&std::ptr::from_ref(write)));
+            (mir.definitions[local].len() == 1 || (about.ty.reference || is_assigned_to) && mir.language == Language::C)
                 && about.storage == Storage::Automatic
                 && mir.parameter(local).is_none()
                 && mir.bindings[local].is_none()
@@ -260,8 +263,12 @@ impl<'a> Builder<'a> {
         let mut fields = fields.iter().filter(|field| field.storage == Storage::Automatic);
         let values: Vec<Operand> = parts.iter().map(|part| mir.operand(&part.value)).collect();
         let rust_tuple = mir.language == Language::Rust && typed.is_some_and(|typed| typed.ty.name == "tuple");
+        // `= {}` makes a handle null.
+        let is_null = values.is_empty()
+            && mir.language == Language::C
+            && typed.is_some_and(|it| !it.ty.array && mir.resolver.is_handle_type(it));
         if !values.iter().filter_map(Operand::path).any(|part| part.base == to.base) {
-            self.emit(OpKind::Copy { to, from: Operand::Unknown });
+            self.emit(OpKind::Copy { to, from: if is_null { Operand::Int(0) } else { Operand::Unknown } });
         }
         for (position, (part, from)) in parts.iter().zip(values).enumerate() {
             let name = part.keyword.or(fields.next().map(|field| field.name));

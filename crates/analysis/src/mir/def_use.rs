@@ -114,7 +114,12 @@ impl Mir<'_> {
     pub(crate) fn tested_call(&self, block: BlockId) -> Option<OpId> {
         let mut places = self.test(block).paths();
         let (Some(place), None) = (places.next(), places.next()) else { return None };
-        self.source(&place, block, self.ranges[block].end).filter(|&op| self.ops[op].call().is_some())
+        // What a C result points at is data, and no outcome.
+        let is_data = |dest: AccessPath| {
+            self.language == gpulint_ir::Language::C && place.is_element() && dest == place.prefix(0)
+        };
+        self.source(&place, block, self.ranges[block].end)
+            .filter(|&op| self.ops[op].call().is_some_and(|call| !call.dest.is_some_and(is_data)))
     }
 
     /// For a helper that is given the outcome of a GPU library's call: the argument's position, and that call.

@@ -168,7 +168,8 @@ impl<'a> Builder<'a> {
             Some(place) if api.is(Role::Element) => result(self, Operand::Path(element(self, original(self, place)))),
             Some(place) if api.is(Role::Iterates) => result(self, Operand::Address(element(self, place))),
             Some(container) if api.is(Role::Inserts) && !args.is_empty() => {
-                let (to, key) = (container.any_element(), (args.len() > 1).then(|| args[0]));
+                let has_key = args.len() > 1 && !api.is(Role::Appends);
+                let (to, key) = (container.any_element(), has_key.then(|| args[0]));
                 for &value in &args[usize::from(key.is_some())..] {
                     self.emit(OpKind::Insert { to, key: key.map(Box::new), value });
                 }

@@ -109,7 +109,15 @@ impl<'a> Mir<'a> {
                 position > 0
                     && self.record_at(&path.prefix(position)).is_some_and(|it| self.resolver.has_destructor(it))
             };
-            return if self.is_plain_local_object(local) && !path.fields().any(is_destroyed) {
+            // What a field points at is no part of the object.
+            let points_out = |length: usize| {
+                let field = path.prefix(length);
+                self.language == Language::C
+                    && matches!(field.steps().last(), Some(Step::Field(_)))
+                    && self.type_of(&field).is_some_and(|it| it.is_indirect() && !it.ty.array)
+            };
+            let is_outside = path.last_field().is_some_and(|(last, _)| (1..=last).any(points_out));
+            return if self.is_plain_local_object(local) && !is_outside && !path.fields().any(is_destroyed) {
                 Duty::Local
             } else {
                 Duty::Owner
@@ -140,7 +148,9 @@ impl<'a> Mir<'a> {
 
     /// The same element in the owner that a local container was taken from or given to, on some path.
     pub(crate) fn in_owning_container(&self, path: &AccessPath) -> Option<AccessPath> {
-        let local = AccessPath::local(path.base_local().filter(|_| path.is_element())?);
+        // A C pointer that is chosen from several may point anywhere.
+        let is_sole = |&local: &LocalId| self.language != Language::C || self.definitions[local].len() <= 1;
+        let local = AccessPath::local(path.base_local().filter(|_| path.is_element()).filter(is_sole)?);
         self.ops_on(local.base).iter().find_map(|&op| match self.ops[op].kind {
             OpKind::Copy { to, from: Operand::Path(from) } if to == local && from.base_local().is_none() => {
                 Some(from.join(path.steps()).many_if(true))

@@ -156,8 +156,9 @@ impl<'a> Lives<'a> {
 fn outputs<'a>(lives: &[&Life<'a>], unit: UnitId) -> Vec<Output<'a>> {
     let mut all: Vec<Output<'a>> = Vec::new();
     for new in lives.iter().filter(|life| life.mir.unit_of(life.site.op) == unit).flat_map(|life| &life.outputs) {
-        if !all.iter().any(|known| known.at == new.at && known.product.resource == new.product.resource) {
-            all.push(new.clone());
+        match all.iter_mut().find(|known| known.at == new.at && known.product.resource == new.product.resource) {
+            Some(known) => known.switch = known.switch.filter(|&switch| Some(switch) == new.switch),
+            None => all.push(new.clone()),
         }
     }
     all

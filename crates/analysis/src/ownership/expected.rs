@@ -12,7 +12,14 @@ const MAX_COPIES: usize = 6;
 
 pub(crate) fn is_meant_to_fail(mir: &Mir, site: &Site) -> bool {
     let is_test = mir.function.is_test || heuristics::is_test_or_sample(mir.program.path(mir.file()));
-    asserts_failure(mir, site) || is_test && branches_on_failure(mir, site)
+    asserts_failure(mir, site) || is_test && branches_on_failure(mir, site) || is_expected_to_raise(mir, site)
+}
+
+/// The one statement under `with pytest.raises(…)`.
+fn is_expected_to_raise(mir: &Mir, site: &Site) -> bool {
+    let previous = mir.ops[..site.op].iter().rev().filter_map(|op| op.call()).find(|call| call.name != "__enter__");
+    site.holder.is_none_or(|it| mir.is_temporary(&it))
+        && previous.is_some_and(|call| heuristics::expects_exception(call.name) && mir.is_unseen(call))
 }
 
 fn is_failure(value: &Operand) -> bool {

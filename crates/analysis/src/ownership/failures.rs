@@ -78,12 +78,14 @@ pub(super) fn is_wrapper(mir: &Mir, op: OpId) -> bool {
     mir.ops[op].call().is_some_and(|call| wrapped(mir, call, DEPTH).is_some())
 }
 
-/// Orders the calls that can fail: those that refuse bad input, then those that run out of something, then the rest.
+/// Orders the calls that can fail: those that refuse bad input, those that run out of memory, the rest, and last
+/// those that only make a small object.
 pub(super) fn rarity(mir: &Mir, op: OpId) -> u8 {
     let call = mir.ops[op].call().map(|outer| wrapped(mir, outer, DEPTH).unwrap_or(outer));
     match call.and_then(|call| call.api) {
         Some(api) if api.is(Role::FailsRoutinely) || api.is(Role::MayBeRefused) => 0,
-        Some(api) if !api.acquires.is_empty() => 1,
+        Some(api) if api.acquires.iter().any(|it| mir.models.resource(it.0).kind.is_memory()) => 1,
+        Some(api) if !api.acquires.is_empty() => 3,
         _ => 2,
     }
 }
@@ -149,14 +151,25 @@ fn is_callers(mir: &Mir, op: OpId, value: &Operand, risk: Risk, depth: usize) ->
             && mir.models.handle_type(name).is_none_or(|id| !mir.models.resource(id).kind.is_memory())
     });
     let is_constant = matches!(path.base, Base::Global(name) if mir.models.is_vendor_type(&name));
-    if is_handle || is_constant || matches!(value, Operand::Address(_)) && path.as_local().is_some() {
+    if is_handle
+        || is_constant
+        || risk == Risk::Buffers && is_number(mir, value)
+        || matches!(value, Operand::Address(_)) && path.as_local().is_some()
+    {
+        return false;
+    }
+    let is_made_here = || {
+        mir.source(path, mir.ops[op].block, op)
+            .and_then(|it| mir.ops[it].call()?.api)
+            .is_some_and(|api| !api.acquires.is_empty())
+    };
+    if risk == Risk::Buffers && is_made_here() {
         return false;
     }
     if path.base_local().is_none() || mir.is_from_parameter(path) {
         return match risk {
             Risk::Anything | Risk::Pointers => true,
-            Risk::Arguments => !path.is_lasting(),
-            Risk::Buffers => !path.is_lasting() && !is_number(mir, value),
+            Risk::Arguments | Risk::Buffers => !path.is_lasting(),
         };
     }
     let Some(made) = mir.definition(&path.prefix(0), mir.ops[op].block, op).filter(|_| depth > 0) else { return false };

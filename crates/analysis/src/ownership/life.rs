@@ -6,9 +6,9 @@ use super::failures::{can_fail, checked_call, failed_call};
 use super::loss::Classifier;
 use super::sites::{Output, Product};
 use super::{Cause, How, Loss, Site};
-use crate::exec::{Known, Start, is_inevitable};
+use crate::exec::{Edge, Known, Start, is_inevitable};
 use crate::mir::{AccessPath, Base, Duty, Mir, OpId, Operand, Store};
-use crate::models::{Kind, Resource};
+use crate::models::{Kind, Resource, Role};
 use crate::summary::{Bound, End, Ended, Escape, Flow, Misuse, Origin, Query, Release, Subject};
 
 pub(crate) struct Life<'a> {
@@ -92,8 +92,11 @@ impl<'a> Life<'a> {
             let loss = (!resource.is_mapping()).then(|| Loss::never(mir.ops[site.op].span, How::Discarded));
             return Life { loss, ..Life::unfollowed(mir, site, loss.is_none().then_some(Escape::Opaque)) };
         };
-        if resource.kind == Kind::Registration && !is_registered_for_good(mir, &holder) {
+        if resource.kind == Kind::Registration && !is_registered_for_good(mir, site.op, &holder) {
             return Life::unfollowed(mir, site, Some(Escape::Registered));
+        }
+        if resource.is_context() && is_fetched_again(mir, site) {
+            return Life::unfollowed(mir, site, Some(Escape::Opaque));
         }
         let Product { resource: id, maker, .. } = site.product;
         let call = mir.ops[site.op].call();
@@ -112,9 +115,10 @@ impl<'a> Life<'a> {
 }
 
 /// A pointer that only passes through a function may be unregistered under any other name.
-fn is_registered_for_good(mir: &Mir, holder: &AccessPath) -> bool {
+fn is_registered_for_good(mir: &Mir, site: OpId, holder: &AccessPath) -> bool {
     let allocates = |&op: &OpId| {
-        mir.ops[op].may_write(holder)
+        (op != site || !mir.is_temporary(holder))
+            && mir.ops[op].may_write(holder)
             && mir.ops[op].call().is_some_and(|it| it.api.is_some_and(|api| !api.acquires.is_empty()))
     };
     match holder.as_local() {
@@ -123,8 +127,19 @@ fn is_registered_for_good(mir: &Mir, holder: &AccessPath) -> bool {
     }
 }
 
+/// A new context is current, so the function can ask for it again and go on under another name.
+fn is_fetched_again(mir: &Mir, site: &Site) -> bool {
+    let mut fetches = mir.calls().filter(|&(op, call)| call.is(Role::GivesCurrent) && mir.precedes(site.op, op));
+    fetches.any(|(op, call)| match call.args.first() {
+        Some(&Operand::Address(other)) if Some(other) != site.holder => {
+            other.is_lasting() || mir.uses_after(op, other).next().is_some()
+        }
+        _ => false,
+    })
+}
+
 /// The misuses that do not stand under a condition of their own, which might exclude the release.
-pub(crate) fn real_misuses<'a>(mir: &Mir, flow: &Flow<'a>, is_counted: bool) -> Vec<Misuse<'a>> {
+pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow<'a>, is_counted: bool) -> Vec<Misuse<'a>> {
     let is_real = |misuse: &&Misuse| {
         let edges = flow.traces.edges(misuse.traces.1);
         let since = &edges[flow.traces.edges(misuse.traces.0).len().min(edges.len())..];
@@ -132,10 +147,33 @@ pub(crate) fn real_misuses<'a>(mir: &Mir, flow: &Flow<'a>, is_counted: bool) -> 
         (!is_counted || misuse.is_release && !flow.doubtful)
             && since.iter().all(|edge| failed_call(mir, edge) != Some(misuse.first.op))
             && misuse.op.is_none_or(|op| {
-                is_inevitable(mir, since, op) && !(op == misuse.first.op && mir.is_in_checking_loop(op))
+                is_inevitable(mir, since, op)
+                    && !(op == misuse.first.op && mir.is_in_checking_loop(op))
+                    && !passes_refill(mir, since, &misuse.holder)
             })
     };
     Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
+}
+
+/// Whether a path goes past a branch that fills the place again, which is presumably taken whenever it is needed.
+fn passes_refill<'a>(mir: &Mir<'a>, edges: &[Edge], holder: &AccessPath) -> bool {
+    let leaves = |block: BlockId| matches!(mir.body.blocks[block].end, gpulint_ir::End::Jump(..));
+    let is_choice = |edge: &&Edge| {
+        edge.free && mir.cfg.loop_at(edge.from).is_none() && mir.tested_call(edge.from).is_none() && !leaves(edge.to)
+    };
+    let mut fills = mir.ops_on(holder.base).iter().filter(|&&op| {
+        mir.ops[op].may_write(holder)
+            || mir.ops[op]
+                .call()
+                .is_some_and(|call| call.api.is_none() && !call.is_vendor && mir.takes_by_reference(call, holder))
+    });
+    fills.any(|&op| {
+        let guards = mir.cfg.guards(mir.ops[op].block);
+        edges
+            .iter()
+            .filter(is_choice)
+            .any(|edge| guards.iter().any(|it| it.block == edge.from && it.outcome != edge.outcome(mir)))
+    })
 }
 
 /// A place in which a path leaves the handle for the caller.
@@ -158,7 +196,15 @@ impl<'a> Reading<'_, 'a> {
             life.symbol = names.find(|name| !name.is_empty()).unwrap_or_default();
         }
         (life.releases, life.doubtful) = (flow.releases.clone(), flow.doubtful);
-        life.misuses = real_misuses(mir, flow, life.resource().counted);
+        // A retained handle had a reference before, which the function may drop as well.
+        let is_retained =
+            self.site.product.maker.is_some_and(|api| api.is(Role::Retains) && !life.resource().is_context());
+        // Retains in a loop are not counted.
+        let is_uncounted =
+            life.resource().counted && mir.calls().any(|(op, call)| call.is(Role::Retains) && mir.is_in_loop(op));
+        if !is_retained && !is_uncounted {
+            life.misuses = real_misuses(mir, flow, life.resource().counted);
+        }
         life.kept_at = flow.stores.iter().find_map(|&(_, op, place)| Some((op, place?)));
         let (mut lost, mut left_stored, mut outputs, mut is_adopted) = (Vec::new(), Vec::new(), Vec::new(), false);
         for ended in flow.ends.iter().filter(|ended| ended.released.is_none()) {
@@ -314,7 +360,7 @@ impl<'a> Reading<'_, 'a> {
                     let mut product = self.site.product.clone();
                     product.ambiguous |= self.has_other_sources(ended);
                     product.registries.extend(&life.stores);
-                    life.outputs.push(Output { at, product, success: ended.result });
+                    life.outputs.push(Output { at, product, success: ended.result, switch: self.site.switch(mir) });
                 }
             }
         }

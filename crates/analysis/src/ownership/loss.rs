@@ -165,6 +165,9 @@ impl Classifier<'_, '_> {
         let tests_verdict = |edge: &Edge| {
             edge.free && mir.test(edge.from).paths().any(|path| verdicts.contains(&path)) && !is_well(edge)
         };
+        if self.contradicts_success(edges) || self.is_mapped_over(ended.end) {
+            return None;
+        }
         if self.settled.is_empty() {
             let is_ruled_out = !matches!(ended.end, End::Overwritten(_)) && (self.has_unreached_release)();
             // With dropped states, the path that releases may be among them.
@@ -172,8 +175,9 @@ impl Classifier<'_, '_> {
                 .then_some(Blame::on(if is_ruled_out { Cause::Guarded } else { Cause::Never }, None));
         }
         if let Some(again) = if let End::Overwritten(op) = ended.end { self.acquisition_at(op) } else { None } {
-            let is_sure =
-                ended.parted_at.is_none() && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again));
+            let is_sure = ended.parted_at.is_none()
+                && !self.site.is_optional
+                && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again));
             let cause = if is_sure { Cause::Overwritten(again) } else { Cause::MaybeOverwritten(again) };
             let is_check = again == self.site.op && mir.is_in_checking_loop(again);
             return (!is_check && !edges.iter().any(tests_verdict)).then_some(Blame::on(cause, None));
@@ -205,7 +209,8 @@ impl Classifier<'_, '_> {
             return (failed != self.site.op).then(|| failure(failed, Some(mir.ops[helper].span)));
         }
         let span = mir.branch_span(edge.from);
-        if tests_verdict(&edge) && edges[..position].iter().all(|edge| !edge.free || tests_verdict(edge)) {
+        let is_verdict = tests_verdict(&edge) && edges[..position].iter().all(|edge| !edge.free || tests_verdict(edge));
+        if is_verdict || self.is_own_check(&edges[..=position]) || self.compares_own_status(&edges[..=position]) {
             return None;
         }
         if self.is_of_other_build(&edges[..position]) || self.gives_up(ended.end) {
@@ -218,7 +223,10 @@ impl Classifier<'_, '_> {
             _ if self.retries(&edges[position..]) => Cause::MainPath,
             Cause::EarlyExit => match mir.tested_call(edge.from).filter(|&op| self.is_status(edge.from, op)) {
                 Some(op) if failed_call(mir, &edge).is_some() || !mir.ops[op].call().is_some_and(|it| it.is_vendor) => {
-                    return Some(failure(checked_call(mir, op), span));
+                    let failed = checked_call(mir, op);
+                    let is_made_anyway = self.site.product.maker.is_some_and(|api| api.even_on_failure.is_some());
+                    return (is_made_anyway || !self.is_own(failed) || mir.is_in_loop(failed))
+                        .then(|| failure(failed, span));
                 }
                 _ if is_default(mir, &edge) => return Some(Blame::on(Cause::Unmatched, None)),
                 _ => Cause::EarlyExit,
@@ -226,6 +234,64 @@ impl Classifier<'_, '_> {
             cause => cause,
         };
         Some(Blame::on(cause, span))
+    }
+
+    /// Whether a call is the acquisition, or its twin in another branch or build.
+    fn is_own(&self, op: OpId) -> bool {
+        let (mir, site) = (self.mir, self.site.op);
+        let is_twin = |other: &Site| other.op == op && other.holder == self.site.holder;
+        op == site || self.sites.iter().any(is_twin) && !mir.precedes(op, site) && !mir.precedes(site, op)
+    }
+
+    /// Whether a path finds that the acquisition has failed, by a test that was not followed.
+    fn contradicts_success(&self, edges: &[Edge]) -> bool {
+        let (mir, site) = (self.mir, self.site.op);
+
+        let mut first_round = edges.iter().take_while(|edge| edge.to != mir.ops[site].block);
+        !self.site.status.is_empty()
+            && first_round.any(|edge| {
+                let is_output = |path: AccessPath| {
+                    self.site.status.iter().all(|it| it.0 != path)
+                        && mir.ops[site].call().is_some_and(|it| it.args.contains(&Operand::Address(path)))
+                };
+                edge.raised_by.is_none()
+                    && !mir.test(edge.from).paths().any(is_output)
+                    && failed_call(mir, edge).is_some_and(|op| self.is_own(checked_call(mir, op)))
+            })
+    }
+
+    /// Mapping a buffer that was made over the memory gives the same pointer back.
+    fn is_mapped_over(&self, end: End) -> bool {
+        let is_mapping = |site: &Site| self.mir.models.resource(site.product.resource).is_mapping();
+        let again = if let End::Overwritten(op) = end { self.acquisition_at(op) } else { None };
+        !is_mapping(self.site) && self.sites.iter().any(|site| Some(site.op) == again && is_mapping(site))
+    }
+
+    /// Whether a branch compares the acquisition's own status with a value that is not known.
+    fn compares_own_status(&self, edges: &[Edge]) -> bool {
+        let (mir, Some(last)) = (self.mir, edges.last()) else { return false };
+        let Test::Compare(Comparison::Equal | Comparison::NotEqual, Operand::Path(left), Operand::Path(right)) =
+            *mir.test(last.from)
+        else {
+            return false;
+        };
+        let is_status = |path: AccessPath| {
+            self.site.status.iter().any(|it| it.0 == path)
+                && mir.source(&path, last.from, mir.ranges[last.from].end) == Some(self.site.op)
+        };
+        (is_status(left) || is_status(right)) && edges.iter().all(|edge| edge.to != mir.ops[self.site.op].block)
+    }
+
+    /// Whether the last of the edges is a branch of the macro round the acquisition, on the way straight from it.
+    fn is_own_check(&self, edges: &[Edge]) -> bool {
+        let (mir, made) = (self.mir, &self.mir.ops[self.site.op]);
+        let is_inside = |block: BlockId| mir.branch_span(block).is_none_or(|span| span.contains(made.span));
+        let makes_others =
+            |span: Span| self.sites.iter().any(|it| it.op > self.site.op && span.contains(mir.ops[it.op].span));
+        edges.iter().all(|edge| is_inside(edge.from) && edge.to != made.block)
+            && edges.last().is_some_and(|edge| {
+                mir.is_from_macro(edge.from) && !mir.branch_span(edge.from).is_some_and(makes_others)
+            })
     }
 
     /// Whether a branch asks if a call failed, and not what a query found.

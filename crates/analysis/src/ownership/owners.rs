@@ -69,7 +69,15 @@ impl<'a> Owners<'a> {
                 for &(_, life, store) in own {
                     let registers = life.resource().family() == Family::Registration;
                     let key = (store.owner, registers, store.element.filter(|&step| step != Step::Element));
-                    holdings.entry(key).or_insert((store, Vec::new())).1.push(life);
+                    let (known, lives) = holdings.entry(key).or_insert((store, Vec::new()));
+                    // An array may hold other handles' addresses and be a handle itself.
+                    if store.element.is_none()
+                        && known.element.is_some()
+                        && lives.iter().all(|it| it.stores[0].owner != store.owner)
+                    {
+                        *known = store;
+                    }
+                    lives.push(life);
                 }
             }
             let holding = |(store, lives)| Holding { owners: self, store, lives, group, uses: OnceLock::new() };
@@ -207,6 +215,12 @@ impl<'a> Holding<'a> {
     pub(crate) fn escapes(&self) -> impl Iterator<Item = FunctionId> {
         let is_released = |(_, next): &&(FunctionId, Store)| self.owners.may_release(next, self.resource().family());
         self.uses().escapes.iter().copied().chain(self.uses().flows.iter().filter(is_released).map(|flow| flow.0))
+    }
+
+    /// Whether a function only shows it to code that is not followed, and neither gives it up nor gives it an owner.
+    pub(crate) fn is_only_shown_by(&self, function: FunctionId) -> bool {
+        let uses = self.uses();
+        !uses.handovers.contains(&function) && uses.flows.iter().all(|flow| flow.0 != function)
     }
 
     /// The functions that give it a value which these acquisitions did not make.

@@ -16,7 +16,14 @@ pub(crate) struct Site<'a> {
     pub(crate) product: Product<'a>,
     /// The places that report success, with their values then.
     pub(crate) status: Vec<(AccessPath, Known)>,
+    /// The callee acquires only for some values of an argument, and this call's is not known.
+    pub(crate) is_optional: bool,
+    /// That argument, if it is a parameter that is passed on.
+    pub(super) switch: Option<Switch>,
 }
+
+/// A parameter's position, and whether it must be zero for the function to acquire.
+pub(super) type Switch = (usize, bool);
 
 /// What an acquisition gives, however many wrappers it has come through.
 #[derive(Clone, Debug)]
@@ -41,6 +48,7 @@ pub(super) struct Output<'a> {
     pub(super) product: Product<'a>,
     /// What the function returns when it has acquired.
     pub(super) success: Option<Known>,
+    pub(super) switch: Option<Switch>,
 }
 
 /// A callee out of sight that fills this argument with a handle, as is shown by a caller that releases it.
@@ -51,7 +59,29 @@ impl<'a> Site<'a> {
         let made = mir.ops[op].span;
         let product =
             Product { resource, origin, maker: None, home: mir.id, made, ambiguous: false, registries: Vec::new() };
-        Site { op, holder, product, status: Vec::new() }
+        Site::of(op, holder, product)
+    }
+
+    fn of(op: OpId, holder: Option<AccessPath>, product: Product<'a>) -> Self {
+        Site { op, holder, product, status: Vec::new(), is_optional: false, switch: None }
+    }
+
+    /// The parameter that decides whether the function acquires here.
+    pub(super) fn switch(&self, mir: &Mir) -> Option<Switch> {
+        let of = |guard: &crate::mir::Guard| {
+            let test = mir.test(guard.block);
+            let position = untouched_parameter(mir, self.op, &test.against_zero()?)?;
+            let when_zero = test.when_equal()? == guard.outcome;
+            // A size is seldom zero.
+            let is_flag = mir.type_of(&test.against_zero()?).is_none_or(|it| it.ty.is_bool());
+            (when_zero || is_flag).then_some((position, when_zero))
+        };
+        // A test that leaves the function on its other side only checks the argument.
+        let is_choice = |guard: &&crate::mir::Guard| {
+            let other = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
+            other.is_some_and(|other| mir.cfg.leads(mir.ops[self.op].block, other, |_| false))
+        };
+        self.switch.or_else(|| mir.cfg.guards(mir.ops[self.op].block).iter().filter(is_choice).find_map(of))
     }
 
     pub(crate) fn condition(&self, mir: &Mir, executor: &Executor) -> PathCondition {
@@ -305,9 +335,31 @@ impl<'a> Finder<'_, 'a> {
             }
             let product =
                 Product { ambiguous: output.product.ambiguous || giving < callees.len(), ..output.product.clone() };
-            sites.push(Site { op, holder, product, status: self.wrapper_status(call, inner.0, output) });
+            let site = Site { status: self.wrapper_status(call, inner.0, output), ..Site::of(op, holder, product) };
+            sites.extend(self.switched(site, call, inner, output.switch));
         }
         sites
+    }
+
+    /// `None` if the call's arguments turn the callee's acquisition off.
+    fn switched(
+        &self,
+        site: Site<'a>,
+        call: &Call<'a>,
+        (callee, unit): (&Mir<'a>, UnitId),
+        switch: Option<Switch>,
+    ) -> Option<Site<'a>> {
+        let (mir, Some((position, when_zero))) = (self.mir, switch) else { return Some(site) };
+        let param = AccessPath::local(callee.body.units[unit].params[position]);
+        let Some(value) = mir.argument_in_caller(call, (callee, unit), &param) else { return Some(site) };
+        let terms = self.executor.terms(mir);
+        match terms.before(mir, site.op).is_zero(terms, value) {
+            Some(is_zero) => (is_zero == when_zero).then_some(site),
+            None => {
+                let passed = value.path().and_then(|path| untouched_parameter(mir, site.op, path));
+                Some(Site { is_optional: true, switch: passed.map(|position| (position, when_zero)), ..site })
+            }
+        }
     }
 
     fn wrapper_status(&self, call: &Call<'a>, callee: &Mir, output: &Output<'a>) -> Vec<(AccessPath, Known)> {
@@ -343,7 +395,7 @@ impl<'a> Finder<'_, 'a> {
     }
 
     fn of_closure(&self, op: OpId, output: &Output<'a>, holder: AccessPath) -> Site<'a> {
-        Site { op, holder: Some(holder), product: output.product.clone(), status: Vec::new() }
+        Site::of(op, Some(holder), output.product.clone())
     }
 
     /// `new_value(Type, lambda out: create(byref(out)))`: a helper makes a ctypes value, has it filled, and returns it.
@@ -371,6 +423,13 @@ impl<'a> Finder<'_, 'a> {
         let mapping = self.mir.ops[..op].last()?.call().filter(|it| it.name == "map" && it.dest == call.receiver)?;
         Some(self.of_closure(op, self.returned_by(mapping)?, call.dest?.any_element()))
     }
+}
+
+/// The position of a parameter that nothing has written before the operation.
+fn untouched_parameter(mir: &Mir, op: OpId, path: &AccessPath) -> Option<usize> {
+    let local =
+        path.as_local().filter(|_| mir.ops_on(path.base).iter().all(|&it| it >= op || !mir.ops[it].may_write(path)))?;
+    mir.body.units[mir.unit_of(op)].params.iter().position(|&param| param == local)
 }
 
 /// The local of a handle's type whose address this is, if nothing has put a handle in it before the operation.

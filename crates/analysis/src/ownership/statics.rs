@@ -1,6 +1,6 @@
 //! The variables that keep a record for a thread's or the process's life.
 
-use gpulint_ir::{FileId, FunctionId, Language, LocalId, Name, RecordId, Storage, Type};
+use gpulint_ir::{Callee, FileId, FunctionId, Instr, InstrKind, Language, LocalId, Name, RecordId, Storage, Type};
 
 use crate::db::Table;
 use crate::index::Index;
@@ -98,7 +98,12 @@ impl<'a> Statics<'a> {
         let locals = mir.body.locals.iter().enumerate().filter(|(_, local)| local.storage != Storage::Automatic);
         let instances = locals.flat_map(|(index, local)| {
             let variable = Variable { name: local.name, storage: local.storage, declaration: local.span };
-            self.held_by(mir.type_of(&AccessPath::new(Base::Static(id, index))), name, variable, Some((id, index)))
+            let mut held = self.held_by(mir.type_of(&AccessPath::new(Base::Static(id, index))), name, variable, Some((id, index)));
+            // The type of `auto` is taken from what `new` makes, which is never destroyed.
+            let is_new = |instr: &&Instr| matches!(&instr.kind, InstrKind::Call(call) if matches!(call.callee, Callee::Construct { heap: true, .. }));
+            let is_pointer = local.ty.pointers > 0 || local.ty.is_unknown() && mir.definitions[index].iter().any(is_new);
+            held.iter_mut().for_each(|(_, instance)| instance.destroyed &= !is_pointer);
+            held
         });
         instances.collect()
     }

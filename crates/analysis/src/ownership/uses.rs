@@ -32,6 +32,8 @@ pub(crate) struct Uses<'a> {
     pub(crate) destroyed: bool,
     /// The functions in which the handle goes out of sight.
     pub(super) escapes: Vec<FunctionId>,
+    /// Those of them in which it may get another owner.
+    pub(super) handovers: Vec<FunctionId>,
     /// The operations that give it a value other than null.
     pub(crate) writes: Vec<(FunctionId, OpId)>,
     /// Where it is set to null or cleared, by a function that neither releases it nor keeps it elsewhere.
@@ -64,7 +66,7 @@ pub(crate) struct OwnerRelease<'a> {
     pub(crate) is_direct: bool,
     /// No condition in a callee stands before it.
     pub(crate) is_certain: bool,
-    pub(super) is_deferred: bool,
+    pub(crate) is_deferred: bool,
 }
 
 impl<'a> Owners<'a> {
@@ -221,6 +223,7 @@ struct Seen {
     is_saved: bool,
     is_emptied: bool,
     is_returned: bool,
+    is_adopted: bool,
 }
 
 impl<'a> Reader<'_, 'a> {
@@ -349,13 +352,14 @@ impl<'a> Reader<'_, 'a> {
                         None
                     }
                     Duty::Elsewhere => {
-                        escapes = true;
+                        (escapes, seen.is_adopted) = (true, true);
                         None
                     }
                 },
                 Effect::Store(next) => Some(next),
-                Effect::Escape(_) => {
+                Effect::Escape(why) => {
                     escapes = true;
+                    seen.is_adopted |= why == Escape::Adopted;
                     None
                 }
                 _ => continue,
@@ -377,6 +381,9 @@ impl<'a> Reader<'_, 'a> {
             self.uses.escapes.push(mir.id);
         } else if seen.is_returned && !self.uses.getters.contains(&mir.id) {
             self.uses.getters.push(mir.id);
+        }
+        if (seen.is_adopted || seen.is_emptied) && self.uses.escapes.contains(&mir.id) {
+            self.uses.handovers.push(mir.id);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use gpulint_ir::{Language, Span};
 
-use crate::checkers::defect::{Defect, How, Loss, Wait};
+use crate::checkers::defect::{Defect, Handle, How, Loss, Wait};
 use crate::finding::{Confidence, Finding, Related, Rule};
 use crate::fixes::{ApiCall, Fixer};
 
@@ -79,6 +79,7 @@ impl Wording<'_, '_> {
     /// The release to advise, as the file would spell it.
     pub(super) fn release(&self) -> String {
         match self.defect.handle {
+            Some(Handle { usual: Some((span, name)), .. }) => self.written(span, name),
             Some(it) if self.defect.language == Language::C => {
                 self.fixer.spell(it.release, ApiCall { span: it.made, name: it.origin })
             }

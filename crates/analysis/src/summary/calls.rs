@@ -75,6 +75,17 @@ impl<'a> Mir<'a> {
         }
     }
 
+    /// Whether a callee in sight is given the variable itself, and so may write it.
+    pub(crate) fn takes_by_reference(&self, call: &Call<'a>, place: &AccessPath) -> bool {
+        let position = call.args.iter().position(|argument| *argument == Operand::Path(*place));
+        let writes = |&id: &FunctionId| {
+            position
+                .and_then(|at| self.program.function(id).params.get(at))
+                .is_some_and(|it| it.ty.reference && !it.ty.constant)
+        };
+        self.target(call).functions().iter().any(writes)
+    }
+
     /// A callee's place, as this function names it at the call.
     pub(crate) fn place_in_caller(
         &self,
@@ -234,12 +245,15 @@ impl<'a> Query<'a> {
             let all = &callee.body.units[unit].params[..];
             let params = if call.is_vendor && given.argument == Some(0) { &all[..all.len().min(1)] } else { all };
             let params = params.iter().map(|&param| AccessPath::local(param));
-            params.flat_map(|param| [given.carried.within(param), param]).find_map(|entry| {
-                let summary = self.summary(callee, unit, entry, asked.family);
-                let keeps = unit > 0 && (summary.settles() || summary.copies().next().is_some());
-                let released = summary.releases().next().map(|release| deferred(release.api));
-                released.or_else(|| keeps.then(|| Summary::escaped(Escape::Opaque)))
-            })
+            let entries = params.flat_map(|param| [given.carried.within(param), param]);
+            let summaries = Vec::from_iter(entries.map(|entry| self.summary(callee, unit, entry, asked.family)));
+            let mut apis = summaries.iter().flat_map(|it| it.releases()).map(|release| release.api);
+            let keeps = |it: &&Summary| unit > 0 && (it.settles() || it.copies().next().is_some());
+            // With several releases in it, which one this handle gets is not known.
+            let released = apis
+                .next()
+                .map(|first| first.filter(|first| apis.all(|api| api.is_some_and(|it| it.name == first.name))));
+            released.map(deferred).or_else(|| summaries.iter().any(keeps).then(|| Summary::escaped(Escape::Opaque)))
         };
         call.args.iter().find_map(|argument| match argument {
             Operand::Closure(unit) => through_parameters(mir, *unit),
@@ -387,7 +401,9 @@ fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'a Api, given: &Giv
             match call.args[0].path().is_some_and(is_local) {
                 true => Summary::copied(call.args[0].at(&carried.steps), false),
                 // A kernel's copy of a field's pointer is only borrowed.
-                false if call.is_vendor && asked.holder.is_lasting() => Summary::of([Effect::Lend]),
+                false if call.is_vendor && asked.holder.is_lasting() && !mir.is_from_parameter(asked.holder) => {
+                    Summary::of([Effect::Lend])
+                }
                 false => Summary::escaped(Escape::Opaque),
             }
         }

@@ -23,6 +23,9 @@ impl<'a> Callees<'a> for Query<'a> {
         if call.args.iter().any(|it| matches!(it, Operand::Constant(name) if heuristics::is_fatal_level(name))) {
             return Control::HALTS;
         }
+        if is_failing_assertion(call, known) && mir.is_unseen(call) {
+            return Control::HALTS;
+        }
         if let [status] = &call.args[..]
             && let Some(answer) = heuristics::answer_for_success(call.name)
             && known(status) == Some(Known::Int(0))
@@ -64,6 +67,22 @@ impl<'a> Callees<'a> for Query<'a> {
         let is_unread = callees.iter().any(|&(callee, unit)| unit == 0 && is_long(mir.program.function(callee)));
         let may_stop = may_stop(call, status.and_then(|at| known(&call.args[at])));
         Control { is_doubted: may_stop && (is_unread || control.halts || control.throws), ..control }
+    }
+}
+
+/// A test framework's `FAIL()`, or its `ASSERT_EQ(success, status)` on a path where the status is a failure.
+fn is_failing_assertion(call: &Call, known: &dyn Fn(&Operand) -> Option<Known>) -> bool {
+    match &call.args[..] {
+        [] => heuristics::ends_test(call.name),
+        [left, right]
+            if call.name.starts_with("ASSERT") && heuristics::assertion(call.name) == Some(Assertion::Equal) =>
+        {
+            matches!(
+                [known(left), known(right)],
+                [Some(Known::Int(0)), Some(Known::NonZero)] | [Some(Known::NonZero), Some(Known::Int(0))]
+            )
+        }
+        _ => false,
     }
 }
 

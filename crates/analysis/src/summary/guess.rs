@@ -6,7 +6,7 @@ use super::calls::Given;
 use super::transfer::Asked;
 use super::{Effect, Escape, Summary};
 use crate::heuristics::{self, Guess};
-use crate::mir::{AccessPath, Base, Call, OpId, Operand, Step};
+use crate::mir::{AccessPath, Base, Call, OpKind, Operand, Step};
 use crate::models::Family;
 
 pub(super) fn releases(path: Name) -> bool {
@@ -118,15 +118,24 @@ pub(super) fn is_wrapped_and_returned(asked: Asked, call: &Call) -> bool {
 pub(super) fn viewed<'a>(asked: Asked<'_, 'a>, call: &Call<'a>) -> Summary<'a> {
     let (mir, Some(dest)) = (asked.mir, call.dest) else { return Summary::default() };
     let leaves = |to: &AccessPath| to.as_local().is_none() || mir.is_from_parameter(to);
-    let copies_out = |&op: &OpId| {
-        let op = &mir.ops[op];
-        op.call().is_none_or(|call| matches!(call.written.callee, Callee::Construct { .. }))
-            && op.inputs().iter().any(|input| input.base == dest.base)
-            && op.dest().is_some_and(|to| leaves(&to) || mir.is_temporary(&to))
-    };
-    let outside = mir.ops_on(dest.base).iter().filter(|op| copies_out(op)).filter_map(|&op| mir.ops[op].dest());
+    let mut views = vec![dest];
+    for op in &mir.ops[asked.op + 1..] {
+        if !op.inputs().iter().any(|input| views.iter().any(|view| view.base == input.base && !leaves(view))) {
+            continue;
+        }
+        let passes_on = match op.call() {
+            Some(it) if releases(it.path) => return Summary::escaped(Escape::Unseen(it.path)),
+            Some(it) => {
+                matches!(it.written.callee, Callee::Construct { .. })
+                    || it.args.is_empty() && matches!(it.name, "get" | "data")
+                    || heuristics::guess(it.name) == Guess::Converts
+            }
+            None => !matches!(&op.kind, OpKind::Copy { from: Operand::Path(from), .. } if !from.is_bare()),
+        };
+        views.extend(op.dest().filter(|to| passes_on && !views.contains(to)));
+    }
     let why = |to: AccessPath| if to.base == Base::Return { Escape::Viewed } else { Escape::Unseen(call.path) };
-    Summary::of(outside.chain(leaves(&dest).then_some(dest)).map(why).map(Effect::Escape))
+    Summary::of(views.into_iter().filter(leaves).map(why).map(Effect::Escape))
 }
 
 pub(super) fn keeps(path: Name) -> bool {

@@ -93,9 +93,12 @@ impl<'a> Query<'a> {
             OpKind::Copy { to, from } => copy(*to, from, false),
             OpKind::Insert { to, key, value } => {
                 let mut summary = copy(*to, value, false);
-                // A table of live allocations. A key that is a queue or a stream only names an entry.
-                if let Some(key) = key.as_deref().filter(|_| summary.cases.is_empty() && asked.family == Family::Memory)
-                {
+                // A table of live handles. An owner's or the caller's queue or stream only names an entry.
+                let is_kept = asked.family == Family::Memory
+                    || holder.as_local().is_some()
+                        && !mir.is_from_parameter(holder)
+                        && mir.language == gpulint_ir::Language::C;
+                if let Some(key) = key.as_deref().filter(|_| summary.cases.is_empty() && is_kept) {
                     summary = copy(to.prefix(to.steps().len().saturating_sub(1)).any_element(), key, true);
                 }
                 summary

@@ -183,6 +183,7 @@ struct Scope {
     /// The record whose members are being read.
     record: Option<usize>,
     is_private: bool,
+    in_union: bool,
     /// Inside an anonymous namespace or a function.
     is_internal: bool,
 }

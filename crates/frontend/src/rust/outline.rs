@@ -194,6 +194,7 @@ impl Outline<'_> {
             name: field.ident.as_ref().map_or_else(|| position.to_string().into(), name),
             ty: context.ty(&field.ty),
             storage: Storage::Automatic,
+            in_union: false,
             span: context.span(field.ident.as_ref().map_or_else(|| field.ty.span(), Ident::span)),
         };
         let derives_clone = attributes.iter().map(|attribute| self.attribute(attribute)).any(|attribute| {

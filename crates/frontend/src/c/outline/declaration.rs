@@ -88,7 +88,13 @@ impl Outliner<'_> {
         let internal = scope.is_internal || (specifiers.is_static && scope.record.is_none());
         let is_field = scope.record.is_some() && storage == Storage::Automatic;
         if let Some(record) = scope.record {
-            self.outline.items.records[record].fields.push(Field { name, ty: ty.clone(), storage, span });
+            self.outline.items.records[record].fields.push(Field {
+                name,
+                ty: ty.clone(),
+                storage,
+                in_union: scope.in_union,
+                span,
+            });
         }
         if !is_field {
             if storage == Storage::Automatic {

@@ -15,9 +15,10 @@ impl<'a> Outliner<'a> {
     /// Reads a record's members, and returns its name.
     pub(super) fn record(&mut self, head: &RecordHead, scope: &Scope) -> Result<Name, String> {
         let declared = if head.path.is_none() { self.first_declarator() } else { None };
+        let in_union = head.keyword.text == "union";
         if let Some(record) = scope.record.filter(|_| declared.is_some_and(|next| next.text == ";")) {
             // The members of an anonymous struct or union are those of the record around it.
-            self.inner_scope(scope.clone())?;
+            self.inner_scope(Scope { in_union: in_union || scope.in_union, ..scope.clone() })?;
             return Ok(self.outline.items.records[record].name);
         }
         let is_typedef = head.before.iter().any(|token| token.text == "typedef");
@@ -38,8 +39,13 @@ impl<'a> Outliner<'a> {
         });
         path.push(name);
         let is_private = head.keyword.text == "class";
-        let close =
-            self.inner_scope(Scope { path, record: Some(index), is_private, is_internal: scope.is_internal })?;
+        let close = self.inner_scope(Scope {
+            path,
+            record: Some(index),
+            is_private,
+            in_union,
+            is_internal: scope.is_internal,
+        })?;
         self.outline.items.records[index].span = self.span(head.keyword.start, close.end);
         Ok(name)
     }
