@@ -128,11 +128,11 @@ impl<'a> Refill<'a> {
                         && mir.test(own.block).paths().any(|it| mir.test(theirs.block).paths().any(|path| path == it))
                 })
             };
-            mir.precedes(other, op)
+            mir.ops[other]
+                .call()
+                .is_some_and(|call| call.is(Role::CopiesBytes) && call.args.get(1) == Some(&Operand::Path(field)))
+                && mir.precedes(other, op)
                 && !mir.cfg.guards(mir.ops[other].block).iter().any(excludes)
-                && mir.ops[other]
-                    .call()
-                    .is_some_and(|call| call.is(Role::CopiesBytes) && call.args.get(1) == Some(&Operand::Path(field)))
         };
         let is_written_before = |used: OpId| mir.definition(&field, mir.ops[used].block, used).is_some();
         if let Some(&used) = mir.ops_on(field.base).iter().find(is_used).filter(|&&it| !is_written_before(it)) {
