@@ -18,8 +18,12 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+fn listed(list: &str) -> impl Iterator<Item = &[u8]> {
+    list.as_bytes().split(|&byte| byte == b' ')
+}
+
 fn is_among(word: &str, wanted: &str) -> bool {
-    wanted.split(' ').any(|other| word.eq_ignore_ascii_case(other))
+    listed(wanted).any(|other| word.as_bytes().eq_ignore_ascii_case(other))
 }
 
 /// `wanted` is a list, with spaces between.
@@ -32,8 +36,7 @@ fn ends_with_word(name: &str, wanted: &str) -> bool {
 }
 
 fn has_stem(name: &str, stems: &str) -> bool {
-    let holds = |stem: &str| name.as_bytes().windows(stem.len()).any(|part| part.eq_ignore_ascii_case(stem.as_bytes()));
-    stems.split(' ').any(holds)
+    listed(stems).any(|stem| name.as_bytes().windows(stem.len()).any(|part| part.eq_ignore_ascii_case(stem)))
 }
 
 /// What a callee that is out of sight seems to do with a handle that it is given.

@@ -34,6 +34,7 @@ fn locking<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, call: &Call<'a>) -> Option<
             .find(|&role| api.is(role) && is_lock())
             .map(|role| role == Role::Locks),
         (_, Target::Unknown | Target::Construct { .. } | Target::Cast) => heuristics::locking(call.name),
+        _ if call.args.len() > 1 => None,
         // A helper that both takes and lets go of a lock leaves none held.
         _ => {
             let [takes, lets_go] = [Role::Locks, Role::Unlocks].map(|role| layers.index.may_reach(mir, call, role));
@@ -49,8 +50,7 @@ fn locking<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, call: &Call<'a>) -> Option<
                         && inner.dest.is_some_and(is_local)
                 })
             };
-            (takes != lets_go && call.args.len() <= 1 && !mir.target(call).functions().iter().any(is_scoped))
-                .then_some(takes)
+            (takes != lets_go && !mir.target(call).functions().iter().any(is_scoped)).then_some(takes)
         }
     }
 }

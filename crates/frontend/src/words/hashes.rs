@@ -21,7 +21,9 @@ pub(crate) fn hash(word: &[u8]) -> u32 {
 
 #[inline(always)]
 fn block(bytes: [u8; 16]) -> Block {
-    bytemuck::cast::<_, Block>(bytes).map(u32::from_le)
+    // `array::map` is not always inlined, and this runs for every word of every file.
+    let [a, b, c, d]: Block = bytemuck::cast(bytes);
+    [u32::from_le(a), u32::from_le(b), u32::from_le(c), u32::from_le(d)]
 }
 
 #[inline(always)]

@@ -97,7 +97,10 @@ impl Family {
 
     /// CUDA comes first so that `gpuMalloc` and `gpuFree` are of one vendor.
     fn preferred<'a>(&self, definitions: impl Iterator<Item = Definition<'a>>, taste: Taste) -> Option<Definition<'a>> {
-        let definitions: Vec<Definition<'a>> = definitions.collect();
+        let mut definitions: Vec<Definition<'a>> = definitions.collect();
+        if definitions.len() < 2 {
+            return definitions.pop();
+        }
         // A switch that the build sets stays a name, so that the code on both sides of it is read.
         let is_switch = |definition: &Definition| {
             definition.params.is_none()
