@@ -6,8 +6,6 @@
 mod call_graph;
 mod upward;
 
-use std::sync::OnceLock;
-
 use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Program, Span, last_segment};
 use rustc_hash::FxHashMap;
 
@@ -16,9 +14,9 @@ pub(crate) use upward::Wrappers;
 
 use crate::db::{Memo, Table};
 use crate::mir::Mirs;
-use crate::models::{Api, Role, Trigger};
+use crate::models::{Api, Role};
 use crate::parallel::Tasks;
-use crate::resolve::{LANGUAGES, Resolver};
+use crate::resolve::Resolver;
 
 pub(crate) struct Index<'a> {
     pub(crate) mirs: &'a Mirs<'a>,
@@ -27,7 +25,6 @@ pub(crate) struct Index<'a> {
     pub(crate) tasks: &'a Tasks,
     /// Off, every search gives every function.
     prefilters: bool,
-    triggers: [OnceLock<Vec<Trigger<'a>>>; LANGUAGES.len()],
     callers: Table<FunctionId, Callers<'a>>,
     reaches: Memo<(FunctionId, Role, u8), bool>,
 }
@@ -42,10 +39,6 @@ impl Search {
         self.0.keys().copied()
     }
 
-    pub(crate) fn holds(&self, file: FileId) -> bool {
-        self.0.contains_key(&file)
-    }
-
     pub(crate) fn and(mut self, other: Search) -> Search {
         other.0.into_iter().for_each(|(file, words)| self.0.entry(file).or_default().extend(words));
         self
@@ -54,8 +47,8 @@ impl Search {
 
 impl<'a> Index<'a> {
     pub(crate) fn new(mirs: &'a Mirs<'a>, tasks: &'a Tasks, prefilters: bool) -> Index<'a> {
-        let (resolver, (triggers, callers, reaches)) = (mirs.resolver, Default::default());
-        Index { mirs, resolver, program: resolver.program, tasks, prefilters, triggers, callers, reaches }
+        let (resolver, (callers, reaches)) = (mirs.resolver, Default::default());
+        Index { mirs, resolver, program: resolver.program, tasks, prefilters, callers, reaches }
     }
 
     pub(crate) fn files(&self, language: Language) -> impl Iterator<Item = FileId> {
@@ -77,7 +70,7 @@ impl<'a> Index<'a> {
     /// The same for the modelled names that `wanted` picks.
     pub(crate) fn using(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> Search {
         let mut by_library: FxHashMap<Option<Name>, Vec<Name>> = FxHashMap::default();
-        for trigger in self.triggers(language).iter().filter(|trigger| wanted(trigger.api)) {
+        for trigger in self.resolver.triggers(language).iter().filter(|trigger| wanted(trigger.api)) {
             by_library.entry(trigger.library).or_default().push(trigger.word);
         }
         let search = |(library, words): (Option<Name>, Vec<Name>)| {
@@ -122,14 +115,14 @@ impl<'a> Index<'a> {
 
     /// Whether any file spells one of the modelled names that `wanted` picks. Parses nothing.
     pub(crate) fn is_used(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> bool {
-        let mut triggers = self.triggers(language).iter().filter(|trigger| wanted(trigger.api));
+        let mut triggers = self.resolver.triggers(language).iter().filter(|trigger| wanted(trigger.api));
         triggers.any(|trigger| !self.program.files_naming(language, last_segment(trigger.word)).is_empty())
     }
 
     /// Whether the file itself spells one of the modelled names that `wanted` picks. Parses nothing.
     pub(crate) fn may_use(&self, file: FileId, wanted: impl Fn(&Api) -> bool) -> bool {
         let names = |word: Name| self.program.file_names(file, last_segment(word));
-        let mut triggers = self.triggers(self.program.language(file)).iter();
+        let mut triggers = self.resolver.triggers(self.program.language(file)).iter();
         triggers.any(|trigger| wanted(trigger.api) && names(trigger.word) && trigger.library.is_none_or(names))
     }
 
@@ -148,14 +141,6 @@ impl<'a> Index<'a> {
             && !self.resolver.has_own_convention(id)
             && self.resolver.models.is_vendor_call(&function.name)
             && holds_identifier(body(), &function.name)
-    }
-
-    fn triggers(&self, language: Language) -> &[Trigger<'a>] {
-        self.triggers[language as usize].get_or_init(|| {
-            let occurs = |word: &str| !self.program.files_naming(language, word).is_empty();
-            let is_used = self.files(language).next().is_some();
-            if is_used { self.resolver.models.triggers(language, occurs) } else { Vec::new() }
-        })
     }
 }
 

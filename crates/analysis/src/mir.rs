@@ -34,12 +34,12 @@ pub(crate) struct Mirs<'a> {
     pub(crate) resolver: &'a Resolver<'a>,
     built: Table<FunctionId, Mir<'a>>,
     getters: Memo<FunctionId, Option<(Operand, bool)>>,
-    renames: Table<FileId, Vec<(Name, &'a Api)>>,
+    renames: OnceLock<rustc_hash::FxHashMap<Name, Vec<(FileId, &'a Api)>>>,
 }
 
 impl<'a> Mirs<'a> {
     pub(crate) fn new(resolver: &'a Resolver<'a>) -> Mirs<'a> {
-        Mirs { resolver, built: Table::default(), getters: Memo::default(), renames: Table::default() }
+        Mirs { resolver, built: Table::default(), getters: Memo::default(), renames: OnceLock::new() }
     }
 
     pub(crate) fn of(&'a self, id: FunctionId) -> &'a Mir<'a> {

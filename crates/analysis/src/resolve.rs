@@ -2,7 +2,7 @@
 
 mod types;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{Field, FileId, FunctionId, FunctionKind, GlobalId, ItemId, Language, Name, Program, RecordId};
 use gpulint_ir::{Span, last_segment};
@@ -11,7 +11,7 @@ pub(crate) use types::{Typed, is_scalar};
 
 use crate::bounds::Bounds;
 use crate::db::{Memo, Table};
-use crate::models::{Api, Models};
+use crate::models::{Api, Models, Trigger};
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::C, Language::Python, Language::Rust];
 
@@ -34,6 +34,7 @@ pub(crate) struct Resolver<'a> {
     methods: Table<RecordId, Vec<(Name, FunctionId)>>,
     namesakes: Table<Name, Vec<FunctionId>>,
     inner_scopes: Memo<RecordId, &'a [Name]>,
+    triggers: [OnceLock<Vec<Trigger<'a>>>; LANGUAGES.len()],
 }
 
 impl<'a> Resolver<'a> {
@@ -52,6 +53,7 @@ impl<'a> Resolver<'a> {
             methods,
             namesakes,
             inner_scopes,
+            triggers: Default::default(),
         }
     }
 
@@ -81,6 +83,16 @@ impl<'a> Resolver<'a> {
         let bound = |full: &Name| self.models.bound(full).and_then(|(name, _)| self.models.find(language, &name));
         let found = imported.iter().find_map(|full| bound(full).or_else(|| self.models.find(language, full)));
         found.or_else(|| self.models.find(language, &path))
+    }
+
+    /// The ways in which the program may spell a modelled name.
+    pub(crate) fn triggers(&self, language: Language) -> &[Trigger<'a>] {
+        self.triggers[language as usize].get_or_init(|| {
+            let program = self.program;
+            let occurs = |word: &str| !program.files_naming(language, word).is_empty();
+            let is_used = (0..program.file_count() as u32).any(|file| program.language(FileId(file)) == language);
+            if is_used { self.models.triggers(language, occurs) } else { Vec::new() }
+        })
     }
 
     /// The record and its bases, nearest first.

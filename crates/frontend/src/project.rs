@@ -177,6 +177,12 @@ impl Program for Project {
         }
     }
 
+    fn only_calls(&self, file: FileId, word: &str) -> bool {
+        let text = self.sources.text(file).as_bytes();
+        let is_called = |at: usize| text[at + word.len()..].trim_ascii_start().starts_with(b"(");
+        self.sources.offsets(file, word).all(|at| is_called(at) || c::is_commented(&text[..at]))
+    }
+
     fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId> {
         match self.language(file) {
             Language::C => self.c_functions_holding(file, words),
@@ -260,6 +266,10 @@ impl Program for Project {
             Language::C => self.c_mentions_in(words, files),
             Language::Python | Language::Rust => self.mentions(language, words, &|file| files.contains(&file)),
         }
+    }
+
+    fn is_header(&self, file: FileId) -> bool {
+        self.c.is_header(file)
     }
 
     fn includes(&self, file: FileId, other: FileId) -> bool {

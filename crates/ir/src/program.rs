@@ -45,6 +45,9 @@ pub trait Program: Sync {
     /// `within` accepts. Parses nothing.
     fn mentions(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions;
 
+    /// Whether arguments follow the identifier wherever the code of a C-family file has it. Parses nothing.
+    fn only_calls(&self, file: FileId, word: &str) -> bool;
+
     /// The functions whose code holds one of a file's [`Mentions`].
     fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId>;
 
@@ -79,6 +82,9 @@ pub trait Program: Sync {
 
     /// Every C-family function of this name that belongs to a record.
     fn methods_named(&self, name: Name) -> Vec<FunctionId>;
+
+    /// Whether a C-family file is there to be included, going by its extension.
+    fn is_header(&self, file: FileId) -> bool;
 
     /// Whether a C-family file is `other`, or includes it at any depth.
     fn includes(&self, file: FileId, other: FileId) -> bool;

@@ -1,53 +1,60 @@
 //! Finds the wrappers round some modelled calls, to any depth, by working up from those calls.
 
-use gpulint_ir::{FunctionId, FunctionKind, Language};
+use std::collections::BTreeMap;
+
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Index, Search};
-use crate::resolve::LANGUAGES;
+use super::{Index, Search, identifiers};
 
 /// The wrappers, each with a list of what it does for its caller.
 pub(crate) struct Wrappers<T> {
     found: FxHashMap<FunctionId, Vec<T>>,
     names: FxHashSet<&'static str>,
-    /// For each language, where a modelled call or a wrapper is named.
-    searches: [Search; LANGUAGES.len()],
+    /// The files that name a modelled call or a wrapper, each with the functions that may call one, in order.
+    users: BTreeMap<FileId, Vec<FunctionId>>,
 }
 
 impl<T: Send + Sync> Wrappers<T> {
-    /// Each round reads the functions that name a wrapper found in the one before. `read` is given those found so far.
+    /// Each round reads the functions that may call a wrapper found in the one before. `read` is given those found so
+    /// far.
     pub(crate) fn find(
         index: &Index,
         languages: &[Language],
         seeds: impl Fn(Language) -> Search,
         read: impl Fn(FunctionId, &Wrappers<T>) -> Vec<T> + Sync,
     ) -> Wrappers<T> {
-        let (found, names, searches) = Default::default();
-        let mut all = Wrappers { found, names, searches };
+        let (found, names, users) = Default::default();
+        let mut all = Wrappers { found, names, users };
         for &language in languages {
-            let mut search = seeds(language);
+            let mut round = Round { in_any_way: seeds(language), as_methods: Search::default() };
             loop {
                 let as_wrapper = |&id: &FunctionId| match index.program.function(id).kind {
                     // A constant that is another name for the call has the call's model.
                     FunctionKind::Initializer => Vec::from_iter(index.mirs.renamed_call(id).map(|_| (id, Vec::new()))),
                     _ => Vec::from_iter(Some((id, read(id, &all))).filter(|(_, does)| !does.is_empty())),
                 };
-                let wrappers = index.tasks.each(&index.functions(&search, |_| true), |id| id.file, as_wrapper);
-                let searched = &mut all.searches[language as usize];
-                *searched = std::mem::take(searched).and(search);
-                let mut names = Vec::new();
+                let users = round.functions(index);
+                let wrappers = index.tasks.each(&users, |id| id.file, as_wrapper);
+                round.files().for_each(|file| _ = all.users.entry(file).or_default());
+                users.into_iter().for_each(|id| all.users.entry(id.file).or_default().push(id));
+                let mut new: BTreeMap<Name, Vec<FunctionId>> = BTreeMap::new();
                 for (id, does) in wrappers {
                     let name = index.program.function(id).name;
-                    names.extend(all.found.insert(id, does).is_none().then_some(name));
+                    if all.found.insert(id, does).is_none() {
+                        new.entry(name).or_default().push(id);
+                    }
                     all.names.insert(name.as_str());
                 }
-                if names.is_empty() {
+                if new.is_empty() {
                     break;
                 }
-                names.sort_unstable();
-                names.dedup();
-                search = index.candidates(language, &names);
+                round = Round::above(index, language, &new);
             }
+        }
+        for functions in all.users.values_mut() {
+            functions.sort_unstable();
+            functions.dedup();
         }
         all
     }
@@ -61,7 +68,84 @@ impl<T: Send + Sync> Wrappers<T> {
         self.names.contains(name)
     }
 
-    pub(crate) fn search(&self, language: Language) -> &Search {
-        &self.searches[language as usize]
+    /// Those that name a modelled call or a wrapper, in order.
+    pub(crate) fn files(&self) -> impl Iterator<Item = FileId> {
+        self.users.keys().copied()
     }
+
+    /// The functions that may call one, in order. `None` if the file names none.
+    pub(crate) fn users_in(&self, file: FileId) -> Option<&[FunctionId]> {
+        self.users.get(&file).map(Vec::as_slice)
+    }
+}
+
+/// Where one round looks.
+struct Round {
+    in_any_way: Search,
+    /// For the names that only C++ methods have. A method named `free` is no reason to read each `free(p);`.
+    as_methods: Search,
+}
+
+impl Round {
+    /// Where these functions may be called.
+    fn above(index: &Index, language: Language, by_name: &BTreeMap<Name, Vec<FunctionId>>) -> Round {
+        if language != Language::C || !index.prefilters {
+            let in_any_way = index.candidates(language, &Vec::from_iter(by_name.keys().copied()));
+            return Round { in_any_way, as_methods: Search::default() };
+        }
+        let mut round = Round { in_any_way: Search::default(), as_methods: Search::default() };
+        for (&name, namesakes) in by_name {
+            let homes: Option<Vec<FileId>> = namesakes.iter().map(|&id| private_home(index, id)).collect();
+            let sees = |file| homes.as_ref().is_none_or(|all| all.iter().any(|&it| index.program.includes(file, it)));
+            let are_methods = namesakes.iter().all(|&id| index.program.function(id).record.is_some());
+            for (file, words) in index.program.mentions(language, &[name], &sees) {
+                for word in words {
+                    // The other words are macros, which may call it in any way.
+                    let search =
+                        if are_methods && word == name { &mut round.as_methods } else { &mut round.in_any_way };
+                    search.0.entry(file).or_default().push(word);
+                }
+            }
+        }
+        round
+    }
+
+    fn files(&self) -> impl Iterator<Item = FileId> {
+        self.in_any_way.files().chain(self.as_methods.files())
+    }
+
+    /// In order. It searches on all threads.
+    fn functions(&self, index: &Index) -> Vec<FunctionId> {
+        let calling = |&(&file, names): &(&FileId, &Vec<Name>)| {
+            let mut users = index.functions_in(&self.as_methods, file);
+            users.retain(|&user| names.iter().any(|&name| may_call_method(index, user, name)));
+            users
+        };
+        let mut functions = index.tasks.each(&Vec::from_iter(&self.as_methods.0), |it| *it.0, calling);
+        functions.extend(index.functions(&self.in_any_way, |_| true));
+        functions.sort_unstable();
+        functions.dedup();
+        functions
+    }
+}
+
+/// The file that a C-family function's callers must include, if it or its class is private to one.
+fn private_home(index: &Index, id: FunctionId) -> Option<FileId> {
+    let function = index.program.function(id);
+    if function.record.is_none() {
+        return function.internal.then_some(id.file);
+    }
+    let home = index.resolver.record_of_function(id)?.file;
+    (!index.program.is_header(home) && !index.resolver.is_virtual(id)).then_some(home)
+}
+
+/// False if it only writes the name as a plain function's, and its own class has no such method.
+fn may_call_method(index: &Index, user: FunctionId, name: Name) -> bool {
+    let (text, resolver) = (index.program.code(user), index.resolver);
+    let is_plain = |at: usize| {
+        text[..at].trim_end().ends_with([';', '{', '}', ')', '='])
+            && text[at + name.len()..].trim_start().starts_with('(')
+    };
+    let is_own = || resolver.record_of_function(user).is_some_and(|it| !resolver.methods(it, name).is_empty());
+    identifiers(text, &name).any(|at| !is_plain(at) || is_own())
 }

@@ -4,6 +4,7 @@ use gpulint_ir::{
     self as ir, Callee, End, FileId, FunctionId, FunctionKind, InstrKind, ItemId, Language, Name, RecordId,
 };
 use gpulint_ir::{Region, Root, UnitId, Value, last_segment};
+use rustc_hash::FxHashMap;
 
 use super::{AccessPath, Base, Binding, Call, Mir, Operand, Step};
 use crate::bounds;
@@ -194,10 +195,11 @@ impl<'a> Mir<'a> {
 
     /// The call that a constant stands for: `static constexpr auto done = cudaStreamDestroy`.
     fn renamed(&self, path: Name) -> Option<&'a Api> {
-        let name = Name::from(last_segment(path));
-        let in_file = |file| self.mirs.renames(file).iter().find(|it| it.0 == name).map(|it| it.1);
+        let constants =
+            (self.language == Language::C).then(|| self.mirs.renames().get(&last_segment(path).into()))??;
+        let in_file = |file| constants.iter().find(|it| it.0 == file).map(|it| it.1);
         let included = || self.resolver.is_in_sight(self.file(), path).then(|| in_file(self.global(path)?.file))?;
-        (self.language == Language::C).then(|| in_file(self.file()).or_else(included))?
+        in_file(self.file()).or_else(included)
     }
 
     fn is_table_entry(&self, receiver: &ir::Place, name: Name) -> bool {
@@ -423,23 +425,26 @@ impl<'a> super::Mirs<'a> {
         })
     }
 
-    fn renames(&self, file: FileId) -> &[(Name, &'a Api)] {
-        self.renames.get(file, || {
+    /// The constants that stand for modelled calls. There are seldom any, and then no callee need be looked up as one.
+    fn renames(&self) -> &FxHashMap<Name, Vec<(FileId, &'a Api)>> {
+        self.renames.get_or_init(|| {
             let (program, models) = (self.resolver.program, self.resolver.models);
-            let names_call = |id| {
-                program
-                    .code(id)
-                    .split(|it: char| !it.is_alphanumeric() && it != '_')
-                    .any(|word| models.is_vendor_call(word))
-            };
+            let calls = self.resolver.triggers(Language::C).iter().filter(|it| it.api.is_distinctive());
+            let calls = Vec::from_iter(calls.map(|it| it.word));
             let is_candidate = |&id: &FunctionId| {
                 let function = program.function(id);
-                function.kind == FunctionKind::Initializer
-                    && function.span.end - function.span.start <= LONGEST_GETTER
-                    && names_call(id)
+                function.kind == FunctionKind::Initializer && function.span.end - function.span.start <= LONGEST_GETTER
             };
-            let candidates = self.resolver.functions_of(file).filter(is_candidate);
-            candidates.filter_map(|id| Some((program.function(id).name, self.renamed_call(id)?))).collect()
+            let mut renames: FxHashMap<Name, Vec<_>> = FxHashMap::default();
+            for (file, mut words) in program.mentions(Language::C, &calls, &|_| true) {
+                words.retain(|word| models.is_vendor_call(word) && !program.only_calls(file, word));
+                for id in program.functions_holding(file, &words).into_iter().filter(is_candidate) {
+                    if let Some(api) = self.renamed_call(id) {
+                        renames.entry(program.function(id).name).or_default().push((file, api));
+                    }
+                }
+            }
+            renames
         })
     }
 

@@ -57,20 +57,20 @@ impl<'a> Lives<'a> {
 
     /// The files that may acquire, in order.
     pub(crate) fn files(&self, language: Language) -> impl Iterator<Item = FileId> {
-        let (acquiring, releasing) = (self.wrappers().search(language), self.deallocators.search(language));
-        std::collections::BTreeSet::from_iter(acquiring.files().chain(releasing.files())).into_iter()
+        let files = self.wrappers().files().chain(self.deallocators.wrappers().files());
+        let program = self.index.resolver.program;
+        std::collections::BTreeSet::from_iter(files.filter(|&file| program.language(file) == language)).into_iter()
     }
 
     pub(crate) fn may_acquire_in(&self, file: FileId) -> bool {
-        let language = self.index.resolver.program.language(file);
-        self.wrappers().search(language).holds(file) || self.deallocators.search(language).holds(file)
+        self.wrappers().users_in(file).is_some() || self.deallocators.wrappers().users_in(file).is_some()
     }
 
     /// The functions of a file that may acquire, in order.
     pub(crate) fn acquirers_in(&'a self, file: FileId) -> &'a [FunctionId] {
         self.acquirers.get(file, || {
             let language = self.index.resolver.program.language(file);
-            let mut functions = self.index.functions_in(self.wrappers().search(language), file);
+            let mut functions = self.wrappers().users_in(file).unwrap_or_default().to_vec();
             let makers: Vec<Name> = self.makers(file).iter().map(|it| gpulint_ir::last_segment(it.0).into()).collect();
             if !makers.is_empty() {
                 functions.extend(self.index.naming_in(language, &makers, &[file]));

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use gpulint_ir::{FileId, FunctionId, Language};
 
 use crate::db::Table;
-use crate::index::{Index, Search, Wrappers};
+use crate::index::{Index, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::{Position, ResourceId};
 use crate::summary::Summaries;
@@ -28,14 +28,13 @@ pub(crate) struct Deallocators<'a> {
     index: &'a Index<'a>,
     summaries: &'a Summaries<'a>,
     wrappers: OnceLock<Wrappers<Entry>>,
-    releasers: Table<FileId, Vec<FunctionId>>,
     sites: Table<FunctionId, Vec<ReleaseSite>>,
 }
 
 impl<'a> Deallocators<'a> {
     pub(crate) fn new(summaries: &'a Summaries<'a>) -> Deallocators<'a> {
-        let (wrappers, releasers, sites) = Default::default();
-        Deallocators { index: summaries.index, summaries, wrappers, releasers, sites }
+        let (wrappers, sites) = Default::default();
+        Deallocators { index: summaries.index, summaries, wrappers, sites }
     }
 
     pub(crate) fn find(&self, languages: &[Language]) {
@@ -68,18 +67,13 @@ impl<'a> Deallocators<'a> {
         entries
     }
 
-    fn wrappers(&self) -> &Wrappers<Entry> {
+    pub(super) fn wrappers(&self) -> &Wrappers<Entry> {
         self.wrappers.get().expect("the deallocators are found first")
-    }
-
-    pub(crate) fn search(&self, language: Language) -> &Search {
-        self.wrappers().search(language)
     }
 
     /// The functions of a file that may release, in order.
     pub(crate) fn releasers_in(&self, file: FileId) -> &[FunctionId] {
-        self.releasers
-            .get(file, || self.index.functions_in(self.search(self.index.resolver.program.language(file)), file))
+        self.wrappers().users_in(file).unwrap_or_default()
     }
 
     /// Whether it names a release or a wrapper of one. Its body is not read.
