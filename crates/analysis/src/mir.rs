@@ -22,7 +22,7 @@ pub(crate) use calls::Target;
 pub(crate) use cfg::{Cfg, Guard};
 pub(crate) use storage::{Duty, Owner, Scope, Store, Variable};
 
-use crate::db::{Memo, Table};
+use crate::db::Memo;
 use crate::models::{Api, Models, Position, Returns, Role};
 use crate::resolve::{Resolver, Typed};
 
@@ -32,18 +32,24 @@ pub(crate) type Paths = smallvec::SmallVec<[AccessPath; 4]>;
 /// Builds each function's MIR on demand.
 pub(crate) struct Mirs<'a> {
     pub(crate) resolver: &'a Resolver<'a>,
-    built: Table<FunctionId, Mir<'a>>,
+    /// By file and function. Threads often want the same callers at once, and here only one builds each.
+    built: Vec<OnceLock<Cells<'a>>>,
     getters: Memo<FunctionId, Option<(Operand, bool)>>,
     renames: OnceLock<rustc_hash::FxHashMap<Name, Vec<(FileId, &'a Api)>>>,
 }
 
+type Cells<'a> = Box<[OnceLock<Box<Mir<'a>>>]>;
+
 impl<'a> Mirs<'a> {
     pub(crate) fn new(resolver: &'a Resolver<'a>) -> Mirs<'a> {
-        Mirs { resolver, built: Table::default(), getters: Memo::default(), renames: OnceLock::new() }
+        let built = (0..resolver.program.file_count()).map(|_| OnceLock::new()).collect();
+        Mirs { resolver, built, getters: Memo::default(), renames: OnceLock::new() }
     }
 
     pub(crate) fn of(&'a self, id: FunctionId) -> &'a Mir<'a> {
-        self.built.get(id, || build::build(self, id))
+        let cells = || self.resolver.functions_of(id.file).map(|_| OnceLock::new()).collect();
+        self.built[id.file.0 as usize].get_or_init(cells)[id.index as usize]
+            .get_or_init(|| build::build(self, id).into())
     }
 }
 

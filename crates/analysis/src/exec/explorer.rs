@@ -37,6 +37,7 @@ impl Executor {
             executor: self,
             mir,
             terms: self.terms(mir),
+            sparse: None,
             callees,
             checker,
             traces: Traces::default(),
@@ -63,6 +64,7 @@ struct Explorer<'e, 'a, C: Checker> {
     executor: &'e Executor,
     mir: &'a Mir<'a>,
     terms: &'e Terms,
+    sparse: Option<&'e SparseCfg>,
     callees: &'e dyn Callees<'a>,
     checker: &'e mut C,
     traces: Traces,
@@ -111,7 +113,8 @@ impl<C: Checker> Explorer<'_, '_, C> {
         self.blocks += 1;
         let mut watched = (self.blocks > BLOCKS_IN_FULL).then(|| self.checker.watched(&walk.state))??;
         watched.extend(walk.condition.particular(self.terms, block));
-        let sparse = self.executor.sparse.get(self.mir.id, || SparseCfg::new(self.mir, self.callees));
+        let find = || self.executor.sparse.get(self.mir.id, || SparseCfg::new(self.mir, self.callees));
+        let sparse = *self.sparse.get_or_insert_with(find);
         let (next, is_exit) = sparse.next(block, &watched, self.exits < EXITS_HEEDED)?;
         self.exits += usize::from(is_exit && next == block);
         (next != block).then_some(next)

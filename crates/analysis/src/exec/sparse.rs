@@ -95,10 +95,10 @@ impl SparseCfg {
         let from = *self.steps.get(&block)?;
         let first = |steps: &Vec<usize>| steps.get(steps.partition_point(|&step| step < from)).copied();
         let keys = watched.iter().flat_map(|path| match part_of(path) {
-            Part::Whole => [(path.base, Part::Any); 2],
-            field => [(path.base, field), (path.base, Part::Whole)],
+            Part::Whole => [Some((path.base, Part::Any)), None],
+            field => [Some((path.base, field)), Some((path.base, Part::Whole))],
         });
-        let needed = keys.filter_map(|key| self.mentions.get(&key)).chain([&self.stops]).filter_map(first).min()?;
+        let needed = keys.filter_map(|key| self.mentions.get(&key?)).chain([&self.stops]).filter_map(first).min()?;
         let exit = first(&self.exits).filter(|&exit| heeds_exits && exit < needed);
         Some((self.heads[exit.unwrap_or(needed)], exit.is_some()))
     }

@@ -39,6 +39,7 @@ pub(crate) struct Holding<'a> {
     pub(crate) lives: Vec<&'a Life<'a>>,
     pub(crate) group: Group,
     uses: OnceLock<Uses<'a>>,
+    final_releases: OnceLock<Vec<OwnerRelease<'a>>>,
 }
 
 pub(crate) struct Owners<'a> {
@@ -80,7 +81,14 @@ impl<'a> Owners<'a> {
                     lives.push(life);
                 }
             }
-            let holding = |(store, lives)| Holding { owners: self, store, lives, group, uses: OnceLock::new() };
+            let holding = |(store, lives)| Holding {
+                owners: self,
+                store,
+                lives,
+                group,
+                uses: OnceLock::new(),
+                final_releases: OnceLock::new(),
+            };
             holdings.into_values().map(holding).collect()
         })
     }
@@ -200,7 +208,7 @@ impl<'a> Holding<'a> {
 
     /// The releases that end the owner's last handle. One on the way to or from a fill only makes room or backs out.
     pub(crate) fn final_releases(&self) -> impl Iterator<Item = &OwnerRelease<'a>> {
-        self.uses().releases.iter().filter(|release| {
+        let is_final = |release: &&OwnerRelease| {
             self.lives_in(release.function).iter().all(|life| {
                 let is_later = release.is_deferred || life.mir.unit_of(release.op) != life.mir.unit_of(life.site.op);
                 is_later
@@ -208,7 +216,8 @@ impl<'a> Holding<'a> {
                         && !life.mir.precedes(release.op, life.site.op)
                         && !life.mir.precedes(life.site.op, release.op)
             })
-        })
+        };
+        self.final_releases.get_or_init(|| self.uses().releases.iter().filter(is_final).copied().collect()).iter()
     }
 
     /// The functions in which the handle goes out of sight, or into another owner that is released.
