@@ -3,6 +3,7 @@
 mod advice;
 mod aftermath;
 mod allocator_pairs;
+mod assignments;
 mod at_exit;
 mod caches;
 mod concurrency;
@@ -103,7 +104,7 @@ pub(crate) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec
     let checks = [
         moves::check,
         emptied::in_record,
-        refill::in_record,
+        assignments::check,
         thread_exit::check,
         at_exit::check,
         copies::check,

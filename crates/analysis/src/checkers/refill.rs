@@ -3,16 +3,17 @@
 //! A set-up that has a clean-up is taken to alternate with it. So the evidence must come from the function's own tests,
 //! from the constructors, or from the order in which callers really call it.
 
-use gpulint_ir::{self as ir, FunctionId, FunctionKind, InstrKind, Language, RecordId, Region, Span, Value};
+mod callers;
+
+use gpulint_ir::{self as ir, FunctionId, FunctionKind, InstrKind, RecordId, Region, Span, Value};
 
 use super::defect::{Defect, Fact, Fold, Overwritten, Rerun, Wait};
 use super::{Layers, harm};
-use crate::exec::{Start, is_inevitable};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Guard, Mir, OpId, OpKind, Operand};
 use crate::models::{Family, Role};
-use crate::ownership::{Holding, Life, OwningRecord};
-use crate::summary::{End, Origin, Query, Subject};
+use crate::ownership::{Holding, Life};
+use crate::summary::Query;
 
 /// A function that refills more fields than this has one mistake: it does not expect to run twice.
 const MAX_ALIKE: usize = 2;
@@ -189,137 +190,10 @@ impl<'a> Refill<'a> {
                 .then_some(release.span)
         })
     }
-
-    /// The calls of a function that nothing guards, each with the caller's name for the place.
-    fn calls(&self, callee: &'a Mir<'a>, place: AccessPath) -> impl Iterator<Item = (Point<'a>, AccessPath)> {
-        let calls = &self.layers.index.callers(callee.id).calls;
-        calls.iter().filter(|_| calls.len() <= MAX_CALLS).filter_map(move |&point| {
-            let outside =
-                point.mir.place_in_caller(point.call()?, (callee, 0), &place).filter(|it| it.many == place.many)?;
-            let is_guarded = point
-                .mir
-                .cfg
-                .guards(point.mir.ops[point.op].block)
-                .iter()
-                .any(|guard| is_state_test(point.mir, guard) || is_first_round(point.mir, guard));
-            (!is_guarded && point.mir.unit_of(point.op) == 0).then_some((point, outside))
-        })
-    }
-
-    /// A caller that goes from one call to another on the same object, with no release between.
-    fn called_again(&self, callee: &'a Mir<'a>, place: AccessPath, climb: u8) -> Option<(Rerun, Span)> {
-        let calls: Vec<_> = self.calls(callee, place).collect();
-        calls.iter().find_map(|&(Point { mir, op }, outside)| {
-            let has_next = |(other, theirs): &(Point, AccessPath)| {
-                other.mir.id == mir.id && *theirs == outside && (other.op > op || mir.is_in_loop(op))
-            };
-            let follow = || {
-                let (start, condition) = (Start::after(mir, op), self.query.executor().terms(mir).after(mir, op));
-                self.query.follow(
-                    mir,
-                    Subject {
-                        unit: 0,
-                        start,
-                        condition,
-                        holders: vec![outside],
-                        family: self.family,
-                        origin: Origin::Given,
-                    },
-                )
-            };
-            let again = calls.iter().any(has_next).then(|| {
-                let flow = follow();
-                let edges = |ended: &crate::summary::Ended| flow.traces.edges(ended.trace);
-                let mut lost =
-                    flow.ends.iter().filter(|it| it.released.is_none() && !it.stored && it.parted_at.is_none());
-                lost.find_map(|ended| match ended.end {
-                    End::Overwritten(again) if calls.iter().any(|it| it.0.mir.id == mir.id && it.0.op == again) => {
-                        let is_retry = edges(ended).iter().any(|edge| {
-                            crate::ownership::failed_call(mir, edge).is_some() || edge.is_unseen_raise(mir)
-                        });
-                        (!is_retry
-                            && flow.releases.iter().all(|it| {
-                                !(mir.precedes(it.op, again) || mir.is_in_loop(it.op) && mir.is_in_loop(again))
-                            })
-                            && is_inevitable(mir, &edges(ended), again))
-                        .then_some(again)
-                    }
-                    _ => None,
-                })
-            });
-            let is_forwarded = || {
-                climb > 0
-                    && mir.id != callee.id
-                    && !is_new_object(mir, &outside)
-                    && mir.function.kind != FunctionKind::Constructor
-            };
-            again.flatten().map(|again| (Rerun::CalledAgain, mir.ops[again].span)).or_else(|| {
-                is_forwarded()
-                    .then(|| self.called_again(mir, outside, climb - 1))
-                    .flatten()
-                    .filter(|_| self.loses(mir, outside) && follow().settled.is_empty())
-            })
-        })
-    }
-
-    /// Every object is filled when it is made, and this function runs on one that exists.
-    fn constructed(&self) -> Option<(Rerun, Span)> {
-        let (mir, layers) = (self.life.mir, self.layers);
-        let calls: Vec<_> = self.calls(mir, self.field).collect();
-        let makes = |(point, outside): &&(Point, AccessPath)| match point.mir.function.kind {
-            FunctionKind::Constructor => point.mir.is_sure(point.op) && outside.base == Base::This,
-            _ => is_new_object(point.mir, outside) && is_returned(point.mir, outside) && mir.record.is_none(),
-        };
-        let made = match mir.record.filter(|_| self.field.base == Base::This) {
-            Some(record) => {
-                let fills = |id: FunctionId| {
-                    let own = self
-                        .holding
-                        .lives_in(id)
-                        .iter()
-                        .find(|life| life.mir.is_sure(life.site.op))
-                        .map(|life| life.span());
-                    own.or_else(|| calls.iter().filter(makes).find(|it| it.0.mir.id == id).map(|it| it.0.span()))
-                };
-                constructors(layers, record).into_iter().map(fills).reduce(|one, other| one.and(other))??
-            }
-            None => calls.iter().find(makes)?.0.span(),
-        };
-        let is_made_here = calls.iter().any(|it| makes(&it));
-        let is_entry = mir.function.kind == FunctionKind::Destructor
-            || !is_made_here && layers.index.callers(mir.id).calls.is_empty();
-        let later = calls.iter().find(|call| !makes(call) && self.runs_on_filled(call.0, call.1, CLIMB));
-        later.map(|call| (Rerun::CalledAgain, call.0.span())).or(is_entry.then_some((Rerun::Constructed, made)))
-    }
-
-    /// Whether neither a caller nor its own callers have emptied the object, or are themselves making it.
-    fn runs_on_filled(&self, Point { mir, op }: Point<'a>, place: AccessPath, climb: u8) -> bool {
-        let before = self
-            .query
-            .scan(mir, place, self.family, |earlier| earlier < op && mir.ops[earlier].dest() != Some(place.prefix(0)));
-        if mir.function.kind == FunctionKind::Constructor && place.base == Base::This
-            || before.settles()
-            || before.copies().any(|copy| copy.as_local().is_some() && !mir.is_temporary(&copy))
-            || before.overwrites()
-        {
-            return false;
-        }
-        if is_new_object(mir, &place) {
-            return self.life.mir.record.is_some();
-        }
-        let callers = self.layers.index.callers(mir.id);
-        callers.calls.is_empty()
-            || climb > 0
-                && self.calls(mir, place).any(|(point, outside)| self.runs_on_filled(point, outside, climb - 1))
-    }
-}
-
-fn is_returned(mir: &Mir, place: &AccessPath) -> bool {
-    mir.ops_on(Base::Return).iter().any(|&op| mir.ops[op].inputs().iter().any(|input| input.base == place.base))
 }
 
 /// The constructors that make a new object, and neither copy nor move one.
-fn constructors(layers: Layers, record: RecordId) -> Vec<FunctionId> {
+pub(super) fn constructors(layers: Layers, record: RecordId) -> Vec<FunctionId> {
     let name = layers.program.record(record).name;
     let mut all = layers.resolver.members_of_kind(record, FunctionKind::Constructor);
     all.retain(|&id| {
@@ -360,76 +234,10 @@ fn is_failure_exit(mir: &Mir, guard: &Guard) -> bool {
     })
 }
 
-/// `if (i == 0) set_up();` inside a loop.
-fn is_first_round(mir: &Mir, guard: &Guard) -> bool {
-    mir.body.blocks[guard.block].in_loop.is_some()
-        && mir.cfg.loop_at(guard.block).is_none()
-        && !is_failure_exit(mir, guard)
-}
-
 /// A static local that nothing writes but its initialiser.
 fn is_never_set(mir: &Mir, flag: &AccessPath) -> bool {
     let writes = |&op: &OpId| mir.ops[op].region != Region::Once && mir.ops[op].may_write(flag);
     matches!(flag.base, Base::Static(function, _) if function == mir.id)
         && flag.last_field().is_none()
         && !mir.ops_on(flag.base).iter().any(writes)
-}
-
-/// A method that takes a new handle over the old one, in a record that always holds one or in its assignment operator.
-pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
-    if owner.elements || !owner.release.certain || layers.program.language(owner.record.file) != Language::C {
-        return Vec::new();
-    }
-    let (query, field) = (layers.summaries.query(), AccessPath::member(owner.field));
-    let taking = |mir: &Mir, op: OpId| match mir.ops[op].kind {
-        OpKind::Copy { to, from: Operand::Path(from) } if to == field => {
-            mir.is_from_parameter(&from) || mir.function.name == "operator="
-        }
-        _ => false,
-    };
-    let first_taking = |id: FunctionId| {
-        let mir = layers.index.names(id, &owner.field).then(|| layers.index.mirs.of(id))?;
-        mir.ops_naming(owner.field).iter().find(|&&op| taking(mir, op)).map(|&op| (mir, op))
-    };
-    let is_always_filled = || {
-        let all = constructors(layers, owner.record);
-        let fills = |&id: &FunctionId| {
-            layers
-                .lives
-                .of(id)
-                .iter()
-                .any(|life| life.kept_at.is_some_and(|it| it.1 == field) && life.mir.is_sure(life.site.op))
-        };
-        !all.is_empty() && all.iter().all(fills)
-    };
-    let judge = |&id: &FunctionId| {
-        let (mir, write) = first_taking(id).filter(|_| layers.program.function(id).kind == FunctionKind::Method)?;
-        // `this->~T()`, or an assertion that it is empty.
-        let is_prepared = mir.calls().any(|(op, call)| {
-            op < write
-                && (call.name.starts_with('~')
-                    || call.is(Role::Asserts)
-                    || mir.is_unseen(call) && crate::heuristics::assertion(call.name).is_some())
-        });
-        let applies = !is_prepared
-            && (mir.function.name == "operator=" || is_always_filled())
-            && query.summary(mir, 0, field, Family::Memory).loses();
-        let fact = Overwritten::Assigned {
-            function: mir.function.name,
-            release: &owner.api.name,
-            released: owner.release.span,
-        };
-        // A constructor that hands over to it has nothing to lose yet.
-        let only_constructs = || {
-            let calls = &layers.index.callers(id).calls;
-            let by_constructor =
-                |it: &Point| it.mir.function.kind == FunctionKind::Constructor && it.mir.record == mir.record;
-            !calls.is_empty() && calls.iter().all(by_constructor) && !is_always_filled()
-        };
-        applies.then(|| {
-            Defect::within(mir, Fact::Overwritten(fact), mir.ops[write].span, owner.field)
-                .waits_if(Wait::Uncertain, only_constructs)
-        })
-    };
-    layers.resolver.members(owner.record).iter().filter_map(judge).collect()
 }

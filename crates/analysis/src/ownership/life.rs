@@ -1,12 +1,15 @@
 //! What becomes of the handle from one acquisition.
 
-use gpulint_ir::{BlockId, Callee, Language, Name};
+mod outputs;
 
-use super::failures::{can_fail, checked_call, failed_call};
+use gpulint_ir::{BlockId, Language, Name};
+
+use super::failures::failed_call;
 use super::loss::Classifier;
+use super::misuses::real_misuses;
 use super::sites::{Output, Product};
 use super::{Cause, How, Loss, Site};
-use crate::exec::{Edge, Known, Start, is_inevitable};
+use crate::exec::Start;
 use crate::mir::{AccessPath, Base, Duty, Mir, OpId, Operand, Store};
 use crate::models::{Kind, Resource, Role};
 use crate::summary::{Bound, End, Ended, Escape, Flow, Misuse, Origin, Query, Release, Subject};
@@ -135,44 +138,6 @@ fn is_fetched_again(mir: &Mir, site: &Site) -> bool {
             other.is_lasting() || mir.uses_after(op, other).next().is_some()
         }
         _ => false,
-    })
-}
-
-/// The misuses that do not stand under a condition of their own, which might exclude the release.
-pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow<'a>, is_counted: bool) -> Vec<Misuse<'a>> {
-    let is_real = |misuse: &&Misuse| {
-        let edges = flow.traces.edges(misuse.traces.1);
-        let since = &edges[flow.traces.edges(misuse.traces.0).len().min(edges.len())..];
-        // Others may hold references to a counted handle, so only one release too many is certain.
-        (!is_counted || misuse.is_release && !flow.doubtful)
-            && since.iter().all(|edge| failed_call(mir, edge) != Some(misuse.first.op))
-            && misuse.op.is_none_or(|op| {
-                is_inevitable(mir, since, op)
-                    && !(op == misuse.first.op && mir.is_in_checking_loop(op))
-                    && !passes_refill(mir, since, &misuse.holder)
-            })
-    };
-    Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
-}
-
-/// Whether a path goes past a branch that fills the place again, which is presumably taken whenever it is needed.
-fn passes_refill<'a>(mir: &Mir<'a>, edges: &[Edge], holder: &AccessPath) -> bool {
-    let leaves = |block: BlockId| matches!(mir.body.blocks[block].end, gpulint_ir::End::Jump(..));
-    let is_choice = |edge: &&Edge| {
-        edge.free && mir.cfg.loop_at(edge.from).is_none() && mir.tested_call(edge.from).is_none() && !leaves(edge.to)
-    };
-    let mut fills = mir.ops_on(holder.base).iter().filter(|&&op| {
-        mir.ops[op].may_write(holder)
-            || mir.ops[op]
-                .call()
-                .is_some_and(|call| call.api.is_none() && !call.is_vendor && mir.takes_by_reference(call, holder))
-    });
-    fills.any(|&op| {
-        let guards = mir.cfg.guards(mir.ops[op].block);
-        edges
-            .iter()
-            .filter(is_choice)
-            .any(|edge| guards.iter().any(|it| it.block == edge.from && it.outcome != edge.outcome(mir)))
     })
 }
 
@@ -339,91 +304,5 @@ impl<'a> Reading<'_, 'a> {
         let at = || mir.function.span.last_character(mir.program.text(mir.file()));
         (flow.ends.is_empty() && flow.settled.is_empty() && mir.is_main() && !flow.traces.bounded)
             .then(|| Loss::never(at(), How::ProgramEnds))
-    }
-
-    fn read_outputs(&self, life: &mut Life<'a>, exits: &[WayOut]) {
-        let mir = self.mir;
-        let fails = |&&(at, ended): &&(AccessPath, &Ended)| {
-            let End::Exit(exit) = ended.end else { return false };
-            let gives_code = mir.language == Language::C && mir.function.returns.name != "void";
-            exit.throws
-                || at.base != Base::Return && gives_code && self.reports_failure(ended) && self.has_failed(ended)
-        };
-        let (failing, succeeding): (Vec<&WayOut>, Vec<&WayOut>) = exits.iter().partition(fails);
-        // With two ways out, the caller may release either.
-        let has_one_way = |ended: &Ended| ended.aliases.iter().filter(|alias| alias.duty == Duty::Caller).count() == 1;
-        for &&(at, ended) in succeeding.iter().filter(|it| has_one_way(it.1)) {
-            match life.outputs.iter_mut().find(|known| known.at == at) {
-                Some(known) if known.success != ended.result => known.success = None,
-                Some(_) => {}
-                None => {
-                    let mut product = self.site.product.clone();
-                    product.ambiguous |= self.has_other_sources(ended);
-                    product.registries.extend(&life.stores);
-                    life.outputs.push(Output { at, product, success: ended.result, switch: self.site.switch(mir) });
-                }
-            }
-        }
-        let done =
-            |(_, ended): &&(AccessPath, &Ended)| if let End::Exit(exit) = ended.end { Some(exit.block) } else { None };
-        let settled: Vec<BlockId> = succeeding.iter().filter_map(done).chain(self.release_blocks()).collect();
-        if let Some(&&(at, _)) = failing.first().filter(|_| !succeeding.is_empty() && life.stores.is_empty()) {
-            life.failed_output =
-                self.classify(&Vec::from_iter(failing.iter().map(|it| it.1)), &settled).map(|loss| (loss, at));
-        }
-        let passed_up = || {
-            succeeding
-                .iter()
-                .find_map(|&&(at, ended)| Some((self.returned_failure(ended).filter(|_| at.base != Base::Return)?, at)))
-        };
-        life.failed_output = life.failed_output.or_else(|| life.stores.is_empty().then(passed_up)?);
-    }
-
-    /// A return of a later acquisition's status is that acquisition's failure too.
-    fn returned_failure(&self, ended: &Ended) -> Option<Loss> {
-        let (mir, End::Exit(exit), None) = (self.mir, ended.end, ended.result) else { return None };
-        let made = mir.source(&AccessPath::new(Base::Return), exit.block, mir.ranges[exit.block].end)?;
-        let failed = checked_call(mir, made);
-        let result = if mir.function.returns.is_bool() { Known::Int(0) } else { Known::NonZero };
-        (mir.language == Language::C
-            && failed > self.site.op
-            && self.sites.iter().any(|site| site.op == failed && site.holder != self.site.holder)
-            && can_fail(mir, failed))
-        .then(|| Loss {
-            cause: Cause::FailureExit,
-            branch: Some(mir.ops[failed].span),
-            failed: mir.ops[failed].call().map(|call| (mir.ops[failed].span, call.name)),
-            at: exit.span,
-            how: How::Returns,
-            exit: Some((exit, Some(result))),
-        })
-    }
-
-    fn reports_failure(&self, ended: &Ended) -> bool {
-        let is_bool = self.mir.function.returns.is_bool();
-        ended.result.is_some_and(|result| (result == Known::Int(0)) == is_bool)
-    }
-
-    /// Whether other paths hand the caller what a call that is no acquisition gave.
-    fn has_other_sources(&self, ended: &Ended) -> bool {
-        let mir = self.mir;
-        let is_holder = |path: &AccessPath| ended.aliases.iter().any(|alias| alias.path == *path);
-        let is_passed_out = |path: &AccessPath| {
-            let copies =
-                |&op: &OpId| mir.ops[op].dest().is_some_and(|to| is_holder(&to)) && mir.ops[op].inputs().contains(path);
-            mir.ops_on(path.base).iter().any(copies)
-        };
-        mir.calls().any(|(op, call)| {
-            let allocates = call.api.is_some_and(|api| !api.acquires.is_empty())
-                || matches!(call.written.callee, Callee::Construct { heap: true, .. });
-            let fills = |value: &Operand| match value {
-                Operand::Address(path) => is_holder(path),
-                value => allocates && value.at(&[crate::mir::Step::Element]).is_some_and(|it| is_holder(&it)),
-            };
-            let gives = call.dest.is_some_and(|dest| is_holder(&dest) || is_passed_out(&dest))
-                || call.args.iter().any(fills) && (allocates || !call.is_vendor);
-            let reads_it = mir.ops[op].inputs().iter().any(is_holder) && mir.dominates(self.site.op, op);
-            gives && !reads_it && self.sites.iter().all(|site| site.op != op)
-        })
     }
 }

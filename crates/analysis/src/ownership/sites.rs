@@ -1,11 +1,13 @@
 //! The calls in a function that acquire, and what holds when they succeed.
 
-use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span, UnitId, Value};
+mod callbacks;
+mod wrapped;
+
+use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span, Value};
 
 use crate::exec::{Executor, Known, PathCondition};
-use crate::heuristics;
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Step, Store, Target, Test};
+use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Step, Store, Test};
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 
 #[derive(Clone, Debug)]
@@ -251,129 +253,6 @@ impl<'a> Finder<'_, 'a> {
         path.as_local().is_some_and(|local| matches!(self.mir.definitions[local][..], [only] if is_empty(only)))
     }
 
-    /// Whether a request may be released by a callback, or lives in the caller's storage.
-    fn has_callback(&self, call: &Call<'a>) -> bool {
-        let mir = self.mir;
-        let may_release = |value: &Operand| {
-            let name = value.path().and_then(|path| mir.dotted(path));
-            let callback = name.and_then(|name| mir.lookup(name).iter().find_map(crate::resolve::as_function));
-            callback.map(|id| mir.of(id)).is_none_or(|callback| {
-                let request = callback.body.units[0].params.first().map(|&param| Base::Local(param));
-                let passes_on = |request: Base| {
-                    callback
-                        .ops_on(request)
-                        .iter()
-                        .any(|&op| callback.ops[op].inputs().contains(&AccessPath::new(request)))
-                };
-                request.is_none_or(passes_on)
-                    || callback.calls().any(|(_, call)| call.api.is_none_or(Api::has_lifetime_effect))
-            })
-        };
-        let sets_callback = |params: &AccessPath| {
-            let is_callback = |to: &AccessPath| to.fields().any(|(_, name)| mir.models.name_is(&name, Role::Callback));
-            mir.ops_on(params.base).iter().any(|&op| match &mir.ops[op].kind {
-                OpKind::Copy { to, from: Operand::Path(from) } if is_callback(to) && mir.is_temporary(from) => {
-                    let parts = mir.ops_on(from.base).iter().filter(|&&part| part < op);
-                    parts.into_iter().any(|&part| match &mir.ops[part].kind {
-                        OpKind::Copy { from, .. } => *from != Operand::Unknown && may_release(from),
-                        _ => true,
-                    })
-                }
-                OpKind::Copy { to, from } => is_callback(to) && may_release(from),
-                _ => mir.ops[op].dest().is_some_and(|to| is_callback(&to)),
-            })
-        };
-        let is_function = |value: &&Operand| {
-            let name = value.path().and_then(|path| mir.dotted(path));
-            name.is_some_and(|name| mir.lookup(name).iter().any(|item| crate::resolve::as_function(item).is_some()))
-        };
-        if let Some(callback) = call.args.iter().find(is_function) {
-            return may_release(callback);
-        }
-        match call.args.last() {
-            Some(Operand::Address(params)) => {
-                params.as_local().is_none() || mir.is_from_parameter(params) || sets_callback(params)
-            }
-            Some(callback @ Operand::Path(_)) => may_release(callback),
-            Some(Operand::Closure(_)) => true,
-            _ => false,
-        }
-    }
-
-    fn outputs(&self, &(function, unit): &(FunctionId, UnitId)) -> &[Output<'a>] {
-        if unit == 0 { self.wrappers.of(function) } else { &self.closures[unit] }
-    }
-
-    fn wrapped(&self, op: OpId, call: &Call<'a>) -> Vec<Site<'a>> {
-        let mir = self.mir;
-        let callees: Vec<_> = match mir.target(call) {
-            Target::Closure(unit) => vec![(mir.id, *unit)],
-            Target::Construct { .. } => Vec::new(),
-            target => target.certain_functions().iter().map(|&function| (function, 0)).collect(),
-        };
-        let giving = callees.iter().filter(|callee| !self.outputs(callee).is_empty()).count();
-        // Overloads that the arguments cannot tell apart must mostly agree.
-        if 2 * giving < callees.len() {
-            return Vec::new();
-        }
-        let mut sites: Vec<Site<'a>> = Vec::new();
-        for (callee, output) in callees.iter().flat_map(|it| self.outputs(it).iter().map(move |output| (it, output))) {
-            let inner = (mir.of(callee.0), callee.1);
-            let holder = match output.at.base {
-                Base::Return => mir.place_in_caller(call, inner, &output.at),
-                _ => {
-                    let whole = mir.argument_in_caller(call, inner, &output.at);
-                    let filled = whole.and_then(|whole| self.written_through(op, &whole, output.at.steps()));
-                    let Some(holder) = filled else { continue };
-                    Some(holder.many_if(output.at.many))
-                }
-            };
-            let name = |product: &Product| &mir.models.resource(product.resource).name;
-            if let Some(twin) = sites.iter_mut().find(|site| site.holder == holder) {
-                twin.product.ambiguous |= name(&twin.product) != name(&output.product);
-                continue;
-            }
-            let product =
-                Product { ambiguous: output.product.ambiguous || giving < callees.len(), ..output.product.clone() };
-            let site = Site { status: self.wrapper_status(call, inner.0, output), ..Site::of(op, holder, product) };
-            sites.extend(self.switched(site, call, inner, output.switch));
-        }
-        sites
-    }
-
-    /// `None` if the call's arguments turn the callee's acquisition off.
-    fn switched(
-        &self,
-        site: Site<'a>,
-        call: &Call<'a>,
-        (callee, unit): (&Mir<'a>, UnitId),
-        switch: Option<Switch>,
-    ) -> Option<Site<'a>> {
-        let (mir, Some((position, when_zero))) = (self.mir, switch) else { return Some(site) };
-        let param = AccessPath::local(callee.body.units[unit].params[position]);
-        let Some(value) = mir.argument_in_caller(call, (callee, unit), &param) else { return Some(site) };
-        let terms = self.executor.terms(mir);
-        match terms.before(mir, site.op).is_zero(terms, value) {
-            Some(is_zero) => (is_zero == when_zero).then_some(site),
-            None => {
-                let passed = value.path().and_then(|path| untouched_parameter(mir, site.op, path));
-                Some(Site { is_optional: true, switch: passed.map(|position| (position, when_zero)), ..site })
-            }
-        }
-    }
-
-    fn wrapper_status(&self, call: &Call<'a>, callee: &Mir, output: &Output<'a>) -> Vec<(AccessPath, Known)> {
-        let error_argument = |argument: &Operand| match argument {
-            Operand::Address(path) if heuristics::is_status(&self.mir.symbol(path)) => Some((*path, Known::Int(0))),
-            _ => None,
-        };
-        if output.at.base == Base::Return {
-            return call.args.iter().filter_map(error_argument).collect();
-        }
-        let usual = Known::Int((callee.function.returns.is_bool()).into());
-        call.dest.map(|dest| (dest, output.success.unwrap_or(usual))).into_iter().collect()
-    }
-
     /// A callee with no model hands out a handle through a pointer to an empty variable. The evidence is that the
     /// function goes on to wait for it, or that another caller releases what it got.
     fn inferred(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
@@ -392,36 +271,6 @@ impl<'a> Finder<'_, 'a> {
         let (resource, holder) = call.args.iter().enumerate().find_map(filled)?;
         let status = call.dest.map(|dest| (dest, Known::Int(0))).into_iter().collect();
         Some(Site { status, ..Site::new(mir, op, resource, call.name, Some(holder)) })
-    }
-
-    fn of_closure(&self, op: OpId, output: &Output<'a>, holder: AccessPath) -> Site<'a> {
-        Site::of(op, Some(holder), output.product.clone())
-    }
-
-    /// `new_value(Type, lambda out: create(byref(out)))`: a helper makes a ctypes value, has it filled, and returns it.
-    fn filled(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
-        let fills = |argument: &Operand| match argument {
-            Operand::Closure(unit) => self.outputs(&(self.mir.id, *unit)).iter().find(|it| it.at.as_local().is_some()),
-            _ => None,
-        };
-        let output = call.args.iter().find_map(fills).filter(|_| self.mir.language == Language::Python)?;
-        Some(self.of_closure(op, output, call.dest?))
-    }
-
-    fn returned_by(&self, call: &Call<'a>) -> Option<&Output<'a>> {
-        let Operand::Closure(unit) = call.args.first()? else { return None };
-        self.outputs(&(self.mir.id, *unit)).iter().find(|output| output.at.base == Base::Return)
-    }
-
-    /// `entry.or_insert_with(|| create())`: the closure's result goes into the receiver.
-    fn lazy(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
-        Some(self.of_closure(op, self.returned_by(call)?, call.receiver?.any_element()))
-    }
-
-    /// `(0..n).map(|_| create()).collect()`: each result of the closure is an element.
-    fn collected(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
-        let mapping = self.mir.ops[..op].last()?.call().filter(|it| it.name == "map" && it.dest == call.receiver)?;
-        Some(self.of_closure(op, self.returned_by(mapping)?, call.dest?.any_element()))
     }
 }
 

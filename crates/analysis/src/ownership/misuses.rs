@@ -1,0 +1,46 @@
+//! Which of the misuses that a walk met can really happen.
+
+use gpulint_ir::BlockId;
+
+use super::failures::failed_call;
+use crate::exec::{Edge, is_inevitable};
+use crate::mir::{AccessPath, Mir};
+use crate::summary::{Flow, Misuse};
+
+/// The misuses that do not stand under a condition of their own, which might exclude the release.
+pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow<'a>, is_counted: bool) -> Vec<Misuse<'a>> {
+    let is_real = |misuse: &&Misuse| {
+        let edges = flow.traces.edges(misuse.traces.1);
+        let since = &edges[flow.traces.edges(misuse.traces.0).len().min(edges.len())..];
+        // Others may hold references to a counted handle, so only one release too many is certain.
+        (!is_counted || misuse.is_release && !flow.doubtful)
+            && since.iter().all(|edge| failed_call(mir, edge) != Some(misuse.first.op))
+            && misuse.op.is_none_or(|op| {
+                is_inevitable(mir, since, op)
+                    && !(op == misuse.first.op && mir.is_in_checking_loop(op))
+                    && !passes_refill(mir, since, &misuse.holder)
+            })
+    };
+    Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
+}
+
+/// Whether a path goes past a branch that fills the place again, which is presumably taken whenever it is needed.
+fn passes_refill<'a>(mir: &Mir<'a>, edges: &[Edge], holder: &AccessPath) -> bool {
+    let leaves = |block: BlockId| matches!(mir.body.blocks[block].end, gpulint_ir::End::Jump(..));
+    let is_choice = |edge: &&Edge| {
+        edge.free && mir.cfg.loop_at(edge.from).is_none() && mir.tested_call(edge.from).is_none() && !leaves(edge.to)
+    };
+    let mut fills = mir.ops_on(holder.base).iter().filter(|&&op| {
+        mir.ops[op].may_write(holder)
+            || mir.ops[op]
+                .call()
+                .is_some_and(|call| call.api.is_none() && !call.is_vendor && mir.takes_by_reference(call, holder))
+    });
+    fills.any(|&op| {
+        let guards = mir.cfg.guards(mir.ops[op].block);
+        edges
+            .iter()
+            .filter(is_choice)
+            .any(|edge| guards.iter().any(|it| it.block == edge.from && it.outcome != edge.outcome(mir)))
+    })
+}
