@@ -28,6 +28,7 @@ mod queues;
 mod refill;
 mod registrations;
 mod shared_handles;
+mod switched_off;
 mod thread_exit;
 mod unreached;
 

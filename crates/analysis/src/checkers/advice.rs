@@ -1,8 +1,10 @@
 //! The release to advise, where the project has a way of its own.
 
+use gpulint_ir::{FunctionId, Span};
+
 use super::Layers;
 use super::defect::{Defect, Handle};
-use crate::ownership::Life;
+use crate::ownership::{Life, ReleaseSite};
 
 /// Advises the call with which the same file gives back what it gets in the same way.
 pub(super) fn as_in_file<'a>(layers: Layers<'a>, life: &Life<'a>, defect: Defect<'a>) -> Defect<'a> {
@@ -15,10 +17,40 @@ pub(super) fn as_in_file<'a>(layers: Layers<'a>, life: &Life<'a>, defect: Defect
             let call = other.mir.ops[it.op].call()?;
             // A clean-up that is given more than the handle, or its whole object, is no release of this one.
             let takes_it = call.args.iter().filter_map(|it| it.path()).any(|it| Some(*it) == other.site.holder);
-            (takes_it && (call.api.is_some() || call.args.len() <= 2)).then_some((it.span, call.name))
+            (takes_it && (call.api.is_some() || call.args.len() <= 2)).then_some((Some(it.span), call.name))
         })
     };
     let others = layers.lives.acquirers_in(life.mir.file()).iter().flat_map(|&id| layers.lives.of(id)).copied();
-    let usual = release(life).or_else(|| others.filter(|other| maker(other) == maker(life)).find_map(release));
+    let usual = release(life)
+        .or_else(|| others.filter(|other| maker(other) == maker(life)).find_map(release))
+        .or_else(|| beside_wrapper(layers, life));
     Defect { handle: defect.handle.map(|handle| Handle { usual, ..handle }), ..defect }
+}
+
+/// The one function, in the file and scope of the wrapper that gave the handle, that takes such a handle back.
+fn beside_wrapper<'a>(layers: Layers<'a>, life: &Life<'a>) -> Option<(Option<Span>, &'a str)> {
+    let (mir, program) = (life.mir, layers.program);
+    let wrapper = *mir.target(mir.ops[life.site.op].call()?).certain_functions().first()?;
+    let takes_back = |&id: &FunctionId| {
+        let (own, other) = (program.function(wrapper), program.function(id));
+        let suits = |site: &ReleaseSite| {
+            mir.of(id).ops[site.op]
+                .call()
+                .and_then(|it| it.api)
+                .is_some_and(|api| layers.models.suits(api, life.site.product.resource))
+        };
+        (own.record, &own.scope) == (other.record, &other.scope)
+            && layers.deallocators.releases_parameter(id)
+            && layers.lives.of(id).is_empty()
+            && layers.deallocators.sites(mir.of(id)).iter().any(suits)
+    };
+    let mut found = layers
+        .deallocators
+        .releasers_in(wrapper.file)
+        .iter()
+        .copied()
+        .filter(takes_back)
+        .map(|id| program.function(id));
+    let first = found.next()?;
+    found.all(|other| other.name == first.name).then_some((None, first.name.as_str()))
 }

@@ -101,8 +101,9 @@ fn after_call<'a>(
     let terms = query.executor().terms(mir);
     let mut condition = terms.after(mir, call.op);
     let start = match (failure, mir.body.blocks[mir.ops[call.op].block].handler, mir.ops[call.op].dest()) {
-        _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),
+        // What leaves a closure is taken to leave the function round it.
         (Failure::Throws, None, _) => return (vec![failure], false),
+        _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),
         (Failure::Throws, Some(block), _) if mir.cfg.rank[block] == usize::MAX => return (vec![failure], false),
         (Failure::Throws, Some(block), _) => Start { block, op: mir.ranges[block].start },
         (Failure::Returns(value), _, dest) => {

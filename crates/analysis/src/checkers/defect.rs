@@ -45,8 +45,8 @@ pub(crate) struct Handle<'a> {
     pub(crate) source: Span,
     /// The release to advise.
     pub(crate) release: &'a str,
-    /// The call that the file itself releases such handles with.
-    pub(crate) usual: Option<(Span, &'a str)>,
+    /// The project's own way to release such handles, and a call that shows how it is spelt.
+    pub(crate) usual: Option<(Option<Span>, &'a str)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,8 @@ pub(crate) enum Wait {
     OnePerProcess,
     EndsProcess,
     Unreached,
+    SwitchedOff,
+    NeverRead,
     NeedsLostDevice,
     InTestOrSample,
     Conditional,

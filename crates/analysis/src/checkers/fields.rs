@@ -8,7 +8,7 @@ pub(super) use clean_ups::sibling_clean_ups;
 use clean_ups::{Chance, is_released_as_twin, is_released_in_passing, left_to_chance, takes_it_along};
 
 use super::defect::{Defect, Fact, Field, Fold, Named, Unreleased, Wait};
-use super::{Layers, harm, immortal, leaks};
+use super::{Layers, advice, harm, immortal, leaks};
 use crate::heuristics;
 use crate::index::Point;
 use crate::mir::{Scope, Variable, is_positional};
@@ -151,7 +151,7 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
             || is_inside_context()
     };
     let symbol = if is_positional(&store.owner.name) { life.symbol } else { store.owner.name };
-    let defect = Defect { symbol, ..Defect::of(life, Fact::Field(fact)) }
+    let defect = advice::as_in_file(layers, life, Defect { symbol, ..Defect::of(life, Fact::Field(fact)) })
         .doubtful_if(!has_evidence)
         .waits_if(Wait::FreedWithContext, || {
             harm::follows_reset(life) || siblings.iter().any(|&id| takes_it_along(layers, id, life))

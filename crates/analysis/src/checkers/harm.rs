@@ -7,7 +7,7 @@ use super::Layers;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{Base, Mir, Op, OpId, OpKind, Operand, Target};
+use crate::mir::{Base, Mir, Op, OpId, OpKind, Target};
 use crate::models::Role;
 use crate::ownership::Life;
 
@@ -69,7 +69,7 @@ fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> b
     };
     (!mir.is_in_loop(op) || ends_process(mir, op))
         && (is_once_guarded(mir, op)
-            || is_first_use(mir, op)
+            || is_first_use(layers, mir, op)
             || if mir.unit_of(op) == 0 { is_called_once(layers, mir.id, climb) } else { is_handed_over() })
 }
 
@@ -79,18 +79,31 @@ fn ends_process(mir: &Mir, op: OpId) -> bool {
     later.filter_map(|it| mir.ops[it].call()).any(|call| call.is(Role::Halts))
 }
 
-/// Whether it runs only while a static local is still null, which the same branch sets and nothing clears.
-fn is_first_use(mir: &Mir, op: OpId) -> bool {
+/// Whether it runs under a test of a static flag which that branch, and nothing else, goes on to set.
+fn is_first_use(layers: Layers, mir: &Mir, op: OpId) -> bool {
     mir.cfg.guards(mir.ops[op].block).iter().any(|guard| {
-        let test = mir.test(guard.block);
-        let flag = test.against_zero().filter(|_| test.when_equal() == Some(guard.outcome));
-        let Some(base @ Base::Static(function, local)) = flag.map(|flag| flag.base) else { return false };
-        let mut later = mir.ops_on(base).iter().map(|&it| &mir.ops[it]).filter(|it| it.region != Region::Once);
-        let clears = |it: &Op| matches!(it.kind, OpKind::Copy { to, from: Operand::Int(0) } if to.base == base);
-        function == mir.id
-            && mir.body.locals[local].storage == Storage::Static
-            && !later.clone().any(clears)
-            && later.any(|it| mir.cfg.guards(it.block).contains(guard))
+        let flag = mir.test(guard.block).against_zero();
+        let Some(base) = flag.filter(|flag| flag.is_static()).map(|flag| flag.base) else { return false };
+        let later = mir.ops_on(base).iter().map(|&it| &mir.ops[it]).filter(|it| it.region != Region::Once);
+        let (inside, outside): (Vec<&Op>, Vec<&Op>) = later.partition(|it| mir.cfg.guards(it.block).contains(guard));
+        let is_unset = mir.test(guard.block).when_equal() == Some(guard.outcome);
+        let writes = |it: &&Op| it.dest().is_some_and(|to| to.base == base);
+        let is_own = || match base {
+            Base::Static(function, local) => function == mir.id && mir.body.locals[local].storage == Storage::Static,
+            Base::Global(name) => {
+                let global = mir.global(name).map(|id| (id.file, mir.program.global(id)));
+                global.is_some_and(|(file, it)| {
+                    file == mir.file() && it.internal && it.ty.is_bool() && it.storage != Storage::ThreadLocal
+                }) && layers.index.naming_in(mir.language, &[name], &[mir.file()]).into_iter().all(|id| {
+                    let other = layers.index.mirs.of(id);
+                    id == mir.id
+                        || other.function.kind == FunctionKind::Initializer
+                        || !other.ops.iter().any(|it| writes(&it))
+                })
+            }
+            _ => false,
+        };
+        !outside.iter().any(writes) && (inside.iter().any(writes) || is_unset && !inside.is_empty()) && is_own()
     })
 }
 
@@ -184,6 +197,9 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
             && point.mir.function.kind == FunctionKind::Constructor
             && point.mir.ops[point.op].dest().is_none_or(|it| it.base == Base::This))
     });
-    (is_part || !makings.is_empty())
+    (is_part
+        || !makings.is_empty()
+        || nesting < NESTING
+            && layers.statics.instances(record).iter().any(|it| it.single && it.variable.storage == Storage::Static))
         && makings.into_iter().all(|point| speaks_for(layers, point, record.file) && runs_once(layers, point))
 }

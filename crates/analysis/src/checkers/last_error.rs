@@ -1,6 +1,6 @@
 //! Follows the paths on which a runtime call has failed, until its error is cleared.
 
-use gpulint_ir::{BlockId, Callee, End, FunctionKind, Language, Name, Span};
+use gpulint_ir::{BlockId, Callee, End, FileId, FunctionKind, Language, Name, Span};
 use smallvec::SmallVec;
 
 use super::Layers;
@@ -12,7 +12,7 @@ use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Walk};
 use crate::heuristics;
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Test};
-use crate::models::{Kind, Models, Returns, Role};
+use crate::models::{Api, Kind, Models, Returns, Role};
 use crate::ownership::can_fail;
 
 /// How many of one function's calls are assumed to fail, each with a walk of its own.
@@ -132,6 +132,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         defect
             .waits_if(Wait::InTestOrSample, || sequel > Sequel::Ignores && harm::is_test_or_sample(layers, mir.id))
             .waits_if(Wait::RunsOnce, || match sequel {
+                // What is tolerated of such a call is that it has been made before.
+                Sequel::Tolerates if call.name.contains("Peer") => harm::is_run_once(layers, mir.id),
                 Sequel::Ignores => victim.is_none() && harm::is_run_once(layers, mir.id),
                 Sequel::Answers => victim.is_none() && harm::runs_once(layers, Point { mir, op }),
                 _ => false,
@@ -140,8 +142,28 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
             .waits_if(Wait::Benign, || sequel == Sequel::Answers && is_thread_body(mir, op))
             // A retry that clears once it succeeds.
             .waits_if(Wait::Conditional, || follower.is_cleared && error.fallback == Some(op) && victim.is_none())
+            .waits_if(Wait::NeverRead, || victim.is_none() && is_never_read(layers, mir))
             .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id)),
     )
+}
+
+/// Whether the function is part of a program, and neither that nor a header library that it uses looks at the last error.
+fn is_never_read(layers: Layers, mir: &Mir) -> bool {
+    let (index, language) = (layers.index, mir.language);
+    let asks = |api: &Api| api.is(Role::ClearsError) || api.is(Role::ReadsError);
+    let reads = |id| index.mirs.of(id).calls().any(|(_, call)| call.api.is_some_and(asks) && call.dest.is_some());
+    let is_program = |&file: &FileId| {
+        let path = layers.program.path(file);
+        // A library's tools lie apart from it, and a program's `main` lies above its parts.
+        layers.program.path(mir.file()).starts_with(path.trim_end_matches(|letter| letter != '/'))
+            && !heuristics::is_test_or_sample(path)
+            && layers.program.functions_named(file, "main".into()).into_iter().any(|id| layers.resolver.is_main(id))
+    };
+    let askers = index.using(language, asks);
+    language == Language::C
+        && !index.is_used(language, |api| api.is(Role::ChecksLastError))
+        && !askers.files().any(|file| index.functions_in(&askers, file).into_iter().any(reads))
+        && layers.program.files_naming(language, "main").iter().any(is_program)
 }
 
 fn is_thread_body(mir: &Mir, op: OpId) -> bool {

@@ -7,7 +7,7 @@ use gpulint_ir::{FunctionId, Language};
 use super::Layers;
 use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait};
-use super::{advice, harm, unreached};
+use super::{advice, harm, switched_off, unreached};
 use crate::exec::Start;
 use crate::index::Point;
 use crate::mir::{AccessPath, Call, Mir, Store};
@@ -157,6 +157,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         .waits_if(Wait::RunsOnce, || leaves_function || harm::is_made_once(layers, life))
         .waits_if(Wait::EndsProcess, || is_exit && ends_process())
         .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
+        .waits_if(Wait::SwitchedOff, || switched_off::is_switched_off(mir, life.site.op))
 }
 
 /// A function that fails with its output live leaks, unless its callers clean up after a failure too.

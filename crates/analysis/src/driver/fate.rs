@@ -226,7 +226,12 @@ impl<'a> Teller<'a> {
         };
         let found = |typed| Some((typed, wrappers::release_by(self.layers, mir.file(), typed, self.resource)?));
         let (typed, WrapperRelease { api, by }) = types.into_iter().find_map(found)?;
-        let name = typed.ty.name;
+        let name = self
+            .layers
+            .resolver
+            .record_of(typed)
+            .filter(|_| typed.ty.name.is_empty())
+            .map_or(typed.ty.name, |it| self.layers.program.record(it).name);
         self.handle.owner = Some(name.to_string());
         self.step(mir.ops[op].span, format!("a `{name}` takes it over here"));
         if let Some(by) = by {

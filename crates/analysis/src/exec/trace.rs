@@ -85,7 +85,11 @@ pub(crate) fn is_inevitable(mir: &Mir, edges: &[Edge], op: OpId) -> bool {
         let goes_round = (0..reached.len()).any(|block| {
             reached[block]
                 && beyond[block]
-                && !matches!(mir.body.blocks[block].end, End::Return { written: true, .. } | End::Halt | End::Throw(_))
+                && (cfg.is_last_return(block)
+                    || !matches!(
+                        mir.body.blocks[block].end,
+                        End::Return { written: true, .. } | End::Halt | End::Throw(_)
+                    ))
         });
         leaves_loop || rejoins_before || !goes_round
     })

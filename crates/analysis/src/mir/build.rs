@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use gpulint_ir::{self as ir, Argument, Arithmetic, BlockId, Callee, Condition, End, FunctionId, Instr, InstrKind};
-use gpulint_ir::{Language, Name, Place, Projection, Region, Span, Storage, Value, last_segment};
+use gpulint_ir::{FunctionKind, Language, Name, Place, Projection, Region, Span, Storage, Value, last_segment};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -206,6 +206,13 @@ impl<'a> Builder<'a> {
     pub(super) fn assign(&mut self, dest: &Place, from: Operand) {
         let mir = &self.mir;
         let to = mir.path(dest);
+        // An array cannot be assigned, so this is `items_{first}`.
+        let is_array = mir.language == Language::C
+            && mir.function.kind == FunctionKind::Constructor
+            && to.base == Base::This
+            && matches!(from, Operand::Path(value) if !mir.is_temporary(&value) || self.maker(&from).is_some_and(|it| it.call().is_some()))
+            && mir.type_of(&to).is_some_and(|it| it.ty.array && !to.is_element());
+        let to = if is_array { to.then(Step::Index(0)) } else { to };
         // `a = b = NULL` makes no alias.
         let from = match (from, mir.ops.last().filter(|op| op.block == self.block).map(|op| &op.kind)) {
             (

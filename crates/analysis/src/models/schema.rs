@@ -218,6 +218,7 @@ pub(crate) enum Role {
     TakesOrdinal,
     Transfers,
     GivesCurrent,
+    ChecksLastError,
     FailsIfDeviceLost,
     Unrecoverable,
     Callback,

@@ -3,7 +3,7 @@
 use gpulint_ir::{Callee, Comparison, Language};
 
 use crate::exec::Edge;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Test};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Test};
 use crate::models::{Kind, Position, Role};
 
 /// How many definitions back an argument is traced to the caller.
@@ -163,7 +163,13 @@ fn is_callers(mir: &Mir, op: OpId, value: &Operand, risk: Risk, depth: usize) ->
             .and_then(|it| mir.ops[it].call()?.api)
             .is_some_and(|api| !api.acquires.is_empty())
     };
-    if risk == Risk::Buffers && is_made_here() {
+    let fills = |(earlier, call): (OpId, &Call)| {
+        let is_output = |at: &Position| {
+            matches!(at, Position::Out(_)) && call.given_at(*at).is_some_and(|it| it.relate(path) == Relation::Same)
+        };
+        earlier < op && call.api.is_some_and(|api| api.acquires.iter().any(|it| is_output(&it.1)))
+    };
+    if risk == Risk::Buffers && (is_made_here() || mir.calls().any(fills)) {
         return false;
     }
     if path.base_local().is_none() || mir.is_from_parameter(path) {

@@ -180,6 +180,7 @@ impl Classifier<'_, '_> {
         if let Some(again) = if let End::Overwritten(op) = ended.end { self.acquisition_at(op) } else { None } {
             let is_sure = ended.parted_at.is_none()
                 && !self.site.is_optional
+                && !edges.iter().any(|edge| self.skips_release_if_invalid(edge))
                 && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again));
             let cause = if is_sure { Cause::Overwritten(again) } else { Cause::MaybeOverwritten(again) };
             let is_check = again == self.site.op && mir.is_in_checking_loop(again);
@@ -237,6 +238,14 @@ impl Classifier<'_, '_> {
             cause => cause,
         };
         Some(Blame::on(cause, span))
+    }
+
+    /// `if (query(handle) == success) release(handle);` asks whether there is a handle.
+    fn skips_release_if_invalid(&self, edge: &Edge) -> bool {
+        let mir = self.mir;
+        let asked = mir.tested_call(edge.from).filter(|&op| edge.free && op != self.site.op);
+        asked.zip(self.site.holder).is_some_and(|(op, holder)| mir.ops[op].inputs().contains(&holder))
+            && edge.other_side(mir).is_some_and(|other| self.settled.contains(&other))
     }
 
     /// Mapping a buffer that was made over the memory gives the same pointer back.

@@ -79,11 +79,12 @@ impl Wording<'_, '_> {
     /// The release to advise, as the file would spell it.
     pub(super) fn release(&self) -> String {
         match self.defect.handle {
-            Some(Handle { usual: Some((span, name)), .. }) => self.written(span, name),
+            Some(Handle { usual: Some((span, name)), .. }) => span.map_or(name.into(), |span| self.written(span, name)),
             Some(it) if self.defect.language == Language::C => {
                 self.fixer.spell(it.release, ApiCall { span: it.made, name: it.origin })
             }
-            handle => handle.map_or("its release", |handle| handle.release).into(),
+            // A model names a method as `library::.method`.
+            handle => handle.and_then(|it| it.release.rsplit("::.").next()).unwrap_or("its release").into(),
         }
     }
 
@@ -119,6 +120,8 @@ fn reason(wait: Wait) -> &'static str {
         Wait::PassedOn => "the failure is passed up, and no caller in sight recovers from it",
         Wait::GivesUp => "the function gives up after the failure, and nothing in sight recovers from it",
         Wait::Unreached => "nothing calls its function, and no other code could",
+        Wait::SwitchedOff => "it is compiled only under a macro whose definition is commented out",
+        Wait::NeverRead => "nothing in this program reads the last error",
         Wait::Benign => "it is true, and costs little",
     }
 }

@@ -42,6 +42,15 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
         _ if call.is_vendor => return used(call, given),
         _ => {}
     }
+    // `owner_.reset(handle)`.
+    if guess == Guess::Keeps
+        && given.argument.is_some()
+        && call.receiver.is_some_and(|on| on.last_field().is_some() || on.is_static())
+        && mir.language == Language::C
+        && call.args.len() == 1
+    {
+        return Summary::escaped(Escape::Adopted);
+    }
     let constructs = mir.language != Language::C && call.name.starts_with(char::is_uppercase)
         || matches!(call.name, "$yield" | "__init__");
     let is_member = mir.record.is_some_and(|record| mir.resolver.field(record, call.path).is_some());

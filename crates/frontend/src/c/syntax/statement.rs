@@ -325,7 +325,8 @@ impl Parser<'_> {
             }
             None => {
                 (begins_statement && next.text != "sizeof")
-                    || (looks_like_macro(name) && (next.text == "{" || (next.is_word() && next.starts_line)))
+                    || (looks_like_macro(name)
+                        && (next.text == "{" || ((next.is_word() || next.text == "*") && next.starts_line)))
             }
         };
         if !stands_alone {
