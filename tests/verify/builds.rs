@@ -10,6 +10,11 @@ pub(crate) const ON_OPENCL: Tests = tests![
     a_private_overload_of_a_template_runs_after_its_set_up,
     a_google_test_runs_with_no_framework,
     a_projects_header_does_not_hide_the_systems,
+    files_are_linked_in_as_a_run_needs_them,
+    a_macro_comes_from_the_build_files,
+    old_code_loses_only_words_that_do_not_matter,
+    an_installed_library_is_found_one_folder_down,
+    a_file_of_templates_is_read_through_its_header,
 ];
 pub(crate) const ON_CUDA: Tests =
     tests![a_kernel_file_is_pruned, a_librarys_own_handles_are_counted, an_error_passed_up_is_not_stale];
@@ -110,6 +115,76 @@ void work(cl_context context) {
     let files =
         [("src/a.cpp", code), ("include/sizes.h", "#define SIZE 8\n"), ("include/features.h", "struct Features;\n")];
     Project::new(&files).expect("confirmed", &["--at", "src/a.cpp:5"]);
+}
+
+fn files_are_linked_in_as_a_run_needs_them() {
+    let code = "#include <CL/cl.h>
+#include \"sizes.h\"
+void work(cl_context context) {
+  cl_mem buffer = clCreateBuffer(context, 0, outer(), 0, 0);
+}
+";
+    let files = [
+        ("a.cpp", code),
+        ("sizes.h", "int outer();\nint inner();\nextern int unit;\n"),
+        ("outer.cpp", "#include \"sizes.h\"\nint outer() { return 2 * inner(); }\n"),
+        ("inner.cpp", "#include \"sizes.h\"\nint inner() { return 3 * unit; }\n"),
+        ("unit.cpp", "#include \"sizes.h\"\nint unit = 5;\n"),
+    ];
+    assert_eq!(Project::new(&files).at("confirmed", "outer()", &[])["evidence"]["bytes"], 30);
+}
+
+fn a_macro_comes_from_the_build_files() {
+    let code = "#include <CL/cl.h>
+#if defined(SINGLE) and not defined(HALF)
+typedef float real;
+#else
+#error choose a precision
+#endif
+void work(cl_context context) {
+  cl_mem buffer = clCreateBuffer(context, 0, TILE * sizeof(real), 0, 0);
+}
+";
+    let files = [("a.cpp", code), ("CMakeLists.txt", "add_definitions(-DUNRELATED -DTILE=3 -DSINGLE)\n")];
+    let evidence = &Project::new(&files).at("confirmed", "TILE", &[])["evidence"];
+    assert_eq!(evidence["bytes"], 12);
+    says(&evidence["assumptions"], "the build defines `SINGLE=1`, `TILE=3`\"");
+}
+
+fn old_code_loses_only_words_that_do_not_matter() {
+    let code = "enum Status { kGood };
+enum Status work(cl_context context, int kind) throw(int) {
+  switch (kind) {
+    case CL_WITHDRAWN_KIND: return kGood;
+  }
+  cl_mem buffer = BUFFER;
+  return kGood;
+}
+";
+    opencl(code).at("confirmed", "= BUFFER", &[]);
+}
+
+fn an_installed_library_is_found_one_folder_down() {
+    let system = Project::new(&[("tiles3/Tiles/Core", "const int kTile = 24;\n")]);
+    let project = opencl(
+        "#include <Tiles/Core>\nvoid work(cl_context context) {\n  cl_mem it = clCreateBuffer(context, 0, kTile, 0, 0);\n}\n",
+    );
+    let run = project.run_with(&["--format", "json"], &[("CPATH", system.root().to_str().unwrap())]);
+    assert_eq!(run.finding()["evidence"]["bytes"], 24);
+}
+
+fn a_file_of_templates_is_read_through_its_header() {
+    let header = "#pragma once
+#include <CL/cl.h>
+template <class T> struct Solver { void step(cl_context context); };
+#include \"a.cpp\"
+";
+    let code = "#include \"a.h\"
+template <class T> void Solver<T>::step(cl_context context) {
+  cl_mem buffer = clCreateBuffer(context, 0, sizeof(T), 0, 0);
+}
+";
+    Project::new(&[("a.cpp", code), ("a.h", header)]).at("confirmed", "sizeof(T)", &[]);
 }
 
 fn a_kernel_file_is_pruned() {

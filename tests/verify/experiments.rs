@@ -199,18 +199,23 @@ fn a_slice_answers_the_same_question_the_same_way() {
 }
 
 fn a_mappings_event_does_not_stand_for_it() {
-    let project = opencl(
-        "void read(cl_command_queue queue, cl_mem buffer) {
+    let code = "void* read(cl_command_queue queue, cl_mem buffer) {
   cl_event done;
   void* host = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 8, 0, 0, &done, 0);
+  return 0;
 }
-",
-    );
-    let report = project.run(&["--format", "json"]).stdout;
-    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
-    let verdict =
-        |symbol| &report["findings"].as_array().unwrap().iter().find(|it| it["symbol"] == symbol).unwrap()["verdict"];
-    assert_eq!([verdict("done"), verdict("host")], ["confirmed", "inconclusive"]);
+";
+    let report: serde_json::Value = serde_json::from_str(&opencl(code).run(&["--format", "json"]).stdout).unwrap();
+    let kind = |symbol| {
+        let finding = report["findings"].as_array().unwrap().iter().find(|it| it["symbol"] == symbol).unwrap();
+        assert_eq!(finding["verdict"], "confirmed");
+        &finding["evidence"]["growth"]["kind"]
+    };
+    assert_eq!([kind("done"), kind("host")], ["event", "mapping"]);
+    let code = code.replace("&done", "0");
+    for end in ["return host;", "clEnqueueUnmapMemObject(queue, buffer, host, 0, 0, 0); return 0;"] {
+        opencl(&code.replace("return 0;", end)).at("not-reproduced", "clEnqueueMapBuffer", &[]);
+    }
 }
 
 fn a_stream_is_priced_on_the_named_device() {

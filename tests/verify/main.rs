@@ -7,6 +7,7 @@ mod builds;
 mod command;
 mod experiments;
 mod python;
+mod state;
 mod support;
 mod twins;
 mod verdicts;
@@ -30,7 +31,11 @@ fn main() {
     let dpctl = python("import dpctl, dpnp, pytest; dpctl.SyclQueue()", "python3 lacks dpnp, pytest or a SYCL device");
     let groups: [(&str, &[Tests], _); 9] = [
         ("command", &[command::ANYWHERE], backends::linux()),
-        ("opencl", &[command::ON_OPENCL, experiments::ON_OPENCL, verdicts::ON_OPENCL, builds::ON_OPENCL], opencl),
+        (
+            "opencl",
+            &[command::ON_OPENCL, experiments::ON_OPENCL, verdicts::ON_OPENCL, builds::ON_OPENCL, state::ON_OPENCL],
+            opencl,
+        ),
         ("ucx", &[], ucx),
         ("cuda", &[experiments::ON_CUDA, builds::ON_CUDA], backends::cuda()),
         ("cuda-python", &[experiments::IN_PYTHON], bindings),

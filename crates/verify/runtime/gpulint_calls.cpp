@@ -14,7 +14,9 @@ namespace {
 struct Counted {
   Word value;
   bool owned;
-  bool operator==(const Counted& other) const { return value == other.value; }
+  // For a mapping, what it maps.
+  Word buffer;
+  bool operator==(const Counted& other) const { return value == other.value && buffer == other.buffer; }
 };
 
 struct Visit {
@@ -76,7 +78,7 @@ int visit(const Api& api) {
 
 bool must_fail(const Api& api) {
   static const char* const wanted = chosen("#fail");
-  if (!frame || releases(api) || has(api, {"_progress", "_check_status", "_probe"})) return false;
+  if (!frame || releases(api) || has(api, {"Unmap", "_progress", "_check_status", "_probe"})) return false;
   char call[160];
   int length = snprintf(call, sizeof call, "%d %s %d", frame->point, api.name, visit(api));
   return wanted && strncmp(wanted, call, length) == 0 && (wanted[length] == '\n' || !wanted[length]);
@@ -122,6 +124,29 @@ void judge_arguments(const Api& api, Word* arguments) {
   for (int i = 0; i < 6 && !releases(api); ++i) stale |= released.has(arguments[i]);
   if (stale) say("stale", "%s", api.name);
   else if (handle && !made_up.has(handle)) say("own", "%s", api.name);
+}
+
+// A driver may let a buffer's mappings go with it, or keep the buffer for their sake.
+void forget_mappings(Word buffer, void*) {
+  Lock lock;
+  for (size_t i = 0; i < counted.size; ++i)
+    if (counted.items[i].buffer == buffer) counted.items[i--] = counted.items[--counted.size];
+}
+
+void count(Counted handle) {
+  Lock lock;
+  counted.push(handle);
+  if (counted_so_far++ == 0) say("made", "yes");
+}
+
+void count_mapping(Word address, Word buffer) {
+  auto watch = (int (*)(Word, void (*)(Word, void*), void*))dlsym(RTLD_DEFAULT, "clSetMemObjectDestructorCallback");
+  auto info = (int (*)(Word, unsigned, size_t, Word*, size_t*))dlsym(RTLD_DEFAULT, "clGetMemObjectInfo");
+  constexpr unsigned kHostPointer = 0x1103;
+  Word host = 0;
+  info(buffer, kHostPointer, sizeof host, &host, nullptr);
+  if (host) say("shared", "yes");
+  if (watch(buffer, forget_mappings, nullptr) == 0) count({address, false, buffer});
 }
 
 void note_memory(const Api& api, Word* arguments, Word result) {
@@ -200,9 +225,12 @@ Word after(const Api& api, Word* arguments, Word result) {
   if (api.counted >= 0 && int(result) == 0 && arguments[api.counted] && at_target()) {
     Word slot = arguments[api.counted];
     Word value = starts(api, "cufft") ? *reinterpret_cast<unsigned*>(slot) += kPlanTag : *reinterpret_cast<Word*>(slot);
+    count({value, false});
+  } else if (api.counted == kMapping && result && at_target()) {
+    count_mapping(result, arguments[1]);
+  } else if (starts(api, "clEnqueueUnmapMemObject") && int(result) == 0) {
     Lock lock;
-    counted.push({value, false});
-    ++counted_so_far;
+    counted.remove({arguments[2], false, arguments[1]});
   }
   return result;
 }
@@ -240,20 +268,22 @@ void count_library_handles(const char* label, List<uintptr_t>& reachable, bool i
   Lock lock;
   unsigned long lost = 0;
   for (Counted& handle : counted) {
-    bool found = handle.owned;
+    // A buffer that is mapped again may give the same address, and each mapping needs an owner.
+    long owners = 0;
+    for (Counted* other = counted.begin(); other != &handle; ++other) owners -= other->value == handle.value;
     for (Word word : reachable)
-      found |= word == handle.value || (handle.value >> 16 == kPlanTag >> 16 &&
-                                        (unsigned(word) == handle.value || word >> 32 == handle.value));
+      owners += word == handle.value || (handle.value >> 16 == kPlanTag >> 16 &&
+                                         (unsigned(word) == handle.value || word >> 32 == handle.value));
+    bool found = handle.owned || owners > 0;
     if (!is_census) handle.owned = found;
     lost += !found;
   }
   if (is_census) say("counted", "%s %lu %zu %lu", label, counted_so_far, counted.size, lost);
 }
 
-const char* absent_symbol(const void* address) {
-  for (const AbsentSymbol* symbol = absent_symbols; symbol->address; ++symbol)
-    if (symbol->address == address) return symbol->name;
-  return nullptr;
+void stop_if_absent(const void* address) {
+  for (const AbsentSymbol* it = absent_symbols; it->address; ++it)
+    if (it->address == address) say("needs", "%s", it->symbol), absent(it->description);
 }
 
 }  // namespace gpulint

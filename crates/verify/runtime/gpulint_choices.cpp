@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-
 #include <exception>
 
 #include "gpulint_internal.h"
@@ -22,14 +21,15 @@ struct Input {
 };
 
 List<Input> inputs;
-List<uint64_t> said;
+List<uint64_t> proposals, paths;
+bool seen[Frame::kPoints];
 // The comparisons that this statement has reached for the first time, in all that it calls.
 int depth;
 
 uint64_t mix(uint64_t hash, uint64_t word) { return (hash ^ word ^ hash >> 29) * 0x9e3779b97f4a7c15 + 1; }
 
 // A loop could otherwise fill the disk.
-bool is_new(uint64_t hash) {
+bool is_new(List<uint64_t>& said, uint64_t hash) {
   Locked<uint64_t> lock;
   if (said.size > 4000 || said.has(hash)) return false;
   said.push(hash);
@@ -40,8 +40,8 @@ void propose(size_t input, long long value) {
   constexpr long long kLargest = 1LL << 40;
   if (value == inputs.items[input].value || value > kLargest || value < -kLargest) return;
   if (inputs.items[input].range == kFlag && value >> 1) return;
-  if (is_new(mix(mix(mix(1, input), value), frame->point)))
-    say("try", "%d %s=%lld", frame->point, inputs.items[input].name, value);
+  if (is_new(proposals, mix(mix(mix(1, input), value), frame->point)))
+    say(inputs.items[input].range == kStored ? "try-stored" : "try", "%d %s=%lld", frame->point, inputs.items[input].name, value);
 }
 
 // The operator is not known, so both the bound and its neighbour are proposed.
@@ -101,6 +101,11 @@ long long input(const char* name, long long usual, Range range) {
   return made.value;
 }
 
+bool has_missed_target() {
+  long long target = choice("#target", -1);
+  return target > 0 && !seen[target];
+}
+
 void say_depth() {
   if (frame && depth) say("depth", "%d %d", frame->point, depth);
   depth = 0;
@@ -114,7 +119,6 @@ Frame::Frame() : outer(frame), exceptions(std::uncaught_exceptions()) {
 }
 
 bool Frame::at(int next) {
-  static bool seen[kPoints];
   if (making || next >= kPoints) return false;
   say_depth();
   point = next;
@@ -142,7 +146,7 @@ Frame::~Frame() {
     length += snprintf(text + length, sizeof text - length, " %d", order[i]);
     hash = mix(hash, order[i]);
   }
-  if (is_new(hash)) say("path", "%s%s", threw ? "threw" : "returned", text);
+  if (is_new(paths, hash)) say("path", "%s%s", threw ? "threw" : "returned", text);
 }
 
 void absent(const char* what) {

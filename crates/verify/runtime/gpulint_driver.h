@@ -4,6 +4,16 @@
 
 namespace gpulint {
 
+// The handles with which no call works if they are null.
+#ifdef GPULINT_OPENCL
+template <class T>
+constexpr bool is_essential = std::is_same_v<T, cl_platform_id> || std::is_same_v<T, cl_device_id> ||
+                              std::is_same_v<T, cl_context> || std::is_same_v<T, cl_command_queue>;
+#else
+template <class T>
+constexpr bool is_essential = false;
+#endif
+
 // Calls `work` and keeps its result, as a caller would, until `end_lives`.
 template <class Work>
 void keep_result(Work work) {
@@ -35,10 +45,22 @@ void own_result(Work work) {
 
 inline bool is_chosen(const char* name, int number) { return choice(name, 0) == number; }
 
-// The program's own start-up would have set it.
+// The program's own start-up would have set it. It is of no use without its handles, but a number may be meant as it is.
 template <class T>
 void fill_global(T& value, const char* hint) {
-  if (choice("#fill", 0)) fill_empty(value, hint);
+  if (choice("#fill", 0) || is_essential<std::remove_all_extents_t<T>>) fill_empty(value, hint);
+  else if constexpr (std::is_integral_v<T> && !std::is_const_v<T> && !std::is_volatile_v<T>)
+    if (round_number == 0) value = input(name_in(hint), value, kStored);
+}
+
+// An object with no constructor run, in which the fields that the code reads are made up.
+template <class T>
+T* unbuilt() {
+  T* object = static_cast<T*>(zeroed(sizeof(T)));
+  being_made<T> = true;
+  fill_fields(*object, true);
+  being_made<T> = false;
+  return object;
 }
 
 template <class Work>

@@ -19,7 +19,18 @@
 #define GPULINT_TEST ""
 #endif
 
+// Old versions of GoogleTest supplied these.
+namespace std::tr1 {
+using std::get;
+using std::make_tuple;
+using std::tuple;
+}  // namespace std::tr1
+
 namespace testing {
+
+using std::get;
+using std::make_tuple;
+using std::tuple;
 
 struct Test {
   virtual ~Test() {}

@@ -36,7 +36,7 @@ void find(Function& function, const char* name) {
 }
 
 void crashed(int number, siginfo_t* fault, void* context) {
-  if (const char* name = absent_symbol(fault->si_addr)) absent(name);
+  stop_if_absent(fault->si_addr);
   // The crash may have left a lock held.
   alarm(5);
   say_depth();
@@ -127,7 +127,8 @@ void repeat(void (*round)(), int usual_count, Owners owners) {
   int count = choice("#rounds", usual_count);
   for (round_number = 0; round_number <= 2 * count; ++round_number) {
     begin_roots();
-    throws(round);
+    // Two calls that missed the line say that the others would.
+    if (round_number < 2 || owners == kOwnedNow || !has_missed_target()) throws(round);
     arm_tracer(false);
     if (owners == kOwnedOnce) {
       List<uintptr_t>& words = search();

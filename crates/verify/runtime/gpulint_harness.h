@@ -19,8 +19,9 @@ void say(const char* key, const char* format, ...) __attribute__((format(printf,
 // What this trial chose for `name`, up to the end of its line, or null. GPULINT_CHOICES has lines of `name=value`.
 const char* chosen(const char* name);
 long long choice(const char* name, long long usual);
-// The values that are worth trying: those round each bound, 0 and 1, or only those that the code names.
-enum Range { kNumber, kFlag, kNamed };
+// The values that are worth trying: those round each bound, 0 and 1, or only those that the code names. One that
+// is stored had its value before the harness, and is changed only for a statement that names it.
+enum Range { kNumber, kFlag, kNamed, kStored };
 // A choice that the code under test gets. Its comparisons suggest others.
 long long input(const char* name, long long usual, Range range = kNumber);
 

@@ -74,13 +74,15 @@ extern thread_local Frame* frame;
 extern thread_local int making;
 // Says how far the current statement got into what it calls.
 void say_depth();
+// Whether the line under test has a probe, and has not run.
+bool has_missed_target();
 
 // gpulint_calls.cpp
 
 void finish_queues();
 void count_library_handles(const char* label, List<uintptr_t>& reachable, bool is_census);
-// Names the function at this address, if the build had to leave it out.
-const char* absent_symbol(const void* address);
+// Ends the run if the build has left out the function at this address.
+void stop_if_absent(const void* address);
 
 // gpulint_harness.cpp
 

@@ -91,6 +91,14 @@ inline void fill(const cl_image_format*& value, const char*) {
   value = &format;
 }
 
+inline void fill(cl_image_format& value, const char*) { value = {CL_RGBA, CL_FLOAT}; }
+inline void fill(cl_image_format*& value, const char* hint) { fill(*(value = new cl_image_format), hint); }
+
+inline void fill(cl_sampler& value, const char*) {
+  static cl_sampler sampler;
+  value = lasting(sampler, [] { sampler = clCreateSampler(context, 0, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST, nullptr); });
+}
+
 #ifdef CL_VERSION_1_2
 inline void fill(const cl_image_desc*& value, const char*) {
   static const cl_image_desc image = {CL_MEM_OBJECT_IMAGE2D, 16, 16};

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include <initializer_list>
+#include <new>
 #include <type_traits>
 #include <utility>
 
@@ -21,6 +22,9 @@ inline bool same_objects = false;
 
 // Set while a clean-up is called. It gets what its set-up was given, and gave.
 inline bool cleaning = false;
+
+// Whether objects are made with no constructor, for when theirs needs more of the program than a harness has.
+inline bool is_raw() { return choice("#raw", 0); }
 
 inline size_t buffer_bytes() { return choice("#bytes", 16 << 20); }
 
@@ -130,27 +134,38 @@ void fill_empty(T& value, const char* hint) {
 template <class T>
 constexpr bool is_number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
 
+// Zeroed memory is not an empty string or map.
+GPULINT_TRAIT(is_standard_class, it.get_allocator(), it.empty(), T())
+
 // A selector, which the code compares with named constants, starts as the first of them.
 template <bool kIsSet, bool kIsSelector, class T>
-void fill_field(T& value, const char* hint) {
-  if constexpr (kIsSelector && is_number<T> && !std::is_const_v<T>) value = input(name_in(hint), value, kNamed);
-  else if constexpr (!kIsSet || is_number<T>) fill_empty(value, hint);
+void fill_field(T& value, const char* hint, bool is_unbuilt) {
+  if constexpr (is_standard_class<T>)
+    if (is_unbuilt) new (const_cast<void*>(static_cast<const void*>(__builtin_addressof(value)))) T();
+  if constexpr (std::is_const_v<T> && std::is_scalar_v<T>) {
+    if (is_unbuilt) fill_field<kIsSet, kIsSelector>(const_cast<std::remove_const_t<T>&>(value), hint, false);
+  } else if constexpr (kIsSelector && is_number<T>) {
+    value = input(name_in(hint), value, kNamed);
+  } else if constexpr (!kIsSet || is_number<T>) {
+    fill_empty(value, hint);
+  }
 }
 
-#define GPULINT_FIELD(name, is_set, is_selector)                                                              \
-  template <class T>                                                                                          \
-  auto field_##name(T& owner, int) -> std::enable_if_t<std::is_member_object_pointer_v<decltype(&T::name)>> { \
-    fill_field<is_set, is_selector>(owner.name, " " #name);                                                   \
-  }                                                                                                           \
-  template <class T>                                                                                          \
-  void field_##name(T&, long) {}
+#define GPULINT_FIELD(name, is_set, is_selector)                         \
+  template <class T>                                                     \
+  auto field_##name(T& owner, bool is_unbuilt, int)                      \
+      -> std::enable_if_t<std::is_member_object_pointer_v<decltype(&T::name)>> { \
+    fill_field<is_set, is_selector>(owner.name, " " #name, is_unbuilt);  \
+  }                                                                      \
+  template <class T>                                                     \
+  void field_##name(T&, bool, long) {}
 GPULINT_FIELDS(GPULINT_FIELD)
 
 // An object that a constructor has set up is left alone, unless the code did not get far with it.
 template <class T>
-void fill_fields(T& owner) {
+void fill_fields(T& owner, bool is_unbuilt = false) {
   if (!std::is_aggregate_v<T> && !choice("#fill", 0)) return;
-#define GPULINT_FILL(name, ...) field_##name(owner, 0);
+#define GPULINT_FILL(name, ...) field_##name(owner, is_unbuilt, 0);
   GPULINT_FIELDS(GPULINT_FILL)
 }
 
@@ -178,12 +193,13 @@ T* object() {
     // It may be the first of an array.
     shared = static_cast<T*>(zeroed(sizeof(T) + (1 << 16)));
     being_made<T> = true;
-    if (T* built = construct<T>()) {
+    T* built = is_raw() && !is_standard_class<T> && !std::is_aggregate_v<T> ? nullptr : construct<T>();
+    if (built) {
       keep(shared = built);
       if constexpr (std::is_destructible_v<T>)
         made_objects = new Made{[](void* it) { delete static_cast<T*>(it); }, built, made_objects};
     }
-    fill_fields(*shared);
+    fill_fields(*shared, !built);
     being_made<T> = false;
     return shared;
   }

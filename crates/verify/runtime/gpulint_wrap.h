@@ -11,10 +11,12 @@ struct Api {
   const char* name;
   // Where it gives its status: kReturned, kNullResult, or behind the pointer in that argument.
   int status;
-  // The argument that receives a library's handle, if those are being counted, or -1.
+  // The argument that receives a library's handle, if those are being counted, or kMapping, or -1.
   int counted;
 };
 constexpr int kReturned = -1, kNullResult = -2;
+// The result is an OpenCL mapping, and those are being counted.
+constexpr int kMapping = -2;
 
 // Says whether the call is refused, with `result`. It may change the arguments.
 bool before(const Api& api, Word* arguments, Word& result);
@@ -23,7 +25,7 @@ Word after(const Api& api, Word* arguments, Word result);
 // What the build could not find is zeroed data, so that calling it faults at a known address.
 struct AbsentSymbol {
   const void* address;
-  const char* name;
+  const char *symbol, *description;
 };
 extern const AbsentSymbol absent_symbols[];
 

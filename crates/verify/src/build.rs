@@ -1,11 +1,14 @@
 //! Compiling harnesses. No command goes through a shell.
 
 mod compile;
+mod defines;
 mod diagnostics;
 mod flags;
+mod headers;
 mod link;
 mod overlay;
 mod prune;
+mod symbols;
 mod tools;
 
 use std::fs::{self, File};

@@ -1,5 +1,6 @@
 //! Questions about a project's code.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -20,6 +21,7 @@ pub struct Project<'a> {
     calls: Calls<'a>,
     line_ends: Mutex<BTreeMap<FileId, Vec<usize>>>,
     paths: OnceLock<Vec<String>>,
+    pub(crate) build_defines: OnceLock<Vec<(String, String)>>,
 }
 
 impl<'a> Project<'a> {
@@ -39,6 +41,7 @@ impl<'a> Project<'a> {
             calls: Calls::new(program, models),
             line_ends: Mutex::default(),
             paths: OnceLock::new(),
+            build_defines: OnceLock::new(),
         }
     }
 
@@ -54,6 +57,24 @@ impl<'a> Project<'a> {
             let entries = WalkDir::new(self.root).sort_by_file_name().into_iter().filter_entry(is_shown).flatten();
             entries.filter_map(|entry| Some(entry.path().strip_prefix(self.root).ok()?.to_str()?.to_owned())).collect()
         })
+    }
+
+    /// Whether a C-family file is named as one that is compiled by itself.
+    pub(crate) fn is_source(&self, file: FileId) -> bool {
+        !self.program.path(file).rsplit('.').next().is_some_and(|end| end.contains(['h', 'H', 'i', 't']))
+    }
+
+    /// The sources that include a file at any depth, nearest first.
+    pub(crate) fn including_sources(&self, file: FileId) -> Vec<FileId> {
+        let mut found = self.program.includers(file);
+        found.retain(|&other| other != file && self.is_source(other));
+        found.sort_by_key(|&other| (Reverse(self.nearness(other, file)), self.program.text(other).len()));
+        found
+    }
+
+    /// How much of their paths two files share.
+    pub(crate) fn nearness(&self, one: FileId, other: FileId) -> usize {
+        self.program.path(one).bytes().zip(self.program.path(other).bytes()).take_while(|(a, b)| a == b).count()
     }
 
     pub(crate) fn function(&self, id: FunctionId) -> &'a Function {

@@ -8,15 +8,16 @@ mod rust;
 use gpulint_analysis::Purpose;
 use gpulint_ir::{FunctionId, FunctionKind, Language};
 
-use crate::build::Job;
+use crate::build::{Job, Linker};
 use crate::harness::Harness;
 use crate::question::Experiment;
 
-pub(crate) fn build(job: &Job) -> Result<Harness, String> {
+/// A C-family harness comes with its linker, which can add the project's other files.
+pub(crate) fn build<'j, 'a>(job: &'j Job<'j, 'a>) -> Result<(Harness, Option<Linker<'j, 'a>>), String> {
     match job.project.program.language(job.subject.span.file) {
-        Language::C => cpp::build(job),
-        Language::Python => python::build(job),
-        Language::Rust => rust::build(job),
+        Language::C => cpp::build(job).map(|(harness, linker)| (harness, Some(linker))),
+        Language::Python => python::build(job).map(|harness| (harness, None)),
+        Language::Rust => rust::build(job).map(|harness| (harness, None)),
     }
 }
 

@@ -88,6 +88,7 @@ impl Harness {
             "#size" => Some(format!("sizes are {value}")),
             "#all" => Some(format!("arguments of no known type are each: {value}")),
             "#fill" => Some("the fields and globals that it reads are made up too".into()),
+            "#raw" => Some("its objects are made field by field, with no constructor run".into()),
             _ if name.starts_with('#') => None,
             _ => Some(format!("`{name}` is {value}")),
         };

@@ -21,6 +21,7 @@ mod run;
 mod slice;
 mod subject;
 
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,7 @@ pub use outcome::{Evidence, Growth, Mode, Outcome, Verdict};
 pub use question::Question;
 pub use subject::Subject;
 
-use build::Tools;
+use build::{Job, Linker, Tools};
 use device::Gpu;
 use harness::Harness;
 use question::Backend;
@@ -81,11 +82,18 @@ impl Verifier {
     pub fn verify(&self, project: &Project, subject: &Subject, folder: &Path) -> Outcome {
         let started = Instant::now();
         let mut outcome = match Question::new(project, subject) {
-            Ok(question) => {
-                let modes = self.modes(&question).into_iter();
-                let built = modes.map(|mode| (mode, self.build(project, subject, &question, mode, folder, false)));
-                self.settle(&question, built, folder)
-            }
+            Ok(question) => self.settle(&question, self.modes(&question), |mode| {
+                let folder = folder.join(mode.name());
+                let job = self.job(project, subject, &question, &folder, false);
+                let (harness, linker) = build(&job, mode)?;
+                let linker = linker.map(RefCell::new);
+                let add = |symbol: &str| linker.as_ref().is_some_and(|it| it.borrow_mut().add(symbol));
+                let mut outcome = self.judge(&question, &harness, mode, &folder, &add);
+                if let Some(linker) = linker.filter(|_| outcome.evidence.mode.is_some()) {
+                    outcome.evidence.assumptions.extend(linker.borrow().assumptions());
+                }
+                Ok(outcome)
+            }),
             Err(reason) => Outcome::not_run(reason),
         };
         outcome.evidence.seconds = seconds(started, 0.0);
@@ -96,15 +104,29 @@ impl Verifier {
     pub fn emit(&self, project: &Project, subject: &Subject, folder: &Path) -> Result<Emitted, String> {
         let started = Instant::now();
         let question = Question::new(project, subject)?;
-        let build = |mode| (mode, self.build(project, subject, &question, mode, folder, true));
-        let harnesses = self.modes(&question).into_iter().map(build).collect();
+        let emit = |mode: Mode| {
+            let folder = folder.join(mode.name());
+            let job = self.job(project, subject, &question, &folder, true);
+            let (mut harness, linker) = build(&job, mode)?;
+            if let Some(linker) = linker {
+                harness.assumptions.extend(linker.assumptions());
+                linker.finish();
+            }
+            Ok(harness)
+        };
+        let harnesses = self.modes(&question).into_iter().map(|mode| (mode, emit(mode))).collect();
         Ok(Emitted { question, harnesses, seconds: seconds(started, 0.0) })
     }
 
     pub fn run_emitted(&self, emitted: &Emitted, folder: &Path) -> Outcome {
         let started = Instant::now();
-        let wanted = |(mode, _): &&(Mode, _)| self.settings.only.is_none_or(|only| only == *mode);
-        let mut outcome = self.settle(&emitted.question, emitted.harnesses.iter().filter(wanted).cloned(), folder);
+        let Emitted { question, harnesses, .. } = emitted;
+        let modes =
+            harnesses.iter().map(|&(mode, _)| mode).filter(|&it| self.settings.only.is_none_or(|only| only == it));
+        let mut outcome = self.settle(question, modes.collect(), |mode| {
+            let (_, harness) = harnesses.iter().find(|it| it.0 == mode).ok_or("it was not built")?;
+            Ok(self.judge(question, harness.as_ref()?, mode, &folder.join(mode.name()), &|_| false))
+        });
         outcome.evidence.seconds = seconds(started, emitted.seconds);
         outcome
     }
@@ -127,32 +149,29 @@ impl Verifier {
         }
     }
 
-    fn build(
-        &self,
-        project: &Project,
-        subject: &Subject,
-        question: &Question,
-        mode: Mode,
-        folder: &Path,
+    fn job<'j, 'a>(
+        &'j self,
+        project: &'j Project<'a>,
+        subject: &'j Subject,
+        question: &'j Question,
+        folder: &'j Path,
         portable: bool,
-    ) -> Result<Harness, String> {
-        let folder = folder.join(mode.name());
-        std::fs::create_dir_all(&folder).map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
+    ) -> Job<'j, 'a> {
         let architecture = (question.backend == Backend::Cuda && !portable).then(|| self.gpu.architecture()).flatten();
-        let job =
-            build::Job { project, subject, question, tools: &self.tools, folder: &folder, portable, architecture };
-        match mode {
-            Mode::Slice if question.can_slice => slice::build(&job),
-            Mode::Slice => Err("slices are made only of C-family code, for rules about one function's paths".into()),
-            Mode::Function | Mode::Program => driver::build(&job),
-        }
+        Job { project, subject, question, tools: &self.tools, folder, portable, architecture }
     }
 
+    fn judge(&self, question: &Question, harness: &Harness, mode: Mode, folder: &Path, add: run::Add) -> Outcome {
+        let runner = run::Runner { verifier: self, harness, folder, question, add, linking: Cell::default() };
+        judge::harness(question, &runner, mode)
+    }
+
+    /// Tries each mode in turn, until one gives a verdict.
     fn settle(
         &self,
         question: &Question,
-        harnesses: impl Iterator<Item = (Mode, Result<Harness, String>)>,
-        folder: &Path,
+        modes: Vec<Mode>,
+        attempt: impl Fn(Mode) -> Result<Outcome, String>,
     ) -> Outcome {
         if question.backend == Backend::Cuda
             && let Err(reason) = self.gpu.total_memory()
@@ -160,21 +179,8 @@ impl Verifier {
             return Outcome::not_run(reason);
         }
         let mut tried: Vec<(Mode, Outcome)> = Vec::new();
-        for (mode, harness) in harnesses {
-            let folder = folder.join(mode.name());
-            let outcome = harness.map_or_else(Outcome::not_run, |harness| {
-                judge::harness(
-                    question,
-                    &run::Runner {
-                        verifier: self,
-                        harness: &harness,
-                        folder: &folder,
-                        backend: question.backend,
-                        experiment: question.experiment,
-                    },
-                    mode,
-                )
-            });
+        for mode in modes {
+            let outcome = attempt(mode).unwrap_or_else(Outcome::not_run);
             let settled = outcome.verdict != Verdict::Inconclusive;
             tried.push((mode, outcome));
             if settled {
@@ -182,6 +188,16 @@ impl Verifier {
             }
         }
         Outcome::best(tried)
+    }
+}
+
+fn build<'j, 'a>(job: &'j Job<'j, 'a>, mode: Mode) -> Result<(Harness, Option<Linker<'j, 'a>>), String> {
+    std::fs::create_dir_all(job.folder).map_err(|error| format!("cannot make {}: {error}", job.folder.display()))?;
+    match mode {
+        Mode::Slice if job.question.can_slice => slice::build(job).map(|harness| (harness, None)),
+        Mode::Slice if job.question.is_mapping => Err("a slice does not count OpenCL mappings".into()),
+        Mode::Slice => Err("slices are made only of C-family code, for rules about one function's paths".into()),
+        Mode::Function | Mode::Program => driver::build(job),
     }
 }
 

@@ -151,6 +151,10 @@ impl Map {
         self.points.iter().find(|point| point.id == id)
     }
 
+    pub(crate) fn has_release(&self) -> bool {
+        !self.releases.is_empty()
+    }
+
     /// `END` comes after every line.
     pub(crate) fn line(&self, id: PointId) -> u32 {
         self.point(id).map_or_else(|| self.points.iter().map(|it| it.line + 1).max().unwrap_or(0), |it| it.line)

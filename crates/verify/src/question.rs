@@ -14,6 +14,8 @@ use crate::code::{Project, acquires, place_of, releases, symbol_of};
 /// Threads that a driver starts in each round of a per-thread experiment.
 pub(crate) const THREADS: u64 = 4;
 
+pub(crate) const UNTRACED_MAPPING: &str = "the tracer does not follow OpenCL mappings";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
     pub(crate) experiment: Experiment,
@@ -38,6 +40,9 @@ pub struct Question {
     /// A caller of the function reads the last error.
     #[serde(default)]
     pub(crate) caller_clears: bool,
+    /// The handle is an OpenCL mapping, which only a C-family driver counts.
+    #[serde(default)]
+    pub(crate) is_mapping: bool,
 }
 
 fn is_unknown() -> bool {
@@ -113,6 +118,11 @@ impl Experiment {
         self.depends_on_path() || matches!(self, Experiment::Leak | Experiment::Field | Experiment::Message)
     }
 
+    /// Whether the defect lies within one call, so that any object will do for a method.
+    pub(crate) fn needs_no_constructor(self) -> bool {
+        matches!(self, Experiment::Leak | Experiment::EarlyExit | Experiment::StaleError)
+    }
+
     /// Whether a handle that once had an owner may later be lost.
     pub(crate) fn outlasts_owners(self) -> bool {
         matches!(self, Experiment::Field | Experiment::Overwrite | Experiment::Threads | Experiment::Cache)
@@ -139,13 +149,19 @@ impl Question {
         let call = project.call_in(subject.span);
         let tests: [&dyn Fn(&CallSite) -> bool; 3] = [&acquires, &releases, &|call| call.vendor];
         let api = call.and_then(|call| tests.iter().find_map(|test| project.find_through(&call, test)));
+        let is_c = project.program.language(subject.span.file) == Language::C;
         // Mapping also makes an event, whose growth would say nothing of the mapping.
-        if let Some(map) = api.as_ref().filter(|call| call.name.starts_with("clEnqueueMap")) {
-            let event = map.written.args.iter().rev().nth(1).and_then(|argument| place_of(&argument.value));
+        let maps = |call: &&CallSite| call.name.starts_with("clEnqueueMap") || call.name == "clEnqueueSVMMap";
+        let mapping = api.as_ref().filter(maps).filter(|map| {
+            let from_end = usize::from(map.name != "clEnqueueSVMMap");
+            let event = map.written.args.iter().rev().nth(from_end).and_then(|argument| place_of(&argument.value));
             let event = event.zip(project.function_at(map.span)).map(|(it, id)| symbol_of(project.program, id, it));
-            if event.is_none_or(|event| event.as_str() != subject.symbol) {
-                return Err("the tracer does not follow OpenCL mappings".into());
-            }
+            event.is_none_or(|event| event.as_str() != subject.symbol)
+        });
+        let is_mapping = mapping.is_some();
+        let is_counted = is_c && matches!(experiment, Leak | Overwrite | Field | EarlyExit);
+        if mapping.is_some_and(|map| !is_counted || map.name == "clEnqueueSVMMap") {
+            return Err(UNTRACED_MAPPING.into());
         }
         let api = api.map(|call| call.name.to_owned());
         let whole = |functions: Vec<FunctionId>| functions.into_iter().map(|id| project.function(id).span).collect();
@@ -160,7 +176,6 @@ impl Question {
             }
             _ => vec![subject.span],
         };
-        let is_c = project.program.language(subject.span.file) == Language::C;
         let function = project.function_at(subject.span);
         let blocks = function.iter().flat_map(|&id| &project.program.body(id).blocks);
         let reads_error = |call: &CallSite| call.purpose == Purpose::ReadsLastError;
@@ -179,7 +194,10 @@ impl Question {
             opaque: api.as_deref().is_some_and(|api| is_opaque(api, is_c)),
             api: api.filter(|api| backend_of(api).is_some()),
             flagged: subject.flagged,
-            can_slice: is_c && matches!(experiment, Leak | Overwrite | Field | EarlyExit | StaleError | Misuse),
+            is_mapping,
+            can_slice: is_c
+                && !is_mapping
+                && matches!(experiment, Leak | Overwrite | Field | EarlyExit | StaleError | Misuse),
         })
     }
 

@@ -1,16 +1,18 @@
 //! Running a harness once: in a child process, in a private folder, under the tracer and its limits.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use gpulint_trace::{Ending, Limit, Options, Trace};
 
 use crate::Verifier;
 use crate::harness::{Harness, Kind, Trial};
 use crate::map::{Path as CodePath, PointId};
-use crate::question::{Backend, Experiment};
+use crate::question::{Experiment, Question};
 
 /// How much of the end of a harness's output is read.
 const MAX_OUTPUT: u64 = 16 << 20;
@@ -19,9 +21,14 @@ pub(crate) struct Runner<'a> {
     pub(crate) verifier: &'a Verifier,
     pub(crate) harness: &'a Harness,
     pub(crate) folder: &'a Path,
-    pub(crate) backend: Backend,
-    pub(crate) experiment: Experiment,
+    pub(crate) question: &'a Question,
+    pub(crate) add: Add<'a>,
+    /// Spent on adding to the harness, and on the runs that this made void.
+    pub(crate) linking: Cell<Duration>,
 }
+
+/// Links the harness again with a symbol that it lacks, if it can.
+pub(crate) type Add<'a> = &'a dyn Fn(&str) -> bool;
 
 pub(crate) struct Observation {
     pub(crate) trace: Trace,
@@ -33,11 +40,28 @@ pub(crate) struct Observation {
 impl Runner<'_> {
     /// Calls to the `watched` API are recorded even when they succeed.
     pub(crate) fn run(&self, trial: &Trial, watched: Option<&str>) -> Result<Observation, String> {
+        self.run_for(trial, watched, self.verifier.settings.timeout)
+    }
+
+    pub(crate) fn run_for(&self, trial: &Trial, watched: Option<&str>, limit: Duration) -> Result<Observation, String> {
+        loop {
+            let started = Instant::now();
+            let seen = self.run_once(trial, watched, limit)?;
+            let run = started.elapsed();
+            let is_void = seen.fact("needs").is_some_and(self.add);
+            self.linking.set(self.linking.get() + started.elapsed() - if is_void { Duration::ZERO } else { run });
+            if !is_void {
+                return Ok(seen);
+            }
+        }
+    }
+
+    fn run_once(&self, trial: &Trial, watched: Option<&str>, limit: Duration) -> Result<Observation, String> {
         let settings = &self.verifier.settings;
         let options = Options {
             faults: trial.fault.iter().map(|fault| fault.parse()).collect::<Result<_, _>>()?,
             watched: watched.into_iter().map(String::from).collect(),
-            timeout: Some(settings.timeout),
+            timeout: Some(limit),
             max_host_memory: Some(settings.max_memory),
             max_device_memory: Some(settings.max_memory),
             ..Options::default()
@@ -74,7 +98,7 @@ impl Runner<'_> {
         self.verifier.gpu.choose(&mut command);
         // Python packages bring their own libraries, which others must not displace.
         if self.harness.kind != Kind::Python {
-            self.verifier.tools.find_libraries(&mut command, self.backend);
+            self.verifier.tools.find_libraries(&mut command, self.question.backend);
         }
         command.env("GPULINT_VARIANT", variant).env("PYTHONDONTWRITEBYTECODE", "1");
         command.env("GPULINT_CHOICES", self.choices(trial));
@@ -85,7 +109,7 @@ impl Runner<'_> {
     }
 
     fn choices(&self, trial: &Trial) -> String {
-        let mut trial = trial.with("#misuse", u8::from(self.experiment == Experiment::Misuse));
+        let mut trial = trial.with("#misuse", u8::from(self.question.experiment == Experiment::Misuse));
         if let Some(map) = &self.harness.map {
             trial = trial.with("#target", map.target);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -10,55 +10,52 @@ use gpulint_ir::{FileId, Span};
 
 use super::diagnostics::{Error, errors};
 use super::overlay::Overlay;
-use super::prune::{Cut, attribute_macro, cut_for};
-use super::{Job, first_error, flags, run_tool};
+use super::prune::{Cut, attribute_macro, cut_for, harmless_cut};
+use super::{Job, defines, first_error, flags, headers, run_tool};
 use crate::question::Backend;
 use crate::slice::literal;
 
 const MAX_PASSES: usize = 14;
 /// From this pass on, any function but the one under test loses its whole body for an error.
 const COARSE_PASS: usize = 4;
-/// No further pass or file is started after this.
+/// No further pass over one file is started after this.
 const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Ends the lines of a driver that it can do without.
 pub(crate) const OPTIONAL: &str = "// Optional.";
 
-/// What a missing header would most likely have included.
-#[rustfmt::skip]
-const STANDARD_HEADERS: &[&str] = &[
-    "assert.h", "float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h", "string.h", "algorithm",
-    "cmath", "iostream", "memory", "stdexcept", "string", "vector",
-];
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Dialect {
+pub(super) enum Dialect {
     C,
     Cpp,
     Cuda,
 }
 
-pub(crate) struct Compiler<'c, 'j, 'a> {
-    pub(super) job: &'c Job<'j, 'a>,
+pub(crate) struct Compiler<'j, 'a> {
+    pub(super) job: &'j Job<'j, 'a>,
     pub(crate) overlay: Overlay,
     /// The code under test, which must stay in.
     pub(crate) needed: Vec<Span>,
     /// The headers that were not found, and the macros that were defined on a guess.
     pub(crate) missing_headers: BTreeSet<String>,
     pub(crate) guessed: BTreeSet<String>,
-    pub(crate) cuts: usize,
+    cuts: usize,
+    /// A file uses some of the standard library without including it.
+    lacks_standard: bool,
     /// Lines for the file that every other starts with, by the name that each declares.
     declarations: BTreeMap<String, String>,
-    folders: Vec<PathBuf>,
+    /// Those found to hold a header: the project's, and those of installed libraries.
+    pub(super) folders: Vec<PathBuf>,
+    pub(super) library_folders: Vec<PathBuf>,
     /// The file being compiled is in no `compile_commands.json`.
-    guesses_folders: bool,
+    pub(crate) guesses_folders: bool,
     /// The files that objects have been made of.
     compiled: Vec<FileId>,
     started: Instant,
 }
 
-impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
-    pub(crate) fn new(job: &'c Job<'j, 'a>) -> Result<Self, String> {
+impl<'j, 'a> Compiler<'j, 'a> {
+    pub(crate) fn new(job: &'j Job<'j, 'a>) -> Result<Self, String> {
         job.tools.require(job.question.backend)?;
         job.tools.runtime_objects()?;
         let root = std::fs::canonicalize(job.folder).map_err(|error| error.to_string())?.join("source");
@@ -76,7 +73,9 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
             guessed: BTreeSet::new(),
             cuts: 0,
             declarations: BTreeMap::new(),
+            lacks_standard: false,
             folders: Vec::new(),
+            library_folders: Vec::new(),
             guesses_folders: true,
             compiled: Vec::new(),
             started: Instant::now(),
@@ -87,6 +86,28 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
         self.started.elapsed() > PATIENCE
     }
 
+    /// Says how the build differs from the project's own. `lacks_symbols` is for a link that does.
+    pub(super) fn assumptions(&self, lacks_symbols: bool) -> Vec<String> {
+        let listed = |start: &str, names: &BTreeSet<String>| {
+            let first: Vec<_> = names.iter().take(6).map(|name| format!("`{name}`")).collect();
+            let more = if names.len() > first.len() { " and more" } else { "" };
+            (!names.is_empty()).then(|| format!("{start} {}{more}", first.join(", ")))
+        };
+        let left_out = "code that does not compile or link is left out, and ends any run that reaches it";
+        let assumptions = [
+            listed("the build defines", &self.guessed),
+            listed("headers that were not found have stand-ins:", &self.missing_headers),
+            (self.cuts > 0 || lacks_symbols).then(|| left_out.into()),
+        ];
+        assumptions.into_iter().flatten().collect()
+    }
+
+    /// A macro that the project's build files define, and whose absence explains an error.
+    fn missed_define(&self, errors: &[Error], flags: &[String]) -> Option<String> {
+        let defines = Some(self.job.project).filter(|_| self.guesses_folders).map(defines::of)?;
+        errors.iter().take(20).find_map(|error| defines::explaining(defines, error, flags))
+    }
+
     pub(super) fn path_of(&self, file: FileId) -> PathBuf {
         self.overlay.root.join(self.job.project.program.path(file))
     }
@@ -95,6 +116,9 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
     pub(crate) fn compile(&mut self, source: FileId, driver: Option<&str>) -> Result<PathBuf, String> {
         let (job, program) = (self.job, self.job.project.program);
         let included = flags::included(job.project, source);
+        if driver.is_none() {
+            self.started = Instant::now();
+        }
         self.overlay.expect(included.iter().map(|&file| program.path(file)))?;
         let recorded = flags::from_database(job.project, source);
         self.guesses_folders = recorded.is_none();
@@ -113,7 +137,7 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
                 .map(String::from),
             );
         }
-        let dialect = match job.question.backend == Backend::Cuda && flags::needs_nvcc(job.project, source, &included) {
+        let dialect = match flags::needs_nvcc(job, source, &included) {
             true => Dialect::Cuda,
             false if is_c => Dialect::C,
             false => Dialect::Cpp,
@@ -142,6 +166,16 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
                 self.mend(std::slice::from_ref(error), &included, 0, &mut driver)?;
             } else if !flags.iter().any(|it| it.contains("++20")) && errors.iter().any(needs_newer_standard) {
                 flags.push("-std=c++20".into());
+            } else if let Some(define) = self.missed_define(&errors, &flags) {
+                flags.push(format!("-D{define}"));
+                // Objects must agree on what a header declares.
+                if self.compiled.is_empty() {
+                    self.guessed.insert(define);
+                }
+                continue;
+            } else if !self.lacks_standard && dialect != Dialect::C && errors.iter().any(Error::misses_standard) {
+                self.lacks_standard = true;
+                continue;
             } else if !self.mend(&errors, &included, pass, &mut driver)? {
                 // An error in a constructor that the harness chose has no line to leave out.
                 let in_harness = |it: &Error| it.places.iter().any(|(file, _)| file.ends_with("gpulint_values.h"));
@@ -157,12 +191,8 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
 
     fn save(&mut self, driver: Option<&[String]>) -> Result<(), String> {
         let mut prelude = String::from("#include \"gpulint_probes.h\"\n");
-        if !self.missing_headers.is_empty() || self.cuts > 0 {
-            let include = |name: &&str| {
-                let line = format!("#include <{name}>\n");
-                if name.ends_with(".h") { line } else { format!("#ifdef __cplusplus\n{line}#endif\n") }
-            };
-            prelude.extend(STANDARD_HEADERS.iter().map(include));
+        if !self.missing_headers.is_empty() || self.cuts > 0 || self.lacks_standard {
+            prelude += &headers::standard_includes(self.lacks_standard);
         }
         prelude.extend(self.declarations.values().map(|line| format!("{line}\n")));
         self.job.write("prelude.h", prelude)?;
@@ -170,7 +200,7 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
         self.overlay.save()
     }
 
-    fn command(&self, dialect: Dialect, flags: &[String]) -> Result<Command, String> {
+    pub(super) fn command(&self, dialect: Dialect, flags: &[String]) -> Result<Command, String> {
         let (Job { tools, folder, question, .. }, nvcc) = (self.job, dialect == Dialect::Cuda);
         let mut host = vec!["-g1", "-fPIC", "-ffunction-sections", "-fdata-sections", "-fpermissive"];
         host.extend(["-fno-access-control", "-Wno-narrowing", "-Wno-return-type"]);
@@ -202,67 +232,9 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
             };
         }
         command.args(self.folders.iter().flat_map(|it| self.include_flags(it, nvcc)));
-        command.arg("-I").arg(folder.join("absent"));
+        command.args(self.library_folders.iter().flat_map(|it| ["-isystem".as_ref(), it.as_os_str()]));
+        command.arg("-isystem").arg(folder.join("absent"));
         Ok(command)
-    }
-
-    /// A project's own `math.h` is for its `#include "math.h"`, and must not hide the system's.
-    fn include_flags(&self, folder: &Path, nvcc: bool) -> Vec<OsString> {
-        let is_system_header = |name: &str| name.ends_with(".h") && self.job.tools.header(name).is_some();
-        let mut names = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let hides = self.guesses_folders && names.any(|name| name.to_str().is_some_and(is_system_header));
-        // nvcc splits what it passes on, and gives it to a shell.
-        let plain = folder.to_str().filter(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c)));
-        match (hides, nvcc, plain) {
-            (true, false, _) => vec!["-iquote".into(), folder.into(), "-idirafter".into(), folder.into()],
-            (true, true, Some(folder)) => vec![format!("-Xcompiler=-iquote{folder},-idirafter{folder}").into()],
-            _ => vec!["-I".into(), folder.into()],
-        }
-    }
-
-    /// Finds a header in the project, or puts an empty one in its place. Says whether that is news.
-    fn supply(&mut self, name: &str, source: FileId) -> Result<bool, String> {
-        if let Some(folder) = flags::folder_holding(self.job.project, name, source) {
-            let folder = self.overlay.root.join(folder);
-            if !self.folders.contains(&folder) {
-                self.folders.push(folder);
-                return Ok(true);
-            }
-        }
-        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Ok(false);
-        }
-        self.job.write(Path::new("absent").join(name), stand_in(self.job, name, source))?;
-        Ok(self.missing_headers.insert(name.into()))
-    }
-
-    /// A compiler stops at the first missing header, but the preprocessor can list them all.
-    fn supply_all(&mut self, input: &Path, source: FileId, flags: &[String], dialect: Dialect) -> Result<(), String> {
-        let mut news = true;
-        while std::mem::take(&mut news) && !self.is_out_of_time() {
-            let mut command = self.command(if dialect == Dialect::C { dialect } else { Dialect::Cpp }, flags)?;
-            command.args((dialect == Dialect::Cuda).then_some("-D__CUDACC__")).args(["-M", "-MG"]).arg(input);
-            let (Ok(rule) | Err(rule)) = run_tool(&mut command, self.job.folder);
-            let listed = rule.lines().filter(|line| line.starts_with(' ') || line.contains(".o: "));
-            let listed = listed.filter(|line| !line.contains('|') && !line.contains(" from ") && !line.contains("\\ "));
-            let names: Vec<_> = listed.flat_map(str::split_whitespace).collect();
-            let folders = self.folders.len();
-            // Those in the project come first, since one folder may hold several, and they may include more.
-            for in_project in [true, false] {
-                for name in names.iter().filter(|name| !name.starts_with(['/', '\\']) && !name.ends_with(':')) {
-                    let found = self.folders.iter().any(|folder| folder.join(name).exists());
-                    let held = flags::folder_holding(self.job.project, name, source).is_some();
-                    if !found && held == in_project && !self.job.folder.join(name).exists() {
-                        self.supply(name, source)?;
-                    }
-                }
-                news = self.folders.len() > folders;
-                if news {
-                    break;
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Says whether anything was changed. Fails if the code under test itself would have to go.
@@ -298,7 +270,8 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
             let file = self.overlay.file(&path)?;
             let needed: Vec<_> = self.needed.iter().filter(|span| Some(span.file) == id).collect();
             let holds_needed = |cut: &Cut| needed.iter().any(|span| cut.range().contains(&(span.start as usize)));
-            let coarse = cut_for(file, line, pass >= COARSE_PASS).filter(|cut| !holds_needed(cut));
+            let coarse = harmless_cut(file, line, error)
+                .or_else(|| cut_for(file, line, pass >= COARSE_PASS).filter(|cut| !holds_needed(cut)));
             let Some(cut) = coarse.or_else(|| cut_for(file, line, false)) else { continue };
             let mentions = |text: &str| included.iter().any(|&file| program.text(file).contains(text));
             let mut declarations = Vec::new();
@@ -349,36 +322,6 @@ impl<'c, 'j, 'a> Compiler<'c, 'j, 'a> {
         // An error there may follow from an earlier one, so it counts only if it stays.
         fatal.filter(|_| !changed || pass >= 2).map_or(Ok(changed), Err)
     }
-}
-
-/// A header that a build would generate, from its template with no option switched on. Any other is empty.
-fn stand_in(job: &Job, name: &str, source: FileId) -> String {
-    if name == "glog/logging.h" {
-        return "#include \"../../gpulint_glog.h\"\n".into();
-    }
-    let file = name.rsplit('/').next().unwrap_or(name);
-    let template = [name, file].into_iter().flat_map(|it| [format!("{it}.in"), format!("{it}.cmake")]).find_map(|it| {
-        let folder = flags::folder_holding(job.project, &it, source)?;
-        std::fs::read_to_string(job.project.root.join(folder).join(it)).ok()
-    });
-    template.unwrap_or_default().lines().map(|line| filled_in(line) + "\n").collect()
-}
-
-fn filled_in(line: &str) -> String {
-    if let Some((_, name)) = line.split_once("cmakedefine01") {
-        return format!("#define {name} 0");
-    } else if line.contains("cmakedefine") || line.trim_start().starts_with('@') {
-        return String::new();
-    }
-    let mut line = line.to_owned();
-    for (open, close) in [("${", '}'), ("@", '@')] {
-        while let Some((before, rest)) = line.split_once(open)
-            && let Some((_, after)) = rest.split_once(close).filter(|(name, _)| !name.contains(' '))
-        {
-            line = format!("{before}1{after}");
-        }
-    }
-    line
 }
 
 const PLAIN: &str = "-DGPULINT_PLAIN_OBJECTS";

@@ -14,8 +14,19 @@ impl Error {
         self.message.strip_suffix(": No such file or directory").or_else(clang)
     }
 
+    /// Whether it is about a part of the standard library that was not included.
+    pub(super) fn misses_standard(&self) -> bool {
+        let signs = ["of 'std'", "namespace 'std'", "namespace \"std\"", "type 'std::", "type \"std::", "'std' "];
+        signs.iter().any(|sign| self.message.contains(sign))
+    }
+
     pub(super) fn undeclared(&self) -> Option<&str> {
-        let signs = ["was not declared in this scope", "use of undeclared identifier", "\" is undefined"];
+        let signs = [
+            "was not declared in this scope",
+            "has not been declared",
+            "use of undeclared identifier",
+            "\" is undefined",
+        ];
         let name = self.message.split(['\'', '"']).nth(1).filter(|_| signs.iter().any(|it| self.message.contains(it)));
         name.filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
     }

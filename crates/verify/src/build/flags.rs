@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::{Job, Tools};
 use crate::code::Project;
 use crate::cxx::{Directive, directives};
+use crate::question::Backend;
 
 #[derive(Deserialize)]
 struct Entry {
@@ -26,10 +27,11 @@ pub(super) fn included(project: &Project, file: FileId) -> Vec<FileId> {
 }
 
 /// The host compiler is several times faster, and enough where there is no device code.
-pub(super) fn needs_nvcc(project: &Project, file: FileId, included: &[FileId]) -> bool {
-    let program = project.program;
+pub(super) fn needs_nvcc(job: &Job, file: FileId, included: &[FileId]) -> bool {
+    let program = job.project.program;
     let holds = |file: FileId, signs: &[&str]| signs.iter().any(|sign| program.text(file).contains(sign));
-    let is_cuda = program.path(file).contains(".cu") || holds(file, &["<<<"]);
+    let is_cuda =
+        job.question.backend == Backend::Cuda && (program.path(file).contains(".cu") || holds(file, &["<<<"]));
     is_cuda && included.iter().any(|&file| holds(file, &["<<<", "__global__", "__device__", "<thrust/", "<cub/"]))
 }
 
@@ -78,8 +80,7 @@ fn switches(job: &Job, included: &[FileId]) -> BTreeSet<String> {
                 "endif" => drop(open.pop()),
                 "define" => drop(defined.insert(words(directive.rest).next().unwrap_or_default())),
                 "include" if headers.contains(&directive.rest.trim_matches(['<', '>', '"'])) => {
-                    let is_ours =
-                        directive.rest.contains("cuda") == (job.question.backend == crate::question::Backend::Cuda);
+                    let is_ours = directive.rest.contains("cuda") == (job.question.backend == Backend::Cuda);
                     wanted.extend(
                         open.iter().flatten().filter(|(_, value)| *value && is_ours).map(|(name, _)| name.clone()),
                     );
@@ -111,20 +112,24 @@ fn switches(job: &Job, included: &[FileId]) -> BTreeSet<String> {
 
 /// The definitions that decide a condition, each with whether it must be made for that to hold. Of alternatives, one is enough.
 fn conditions<'t>(directive: &Directive<'t>) -> Vec<(String, bool)> {
-    let alternatives = || directive.rest.split("||");
+    let alternatives = || directive.rest.split("||").flat_map(|it| it.split(" or "));
     let chosen = alternatives().find(|part| part.to_lowercase().contains("cuda")).or(alternatives().next());
     let term = |term: &'t str| {
-        let name = words(term).find(|word| *word != "defined" && !word.starts_with(|c: char| c.is_ascii_digit()))?;
-        let negated = directive.name == "ifndef" || term.trim_start_matches([' ', '(']).starts_with('!');
+        let is_name =
+            |word: &&str| !["defined", "not"].contains(word) && !word.starts_with(|c: char| c.is_ascii_digit());
+        let name = words(term).find(is_name)?;
+        let negated = directive.name == "ifndef"
+            || term.trim_start_matches([' ', '(']).starts_with('!')
+            || words(term).next() == Some("not");
         match term.split_once("==").and_then(|(_, value)| words(value).next()?.parse::<u32>().ok()) {
             Some(value) => Some((format!("{name}={value}"), !negated)),
             None => (!term.contains(['<', '>', '='])).then(|| (name.to_owned(), !negated)),
         }
     };
-    chosen.unwrap_or_default().split("&&").filter_map(term).collect()
+    chosen.unwrap_or_default().split("&&").flat_map(|it| it.split(" and ")).filter_map(term).collect()
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::diagnostics::Error;
 use super::overlay::Edited;
 use crate::cxx::{Role, directives};
 use crate::slice::literal;
@@ -16,11 +17,13 @@ pub(super) enum Cut {
     /// The statement, with what could only run after it.
     Statements(Range<usize>),
     Declaration(Range<usize>),
+    /// Words that the code does as well without.
+    Words(Range<usize>),
 }
 
 impl Cut {
     pub(super) fn range(&self) -> &Range<usize> {
-        let (Cut::Directive(range) | Cut::Statements(range) | Cut::Declaration(range)) = self;
+        let (Cut::Directive(range) | Cut::Statements(range) | Cut::Declaration(range) | Cut::Words(range)) = self;
         range
     }
 
@@ -30,16 +33,33 @@ impl Cut {
             format!("{name}:{line}, which does not compile: {}", message.chars().take(150).collect::<String>());
         match self {
             Cut::Statements(range) => file.replace(range.clone(), &format!("GPULINT_ABSENT({});", literal(&reason))),
-            Cut::Directive(range) | Cut::Declaration(range) => file.replace(range.clone(), ""),
+            Cut::Directive(range) | Cut::Declaration(range) | Cut::Words(range) => file.replace(range.clone(), ""),
         }
     }
+}
+
+/// The label for a constant that this version of a header lacks, or an exception specification from before C++17.
+pub(super) fn harmless_cut(file: &Edited, line: usize, error: &Error) -> Option<Cut> {
+    let words: Vec<_> = file.outline.words(line_range(file.outline.text(), line)?).collect();
+    let is_label = |it: &&[(_, &str)]| it[0].1 == "case" && Some(it[1].1) == error.undeclared() && it[2].1 == ":";
+    let label = words.windows(3).find(is_label).map(|it| it[0].0.start..it[2].0.end);
+    let specification = || {
+        let start =
+            words.iter().position(|it| it.1 == "throw").filter(|_| error.message.contains("dynamic exception"))?;
+        Some(words[start].0.start..words[start..].iter().find(|it| it.1 == ")")?.0.end)
+    };
+    label.or_else(specification).map(Cut::Words)
+}
+
+fn line_range(text: &str, line: usize) -> Option<Range<usize>> {
+    let start: usize = text.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();
+    Some(start..text[start..].find('\n').map_or(text.len(), |length| start + length))
 }
 
 /// The least that is not out already. With `whole`, a function loses its whole body.
 pub(super) fn cut_for(file: &Edited, line: usize, whole: bool) -> Option<Cut> {
     let (outline, text) = (&file.outline, file.outline.text());
-    let start: usize = text.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();
-    let end = text[start..].find('\n').map_or(text.len(), |length| start + length);
+    let Range { start, end } = line_range(text, line)?;
     if text[start..end].trim_start().starts_with('#') {
         let directive = directives(text).into_iter().find(|it| (start..end).contains(&it.range.start))?;
         let can_go = ["include", "error", "pragma"].contains(&directive.name) && !file.is_removed(&directive.range);

@@ -86,6 +86,15 @@ impl Tools {
         folders.map(|folder| folder.join(name)).find(|path| path.exists())
     }
 
+    /// The folder of an installed library that keeps its headers one level down, as Eigen does in `eigen3/Eigen`.
+    pub(super) fn library_holding(&self, name: &str) -> Option<PathBuf> {
+        let system = folders("CPATH").chain(SYSTEM_INCLUDES.map(PathBuf::from));
+        let below = system.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten().map(|it| it.path());
+        // Any library may have a `config.h`, but a folder's name says whose a header is.
+        let is_named = name.contains('/') && !name.starts_with(['.', '/']);
+        below.filter(|folder| is_named && folder.join(name).is_file()).min()
+    }
+
     /// The main header of a back end, or the remedy for its absence.
     pub(crate) fn require(&self, backend: Backend) -> Result<(), String> {
         let (header, remedy) = match backend {

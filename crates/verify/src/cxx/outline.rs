@@ -153,7 +153,11 @@ impl Outline {
                 ">" if angles > 0 => angles -= 1,
                 _ if angles > 0 => {}
                 "class" | "struct" | "union" if !is_function => is_type = true,
-                "enum" => is_value = true,
+                // A function may return one, and may define it there.
+                "enum" => {
+                    let end = (at..tokens.end).find(|&it| ["{", "(", "=", ";"].contains(&self.word(it)));
+                    at = end.filter(|&it| self.word(it) == "{").unwrap_or(at);
+                }
                 "operator" => is_function = true,
                 "=" if !is_function => is_value = true,
                 "(" if !is_type || !before.starts_with("__") && before != "alignas" => is_function = true,

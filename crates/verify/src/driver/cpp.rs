@@ -27,7 +27,7 @@ const EXIT_CALLS: &[&str] = &[
     "cudaEventDestroy", "cudaGraphDestroy", "cudaGraphExecDestroy", "cudaStreamSynchronize",
 ];
 
-pub(super) fn build(job: &Job) -> Result<Harness, String> {
+pub(super) fn build<'j, 'a>(job: &'j Job<'j, 'a>) -> Result<(Harness, Linker<'j, 'a>), String> {
     let (project, program, experiment) = (job.project, job.project.program, job.question.experiment);
     let mut harness = Harness::new(Kind::Native, vec![Trial::plain(0)], Vec::new());
     let (file, record, life) = if experiment == Experiment::Copy {
@@ -49,8 +49,13 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
         _ => ("", &[][..]),
     };
     let mut drivers: Vec<String> = Vec::new();
-    for (types, exact) in [(None, false), (None, true), (Some("float"), false), (Some("int"), false)] {
-        let spelling = Spelling { project, types, exact };
+    let mut is_template = false;
+    let usual = Spelling { project, types: None, exact: false, constructs: true };
+    let with_types = |types| Spelling { types: Some(types), ..usual };
+    let unbuilt = Some(Spelling { constructs: false, ..usual }).filter(|_| experiment.needs_no_constructor());
+    for spelling in
+        [usual, Spelling { exact: true, ..usual }, with_types("float"), with_types("int")].into_iter().chain(unbuilt)
+    {
         let body = match (&life, record) {
             (Some((entry, life)), _) => driver(job, &spelling, *entry, life)?,
             (None, record) => {
@@ -59,18 +64,14 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
         };
         let wraps = format!("#define GPULINT_{wraps}\n#include \"gpulint_wraps.h\"\n");
         let code = body + if wrapped.is_empty() { "" } else { &wraps };
-        drivers.extend(Some(code).filter(|code| !drivers.contains(code)));
+        if !drivers.contains(&code) {
+            is_template |= spelling.types.is_some();
+            drivers.push(code);
+        }
     }
 
-    // A header may need what its includer puts before it.
-    let is_source = |file: &FileId| !program.path(*file).rsplit('.').next().is_some_and(|end| end.contains(['h', 'i']));
-    let shared = |other: &FileId| {
-        program.path(*other).bytes().zip(program.path(file).bytes()).take_while(|(a, b)| a == b).count()
-    };
-    let includer =
-        program.includers(file).into_iter().filter(is_source).max_by_key(shared).filter(|_| !is_source(&file));
     let mut first_reason = None;
-    for source in [file].into_iter().chain(includer) {
+    for source in sources(job, file) {
         let mut compiler = Compiler::new(job)?;
         compiler.needed.push(job.subject.span);
         record.into_iter().for_each(|record| probes::open_class(job, &mut compiler, record));
@@ -85,19 +86,20 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
         }
         // The project's other C files are compiled as C.
         let include = format!("#include \"source/{path}\"\n");
-        let include = if path.ends_with(".c") { format!("extern \"C\" {{\n{include}}}\n") } else { include };
+        let include = if path.ends_with(".c") {
+            format!("{}extern \"C\" {{\n{include}}}\n", compiler.toolkit_includes(source))
+        } else {
+            include
+        };
         for driver in &drivers {
             match compiler.compile(source, Some(&format!("// {}\n{include}\n{driver}", job.title()))) {
                 Ok(object) => {
-                    let linker = Linker { wrapped, static_runtime: experiment == Experiment::AtExit };
-                    let absent = linker.driver(&mut compiler, source, object)?;
-                    describe_build(job, &compiler, absent, life.as_ref(), &mut harness);
-                    compiler.overlay.finish();
-                    return Ok(harness);
+                    describe_build(job, &compiler, life.as_ref(), &mut harness);
+                    return Ok((harness, Linker::driver(compiler, source, object, wrapped)?));
                 }
                 Err(reason) => {
                     // Another spelling mends only the call, and what depends on a template's arguments.
-                    let is_final = !reason.contains("driver.cpp") && !reason.contains("gpulint_") && drivers.len() < 3;
+                    let is_final = !reason.contains("driver.cpp") && !reason.contains("gpulint_") && !is_template;
                     first_reason.get_or_insert(reason);
                     if is_final || compiler.is_out_of_time() {
                         break;
@@ -114,40 +116,30 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
     Err(first_reason.unwrap_or_default())
 }
 
-/// Says how the build differed from the project's own.
-fn describe_build(
-    job: &Job,
-    compiler: &Compiler,
-    absent: usize,
-    life: Option<&(FunctionId, Life)>,
-    harness: &mut Harness,
-) {
-    let listed = |names: &std::collections::BTreeSet<String>| {
-        let first: Vec<_> = names.iter().take(6).map(|name| format!("`{name}`")).collect();
-        first.join(", ") + if names.len() > first.len() { " and more" } else { "" }
-    };
+/// The files to include for the code in `file`, best first.
+fn sources(job: &Job, file: FileId) -> Vec<FileId> {
+    let (project, program) = (job.project, job.project.program);
+    // A file of templates is included by its header, which must come first.
+    let own_header = program.includers(file).into_iter().filter(|&it| it != file && program.includes(file, it));
+    let own_header = own_header.filter(|_| project.is_source(file)).max_by_key(|&it| project.nearness(it, file));
+    // A header may need what its includer puts before it.
+    own_header.into_iter().chain([file]).chain(project.including_sources(file).first().copied()).collect()
+}
+
+/// Notes what a build on guesses cannot settle.
+fn describe_build(job: &Job, compiler: &Compiler, life: Option<&(FunctionId, Life)>, harness: &mut Harness) {
     let has_parameters = life.is_some_and(|(entry, _)| !job.project.function(*entry).params.is_empty());
     harness.trials.extend(has_parameters.then(|| Trial::plain(1)));
-    if !compiler.guessed.is_empty() {
-        harness.assumptions.push(format!("the build defines {}", listed(&compiler.guessed)));
-    }
-    if !compiler.missing_headers.is_empty() {
-        harness
-            .assumptions
-            .push(format!("headers that were not found have stand-ins: {}", listed(&compiler.missing_headers)));
-    }
-    if compiler.cuts + absent > 0 {
-        harness
-            .assumptions
-            .push("code that does not compile or link is left out, and ends any run that reaches it".into());
-    }
-    let Some((entry, life)) = life.filter(|_| !compiler.guessed.is_empty() || !compiler.missing_headers.is_empty())
-    else {
-        return;
-    };
+    let Some((entry, life)) = life else { return };
     let mut functions =
         [*entry].into_iter().chain(life.clean_ups.iter().copied()).flat_map(|id| with_callees(job.project, id));
-    if let Some(id) = functions.find(|&id| has_configured_release(job, id, compiler)) {
+    // The file of a callee is compiled later, and may lack a header too.
+    let is_guess = |id: FunctionId| {
+        !compiler.guessed.is_empty()
+            || !compiler.missing_headers.is_empty()
+            || compiler.guesses_folders && !job.project.program.includes(entry.file, id.file)
+    };
+    if let Some(id) = functions.find(|&id| is_guess(id) && has_configured_release(job, id, compiler)) {
         let name = job.project.function(id).name;
         harness.caveat =
             Some(format!("a release in `{name}` depends on macros that a build sets; add a compile_commands.json"));
@@ -203,7 +195,10 @@ fn driver(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Res
         list += &format!(" GPULINT_{name}_(F)");
     }
     head += &format!("#define GPULINT_FIELDS(F){list}\n");
-    if project.program.text(entry.file).contains("cublasLtHandle_t") {
+    // Its header has no guard to test.
+    let includes_lt =
+        |file| project.program.includes(entry.file, file) && project.program.text(file).contains("cublasLt.h");
+    if project.program.text(entry.file).contains("cublasLtHandle_t") && project.files().any(includes_lt) {
         head += "#include <cublasLt.h>\n#define GPULINT_CUBLASLT\n";
     }
 
@@ -350,9 +345,18 @@ fn round(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Resu
 
     let mut lines = Vec::new();
     let is_fresh = ends_life || constructs;
-    lines.extend(
-        new.map(|new| format!("{}auto* object = gpulint::prepared({new});", if is_fresh { "" } else { "static " })),
-    );
+    if let Some((record, new)) = record.zip(new) {
+        let (built, unbuilt) =
+            (format!("gpulint::prepared({new})"), format!("gpulint::unbuilt<{}>()", spelling.class(record)));
+        let object = match () {
+            _ if is_fresh || !experiment.needs_no_constructor() => built,
+            _ if spelling.constructs => format!("gpulint::is_raw() ? {unbuilt} : {built}"),
+            _ => format!(
+                "gpulint::is_raw() ? {unbuilt} : (gpulint::absent(\"a constructor that does not compile\"), nullptr)"
+            ),
+        };
+        lines.push(format!("{}auto* object = {object};", if is_fresh { "" } else { "static " }));
+    }
     let set_up =
         |id| if is_fresh { with_result(id) } else { format!("if (gpulint::round_number == 0) {}", with_result(id)) };
     lines.extend(optional("setup", &life.set_ups, &set_up));

@@ -1,6 +1,6 @@
 //! The functions that belong to a handle's life beside the one under test: set-ups, callers and clean-ups.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use gpulint_analysis::CallSite;
 use gpulint_ir::{
@@ -29,8 +29,8 @@ pub(super) struct Life {
     pub(super) callers: Vec<FunctionId>,
     /// Each is tried before a loss is confirmed.
     pub(super) other_clean_ups: Vec<FunctionId>,
-    /// The fields that the function reads, each with whether it also sets it.
-    pub(super) fields: BTreeMap<Name, bool>,
+    /// The fields that the function reads, its own first, each with whether it also sets it.
+    pub(super) fields: Vec<(Name, bool)>,
     /// Those that it compares with named constants, and those that it puts in order with one another.
     pub(super) selectors: BTreeSet<Name>,
     pub(super) ordered: Vec<Name>,
@@ -54,6 +54,11 @@ impl Life {
         let has_this = below.iter().any(|&id| project.function(id).record.is_some());
         let fields = read.fields.iter().chain(read.bare.iter().filter(|_| has_this));
         life.fields = fields.filter(|name| name.as_str() != subject.symbol).map(|name| (*name, own(name))).collect();
+        life.fields.sort_unstable();
+        life.fields.dedup();
+        let mut direct = Uses::default();
+        uses(project, entry, &mut direct, &mut Uses::default());
+        life.fields.sort_by_key(|(name, _)| !direct.fields.contains(name) && !direct.bare.contains(name));
         life.globals = read.bare.iter().copied().filter(|name| !own(name)).collect();
 
         life.casts = below.iter().flat_map(|&id| casts(project, id)).take(40).collect();
@@ -136,9 +141,9 @@ impl Life {
             match (comparison, is_constant(&left), is_constant(&right)) {
                 (Comparison::Equal | Comparison::NotEqual, false, true) => drop(self.selectors.insert(left)),
                 (Comparison::Equal | Comparison::NotEqual, ..) => {}
-                (_, false, false) => {
-                    self.ordered.extend([left, right].into_iter().filter(|it| self.fields.contains_key(it)))
-                }
+                (_, false, false) => self
+                    .ordered
+                    .extend([left, right].into_iter().filter(|it| self.fields.iter().any(|(name, _)| name == it))),
                 _ => {}
             }
         }
@@ -187,7 +192,7 @@ impl Life {
 
 /// The function, and those that it calls to some depth.
 pub(super) fn with_callees(project: &Project, id: FunctionId) -> Vec<FunctionId> {
-    const MOST: usize = 24;
+    const MOST: usize = 48;
     let (mut found, mut next) = (vec![id], 0);
     while next < found.len() {
         for callee in project.calls(found[next]).into_iter().filter_map(|call| call.callees.first().copied()) {

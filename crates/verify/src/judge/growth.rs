@@ -44,6 +44,9 @@ pub(super) fn judge(question: &Question, seen: &Observation, count: u64) -> Outc
         }
     }
     let own = counted(seen);
+    if question.is_mapping {
+        kinds.clear();
+    }
     if let Some(mut totals) = own {
         for (index, total) in totals.iter_mut().enumerate() {
             total.live_bytes = kinds.values().map(|inside| inside[index].live_bytes).sum();
@@ -51,9 +54,11 @@ pub(super) fn judge(question: &Question, seen: &Observation, count: u64) -> Outc
         }
         kinds = [(None, totals)].into();
     }
-    let name = |kind: &Counted| kind.map_or("library-handle", Kind::name).to_owned();
+    let untraced = if question.is_mapping { "mapping" } else { "library-handle" };
+    let name = |kind: &Counted| kind.map_or(untraced, Kind::name).to_owned();
     let noun = |kind: &Counted| match (kind, &question.api) {
         (Some(kind), _) => kind.noun(),
+        (None, _) if question.is_mapping => untraced.into(),
         (None, api) => format!("`{}` handle", api.as_deref().unwrap_or("library")),
     };
     if experiment == Experiment::Cache && seen.fact("watching").is_some() && seen.fact("reached").is_none() {
@@ -130,6 +135,8 @@ fn doubt(question: &Question, seen: &Observation, kind: Counted, [_, half, end]:
         Some(format!("the handle went to {what}{stub}"))
     } else if matches!(kind, Some(Kind::Texture | Kind::Surface)) && end.live > half.live {
         Some("its handles pile up, but they are small numbers, so an owner cannot be told from chance".into())
+    } else if question.is_mapping && end.live > half.live && seen.fact("shared").is_some() {
+        Some("its mappings pile up, but at an address that the code has anyway, so their owner cannot be told".into())
     } else if question.experiment == Experiment::Field && end.live > 0 && end.made == half.made && question.flagged {
         Some("the handle is made only once, so it cannot be seen to grow".into())
     } else if end.made == half.made && end.lost > 0 {
@@ -140,7 +147,8 @@ fn doubt(question: &Question, seen: &Observation, kind: Counted, [_, half, end]:
 }
 
 pub(super) fn made_any(question: &Question, seen: &Observation) -> bool {
-    counted(seen).is_some() || seen.trace.sites.iter().any(|site| question.paths_to(site).any(|path| path.made > 0))
+    let traced = || seen.trace.sites.iter().any(|site| question.paths_to(site).any(|path| path.made > 0));
+    seen.fact("made").is_some() || counted(seen).is_some() || !question.is_mapping && traced()
 }
 
 fn unreached(seen: &Observation) -> String {

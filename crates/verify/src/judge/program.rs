@@ -3,7 +3,7 @@
 use gpulint_trace::{Failure, Kind, Site, Trace};
 
 use super::{NEVER_RAN, confirmed, errors, handles, inconclusive, not_reproduced};
-use crate::question::{Backend, Experiment, Question};
+use crate::question::{Backend, Experiment, Question, UNTRACED_MAPPING};
 use crate::{Growth, Mode, Outcome, Verdict};
 
 /// Handles made at a line that level off say something only if there were this many.
@@ -21,6 +21,8 @@ pub fn watched_calls(question: &Question) -> Option<String> {
 pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
     if let Some(problem) = trace.problems.first() {
         return Outcome::not_run(problem.clone());
+    } else if question.is_mapping {
+        return Outcome::not_run(format!("{UNTRACED_MAPPING}; leave out the command to run its experiment"));
     }
     let here = |failure: &&Failure| question.covers_call(failure);
     let calls = trace.calls.iter().filter(here).map(|call| call.count).sum::<u64>();

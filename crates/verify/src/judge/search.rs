@@ -71,7 +71,9 @@ impl<'s> Search<'s> {
         let before = self.sights.len();
         self.sights.extend(sights.chain(forced).chain([stage]));
         // Filling gives the code new values to compare, even where it gets no further yet.
-        let has_filled = trial.chosen("#fill").is_some() && trial.choices.len() == 1 && trial.variant == 0;
+        let has_filled = trial.chosen("#fill").is_some()
+            && trial.choices.keys().all(|it| it == "#fill" || it == "#raw")
+            && trial.variant == 0;
         if self.sights.len() == before && !has_filled || !self.harness.takes_choices {
             return;
         }
@@ -104,12 +106,19 @@ impl<'s> Search<'s> {
         /// Of the comparisons before a run fell short, these may have turned it away, whatever they are written with.
         const RECENT: usize = 6;
         let Harness { kind, map, .. } = self.harness;
-        let proposed = seen.facts("try").filter_map(|fact| {
-            let (point, choice) = fact.split_once(' ')?;
-            let (name, value) = choice.split_once('=')?;
-            Some((point.parse().ok()?, name, value))
-        });
-        let proposed: Vec<(PointId, &str, &str)> = proposed.collect();
+        let proposals = |key| {
+            seen.facts(key).filter_map(|fact| {
+                let (point, choice) = fact.split_once(' ')?;
+                let (name, value) = choice.split_once('=')?;
+                Some((point.parse().ok()?, name, value))
+            })
+        };
+        let names = |point, name: &str| {
+            let point = map.as_ref().and_then(|map| map.point(point));
+            point.is_some_and(|it| it.text.split(is_gap).any(|word| word == name))
+        };
+        let stored = proposals("try-stored").filter(|&(point, name, _)| names(point, name));
+        let proposed: Vec<(PointId, &str, &str)> = stored.chain(proposals("try")).collect();
         let hints = map.iter().flat_map(|map| &map.hints).map(|(point, name, value)| (*point, &**name, &**value));
         let hints = hints.filter(|&(point, _, value)| match kind {
             Kind::RustDriver => true,
@@ -119,9 +128,7 @@ impl<'s> Search<'s> {
         });
         let mut trials = Vec::new();
         for (index, (point, name, value)) in proposed.iter().copied().chain(hints).enumerate() {
-            let mentions =
-                |map: &Map| map.point(point).is_some_and(|it| it.text.split(is_gap).any(|word| word == name));
-            let is_named = name.starts_with('#') || *kind == Kind::Python || map.as_ref().is_none_or(mentions);
+            let is_named = name.starts_with('#') || *kind == Kind::Python || map.is_none() || names(point, name);
             let later = proposed.get(index + 1..).map(|later| later.iter().filter(|it| it.0 == point).count());
             let age = later.filter(|&age| age < RECENT && progress != Progress::Whole);
             let doubt = if is_named { 0 } else { age.map_or(UNLIKELY, |age| 1 + age as u32) };
@@ -150,7 +157,13 @@ impl<'s> Search<'s> {
         let ordered = self.harness.map.iter().filter(|_| trial.chosen("#fill").is_some()).flat_map(|map| &map.ordered);
         changes.extend(ordered.take(4).map(|name| (3, name.as_str(), 1024)));
         let open = changes.into_iter().filter(|(_, name, _)| trial.chosen(name).is_none());
-        open.map(|(cost, name, value)| (cost, trial.with(name, value))).collect()
+        let mut trials: Vec<_> = open.map(|(cost, name, value)| (cost, trial.with(name, value))).collect();
+        // A constructor is to blame if the function was never entered.
+        if self.harness.kind == Kind::Native && self.question.experiment.needs_no_constructor() && !turned_away {
+            let cost = if seen.points().next().is_none() { 0 } else { 7 };
+            trials.push((cost, trial.with("#fill", 1).with("#raw", 1)));
+        }
+        trials
     }
 
     /// How unlikely a change at this statement is to lead to a goal.

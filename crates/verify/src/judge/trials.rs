@@ -1,7 +1,7 @@
 //! Running trials until one confirms, or the paths in question have run, or the search gives out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gpulint_trace::Limit;
 
@@ -13,8 +13,10 @@ use crate::question::{Experiment, Question};
 use crate::run::{Observation, Runner};
 use crate::{Mode, Outcome, Verdict};
 
-/// Each costs a process.
-const MAX_TRIALS: usize = 32;
+/// The search gives up after this many that got no further. Each costs a process.
+const IDLE_TRIALS: usize = 32;
+/// The least time that a C-family trial first gets, since smaller arguments may do what it is too slow for.
+const FIRST_LIMIT: Duration = Duration::from_secs(10);
 /// Once the paths in question have run, the search goes on only up to this many.
 const MIN_TRIALS: usize = 8;
 /// The most statements from a call that fails to the exit for its own failure.
@@ -36,9 +38,19 @@ pub(super) fn judge(question: &Question, runner: &Runner, mode: Mode) -> Result<
     let mut trials = Trials { question, runner, mode, paths: BTreeSet::new(), results: BTreeMap::new() };
     let (mut search, started) = (Search::new(question, runner.harness), Instant::now());
     let mut best: Option<((Verdict, Progress, bool), Outcome)> = None;
-    for number in 1..=MAX_TRIALS {
-        let Some(trial) = search.next() else { break };
-        let seen = match trials.observe(&trial) {
+    let timeout = runner.verifier.settings.timeout;
+    let short = if runner.harness.kind == Kind::Native { timeout.min(FIRST_LIMIT.max(timeout / 6)) } else { timeout };
+    let searched = || started.elapsed().saturating_sub(runner.linking.get());
+    // The trial that got furthest of those cut short. It is given the whole timeout, once.
+    let (mut slow, mut was_patient): (Option<(Progress, Trial)>, _) = (None, short == timeout);
+    let (mut furthest, mut last_gain) = (Progress::Short(0, 0), 0);
+    for number in 1.. {
+        let is_late = slow.is_some() && !was_patient && searched() > timeout * 2 / 3;
+        let next = (!is_late && number <= last_gain + IDLE_TRIALS).then(|| search.next()).flatten();
+        let limit = if next.is_some() { short } else { timeout };
+        let patient = || slow.take().filter(|_| !std::mem::replace(&mut was_patient, true)).map(|(_, trial)| trial);
+        let Some(trial) = next.or_else(patient) else { break };
+        let seen = match trials.observe(&trial, limit) {
             Ok(seen) => seen,
             Err(reason) if number == 1 => return Err(reason),
             Err(_) => continue,
@@ -49,6 +61,12 @@ pub(super) fn judge(question: &Question, runner: &Runner, mode: Mode) -> Result<
         } else if outcome.verdict == Verdict::Confirmed {
             return Ok(trials.after_clean_ups(&trial, outcome));
         }
+        if seen.trace.stopped == Some(Limit::Time) && slow.as_ref().is_none_or(|(other, _)| progress > *other) {
+            slow = Some((progress, trial.clone()));
+        }
+        if progress > furthest {
+            (furthest, last_gain) = (progress, number - 1);
+        }
         search.learn(&trial, &seen, progress, &trials.goals());
         // A trial with a forced failure says more than one without.
         let weight = (outcome.verdict, progress, outcome.evidence.forced.is_some());
@@ -58,7 +76,7 @@ pub(super) fn judge(question: &Question, runner: &Runner, mode: Mode) -> Result<
         let cleared = best.as_ref().is_some_and(|((verdict, ..), _)| *verdict == Verdict::NotReproduced);
         let varies = question.experiment.depends_on_path() || !question.flagged && runner.harness.takes_choices;
         let enough = cleared && (!varies || number >= MIN_TRIALS && question.flagged);
-        if enough || started.elapsed() > runner.verifier.settings.timeout {
+        if enough || searched() > timeout {
             break;
         }
     }
@@ -71,11 +89,12 @@ impl Trials<'_> {
         self.runner.harness.map.as_ref()
     }
 
-    fn observe(&self, trial: &Trial) -> Result<Observation, String> {
+    fn observe(&self, trial: &Trial, limit: Duration) -> Result<Observation, String> {
         let watched = self.question.api.as_deref().filter(|_| self.question.experiment == Experiment::Misuse);
-        let seen = self.runner.run(trial, watched)?;
+        let seen = self.runner.run_for(trial, watched, limit)?;
         // Once the function has run, other arguments may do better.
-        seen.obstacle().filter(|_| seen.points().next().is_none()).map_or(Ok(seen), Err)
+        let is_slow = seen.trace.stopped == Some(Limit::Time) && limit < self.runner.verifier.settings.timeout;
+        seen.obstacle().filter(|_| seen.points().next().is_none() && !is_slow).map_or(Ok(seen), Err)
     }
 
     /// The statements that the search should head for.
@@ -129,7 +148,7 @@ impl Trials<'_> {
             progress = Progress::Broken(ran);
         }
         let was_clean = outcome.verdict == Verdict::NotReproduced;
-        if let Some(doubt) = self.doubt(seen, &paths, outcome.verdict) {
+        if let Some(doubt) = self.doubt(trial, seen, &paths, outcome.verdict) {
             if outcome.verdict == Verdict::Confirmed {
                 progress = Progress::Broken(ran);
             }
@@ -181,7 +200,7 @@ impl Trials<'_> {
     }
 
     /// Why what a trial showed is no verdict on the finding.
-    fn doubt(&self, seen: &Observation, paths: &[Path], verdict: Verdict) -> Option<String> {
+    fn doubt(&self, trial: &Trial, seen: &Observation, paths: &[Path], verdict: Verdict) -> Option<String> {
         let (question, experiment) = (self.question, self.question.experiment);
         if self.mode == Mode::Slice {
             let missed = experiment == Experiment::EarlyExit && question.flagged && seen.fact("exited").is_none();
@@ -189,7 +208,14 @@ impl Trials<'_> {
         }
         let whole_life = matches!(experiment, Experiment::Field | Experiment::Overwrite)
             || experiment == Experiment::Leak && question.flagged;
+        // What a constructor sets may decide whether the function releases the handle.
+        let is_plain =
+            |map: &Map| map.is_only_lent || question.flagged && (seen.forced().is_some() || !map.has_release());
+        let rests_on_fields = !self.map().is_some_and(is_plain);
         match (verdict, self.map()) {
+            (Verdict::Confirmed, _) if trial.chosen("#raw").is_some() && rests_on_fields => {
+                Some("handles were lost, but only with an object whose constructor had not run".into())
+            }
             (Verdict::Confirmed, map) if whole_life => {
                 let failed = seen.trace.failures.iter().any(|it| it.count > it.forced);
                 let returned = |path: &Path| experiment != Experiment::Leak && !failed && !path.threw;
@@ -221,10 +247,10 @@ impl Trials<'_> {
         trial.chosen("#rounds").and_then(|it| it.parse().ok()).unwrap_or(self.question.experiment.rounds())
     }
 
-    /// Fewer, where what piles up reached the memory limit, or more, where a cache may evict later.
+    /// Fewer, where the trial reached a limit, or more, where a cache may evict later.
     fn rounds_to_try(&self, trial: &Trial, seen: &Observation, outcome: &Outcome) -> Option<u64> {
         let rounds = Some(self.rounds(trial)).filter(|_| self.runner.harness.takes_choices)?;
-        let is_full = seen.trace.stopped.is_some_and(|limit| limit != Limit::Time);
+        let is_full = seen.trace.stopped.is_some();
         if self.question.evicts {
             (outcome.verdict == Verdict::Confirmed && rounds < MANY_ROUNDS).then_some(MANY_ROUNDS)
         } else {
@@ -237,7 +263,7 @@ impl Trials<'_> {
         let (question, harness) = (self.question, self.runner.harness);
         for (name, number) in harness.clean_ups.iter().zip(1..) {
             let trial = trial.with("#cleanup", number);
-            let Ok(seen) = self.observe(&trial) else { continue };
+            let Ok(seen) = self.observe(&trial, self.runner.verifier.settings.timeout) else { continue };
             let (mut other, _) = self.judge(&trial, &seen);
             match other.verdict {
                 Verdict::NotReproduced => {

@@ -13,6 +13,8 @@ pub(super) struct Spelling<'s, 'a> {
     pub(super) types: Option<&'static str>,
     /// Give each argument the type that its parameter is written with, rather than any that fits.
     pub(super) exact: bool,
+    /// A method's object can be built. An abstract class's cannot.
+    pub(super) constructs: bool,
 }
 
 impl Spelling<'_, '_> {
@@ -23,6 +25,8 @@ impl Spelling<'_, '_> {
             (FunctionKind::Free, Some(record)) => format!("{}::{}", self.class(record), function.name),
             // Qualified, so that the harness's own functions are not found through the arguments.
             (FunctionKind::Free, None) => format!("::{}", qualified(&function.scope, function.name)),
+            // Not through the vtable, which an object with no constructor run lacks.
+            (_, Some(record)) => format!("object->{}::{}", self.class(record), function.name),
             _ => format!("object->{}", function.name),
         };
         // The first `template` of a member defined outside its class template is the class's.
@@ -50,7 +54,7 @@ impl Spelling<'_, '_> {
         format!("new {name}({})", chosen.map(|id| self.arguments(id, &name)).unwrap_or_default())
     }
 
-    fn class(&self, id: RecordId) -> String {
+    pub(super) fn class(&self, id: RecordId) -> String {
         let record = self.project.program.record(id);
         qualified(&record.scope, record.name) + &self.template_arguments(record.name, record.name_span)
     }
