@@ -213,6 +213,10 @@ fn a_mappings_event_does_not_stand_for_it() {
     };
     assert_eq!([kind("done"), kind("host")], ["event", "mapping"]);
     let code = code.replace("&done", "0");
+    // Which of two mappings at one address was undone cannot be told.
+    let pair =
+        "clEnqueueUnmapMemObject(queue, buffer, clEnqueueMapBuffer(queue, buffer, 1, 1, 0, 8, 0, 0, 0, 0), 0, 0, 0);";
+    opencl(&code.replace("cl_event done;", pair)).at("inconclusive", "host =", &[]);
     for end in ["return host;", "clEnqueueUnmapMemObject(queue, buffer, host, 0, 0, 0); return 0;"] {
         opencl(&code.replace("return 0;", end)).at("not-reproduced", "clEnqueueMapBuffer", &[]);
     }

@@ -133,9 +133,9 @@ void stop() { clReleaseMemObject(shared); }
 fn a_constructor_that_throws_loses_no_field() {
     let code = "struct Plan {
   cl_mem buffer;
-  Plan(cl_context context, const char* path) {
+  Plan(cl_context context) {
     buffer = BUFFER;
-    if (access(path, F_OK) != 0) throw 1;
+    if (access(\"/no/such/file\", F_OK) != 0) throw 1;
   }
   ~Plan() { clReleaseMemObject(buffer); }
 };

@@ -29,7 +29,8 @@ using Lock = Locked<Api>;
 // Those that the code under test released in this round, and the harness's own that it released at any time.
 List<Word> released, spent;
 List<Word> made_up, queues;
-List<Counted> counted;
+// `elsewhere` has the mappings that other lines made, which may have the same addresses.
+List<Counted> counted, elsewhere;
 unsigned long counted_so_far;
 List<Visit> visits;
 thread_local bool tracer_must_fail, has_failed;
@@ -149,6 +150,13 @@ void count_mapping(Word address, Word buffer) {
   if (watch(buffer, forget_mappings, nullptr) == 0) count({address, false, buffer});
 }
 
+bool has_made_up_source(Word* arguments) {
+  auto* lengths = reinterpret_cast<const size_t*>(arguments[3]);
+  size_t length = strlen(kOpenclKernel);
+  return (!lengths || !*lengths || *lengths >= length) &&
+         strncmp(*reinterpret_cast<const char**>(arguments[2]), kOpenclKernel, length) == 0;
+}
+
 void note_memory(const Api& api, Word* arguments, Word result) {
   auto is = [&](std::initializer_list<const char*> names) {
     for (const char* name : names)
@@ -170,6 +178,8 @@ void note_memory(const Api& api, Word* arguments, Word result) {
 }
 
 }  // namespace
+
+void* own_context;
 
 bool before(const Api& api, Word* arguments, Word& result) {
   static const bool watches_misuse = choice("#misuse", 0);
@@ -195,6 +205,7 @@ bool before(const Api& api, Word* arguments, Word& result) {
     // Its address may be given out again, to something real.
     if (made_up.remove(handle) && !spent.has(handle)) spent.push(handle);
     queues.remove(handle);
+    if (handle == Word(own_context)) own_context = nullptr;
     counted.remove({handle, false});
   } else if (starts(api, "clEnqueue")) {
     Lock lock;
@@ -222,15 +233,23 @@ Word after(const Api& api, Word* arguments, Word result) {
   note_memory(api, arguments, result);
   if (strcmp(api.name, "clCreateKernel") == 0 && result && is_made_up(reinterpret_cast<void*>(arguments[0])))
     note_made_up(reinterpret_cast<void*>(result));
+  if (starts(api, "clCreateProgramWithSource") && result && has_made_up_source(arguments))
+    note_made_up(reinterpret_cast<void*>(result));
+  if (starts(api, "clCreateContext") && result) own_context = reinterpret_cast<void*>(result);
   if (api.counted >= 0 && int(result) == 0 && arguments[api.counted] && at_target()) {
     Word slot = arguments[api.counted];
     Word value = starts(api, "cufft") ? *reinterpret_cast<unsigned*>(slot) += kPlanTag : *reinterpret_cast<Word*>(slot);
     count({value, false});
   } else if (api.counted == kMapping && result && at_target()) {
     count_mapping(result, arguments[1]);
+  } else if ((starts(api, "clEnqueueMapBuffer") || starts(api, "clEnqueueMapImage")) && result) {
+    Lock lock;
+    elsewhere.push({result, false, arguments[1]});
   } else if (starts(api, "clEnqueueUnmapMemObject") && int(result) == 0) {
     Lock lock;
-    counted.remove({arguments[2], false, arguments[1]});
+    Counted mapping{arguments[2], false, arguments[1]};
+    if (!elsewhere.remove(mapping)) counted.remove(mapping);
+    else if (counted.has(mapping)) say("mixed", "yes");
   }
   return result;
 }

@@ -4,6 +4,8 @@
 
 namespace gpulint {
 
+inline const char* kernel_source = "extern \"C\" __global__ void harness() {}";
+
 inline void start_device() {
   cudaError_t status = cudaFree(nullptr);
   if (status != cudaSuccess) give_up("unavailable", cudaGetErrorString(status));

@@ -43,6 +43,19 @@ void own_result(Work work) {
       made_objects = new Made{[](void* it) { delete static_cast<Pointee*>(it); }, (void*)*latest<Result>, made_objects};
 }
 
+// For a function whose parameters a macro hides.
+template <class Result, class... Parameters>
+void call(Result (*function)(Parameters...)) {
+  function(Exactly<void(Parameters)>::of(" value")...);
+}
+
+// A program's start-up looks up the driver's functions, perhaps at versions that differ from its header's.
+template <class Pointer, class Function>
+void fill_entry_point(Pointer& pointer, Function* function) {
+  if constexpr (std::is_same_v<Pointer, Function*>)
+    if (!pointer) pointer = function;
+}
+
 inline bool is_chosen(const char* name, int number) { return choice(name, 0) == number; }
 
 // The program's own start-up would have set it. It is of no use without its handles, but a number may be meant as it is.

@@ -32,6 +32,8 @@ using std::get;
 using std::make_tuple;
 using std::tuple;
 
+namespace internal {}
+
 struct Test {
   virtual ~Test() {}
   virtual void SetUp() {}

@@ -198,7 +198,7 @@ int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*
 __attribute__((constructor(101))) static void catch_crashes() {
   rlimit no_core = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  const int fatal[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE};
+  const int fatal[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
   struct sigaction action = {};
   action.sa_sigaction = gpulint::crashed;
   action.sa_flags = SA_SIGINFO;

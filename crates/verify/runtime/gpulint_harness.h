@@ -35,6 +35,10 @@ struct Making {
 void note_made_up(const void* handle);
 bool is_made_up(const void* handle);
 bool is_spent(const void* handle);
+// A program with this source has a kernel of any name, which takes any arguments.
+constexpr const char* kOpenclKernel = "__kernel void harness() {}";
+// The last OpenCL context that the code under test made, while that has not released it.
+extern void* own_context;
 // The code may leave a handle in this memory.
 void note_buffer(void* start, size_t size);
 

@@ -7,7 +7,7 @@ namespace gpulint {
 inline cl_platform_id platform;
 inline cl_device_id device;
 inline cl_context context;
-inline const char* kernel_source = "__kernel void harness() {}";
+inline const char* kernel_source = kOpenclKernel;
 
 // GPULINT_DEVICE counts the devices of all platforms.
 inline void start_device() {
@@ -25,10 +25,23 @@ inline void start_device() {
   if (device) context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
   if (!context)
     give_up("unavailable", "there is no such OpenCL device; install a driver such as PoCL, or check --device");
+  own_context = nullptr;
   char name[256] = "", platform_name[256] = "";
   clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, nullptr);
   clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name, platform_name, nullptr);
   say("device", "%s (%s)", name, platform_name);
+}
+
+// If a constructor has made a context before the first handle is made up, its queues work only with handles of that.
+inline cl_context shared_context() {
+  static bool is_settled;
+  if (!std::exchange(is_settled, true) && own_context) {
+    cl_device_id devices[64] = {device};
+    clRetainContext(context = static_cast<cl_context>(own_context));
+    clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof devices, devices, nullptr);
+    device = devices[0];
+  }
+  return context;
 }
 
 inline void start_round() {}
@@ -41,26 +54,33 @@ inline void fill(const cl_device_id*& value, const char*) { value = &device; }
 
 inline void fill(cl_context& value, const char*) {
   // The code may release it.
-  clRetainContext(value = context);
+  clRetainContext(value = shared_context());
 }
 
 inline void fill(cl_command_queue& value, const char*) {
   static cl_command_queue queue;
   if (fresh_keys) queue = nullptr;
-  value = lasting(queue, [] { queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, nullptr); });
+  value = lasting(queue, [] {
+    cl_context in = shared_context();
+    queue = clCreateCommandQueue(in, device, CL_QUEUE_PROFILING_ENABLE, nullptr);
+  });
 }
 
-inline void fill(cl_mem& value, const char*) {
-  static cl_mem buffers[4];
+inline void fill(cl_mem& value, const char* hint) {
+  static cl_mem image, buffers[4];
   static unsigned next;
+  static const cl_image_format format = {CL_RGBA, CL_FLOAT};
+  auto make_image = [] { image = clCreateImage2D(shared_context(), CL_MEM_READ_WRITE, &format, 256, 256, 0, 0, 0); };
+  if (mentions(name_in(hint), {"image"}) && lasting(image, make_image)) return void(value = image);
   cl_mem& one = buffers[next++ % 4];
-  value = lasting(one, [&] { one = clCreateBuffer(context, CL_MEM_READ_WRITE, buffer_bytes(), nullptr, nullptr); });
+  auto make = [&] { one = clCreateBuffer(shared_context(), CL_MEM_READ_WRITE, buffer_bytes(), nullptr, nullptr); };
+  value = lasting(one, make);
 }
 
 inline void fill(cl_program& value, const char*) {
   static cl_program program;
   value = lasting(program, [] {
-    program = clCreateProgramWithSource(context, 1, &kernel_source, nullptr, nullptr);
+    program = clCreateProgramWithSource(shared_context(), 1, &kernel_source, nullptr, nullptr);
     clBuildProgram(program, 1, &device, "", nullptr, nullptr);
   });
 }
@@ -73,9 +93,26 @@ inline void fill(cl_kernel& value, const char* hint) {
 }
 
 inline void fill(cl_event& value, const char*) {
-  value = clCreateUserEvent(context, nullptr);
+  value = clCreateUserEvent(shared_context(), nullptr);
   clSetUserEventStatus(value, CL_COMPLETE);
   note_made_up(value);
+}
+
+inline void retain(cl_mem it) { clRetainMemObject(it); }
+inline void retain(cl_command_queue it) { clRetainCommandQueue(it); }
+inline void retain(cl_context) {}
+inline void retain(cl_kernel it) { clRetainKernel(it); }
+inline void retain(cl_program it) { clRetainProgram(it); }
+
+// For an empty object that stands for a handle, and may release it.
+template <class Handle, class... Others, class T>
+void fill_wrapper(T& value, const char* hint) {
+  if constexpr (std::is_convertible_v<T&, Handle> && std::is_assignable_v<T&, Handle&>) {
+    Handle handle = value;
+    if (!handle) fill(handle, hint), retain(handle), value = handle;
+  } else if constexpr (sizeof...(Others) > 0) {
+    fill_wrapper<Others...>(value, hint);
+  }
 }
 
 // With no count to go by, an empty list is the one that every call accepts.
@@ -96,7 +133,8 @@ inline void fill(cl_image_format*& value, const char* hint) { fill(*(value = new
 
 inline void fill(cl_sampler& value, const char*) {
   static cl_sampler sampler;
-  value = lasting(sampler, [] { sampler = clCreateSampler(context, 0, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST, nullptr); });
+  auto make = [] { sampler = clCreateSampler(shared_context(), 0, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST, nullptr); };
+  value = lasting(sampler, make);
 }
 
 #ifdef CL_VERSION_1_2

@@ -4,6 +4,8 @@
 
 namespace gpulint {
 
+inline const char* kernel_source = "";
+
 inline ucp_context_h context;
 inline ucp_worker_h worker;
 inline ucp_ep_h endpoint;

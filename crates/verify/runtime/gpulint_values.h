@@ -34,6 +34,10 @@ inline bool mentions(const char* hint, std::initializer_list<const char*> parts)
   return false;
 }
 
+inline bool ends_with(const char* hint, const char* end) {
+  return strlen(hint) >= strlen(end) && strcasecmp(hint + strlen(hint) - strlen(end), end) == 0;
+}
+
 // A hint is a parameter as written, which ends with its name.
 inline const char* name_in(const char* hint) { return strrchr(hint, ' ') ? strrchr(hint, ' ') + 1 : hint; }
 
@@ -59,7 +63,7 @@ inline void fill(FILE*& value, const char*) { value = stdout; }
 
 }  // namespace gpulint
 
-// Each back end defines `start_device`, `start_round`, `buffer`, and `fill` for its own types.
+// Each back end defines `start_device`, `start_round`, `buffer`, `kernel_source`, and `fill` for its own types.
 #if defined(GPULINT_CUDA)
 #include "gpulint_cuda.h"
 #elif defined(GPULINT_OPENCL)
@@ -69,6 +73,7 @@ inline void fill(FILE*& value, const char*) { value = stdout; }
 #else
 namespace gpulint {
 void* buffer();
+inline const char* kernel_source = "";
 }
 #endif
 
@@ -90,7 +95,13 @@ namespace gpulint {
 
 GPULINT_TRAIT(is_complete, sizeof(T))
 // Such as `float2`, of which a field points to many.
-GPULINT_TRAIT(is_small, it.x, it.y, std::enable_if_t<sizeof(T) <= 32 && std::is_trivially_copyable_v<T>, int>())
+GPULINT_TRAIT(has_coordinates, it.x, it.y)
+template <class T>
+constexpr bool is_small() {
+  if constexpr (has_coordinates<T>) return sizeof(T) <= 32 && std::is_trivially_copyable_v<T>;
+  else return false;
+}
+GPULINT_TRAIT(is_fixed_array, it.fill(it.front()), it.data())
 GPULINT_TRAIT(is_text, it.c_str(), it = "")
 GPULINT_TRAIT(is_sequence, it.get_allocator(), it.resize(1), it.front())
 GPULINT_TRAIT(is_smart_pointer, sizeof(typename T::element_type), it.reset(it.get()))
@@ -107,16 +118,33 @@ inline long long number(const char* hint) {
   long long size = choice("#size", variant % 2 ? 32 : 64), usual = size + (fresh_keys ? round_number : 0);
   if (mentions(hint, {"CUdeviceptr"})) return reinterpret_cast<long long>(buffer());
   if (mentions(hint, {"argc"})) usual = 1;
-  else if (mentions(hint, {" dev", "gpu", "_id", " id", "index", "rank", "offset", "flag", "ordinal"}) &&
+  else if (mentions(name_in(hint), {"waitlist", "wait_list", "origin"}) || ends_with(hint, "index")) usual = 0;
+  else if ((mentions(hint, {" dev", "gpu", "_id", " id", "index", "rank", "offset", "flag", "ordinal"}) ||
+            mentions(name_in(hint), {"device", "queue", "idx"})) &&
            !mentions(name_in(hint), {"size", "bytes", "len"}))
-    usual = mentions(name_in(hint), {"count", "num", "ngpu"});
+    usual = mentions(name_in(hint), {"count", "num", "ngpu", "ndev", "ranks", "devices"});
   else if (mentions(hint, {"worker", "step", "iter", "rep", "batch"})) usual = size < 2 ? size : 2;
   return input(name_in(hint), usual);
 }
 
+// A file that can be read and written, and that leaves nothing behind. It holds an OpenCL kernel, or zeros.
+inline const char* file_name() {
+  static char name[32];
+  if (FILE* file = *name ? nullptr : tmpfile()) {
+    const char zeros[4096] = {};
+    if (strcmp(kernel_source, kOpenclKernel) == 0) fputs(kernel_source, file);
+    else fwrite(zeros, sizeof zeros, 1, file);
+    fflush(file);
+    snprintf(name, sizeof name, "/dev/fd/%d", fileno(file));
+  }
+  return name;
+}
+
 inline const char* text(const char* hint) {
-  const char* line = chosen(name_in(hint));
-  return line ? strndup(line, strcspn(line, "\n")) : "harness";
+  const char* name = name_in(hint);
+  if (const char* line = chosen(name)) return strndup(line, strcspn(line, "\n"));
+  if (mentions(name, {"file", "path", "fname"})) return file_name();
+  return mentions(name, {"source", "src", "code", "program"}) && !mentions(name, {"name"}) ? kernel_source : "harness";
 }
 
 // Fills a field or a global that is still empty.
@@ -130,7 +158,8 @@ void fill_empty(T& value, const char* hint) {
   else fill(value, hint);
 }
 
-// A pointer or flag that the code sets for itself stays empty, since it may say what the object owns.
+// A pointer or flag that the code sets for itself stays empty, since it may say what the object owns. It does not
+// own what is constant.
 template <class T>
 constexpr bool is_number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
 
@@ -146,7 +175,7 @@ void fill_field(T& value, const char* hint, bool is_unbuilt) {
     if (is_unbuilt) fill_field<kIsSet, kIsSelector>(const_cast<std::remove_const_t<T>&>(value), hint, false);
   } else if constexpr (kIsSelector && is_number<T>) {
     value = input(name_in(hint), value, kNamed);
-  } else if constexpr (!kIsSet || is_number<T>) {
+  } else if constexpr (!kIsSet || is_number<T> || std::is_const_v<std::remove_pointer_t<T>>) {
     fill_empty(value, hint);
   }
 }
@@ -283,6 +312,8 @@ void fill_pointer(T*& value, const char* hint) {
     value = text(hint);
   } else if (!choice(name_in(hint), 1)) {
     value = nullptr;
+  } else if (std::is_same_v<T, char> && mentions(name_in(hint), {"file", "path", "name"})) {
+    value = (T*)strncpy(static_cast<char*>(zeroed(4096)), text(hint), 4095);
   } else if constexpr (std::is_function_v<T>) {
     fill_callback(value);
   } else if constexpr (std::is_pointer_v<T> || std::is_same_v<Plain, unsigned long long>) {
@@ -290,13 +321,14 @@ void fill_pointer(T*& value, const char* hint) {
     auto* slots = static_cast<Plain*>(zeroed(4096));
     value = latest<Plain> = slots;
     if (mentions(hint, {"argv"})) *(const char**)slots = "harness";
-    else if (std::is_pointer_v<T> && (std::is_const_v<T> || *hint == ' ' || choice("#fill", 0)))
+    else if (std::is_pointer_v<T> && (std::is_const_v<T> || *hint == ' ' || choice("#fill", 0) ||
+                                      mentions(name_in(hint), {"queues", "devices", "source"})))
       for (int i = 0; i < 64; ++i) fill(slots[i], hint);
   } else if (is_flag<Plain> && mentions(hint, {" stop", " quit", " done", " shutdown", " cancel"})) {
     value = static_cast<T*>(zeroed(64));
     raise_soon((volatile char*)value);
   } else if constexpr (std::is_class_v<T>) {
-    bool data = *hint == ' ' ? is_small<Plain>
+    bool data = *hint == ' ' ? is_small<Plain>()
                              : mentions(hint, {" d_", "float", "double", "char", "int2", "int4", "half", "complex"});
     // A list must end.
     value = data && !mentions(hint, {"::"}) ? static_cast<T*>(buffer())
@@ -337,6 +369,8 @@ void fill(T& value, const char* hint) {
       else for (Element& element : value) fill_empty(element, "");
       being_made<Element> = false;
     }
+  } else if constexpr (is_fixed_array<T>) {
+    for (size_t i = 0; i < value.size() && i < 8; ++i) fill_empty(value[i], hint);
   } else if constexpr (is_smart_pointer<T>) {
     using Pointee = std::remove_cv_t<typename T::element_type>;
     if constexpr (std::is_class_v<Pointee> && std::is_destructible_v<Pointee>) {
@@ -349,6 +383,9 @@ void fill(T& value, const char* hint) {
       being_made<Pointee> = false;
     }
   } else if constexpr (std::is_class_v<T>) {
+#ifdef GPULINT_OPENCL
+    fill_wrapper<cl_mem, cl_command_queue, cl_context, cl_kernel, cl_program>(value, hint);
+#endif
     fill_callback(value);
     fill_fields(value);
   }

@@ -78,7 +78,9 @@ pub(super) fn judge(question: &Question, seen: &Observation, count: u64) -> Outc
 
     let rising = kinds.iter().filter(|(_, totals)| rises(totals.map(|total| measure(&total).0)));
     if let Some((kind, totals)) = rising.max_by_key(|(_, totals)| (measure(&totals[2]).1, measure(&totals[2]).0)) {
-        if question.opaque && own.is_none() && !kept {
+        if question.is_mapping && seen.fact("mixed").is_some() {
+            return inconclusive("mappings pile up, but another line's have the same address, and may be those lost");
+        } else if question.opaque && own.is_none() && !kept {
             return inconclusive("its handles pile up inside a library, where an owner cannot be looked for");
         } else if is_pending(seen) {
             return inconclusive("its handles pile up, but so do threads or callbacks that may yet release them");
