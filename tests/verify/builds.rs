@@ -15,6 +15,10 @@ pub(crate) const ON_OPENCL: Tests = tests![
     old_code_loses_only_words_that_do_not_matter,
     an_installed_library_is_found_one_folder_down,
     a_file_of_templates_is_read_through_its_header,
+    a_missing_name_switches_on_its_declaration,
+    a_projects_header_comes_before_an_installed_namesake,
+    a_template_gets_the_type_that_the_project_gives_it,
+    other_tests_are_not_compiled,
 ];
 pub(crate) const ON_CUDA: Tests =
     tests![a_kernel_file_is_pruned, a_librarys_own_handles_are_counted, an_error_passed_up_is_not_stale];
@@ -185,6 +189,78 @@ template <class T> void Solver<T>::step(cl_context context) {
 }
 ";
     Project::new(&[("a.cpp", code), ("a.h", header)]).at("confirmed", "sizeof(T)", &[]);
+}
+
+fn a_missing_name_switches_on_its_declaration() {
+    let code = "#include <CL/cl.h>
+#include \"os.h\"
+void work(cl_context context) {
+  cl_mem buffer = clCreateBuffer(context, 0, PADDED(page()), 0, 0);
+}
+";
+    let header = "#if defined(OS_WINDOWS)
+#include \"os/windows.h\"
+#elif defined(OS_LINUX)
+#include \"os/linux.h\"
+#endif
+#ifdef USE_GPU
+#define PADDED(n) (n + 1)
+#endif
+";
+    let files = [
+        ("a.cpp", code),
+        ("os.h", header),
+        ("os/windows.h", "inline int page() { return 64; }\n"),
+        ("os/linux.h", "inline int page() { return 4; }\n"),
+        ("Makefile", "FLAGS = -DOS_WINDOWS -DOS_LINUX -DUSE_GPU\n"),
+    ];
+    assert_eq!(Project::new(&files).at("confirmed", "PADDED", &[])["evidence"]["bytes"], 5);
+}
+
+fn a_projects_header_comes_before_an_installed_namesake() {
+    let code = "#include <CL/cl.h>
+#include <sizes.h>
+#include <error.h>
+#include <search.h>
+void work(cl_context context) {
+  cl_mem buffer = clCreateBuffer(context, 0, kRows * kErrors * kDepth, 0, 0);
+}
+";
+    let files = [
+        ("a.cpp", code),
+        ("include/sizes.h", "const int kRows = 2;\n"),
+        ("include/error.h", "const int kErrors = 3;\n"),
+        ("include/search.h.in", "const int kDepth = 5;\n"),
+    ];
+    assert_eq!(Project::new(&files).at("confirmed", "kRows", &[])["evidence"]["bytes"], 30);
+}
+
+fn a_template_gets_the_type_that_the_project_gives_it() {
+    let code = "struct Pair { double x, y; };
+typedef Pair Complex;
+typedef char Item;
+template <class T> void work(cl_context context) {
+  cl_mem buffer = clCreateBuffer(context, 0, sizeof(T), 0, 0);
+}
+template <class Item> void outer(cl_context context) { work<Item>(context); }
+template void work<Complex>(cl_context);
+";
+    assert_eq!(opencl(code).at("confirmed", "sizeof(T)", &[])["evidence"]["bytes"], 16);
+}
+
+fn other_tests_are_not_compiled() {
+    let code = "#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+using namespace testing::internal;
+TEST(Buffers, AreMocked) { EXPECT_CALL(device, open()); }
+TEST(Buffers, AreMade) {
+  cl_context context = clCreateContextFromType(0, CL_DEVICE_TYPE_ALL, 0, 0, 0);
+  cl_mem buffer = BUFFER;
+  clReleaseContext(context);
+}
+";
+    let assumptions = opencl(code).at("confirmed", "= BUFFER", &[])["evidence"]["assumptions"].to_string();
+    assert!(!assumptions.contains("left out") && !assumptions.contains("not found"), "{assumptions}");
 }
 
 fn a_kernel_file_is_pruned() {

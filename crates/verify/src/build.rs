@@ -45,13 +45,6 @@ impl Job<'_, '_> {
         write(&self.folder.join(name), text)
     }
 
-    /// What the file under test must be told before the driver's own text.
-    fn driver_flags(&self) -> Vec<String> {
-        let test = self.project.function_at(self.subject.span).map(|id| self.project.function(id));
-        let name = test.filter(|it| it.is_test).map(|it| crate::slice::literal(&it.name));
-        name.map(|name| format!("-DGPULINT_TEST={name}")).into_iter().collect()
-    }
-
     /// Opens a generated file.
     pub(crate) fn title(&self) -> String {
         let Subject { rule, span, .. } = self.subject;

@@ -28,6 +28,9 @@ pub(crate) struct Harness {
     pub(crate) callers: Vec<String>,
     #[serde(default)]
     pub(crate) clean_ups: Vec<String>,
+    /// The places of the calls whose constants `#site` gives the function, from 1.
+    #[serde(default)]
+    pub(crate) sites: Vec<String>,
     /// The owner has a destructor.
     #[serde(default)]
     pub(crate) has_own_clean_up: bool,
@@ -73,6 +76,7 @@ impl Harness {
             set_ups: Vec::new(),
             callers: Vec::new(),
             clean_ups: Vec::new(),
+            sites: Vec::new(),
             has_own_clean_up: false,
             caveat: None,
         }
@@ -84,6 +88,7 @@ impl Harness {
             "#setup" => Some(format!("`{}` is called first", named(&self.set_ups, value)?)),
             "#caller" => Some(format!("it is called through `{}`", named(&self.callers, value)?)),
             "#cleanup" => Some(format!("`{}` is the clean-up", named(&self.clean_ups, value)?)),
+            "#site" => Some(format!("it gets the constants that {} gives it", named(&self.sites, value)?)),
             "#code" => Some(format!("the failure has the code {value}")),
             "#size" => Some(format!("sizes are {value}")),
             "#all" => Some(format!("arguments of no known type are each: {value}")),

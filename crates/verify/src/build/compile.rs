@@ -51,6 +51,7 @@ pub(crate) struct Compiler<'j, 'a> {
     pub(crate) guesses_folders: bool,
     /// The files that objects have been made of.
     compiled: Vec<FileId>,
+    architecture: Option<(i32, i32)>,
     started: Instant,
 }
 
@@ -59,7 +60,9 @@ impl<'j, 'a> Compiler<'j, 'a> {
         job.tools.require(job.question.backend)?;
         job.tools.runtime_objects()?;
         let root = std::fs::canonicalize(job.folder).map_err(|error| error.to_string())?.join("source");
-        job.write("stand-ins/gtest/gtest.h", "#include \"../../gpulint_gtest.h\"\n")?;
+        for name in ["gtest/gtest.h", "gmock/gmock.h"] {
+            job.write(Path::new("stand-ins").join(name), "#include \"../../gpulint_gtest.h\"\n")?;
+        }
         super::tools::RUNTIME.iter().try_for_each(|(file, text)| job.write(file, text))?;
         Ok(Compiler {
             job,
@@ -78,6 +81,7 @@ impl<'j, 'a> Compiler<'j, 'a> {
             library_folders: Vec::new(),
             guesses_folders: true,
             compiled: Vec::new(),
+            architecture: job.architecture,
             started: Instant::now(),
         })
     }
@@ -102,10 +106,12 @@ impl<'j, 'a> Compiler<'j, 'a> {
         assumptions.into_iter().flatten().collect()
     }
 
-    /// A macro that the project's build files define, and whose absence explains an error.
-    fn missed_define(&self, errors: &[Error], flags: &[String]) -> Option<String> {
-        let defines = Some(self.job.project).filter(|_| self.guesses_folders).map(defines::of)?;
-        errors.iter().take(20).find_map(|error| defines::explaining(defines, error, flags))
+    /// Macros that the project's build files define, and whose absence explains errors.
+    fn missed_defines(&self, errors: &[Error], flags: &[String], included: &[FileId]) -> Option<Vec<String>> {
+        let project = Some(self.job.project).filter(|_| self.guesses_folders)?;
+        // A switch could change a type that an earlier object has.
+        let headers = if self.compiled.is_empty() { included } else { &[] };
+        Some(defines::explaining(project, errors, flags, headers)).filter(|found| !found.is_empty())
     }
 
     pub(super) fn path_of(&self, file: FileId) -> PathBuf {
@@ -122,8 +128,10 @@ impl<'j, 'a> Compiler<'j, 'a> {
         self.overlay.expect(included.iter().map(|&file| program.path(file)))?;
         let recorded = flags::from_database(job.project, source);
         self.guesses_folders = recorded.is_none();
+        if self.guesses_folders && driver.is_some() {
+            self.supply_templates(source)?;
+        }
         let mut flags = recorded.unwrap_or_else(|| flags::guess(job, &included, &mut self.guessed));
-        flags.extend(driver.map(|_| job.driver_flags()).unwrap_or_default());
         // A driver is C++, whatever it includes.
         let is_c = program.path(source).ends_with(".c") && driver.is_none();
         if program.path(source).ends_with(".c") && !is_c {
@@ -166,12 +174,15 @@ impl<'j, 'a> Compiler<'j, 'a> {
                 self.mend(std::slice::from_ref(error), &included, 0, &mut driver)?;
             } else if !flags.iter().any(|it| it.contains("++20")) && errors.iter().any(needs_newer_standard) {
                 flags.push("-std=c++20".into());
-            } else if let Some(define) = self.missed_define(&errors, &flags) {
-                flags.push(format!("-D{define}"));
+            } else if let Some(defines) = self.missed_defines(&errors, &flags, &included) {
+                flags.extend(defines.iter().map(|define| format!("-D{define}")));
                 // Objects must agree on what a header declares.
                 if self.compiled.is_empty() {
-                    self.guessed.insert(define);
+                    self.guessed.extend(defines);
                 }
+                continue;
+            } else if output.contains("Internal Compiler Error") && self.architecture.take().is_some() {
+                // The driver can compile for this device what nvcc makes for its default one.
                 continue;
             } else if !self.lacks_standard && dialect != Dialect::C && errors.iter().any(Error::misses_standard) {
                 self.lacks_standard = true;
@@ -208,7 +219,7 @@ impl<'j, 'a> Compiler<'j, 'a> {
         let mut command = if nvcc { tools.nvcc()? } else { tools.compiler() };
         if nvcc {
             command.args(["-x", "cu", "--extended-lambda", "--expt-relaxed-constexpr", "-Xcudafe=--error_limit=1000"]);
-            command.args(self.job.architecture.map(|(major, minor)| format!("-arch=sm_{major}{minor}")));
+            command.args(self.architecture.map(|(major, minor)| format!("-arch=sm_{major}{minor}")));
             command.args(host.iter().map(|flag| format!("-Xcompiler={flag}")));
         } else {
             command.args(["-x", if dialect == Dialect::C { "c" } else { "c++" }]).args(host).args(tools.error_flags());

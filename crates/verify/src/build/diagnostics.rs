@@ -24,6 +24,7 @@ impl Error {
         let signs = [
             "was not declared in this scope",
             "has not been declared",
+            "does not name a type",
             "use of undeclared identifier",
             "\" is undefined",
         ];

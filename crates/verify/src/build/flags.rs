@@ -111,7 +111,7 @@ fn switches(job: &Job, included: &[FileId]) -> BTreeSet<String> {
 }
 
 /// The definitions that decide a condition, each with whether it must be made for that to hold. Of alternatives, one is enough.
-fn conditions<'t>(directive: &Directive<'t>) -> Vec<(String, bool)> {
+pub(super) fn conditions<'t>(directive: &Directive<'t>) -> Vec<(String, bool)> {
     let alternatives = || directive.rest.split("||").flat_map(|it| it.split(" or "));
     let chosen = alternatives().find(|part| part.to_lowercase().contains("cuda")).or(alternatives().next());
     let term = |term: &'t str| {

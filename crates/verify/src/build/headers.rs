@@ -25,6 +25,14 @@ const RARER_HEADERS: &[&str] = &[
     "numeric", "optional", "random", "set", "sstream", "thread", "tuple", "unordered_map", "unordered_set",
 ];
 
+/// With those above, what the standard libraries and the toolkit include for themselves.
+#[rustfmt::skip]
+const INNER_HEADERS: &[&str] = &[
+    "alloca.h", "complex.h", "ctype.h", "endian.h", "errno.h", "features.h", "fenv.h", "inttypes.h", "libintl.h",
+    "locale.h", "malloc.h", "memory.h", "pthread.h", "sched.h", "semaphore.h", "setjmp.h", "signal.h", "strings.h",
+    "syscall.h", "uchar.h", "unistd.h", "wchar.h", "wctype.h",
+];
+
 pub(super) fn standard_includes(with_rarer: bool) -> String {
     let include = |name: &&str| {
         let line = format!("#include <{name}>\n");
@@ -47,11 +55,28 @@ impl Compiler<'_, '_> {
         names.into_iter().filter(overloads).map(|name| format!("#include <{name}>\n")).collect()
     }
 
+    /// Fills in the templates of headers that are installed too, perhaps from another version of the project.
+    pub(super) fn supply_templates(&mut self, source: FileId) -> Result<(), String> {
+        let Job { project, tools, .. } = self.job;
+        let templates = project.paths().iter().filter_map(|path| path.rsplit('/').next()?.strip_suffix(".in"));
+        for name in templates.filter(|name| name.ends_with(".h") && !self.is_systems(name)).collect::<Vec<_>>() {
+            if tools.header(name).is_some() && flags::folder_holding(project, name, source).is_none() {
+                self.job.write(Path::new("stand-ins").join(name), stand_in(self.job, name, source))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a header must be the installed one. A project may well mean its own by `<error.h>`.
+    fn is_systems(&self, name: &str) -> bool {
+        let in_toolkit = || self.job.tools.toolkit_includes().iter().any(|folder| folder.join(name).exists());
+        name.ends_with(".h") && (STANDARD_HEADERS.contains(&name) || INNER_HEADERS.contains(&name) || in_toolkit())
+    }
+
     /// A project's own `math.h` is for its `#include "math.h"`, and must not hide the system's.
     pub(super) fn include_flags(&self, folder: &Path, nvcc: bool) -> Vec<OsString> {
-        let is_system_header = |name: &str| name.ends_with(".h") && self.job.tools.header(name).is_some();
         let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let hides = self.guesses_folders && names.any(|name| name.to_str().is_some_and(is_system_header));
+        let hides = self.guesses_folders && names.any(|name| name.to_str().is_some_and(|it| self.is_systems(it)));
         // nvcc splits what it passes on, and gives it to a shell.
         let plain = folder.to_str().filter(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c)));
         match (hides, nvcc, plain) {

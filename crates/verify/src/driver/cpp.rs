@@ -1,9 +1,14 @@
 //! Drivers for C, C++ and CUDA. They include the user's file, so they reach its private and static functions.
 
 mod probes;
+mod sites;
 mod spelling;
+mod tests;
 
-use gpulint_ir::{Condition, End, FileId, FunctionId, FunctionKind, ItemId, Name};
+use std::collections::BTreeMap;
+
+use gpulint_analysis::CallSite;
+use gpulint_ir::{Callee, Condition, End, FileId, FunctionId, FunctionKind, ItemId, Name};
 
 use super::life::{Life, with_callees};
 use super::{assumptions, entry, starts_threads};
@@ -30,16 +35,24 @@ const EXIT_CALLS: &[&str] = &[
 pub(super) fn build<'j, 'a>(job: &'j Job<'j, 'a>) -> Result<(Harness, Linker<'j, 'a>), String> {
     let (project, program, experiment) = (job.project, job.project.program, job.question.experiment);
     let mut harness = Harness::new(Kind::Native, vec![Trial::plain(0)], Vec::new());
+    let usual = Spelling { project, types: None, exact: false, constructs: true };
     let (file, record, life) = if experiment == Experiment::Copy {
         let record = project.record_at(job.subject.span).ok_or("no type is declared on that line")?;
         let defined = program.members(record).into_iter().map(|id| id.file).max_by_key(|&it| it != record.file);
         harness.assumptions.push("an object is built with made-up arguments and copied".into());
         (defined.unwrap_or(record.file), Some(record), None)
     } else {
-        let entry = entry(job)?;
-        let life = Life::of(job, entry);
+        let own = entry(job)?;
+        let is_typed = |&id: &FunctionId| !project.function(id).is_test && !usual.needs_callers_types(id);
+        let outer = || outer_calls(job, own).find(|id| is_typed(id) || tests::statement(project, *id).is_some());
+        let entry = usual.needs_callers_types(own).then(outer).flatten().unwrap_or(own);
+        let mut life = Life::of(job, entry);
+        let is_beside = |id: &FunctionId| id.file == entry.file && project.function(*id).is_test && *id != entry;
+        let test = outer_calls(job, entry).filter(is_beside).find(|&id| tests::statement(project, id).is_some());
+        life.callers.splice(0..0, test);
         harness.assumptions = assumptions(job, entry);
         life.describe(job, entry, &mut harness);
+        harness.sites = sites::of(project, entry).into_iter().map(|site| site.place).collect();
         (entry.file, project.record_of(entry), Some((entry, life)))
     };
     let (wraps, wrapped) = match experiment {
@@ -50,7 +63,6 @@ pub(super) fn build<'j, 'a>(job: &'j Job<'j, 'a>) -> Result<(Harness, Linker<'j,
     };
     let mut drivers: Vec<String> = Vec::new();
     let mut is_template = false;
-    let usual = Spelling { project, types: None, exact: false, constructs: true };
     let with_types = |types| Spelling { types: Some(types), ..usual };
     let unbuilt = Some(Spelling { constructs: false, ..usual }).filter(|_| experiment.needs_no_constructor());
     for spelling in
@@ -70,11 +82,15 @@ pub(super) fn build<'j, 'a>(job: &'j Job<'j, 'a>) -> Result<(Harness, Linker<'j,
         }
     }
 
+    let called = life.iter().flat_map(|(entry, life)| life.callers.iter().chain([entry]));
+    let test = called.copied().find(|&id| project.function(id).is_test);
+    let selection = test.and_then(|id| tests::selection(project, id)).unwrap_or_default();
     let mut first_reason = None;
     for source in sources(job, file) {
         let mut compiler = Compiler::new(job)?;
         compiler.needed.push(job.subject.span);
         record.into_iter().for_each(|record| probes::open_class(job, &mut compiler, record));
+        probes::drop_other_tests(job, &mut compiler, file, test);
         let function = project.function_at(job.subject.span).filter(|_| experiment.follows_paths());
         harness.map = function.and_then(|id| probes::insert(job, &mut compiler, id));
         if let Some((map, (_, life))) = harness.map.as_mut().zip(life.as_ref()) {
@@ -92,7 +108,7 @@ pub(super) fn build<'j, 'a>(job: &'j Job<'j, 'a>) -> Result<(Harness, Linker<'j,
             include
         };
         for driver in &drivers {
-            match compiler.compile(source, Some(&format!("// {}\n{include}\n{driver}", job.title()))) {
+            match compiler.compile(source, Some(&format!("// {}\n{selection}{include}\n{driver}", job.title()))) {
                 Ok(object) => {
                     describe_build(job, &compiler, life.as_ref(), &mut harness);
                     return Ok((harness, Linker::driver(compiler, source, object, wrapped)?));
@@ -114,6 +130,13 @@ pub(super) fn build<'j, 'a>(job: &'j Job<'j, 'a>) -> Result<(Harness, Linker<'j,
         }
     }
     Err(first_reason.unwrap_or_default())
+}
+
+/// The callers, at any depth, in files that include a function. One may run in its place if the finding is of one call.
+fn outer_calls<'j>(job: &'j Job, id: FunctionId) -> impl Iterator<Item = FunctionId> + 'j {
+    let is_of_one_call = job.subject.flagged && job.question.experiment.needs_no_constructor();
+    let callers = if is_of_one_call { job.project.with_callers(id) } else { Vec::new() };
+    callers.into_iter().skip(1).filter(move |it| job.project.program.includes(it.file, id.file))
 }
 
 /// The files to include for the code in `file`, best first.
@@ -150,7 +173,7 @@ fn describe_build(job: &Job, compiler: &Compiler, life: Option<&(FunctionId, Lif
 fn has_configured_release(job: &Job, id: FunctionId, compiler: &Compiler) -> bool {
     let (project, body) = (job.project, job.project.program.body(id));
     let calls = project.calls(id);
-    let is_own = |call: &&gpulint_analysis::CallSite| project.program.snippet(call.span).contains(&job.subject.symbol);
+    let is_own = |call: &&CallSite| project.program.snippet(call.span).contains(&job.subject.symbol);
     let releasing =
         calls.iter().filter(is_own).filter_map(|call| Some((call.block, project.find_through(call, &releases)?)));
     let blocks: Vec<_> =
@@ -195,6 +218,7 @@ fn driver(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Res
         list += &format!(" GPULINT_{name}_(F)");
     }
     head += &format!("#define GPULINT_FIELDS(F){list}\n");
+    head.extend(life.clean_ups.iter().filter_map(|&id| header_of(job, id, entry.file)));
     // Its header has no guard to test.
     let includes_lt =
         |file| project.program.includes(entry.file, file) && project.program.text(file).contains("cublasLt.h");
@@ -222,6 +246,8 @@ fn driver(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Res
             ));
         }
     }
+    let entry_point = |(pointer, api)| format!("gpulint::fill_entry_point({pointer}, {api});  {OPTIONAL}");
+    lines.extend(entry_points(job, entry).into_iter().map(entry_point));
     lines.extend(round(job, spelling, entry, life)?);
     if job.question.experiment == Experiment::StaleError {
         lines.push(SAY_LAST_ERROR.into());
@@ -232,6 +258,32 @@ fn driver(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Res
         lines.join("\n  "),
         drive(job, entry)
     ))
+}
+
+/// A line that includes the declaration of another file's function, if `from` lacks it.
+fn header_of(job: &Job, id: FunctionId, from: FileId) -> Option<String> {
+    let (project, program) = (job.project, job.project.program);
+    let call = format!("{}(", project.function(id).name);
+    let declares = |&file: &FileId| {
+        program.includes(id.file, file) && !project.is_source(file) && program.text(file).contains(&call)
+    };
+    let headers: Vec<_> = project.files().filter(declares).collect();
+    let is_needed = !program.includes(from, id.file) && !headers.iter().any(|&it| program.includes(from, it));
+    let path = headers.first().map(|&it| program.path(it)).filter(|it| is_needed && !it.contains(['"', '\n']))?;
+    let line = format!("#include \"source/{path}\"\n");
+    Some(if program.path(id.file).ends_with(".c") { format!("extern \"C\" {{\n{line}}}\n") } else { line })
+}
+
+/// The pointers such as `pfn_cuMemCreate` that the function calls the driver through, each with its function.
+fn entry_points<'a>(job: &Job<'_, 'a>, entry: FunctionId) -> BTreeMap<&'a str, &'a str> {
+    let calls = with_callees(job.project, entry).into_iter().flat_map(|id| job.project.calls(id));
+    let pointer = |call: CallSite<'a>| {
+        let Callee::Named(name) = &call.written.callee else { return None };
+        let api = &name.as_str()[name.find("_cu")? + 1..];
+        let is_declared = job.tools.declared(Backend::Cuda).contains(api);
+        (is_declared && call.callees.is_empty() && !api.starts_with("cuda")).then(|| (name.as_str(), api))
+    };
+    calls.filter(|_| job.question.backend == Backend::Cuda).filter_map(pointer).collect()
 }
 
 pub(crate) fn backend_switch(backend: Backend) -> &'static str {
@@ -288,9 +340,8 @@ fn round(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Resu
     let (project, experiment) = (job.project, job.question.experiment);
     let function = project.function(entry);
     if function.is_test {
-        let is_google = project.program.snippet(function.span).starts_with("T") && function.name.contains('.');
         let reason = "it is a test, which needs its framework; try `gpulint verify -- COMMAND`";
-        return if is_google { Ok(vec!["gpulint::test();".into()]) } else { Err(reason.into()) };
+        return tests::statement(project, entry).map(|it| vec![it]).ok_or_else(|| reason.into());
     }
     let has_object = function.kind != FunctionKind::Free;
     let record = project.record_of(entry).filter(|_| has_object);
@@ -328,14 +379,15 @@ fn round(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Resu
         project.function(id).params.iter().any(|it| it.ty.base_name() == function.returns.base_name())
     };
     let deletes = ends_life && life.clean_ups.iter().any(is_destructor) && !life.clean_ups.iter().any(takes_result);
-    let with_result = |id: FunctionId| match experiment {
+    let keeping = |call: String| match experiment {
         // What a cache or a thread's storage hands out is only lent.
-        Experiment::Threads | Experiment::Cache => format!("(void){};", spelling.call(id)),
+        Experiment::Threads | Experiment::Cache => format!("(void){call};"),
         _ => {
             let keep = if deletes && record.is_none() { "own_result" } else { "keep_result" };
-            format!("gpulint::{keep}([&]() -> decltype(auto) {{ return {}; }});", spelling.call(id))
+            format!("gpulint::{keep}([&]() -> decltype(auto) {{ return {call}; }});")
         }
     };
+    let with_result = |id: FunctionId| keeping(spelling.call(id));
     let given_results = |call: String| format!("gpulint::clean_up([&] {{ {call} }});");
     let optional = |choice: &str, ids: &[FunctionId], statement: &dyn Fn(FunctionId) -> String| -> Vec<String> {
         let line =
@@ -343,7 +395,11 @@ fn round(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Resu
         ids.iter().zip(1..).map(line).collect()
     };
 
-    let mut lines = Vec::new();
+    // A test makes its own object.
+    let run_test = |id| format!("return {}", tests::statement(project, id).unwrap_or_default());
+    let is_test = |&&id: &&FunctionId| project.function(id).is_test;
+    let tests = life.callers.iter().take_while(is_test).count();
+    let mut lines = optional("caller", &life.callers[..tests], &run_test);
     let is_fresh = ends_life || constructs;
     if let Some((record, new)) = record.zip(new) {
         let (built, unbuilt) =
@@ -362,9 +418,13 @@ fn round(job: &Job, spelling: &Spelling, entry: FunctionId, life: &Life) -> Resu
     lines.extend(optional("setup", &life.set_ups, &set_up));
     lines.extend(life.preludes.iter().map(|&id| given_results(with_result(id))));
     if matches!(function.kind, FunctionKind::Free | FunctionKind::Method) {
-        lines.extend(optional("caller", &life.callers, &with_result));
+        lines.extend(optional("caller", &life.callers, &with_result).into_iter().skip(tests));
         let call = if life.preludes.is_empty() { with_result(entry) } else { given_results(with_result(entry)) };
-        lines.push(format!("if (gpulint::is_chosen(\"#caller\", 0)) {call}"));
+        lines.push(format!("if (gpulint::is_chosen(\"#caller\", 0) && gpulint::is_chosen(\"#site\", 0)) {call}"));
+        lines.extend(sites::of(project, entry).iter().zip(1..).map(|(site, number)| {
+            let call = keeping(spelling.call_with(entry, &site.arguments));
+            format!("if (gpulint::is_chosen(\"#site\", {number})) {call}  {OPTIONAL}")
+        }));
     }
     let clean_up = |id| given_results(format!("{};", spelling.call(id)));
     lines.extend(optional("cleanup", &life.other_clean_ups, &clean_up));

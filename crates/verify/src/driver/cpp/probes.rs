@@ -1,6 +1,6 @@
 //! Edits to the harness's view of the user's file: a probe before each statement, and a class opened to the driver.
 
-use gpulint_ir::{FunctionId, RecordId};
+use gpulint_ir::{FileId, Function, FunctionId, RecordId};
 
 use crate::build::{Compiler, Edited, Job};
 use crate::cxx::Role;
@@ -49,6 +49,20 @@ pub(super) fn insert(job: &Job, compiler: &mut Compiler, id: FunctionId) -> Opti
     }
     file.insert(body.end - 1, &format!("GPULINT_AT({END}); "));
     Some(map)
+}
+
+/// Empties the file's other tests. None is run, and they are most of what it takes to compile.
+pub(super) fn drop_other_tests(job: &Job, compiler: &mut Compiler, id: FileId, kept: Option<FunctionId>) {
+    let program = job.project.program;
+    let is_other = |it: &&Function| it.is_test && kept.is_none_or(|kept| program.function(kept).span != it.span);
+    for test in program.items(id).functions.iter().filter(is_other) {
+        let file = compiler.overlay.open(program.path(id), program.text(id));
+        let Some(block) = file.outline.block_ending(test.span.end as usize) else { continue };
+        let body = file.outline.nodes[block].range.clone();
+        if file.outline.words(body.clone()).count() > 2 {
+            file.replace(body.start + 1..body.end - 1, "GPULINT_ABSENT(\"another test\");");
+        }
+    }
 }
 
 /// nvcc has no flag to let the driver call a private method.

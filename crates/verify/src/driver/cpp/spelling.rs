@@ -19,6 +19,11 @@ pub(super) struct Spelling<'s, 'a> {
 
 impl Spelling<'_, '_> {
     pub(super) fn call(&self, id: FunctionId) -> String {
+        self.call_with(id, &[])
+    }
+
+    /// `given` has the arguments that are not to be made up.
+    pub(super) fn call_with(&self, id: FunctionId, given: &[Option<String>]) -> String {
         let (project, function) = (self.project, self.project.function(id));
         let owner = project.record_of(id);
         let name = match (function.kind, owner) {
@@ -34,7 +39,7 @@ impl Spelling<'_, '_> {
         let outside = function.record.is_some_and(|name| head.contains(&format!("{name}<")))
             && head.matches("template").count() < 2;
         let types = if outside { String::new() } else { self.template_arguments(function.name, function.name_span) };
-        format!("{name}{types}({})", self.arguments(id, ""))
+        format!("{name}{types}({})", self.arguments(id, "", given))
     }
 
     /// `new T(…)`, by the given constructor or else the simplest.
@@ -51,7 +56,7 @@ impl Spelling<'_, '_> {
         });
         let simplest = constructors.min_by_key(|&id| project.function(id).params.len());
         let chosen = constructor.filter(|&id| !project.function(id).params.is_empty()).or(simplest);
-        format!("new {name}({})", chosen.map(|id| self.arguments(id, &name)).unwrap_or_default())
+        format!("new {name}({})", chosen.map(|id| self.arguments(id, &name, &[])).unwrap_or_default())
     }
 
     pub(super) fn class(&self, id: RecordId) -> String {
@@ -60,7 +65,7 @@ impl Spelling<'_, '_> {
     }
 
     /// Parameters with defaults get arguments too, or the paths that they choose could never run.
-    fn arguments(&self, id: FunctionId, never: &str) -> String {
+    fn arguments(&self, id: FunctionId, never: &str, given: &[Option<String>]) -> String {
         let (function, body) = (self.project.function(id), self.project.program.body(id));
         let receives = |param: &Param| {
             let is_it = |place: &Place| place.as_local().is_some_and(|local| body.locals[local].name == param.name);
@@ -82,7 +87,9 @@ impl Spelling<'_, '_> {
             let text = text.and_then(|it| it.split('=').next()).unwrap_or_default();
             let is_moved = text.contains("&&")
                 || param.ty.base_name() == "unique_ptr" && !param.ty.reference && param.ty.pointers == 0;
-            if self.exact && !text.is_empty() && !text.contains(['#', '/']) {
+            if let Some(Some(constant)) = given.get(index) {
+                constant.clone()
+            } else if self.exact && !text.is_empty() && !text.contains(['#', '/']) {
                 format!("gpulint::Exactly<void({})>::of({hint})", text.split_whitespace().collect::<Vec<_>>().join(" "))
             } else if is_moved {
                 format!("gpulint::Moved{{{hint}}}")
@@ -91,24 +98,38 @@ impl Spelling<'_, '_> {
             }
         };
         let is_tested = |param: &Param| !param.has_default || param.ty.name == "bool";
-        let given = function.params.iter().rposition(is_tested).map_or(0, |last| last + 1);
-        function.params[..given].iter().enumerate().map(argument).collect::<Vec<_>>().join(", ")
+        let count = function.params.iter().rposition(is_tested).map_or(0, |last| last + 1);
+        function.params[..count].iter().enumerate().map(argument).collect::<Vec<_>>().join(", ")
     }
 
-    /// `<float, 1>` for what is declared `template <class T, int N>`.
-    fn template_arguments(&self, name: Name, at: Span) -> String {
+    /// Whether a template looks inside a type that is given to it, so that a guess at that type is of no use.
+    pub(super) fn needs_callers_types(&self, id: FunctionId) -> bool {
+        let function = self.project.function(id);
+        let (code, parameters) =
+            (self.project.program.snippet(function.span), self.template_parameters(function.name_span));
+        parameters.iter().any(|it| code.contains(&format!("{}::", parameter_name(it))))
+            && function.record.is_none()
+            && self.instance(function.name, function.name_span).is_none()
+    }
+
+    fn template_parameters(&self, at: Span) -> Vec<String> {
         let before = &self.project.program.text(at.file)[..at.start as usize];
         let head = before.rsplit([';', '{', '}']).next().unwrap_or_default();
         let code: Vec<_> = head.lines().filter(|line| !line.trim_start().starts_with(['/', '*', '#'])).collect();
         let code = code.join(" ");
         let list = code.rsplit_once("template").and_then(|(_, rest)| rest.trim_start().strip_prefix('<'));
-        let parameters = list.map(|list| split(list, '>')).unwrap_or_default();
+        list.into_iter().flat_map(|list| split(list, '>')).map(String::from).collect()
+    }
+
+    /// `<float, 1>` for what is declared `template <class T, int N>`.
+    fn template_arguments(&self, name: Name, at: Span) -> String {
+        let parameters = self.template_parameters(at);
         if parameters.is_empty() {
             return String::new();
         } else if let Some(used) = self.instance(name, at).filter(|_| self.types.is_none()) {
             return used;
         }
-        let value = |parameter: &&str| match parameter.split_whitespace().collect::<Vec<_>>()[..] {
+        let value = |parameter: &String| match parameter.split_whitespace().collect::<Vec<_>>()[..] {
             ["class" | "typename", ..] => self.types.unwrap_or("float").to_owned(),
             [ty, _] => format!("({ty})1"),
             _ => "1".into(),
@@ -123,21 +144,22 @@ impl Spelling<'_, '_> {
         const BUILT_IN: &[&str] =
             &["float", "double", "int", "unsigned", "long", "char", "bool", "true", "false", "size_t", "half"];
         let program = self.project.program;
-        let is_concrete = |argument: &&str| {
+        let is_concrete = |argument: &str, text: &str| {
             let word = argument.split_whitespace().next().unwrap_or_default();
+            let heads = text.split("template").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('<'));
+            let is_parameter = || heads.flat_map(|list| split(list, '>')).any(|it| parameter_name(it) == word);
             BUILT_IN.contains(&word)
                 || word.ends_with("_t") && word.contains("int")
+                || word.starts_with("cl_")
                 || word.starts_with(|c: char| c.is_ascii_digit())
-                || word.len() > 2
-                    && program
-                        .lookup_type(at.file, &[], word.into())
-                        .iter()
-                        .any(|it| matches!(it, gpulint_ir::ItemId::Record(_)))
+                || word.len() > 2 && !program.lookup_type(at.file, &[], word.into()).is_empty() && !is_parameter()
         };
         let opening = format!("{name}<");
-        let files = [at.file].into_iter().chain(program.files_naming(Language::C, &name)).take(20);
-        let mut lists = files.flat_map(|file| program.text(file).split(&opening).skip(1)).map(|rest| split(rest, '>'));
-        let list = lists.find(|list| !list.is_empty() && list.iter().all(is_concrete))?;
+        let mut files = [at.file].into_iter().chain(program.files_naming(Language::C, &name)).take(20);
+        let list = files.find_map(|file| {
+            let mut lists = program.text(file).split(&opening).skip(1).map(|rest| split(rest, '>'));
+            lists.find(|list| !list.is_empty() && list.iter().all(|it| is_concrete(it, program.text(file))))
+        })?;
         Some(format!("<{}>", list.join(", ").replace('\n', " ")))
     }
 }
@@ -145,6 +167,11 @@ impl Spelling<'_, '_> {
 pub(super) fn qualified(scope: &[Name], name: Name) -> String {
     let parts: Vec<_> = scope.iter().chain([&name]).map(Name::as_str).filter(|part| !part.is_empty()).collect();
     parts.join("::")
+}
+
+/// `N` for `int N = 4`.
+fn parameter_name(parameter: &str) -> &str {
+    parameter.split('=').next().and_then(|it| it.split_whitespace().next_back()).unwrap_or_default()
 }
 
 /// The items of a list that ends with `close`.
