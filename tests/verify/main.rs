@@ -37,7 +37,7 @@ fn main() {
             opencl,
         ),
         ("ucx", &[], ucx),
-        ("cuda", &[experiments::ON_CUDA, builds::ON_CUDA], backends::cuda()),
+        ("cuda", &[experiments::ON_CUDA, builds::ON_CUDA, state::ON_CUDA], backends::cuda()),
         ("cuda-python", &[experiments::IN_PYTHON], bindings),
         ("cuda-arrays", &[python::WITH_LIBRARIES], libraries),
         ("cudarc", &[], gpu().and_then(|()| cargo())),

@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use gpulint_trace::Limit;
+
 use super::growth::made_any;
 use crate::harness::{Harness, Kind, Trial};
 use crate::map::{END, Map, PointId};
@@ -44,7 +46,8 @@ pub(super) struct Search<'s> {
 
 impl<'s> Search<'s> {
     pub(super) fn new(question: &'s Question, harness: &'s Harness) -> Search<'s> {
-        let waiting = harness.trials.iter().zip(0..).map(|(trial, index)| (Progress::Whole, index, trial.clone()));
+        let cost = |trial: &Trial, index: u32| index + if trial.variant > 0 { after_failures(question) } else { 0 };
+        let waiting = harness.trials.iter().zip(0..).map(|(it, index)| (Progress::Whole, cost(it, index), it.clone()));
         let known = harness.trials.iter().cloned().collect();
         Search { question, harness, waiting: waiting.collect(), known, sights: BTreeSet::new() }
     }
@@ -55,10 +58,16 @@ impl<'s> Search<'s> {
         Some(self.waiting.remove(best).2)
     }
 
-    /// Tries this next, unless it has been tried.
+    /// Whether a call's failure is among the trials to come first.
+    pub(super) fn has_exit_to_try(&self) -> bool {
+        self.waiting.iter().any(|(progress, _, trial)| *progress == Progress::Whole && trial.chosen("#fail").is_some())
+    }
+
+    /// Tries this soon, unless it has been tried.
     pub(super) fn insist(&mut self, trial: Trial) -> bool {
         let is_new = self.known.insert(trial.clone());
-        self.waiting.splice(0..0, is_new.then_some((Progress::Whole, 0, trial)));
+        let cost = if trial == trial.without_failure() { after_failures(self.question) } else { 0 };
+        self.waiting.splice(0..0, is_new.then_some((Progress::Whole, cost, trial)));
         is_new
     }
 
@@ -87,16 +96,25 @@ impl<'s> Search<'s> {
         let is_growth = !matches!(self.question.experiment, Experiment::StaleError | Experiment::Misuse);
         let refused = seen.trace.failures.iter().any(|it| it.count > it.forced && self.question.covers_call(it));
         let has_handle = !is_growth || made_any(self.question, seen) && !refused;
+        let is_slow = seen.trace.stopped == Some(Limit::Time) && !has_handle;
         for (cost, child) in children {
+            let is_failure = !fails && (child.fault.is_some() || child.chosen("#fail").is_some());
+            // An early exit may spare the function whatever broke it.
+            let progress = match progress {
+                _ if is_failure && has_handle => Progress::Whole,
+                // Less work may get through in time.
+                _ if is_slow && trial.chosen("#size").is_none() && child.chosen("#size") == Some("4") => {
+                    Progress::Whole
+                }
+                _ if cost >= UNLIKELY => Progress::Short(0, 0),
+                _ => progress,
+            };
+            let cost = cost + 2 * trial.choices.len() as u32;
             if self.known.insert(child.clone()) {
-                let is_failure = !fails && (child.fault.is_some() || child.chosen("#fail").is_some());
-                // An early exit may spare the function whatever broke it.
-                let progress = match progress {
-                    _ if is_failure && has_handle => Progress::Whole,
-                    _ if cost >= UNLIKELY => Progress::Short(0, 0),
-                    _ => progress,
-                };
-                self.waiting.push((progress, cost + 2 * trial.choices.len() as u32, child));
+                self.waiting.push((progress, cost, child));
+            } else if let Some(same) = self.waiting.iter_mut().find(|it| it.2 == child && it.0 < progress) {
+                // It was first thought of after a trial that got less far.
+                (same.0, same.1) = (progress, cost);
             }
         }
     }
@@ -148,9 +166,15 @@ impl<'s> Search<'s> {
         let mut changes = vec![(4, "#size", 4), (12, "#size", 1), (14, "#size", 1024)];
         if self.harness.kind == Kind::Native {
             changes.push((1, "#fill", 1));
+            // What an argument's own constructor gets has no name, and may be a device's number.
+            changes.extend(seen.points().next().is_none().then_some((3, "value", 0)));
         }
         changes.extend((1..=self.harness.set_ups.len()).map(|number| (5, "#setup", number)));
-        changes.extend((1..=self.harness.callers.len()).map(|number| (6, "#caller", number)));
+        // Each of these takes the place of the plain call.
+        if trial.chosen("#caller").or(trial.chosen("#site")).is_none() {
+            changes.extend((1..=self.harness.callers.len()).map(|number| (6, "#caller", number)));
+            changes.extend((1..=self.harness.sites.len()).map(|number| (3 * number as u32 - 2, "#site", number)));
+        }
         // A function that merely took another branch needs another value, and not more set-up.
         let turned_away = matches!(progress, Progress::Short(..)) && seen.finished() && seen.fact("threw").is_none();
         changes.iter_mut().filter(|(_, name, _)| turned_away && *name != "#fill").for_each(|(cost, ..)| *cost += 4);
@@ -205,6 +229,8 @@ impl<'s> Search<'s> {
                 point == map.target && if has_named { is_named(api) } else { is_really_failed(api) }
             }
             Experiment::EarlyExit => index >= made,
+            // The function may then end before whatever stopped it.
+            Experiment::Leak => self.question.flagged && index > made && point != map.target && !seen.finished(),
             // With no handle made, any code would misuse it.
             Experiment::Misuse => index < made && !["Create", "Malloc", "Alloc"].iter().any(|it| api.contains(it)),
             _ => false,
@@ -222,6 +248,11 @@ impl<'s> Search<'s> {
         }
         trials
     }
+}
+
+/// The cost of another whole run. One that leaves early is quicker, and likelier to be what is in question.
+fn after_failures(question: &Question) -> u32 {
+    if question.experiment == Experiment::EarlyExit { 12 } else { 0 }
 }
 
 /// As in `before`, in gpulint_calls.cpp. The harness itself refuses the other calls.

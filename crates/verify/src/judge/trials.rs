@@ -45,7 +45,7 @@ pub(super) fn judge(question: &Question, runner: &Runner, mode: Mode) -> Result<
     let (mut slow, mut was_patient): (Option<(Progress, Trial)>, _) = (None, short == timeout);
     let (mut furthest, mut last_gain) = (Progress::Short(0, 0), 0);
     for number in 1.. {
-        let is_late = slow.is_some() && !was_patient && searched() > timeout * 2 / 3;
+        let is_late = slow.is_some() && !was_patient && searched() > timeout * 2 / 3 && !search.has_exit_to_try();
         let next = (!is_late && number <= last_gain + IDLE_TRIALS).then(|| search.next()).flatten();
         let limit = if next.is_some() { short } else { timeout };
         let patient = || slow.take().filter(|_| !std::mem::replace(&mut was_patient, true)).map(|(_, trial)| trial);
@@ -229,6 +229,9 @@ impl Trials<'_> {
                     let why = seen.fact("threw").map(|it| format!(" ({it})")).unwrap_or_default();
                     format!("handles were lost, but only as the code left early{why}, which made-up arguments may have caused")
                 })
+            }
+            (Verdict::NotReproduced, _) if experiment == Experiment::Leak && seen.forced().is_some() => {
+                Some("the function got to its end only with a call made to fail".into())
             }
             (Verdict::NotReproduced, map)
                 if question.flagged && (experiment.depends_on_path() || experiment == Experiment::Leak) =>
