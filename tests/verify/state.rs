@@ -20,6 +20,7 @@ pub(crate) const ON_OPENCL: Tests = tests![
     a_clean_up_in_another_file_is_declared,
     tables_arrays_and_opaque_types_are_filled,
     a_slow_function_gets_less_to_do,
+    a_field_is_null_where_the_line_needs_it,
 ];
 pub(crate) const ON_CUDA: Tests = tests![the_drivers_entry_points_are_looked_up];
 
@@ -265,6 +266,16 @@ fn a_slow_function_gets_less_to_do() {
 }
 ";
     says(&opencl(code).at("confirmed", "= BUFFER", &["--timeout", "30"])["evidence"]["assumptions"], "sizes are 4");
+}
+
+fn a_field_is_null_where_the_line_needs_it() {
+    let code = "struct Tensor { float* view; cl_context context; };
+void work(Tensor* tensor) {
+  if (tensor->view != nullptr) return;
+  cl_mem buffer = clCreateBuffer(tensor->context, 0, 64, 0, 0);
+}
+";
+    says(&opencl(code).at("confirmed", "tensor->context", &[])["evidence"]["assumptions"], "`view` is 0");
 }
 
 fn the_drivers_entry_points_are_looked_up() {

@@ -2,11 +2,11 @@
 //! This is a stored format.
 
 use gpulint_analysis::CallSite;
-use gpulint_ir::{Condition, End, FunctionId, InstrKind, Operand, Span, Value};
+use gpulint_ir::{Condition, End, FunctionId, InstrKind, Language, Operand, Span, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::build::Job;
-use crate::code::{acquires, destinations, place_of, releases};
+use crate::code::{acquires, destinations, place_of, releases, symbol_of};
 use crate::question::Experiment;
 use crate::slice::Route;
 
@@ -213,12 +213,15 @@ pub(crate) fn by_lines(job: &Job, id: FunctionId) -> Option<Map> {
     Map::new(job, id, lines.into_iter().map(point).collect(), &locate)
 }
 
-/// The numbers and strings that the function compares a parameter with.
+/// The numbers and strings that the function compares a parameter or a field with.
 fn hints(job: &Job, id: FunctionId) -> Vec<(Span, String, String)> {
     let body = job.project.program.body(id);
+    let is_c = job.project.program.language(id.file) == Language::C;
     let parameter = |operand: &Operand| {
         let gpulint_ir::Root::Local(local) = place_of(operand)?.root else { return None };
-        body.units[0].params.contains(&local).then(|| body.locals[local].name.to_string())
+        // A C-family harness chooses a field by its own name.
+        let name = if is_c { symbol_of(job.project.program, id, place_of(operand)?) } else { body.locals[local].name };
+        (body.units[0].params.contains(&local) || name != body.locals[local].name).then(|| name.to_string())
     };
     let mut groups: Vec<(Span, Vec<&Operand>, bool)> = Vec::new();
     for block in &body.blocks {

@@ -29,7 +29,8 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("cublasLt", "cublasLt"), ("cublas", "cublas"), ("cudnn", "cudnn"), ("cufft", "cufft"), ("curand", "curand"),
     ("cusolver", "cusolver"), ("cusparse", "cusparse"), ("nccl", "nccl"), ("nvrtc", "nvrtc"), ("nvjpeg", "nvjpeg"),
     ("nvml", "nvidia-ml"), ("nvJitLink", "nvJitLink"), ("cuda", "cudart"), ("__cuda", "cudart"), ("ucp_", "ucp"),
-    ("ucs_", "ucs"), ("omp_", "gomp"),
+    ("ucs_", "ucs"), ("omp_", "gomp"), ("fftwf_", "fftw3f"), ("fftw_", "fftw3"), ("cblas_", "blas"), ("ibv_", "ibverbs"),
+    ("numa_", "numa"),
 ];
 
 /// OpenCL's calls that return a handle, with the argument that receives their status.
@@ -298,4 +299,15 @@ fn driver_stub<'c>(job: &Job, calls: impl Iterator<Item = &'c str>) -> Result<Os
     command.args(["-x", "c", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "libcuda-stub.c", "-o", DRIVER_STUB]);
     run_tool(&mut command, job.folder).map_err(|output| first_error(&output))?;
     Ok(job.folder.join(DRIVER_STUB).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn knows_a_library_by_its_symbols() {
+        let symbols = ["cublasLtCreate", "cuInit", "fftwf_malloc", "fftw_malloc", "cut_rows"];
+        assert_eq!(symbols.map(library_of), [Some("cublasLt"), Some("cuda"), Some("fftw3f"), Some("fftw3"), None]);
+    }
 }
