@@ -121,7 +121,8 @@ def report(findings: list[Finding], suite: str) -> bool:
     for name, group in groups.items():
         print(f"{len(group)} {name}: {dict(Counter(finding['verdict'] for finding in group))}")
     decided = [it for it in findings if it["verdict"] != "inconclusive" and it["evidence"]["mode"] == "function"]
-    print(f"decided by the real code: {len(decided)} of {len(findings)}")
+    lines = [len({(it["unit"], it["path"], it["line"]) for it in group}) for group in (decided, findings)]
+    print(f"decided by the real code: {len(decided)} of {len(findings)} findings, on {lines[0]} of {lines[1]} lines")
     if seconds := [finding["evidence"]["seconds"] for finding in findings if finding["evidence"]["mode"]]:
         print(f"median of the {len(seconds)} that ran: {statistics.median(seconds):.2f} s, compilation included")
     return all(finding["verdict"] != "confirmed" for finding in groups.get("good twins", []))
