@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod adoption;
+mod advice;
 mod check;
 mod config;
 mod coverage;

@@ -16,7 +16,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Def
 fn judge<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> Option<Defect<'a>> {
     let (mir, owner) = (life.mir, &holding.store.owner);
     let root = holding.store.root.filter(|root| root.storage == Storage::Static && !mir.is_main())?;
-    let (op, _) = life.kept_at?;
+    let (op, kept) = life.kept_at?;
     let is_shared = |path: &AccessPath| mir.static_variable(path).is_some_and(|it| it.storage == Storage::Static);
     let is_written = |path: &AccessPath| {
         mir.ops_on(path.base).iter().any(|&it| mir.ops[it].dest().is_some_and(|dest| dest.base == path.base))
@@ -44,5 +44,8 @@ fn judge<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> Opti
         by_thread.or(has_thread_id.then_some(mir.function.name_span)).filter(|_| mir.language == Language::C);
     let threads = concurrency::racers(layers, Point { mir, op }).spawns.first().map(Point::span).or(by_thread);
     let fact = Fact::LazyInit { declared: root.declaration, tested: mir.branch_span(check.block)?, threads };
-    Some(Defect { symbol: owner.name, ..Defect::of(life, fact) }.waits_if(Wait::NoThread, || threads.is_none()))
+    // An array has a slot for each device or worker, and a thread usually has its own.
+    let is_slot = kept.many && by_thread.is_none() && mir.type_of(&kept.prefix(0)).is_some_and(|it| it.ty.array);
+    let defect = Defect { symbol: owner.name, ..Defect::of(life, fact) };
+    Some(defect.waits_if(Wait::NoThread, || threads.is_none()).waits_if(Wait::Conditional, || is_slot))
 }

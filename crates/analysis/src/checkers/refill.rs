@@ -101,7 +101,12 @@ impl<'a> Refill<'a> {
     }
 
     fn loses(&self, mir: &'a Mir<'a>, place: AccessPath) -> bool {
-        self.query.summary(mir, 0, place, self.family).loses()
+        let summary = self.query.summary(mir, 0, place, self.family);
+        // To return whatever is in the place at the end saves no earlier handle.
+        let gives_current = |&op: &OpId| mir.ops[op].inputs().iter().all(|input| *input == place);
+        let is_getter =
+            || summary.copies().all(|to| to.base == Base::Return) && mir.ops_on(Base::Return).iter().all(gives_current);
+        summary.loses() || summary.overwrites() && !summary.settles() && is_getter()
     }
 
     fn own_evidence(&self, op: OpId, guards: &[Guard]) -> Option<(Rerun, Span)> {

@@ -258,6 +258,14 @@ impl<'a> Query<'a> {
         call.args.iter().find_map(|argument| match argument {
             Operand::Closure(unit) => through_parameters(mir, *unit),
             Operand::Path(path) | Operand::Address(path) => {
+                // A static method is written like a field.
+                let member = path.last_field().filter(|(at, _)| *at == 0 && path.base == Base::This).zip(mir.record);
+                let method = member
+                    .filter(|_| call.is_vendor)
+                    .and_then(|((_, name), record)| mir.resolver.methods(record, name).first().copied());
+                if let Some(method) = method {
+                    return through_parameters(mir.of(method), 0);
+                }
                 let name = mir.dotted(path)?;
                 if let Some(api) = mir.resolver.model(mir.file(), name) {
                     return mir.models.released_at(api, asked.family).next().map(|_| deferred(Some(api)));
@@ -372,9 +380,11 @@ fn orphaned<'a>(given: &Given) -> Summary<'a> {
 /// A model's roles and positions, as effects.
 fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'a Api, given: &Given) -> Summary<'a> {
     let (mir, carried) = (asked.mir, &given.carried);
+    let is_registered_variable =
+        asked.family == Family::Registration && given.is_address && carried.steps[..] == [Step::Element];
     let is_at = |position| match position {
         Position::Receiver => given.argument.is_none() && carried.is_handle(),
-        Position::Argument(index) => given.argument == Some(index) && carried.is_handle(),
+        Position::Argument(index) => given.argument == Some(index) && (carried.is_handle() || is_registered_variable),
         Position::Out(index) => given.argument == Some(index) && matches!(carried.steps[..], [] | [Step::Element]),
         Position::Result | Position::None => false,
     };

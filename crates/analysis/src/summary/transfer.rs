@@ -1,6 +1,6 @@
 //! What one operation does to the handle in a place.
 
-use gpulint_ir::{Arithmetic, UnitId};
+use gpulint_ir::{Arithmetic, Region, UnitId};
 use smallvec::SmallVec;
 
 use super::{Bound, Effect, Escape, Query, Release, Summary};
@@ -137,7 +137,9 @@ impl<'a> Query<'a> {
         {
             summary.and(Summary::of([Effect::Use]));
         }
-        if op.dest().is_some_and(|dest| holder.is_replaced_by(&dest)) {
+        // A static's initialiser has run before anything is in it.
+        let initialises = op.region == Region::Once && holder.is_static();
+        if !initialises && op.dest().is_some_and(|dest| holder.is_replaced_by(&dest)) {
             summary.and(Summary::of([Effect::Overwrite { certain: true }]));
         }
         summary

@@ -21,7 +21,6 @@ impl Classifier<'_, '_> {
     /// Whether a path finds that the acquisition has failed, by a test that was not followed.
     pub(super) fn contradicts_success(&self, edges: &[Edge]) -> bool {
         let (mir, site) = (self.mir, self.site.op);
-
         let mut first_round = edges.iter().take_while(|edge| edge.to != mir.ops[site].block);
         !self.site.status.is_empty()
             && first_round.any(|edge| {

@@ -6,6 +6,7 @@ use super::{Finder, Output, Product, Site, Switch, untouched_parameter};
 use crate::exec::Known;
 use crate::heuristics;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Target};
+use crate::resolve::Typed;
 
 impl<'a> Finder<'_, 'a> {
     fn outputs(&self, &(function, unit): &(FunctionId, UnitId)) -> &[Output<'a>] {
@@ -70,7 +71,7 @@ impl<'a> Finder<'_, 'a> {
         }
     }
 
-    fn wrapper_status(&self, call: &Call<'a>, callee: &Mir, output: &Output<'a>) -> Vec<(AccessPath, Known)> {
+    fn wrapper_status(&self, call: &Call<'a>, callee: &Mir<'a>, output: &Output<'a>) -> Vec<(AccessPath, Known)> {
         let error_argument = |argument: &Operand| match argument {
             Operand::Address(path) if heuristics::is_status(&self.mir.symbol(path)) => Some((*path, Known::Int(0))),
             _ => None,
@@ -78,7 +79,10 @@ impl<'a> Finder<'_, 'a> {
         if output.at.base == Base::Return {
             return call.args.iter().filter_map(error_argument).collect();
         }
-        let usual = Known::Int((callee.function.returns.is_bool()).into());
+        let (resolver, returns) = (callee.resolver, &callee.function.returns);
+        let is_pointer = Typed::new(returns, callee.file(), &callee.function.scope)
+            .is_some_and(|it| resolver.unalias(it).is_indirect() || resolver.is_handle_type(it));
+        let usual = if is_pointer { Known::NonZero } else { Known::Int(returns.is_bool().into()) };
         call.dest.map(|dest| (dest, output.success.unwrap_or(usual))).into_iter().collect()
     }
 
