@@ -76,6 +76,7 @@ fn descendants(root: Node<'_>) -> Vec<Node<'_>> {
 }
 
 /// Tree-sitter knows no kernel launch, reads arms of `#if` that no build takes, and takes `T x(f(y));` for a prototype.
+/// We lower a local class's methods apart, and a closure that is called in place as a block.
 fn is_comparable(node: Node) -> bool {
     let around = std::iter::successors(node.parent(), Node::parent);
     let has_prototype = |body| {
@@ -83,8 +84,14 @@ fn is_comparable(node: Node) -> bool {
             inner.kind() == "function_declarator" && inner.parent().is_some_and(|it| it.kind() == "declaration")
         })
     };
+    let is_lowered_otherwise = |inner: &Node| {
+        inner.kind() == "function_definition"
+            || inner.child_by_field_name("function").is_some_and(|callee| callee.kind() == "lambda_expression")
+    };
     node.kind() == "function_definition"
-        && node.child_by_field_name("body").is_some_and(|body| !has_prototype(body))
+        && node
+            .child_by_field_name("body")
+            .is_some_and(|body| !has_prototype(body) && !descendants(body).iter().any(is_lowered_otherwise))
         && !node.has_error()
         && !around.chain(descendants(node)).any(|other| other.is_error() || other.kind().starts_with("preproc_if"))
 }
