@@ -179,6 +179,11 @@ impl<'a> Op<'a> {
         if let OpKind::Evict { container, .. } = self.kind { Some(container) } else { None }
     }
 
+    /// The container that it takes from, or the smart pointer that it resets to null.
+    pub(crate) fn emptied(&self) -> Option<AccessPath> {
+        self.evicted().or_else(|| self.call().filter(|call| call.name == "reset" && call.args.is_empty())?.receiver)
+    }
+
     /// The places that it reads or passes.
     pub(crate) fn inputs(&self) -> Paths {
         let paths = |values: &[Operand]| values.iter().filter_map(Operand::path).copied().collect::<Paths>();
@@ -363,6 +368,17 @@ impl<'a> Mir<'a> {
     /// Whether some path goes from the first operation to the second.
     pub(crate) fn precedes(&self, first: OpId, second: OpId) -> bool {
         first < second && self.cfg.leads(self.ops[first].block, self.ops[second].block, |_| false)
+    }
+
+    /// Whether two operations lie on different branches, so that neither leads to the other.
+    pub(crate) fn are_alternatives(&self, one: OpId, other: OpId) -> bool {
+        one != other && !self.precedes(one, other) && !self.precedes(other, one)
+    }
+
+    /// Whether an operation is in a closure that is given to a call with the role.
+    pub(crate) fn is_run_by(&self, op: OpId, role: Role) -> bool {
+        let outer = Some(self.unit_of(op)).filter(|&unit| unit > 0).and_then(|unit| self.receiver_of(unit));
+        outer.is_some_and(|outer| self.ops[outer].call().is_some_and(|call| call.is(role)))
     }
 
     /// The span of the condition that ends a block.

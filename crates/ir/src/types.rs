@@ -24,6 +24,11 @@ impl Type {
         Type { name: name.into(), ..Type::default() }
     }
 
+    /// Whether it, or a type argument at any depth, has a name that `wanted` picks.
+    pub fn mentions(&self, wanted: &impl Fn(&str) -> bool) -> bool {
+        wanted(self.base_name()) || self.args.iter().any(|argument| argument.mentions(wanted))
+    }
+
     pub fn is_bool(&self) -> bool {
         matches!(self.base_name(), "bool" | "_Bool" | "BOOL" | "cl_bool" | "gboolean")
     }

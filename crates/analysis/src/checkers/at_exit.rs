@@ -5,7 +5,7 @@ use gpulint_ir::{End, FunctionId, FunctionKind, Language, Region, Storage};
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
 use crate::exec::Callees;
-use crate::mir::{AccessPath, Call, Mir, Op, Operand};
+use crate::mir::{AccessPath, Mir, Op, Operand};
 use crate::models::{Family, Role};
 use crate::ownership::{Instance, OwningRecord};
 
@@ -86,9 +86,8 @@ fn is_emptied(layers: Layers, instance: &Instance) -> bool {
     let empties = |id: FunctionId| {
         let mir = layers.index.mirs.of(id);
         let is_it = |path: AccessPath| path.is_static() && path.last_field().is_none() && mir.symbol(&path) == name;
-        let resets = |call: &Call| call.name == "reset" && call.args.is_empty() && call.receiver.is_some_and(is_it);
         let fills = |op: &Op| op.dest().is_some_and(is_it) && op.region != Region::Once;
-        mir.ops.iter().any(|op| op.evicted().is_some_and(is_it) || op.call().is_some_and(resets))
+        mir.ops.iter().any(|op| op.emptied().is_some_and(is_it))
             && !mir.ops.iter().any(fills)
             && (mir.function.kind == FunctionKind::Destructor || mir.is_main() || !layers.index.callers(id).is_unused())
     };

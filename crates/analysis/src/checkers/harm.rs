@@ -56,9 +56,7 @@ pub(super) fn follows_reset(life: &Life) -> bool {
 
 /// Whether the language or a once-guard keeps an operation from running twice.
 pub(super) fn is_once_guarded(mir: &Mir, op: OpId) -> bool {
-    let outer = Some(mir.unit_of(op)).filter(|&unit| unit > 0).and_then(|unit| mir.receiver_of(unit));
-    mir.ops[op].region == Region::Once
-        || outer.is_some_and(|outer| mir.ops[outer].call().is_some_and(|it| it.is(Role::Once)))
+    mir.ops[op].region == Region::Once || mir.is_run_by(op, Role::Once)
 }
 
 fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> bool {
@@ -141,9 +139,7 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
     let (program, name) = (layers.program, layers.program.record(record).name);
     let language = program.language(record.file);
     let files = program.files_naming(language, &name);
-    fn names(ty: &Type, name: &str) -> bool {
-        ty.base_name() == name || ty.args.iter().any(|argument| names(argument, name))
-    }
+    let names = |ty: &Type| ty.mentions(&|word| word == name.as_str());
     if files.len() > MAX_FILES {
         if let Some(&member) = layers.resolver.members(record).first() {
             layers.resolver.bounds.check(member, bounds::USERS, true);
@@ -153,12 +149,12 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
     let mut is_part = false;
     for &file in &files {
         let items = program.items(file);
-        if items.aliases.iter().any(|alias| alias.name != name && names(&alias.ty, &name)) {
+        if items.aliases.iter().any(|alias| alias.name != name && names(&alias.ty)) {
             return false;
         }
         for (index, outer) in (0..).zip(&items.records) {
             let by_value = outer.fields.iter().filter(|it| it.ty.pointers == 0 && it.storage == Storage::Automatic);
-            let mut parts = outer.bases.iter().chain(by_value.map(|field| &field.ty)).filter(|ty| names(ty, &name));
+            let mut parts = outer.bases.iter().chain(by_value.map(|field| &field.ty)).filter(|ty| names(ty));
             let Some(part) = parts.next() else { continue };
             let is_single = part.base_name() == name.as_str() && !part.array;
             if !is_single || nesting == 0 || !is_made_by_one_off_code(layers, RecordId { file, index }, nesting - 1) {
@@ -173,7 +169,7 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
             match mir.target(call) {
                 Target::Construct { record: made, .. } if *made == Some(record) => makings.push(Point { mir, op }),
                 // A factory or a binding may make any number.
-                _ if call.written.type_args.iter().any(|ty| names(ty, &name)) => return false,
+                _ if call.written.type_args.iter().any(names) => return false,
                 _ => {}
             }
         }
@@ -181,7 +177,7 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
             let about = &mir.body.locals[local];
             about.storage == Storage::Automatic
                 && mir.parameter(local).is_none()
-                && names(&about.ty, &name)
+                && names(&about.ty)
                 && about.ty.pointers == 0
                 && !about.ty.reference
         });

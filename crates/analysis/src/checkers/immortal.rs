@@ -24,7 +24,7 @@ pub(super) fn is_immortal(layers: Layers, record: RecordId) -> bool {
 }
 
 fn holds(ty: &Type, names: &[Name]) -> bool {
-    names.iter().any(|name| ty.base_name() == name.as_str()) || ty.args.iter().any(|argument| holds(argument, names))
+    ty.mentions(&|word| names.iter().any(|name| name.as_str() == word))
 }
 
 /// The containers of the type. `None` if one of them may end, or another record has the type as a part.
@@ -65,15 +65,10 @@ fn may_end_one<'a>(mir: &Mir<'a>, record: RecordId, names: &[Name], tables: &[Na
     let returns = &mir.function.returns;
     let gives_away = holds(returns, names) && returns.pointers == 0 && !returns.reference;
     let ends = |op: &crate::mir::Op<'a>| {
-        op.evicted().is_some_and(|it| is_table(&it))
+        op.emptied().is_some_and(|it| is_table(&it))
             || op.call().is_some_and(|call| {
                 let is_object = |value: &Operand| value.path().is_some_and(|it| mir.record_at(it) == Some(record));
-                let resets =
-                    call.name == "reset" && call.args.is_empty() && call.receiver.is_some_and(|it| is_table(&it));
-                resets
-                    || call.name == "delete"
-                        && matches!(mir.target(call), Target::Delete)
-                        && call.args.iter().any(is_object)
+                call.name == "delete" && matches!(mir.target(call), Target::Delete) && call.args.iter().any(is_object)
             })
     };
     on_stack || gives_away || mir.function.kind != FunctionKind::Destructor && mir.ops.iter().any(ends)

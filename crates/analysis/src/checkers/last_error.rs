@@ -139,7 +139,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
                 _ => false,
             })
             // Each thread has a last error of its own.
-            .waits_if(Wait::Benign, || sequel == Sequel::Answers && is_thread_body(mir, op))
+            .waits_if(Wait::Benign, || sequel == Sequel::Answers && mir.is_run_by(op, Role::Spawns))
             // A retry that clears once it succeeds.
             .waits_if(Wait::Conditional, || follower.is_cleared && error.fallback == Some(op) && victim.is_none())
             .waits_if(Wait::NeverRead, || victim.is_none() && is_never_read(layers, mir))
@@ -159,16 +159,14 @@ fn is_never_read(layers: Layers, mir: &Mir) -> bool {
             && !heuristics::is_test_or_sample(path)
             && layers.program.functions_named(file, "main".into()).into_iter().any(|id| layers.resolver.is_main(id))
     };
-    let askers = index.using(language, asks);
+    let is_read = || {
+        let askers = index.using(language, asks);
+        askers.files().any(|file| index.functions_in(&askers, file).into_iter().any(reads))
+    };
     language == Language::C
         && !index.is_used(language, |api| api.is(Role::ChecksLastError))
-        && !askers.files().any(|file| index.functions_in(&askers, file).into_iter().any(reads))
+        && !is_read()
         && layers.program.files_naming(language, "main").iter().any(is_program)
-}
-
-fn is_thread_body(mir: &Mir, op: OpId) -> bool {
-    let outer = Some(mir.unit_of(op)).filter(|&unit| unit > 0).and_then(|unit| mir.receiver_of(unit));
-    outer.is_some_and(|outer| mir.ops[outer].call().is_some_and(|call| call.is(Role::Spawns)))
 }
 
 fn may_be_refused(call: &Call) -> bool {

@@ -45,12 +45,10 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
 
 fn is_same_choice(one: &Life, other: &Life) -> bool {
     let (mir, first, second) = (one.mir, one.site.op, other.site.op);
-    first != second
-        && one.site.holder.is_some_and(|holder| Some(holder) == other.site.holder)
+    one.site.holder.is_some_and(|holder| Some(holder) == other.site.holder)
         && one.site.product.resource == other.site.product.resource
         && mir.unit_of(first) == mir.unit_of(second)
-        && !mir.precedes(first, second)
-        && !mir.precedes(second, first)
+        && mir.are_alternatives(first, second)
 }
 
 /// Whether something else has the duty: the owner of a scratch field, the table that the allocator recorded the handle
@@ -129,7 +127,7 @@ fn lost<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Defect<'a> {
 /// Says whether a loss recurs and is survived.
 pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect: Defect<'a>) -> Defect<'a> {
     let (mir, kind) = (life.mir, life.resource().kind);
-    let is_exit = matches!(loss.cause, Cause::EarlyExit | Cause::FailureExit | Cause::Unmatched);
+    let is_exit = matches!(loss.cause, Cause::EarlyExit | Cause::FailureExit);
     let ends_process = || {
         let failure = loss
             .exit

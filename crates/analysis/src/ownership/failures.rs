@@ -100,7 +100,7 @@ pub(crate) fn can_fail(mir: &Mir, op: OpId) -> bool {
         () if call.is_vendor && mir.language == Language::C => Risk::Pointers,
         () => Risk::Anything,
     };
-    let counts = |argument: &&Operand| !matches!(risk, Risk::Buffers | Risk::Pointers) || !is_number(mir, argument);
+    let counts = |argument: &&Operand| risk != Risk::Pointers || !is_number(mir, argument);
     let takes_callers = || outer.args.iter().filter(counts).any(|argument| is_callers(mir, op, argument, risk, DEPTH));
     let is_host =
         |api: &crate::models::Api| api.acquires.iter().any(|it| mir.models.resource(it.0).kind == Kind::HostMemory);

@@ -1,6 +1,6 @@
 //! The variables that keep a record for a thread's or the process's life.
 
-use gpulint_ir::{Callee, FileId, FunctionId, Instr, InstrKind, Language, LocalId, Name, RecordId, Storage, Type};
+use gpulint_ir::{Callee, FileId, FunctionId, Instr, InstrKind, Language, LocalId, Name, RecordId, Storage};
 
 use crate::db::Table;
 use crate::index::Index;
@@ -73,9 +73,10 @@ impl<'a> Statics<'a> {
         let (items, language) = (self.resolver.program.items(file), self.resolver.program.language(file));
         let is_candidate =
             |word: &str| name.is_none_or(|name| name == word) || items.aliases.iter().any(|alias| alias.name == word);
-        let globals = items.globals.iter().filter(|global| {
-            !global.is_declaration && (language != Language::C || mentions(&global.ty, &is_candidate))
-        });
+        let globals = items
+            .globals
+            .iter()
+            .filter(|global| !global.is_declaration && (language != Language::C || global.ty.mentions(&is_candidate)));
         let instances = globals.flat_map(|global| {
             let storage = if global.storage == Storage::ThreadLocal { Storage::ThreadLocal } else { Storage::Static };
             let variable = Variable { name: global.name, storage, declaration: global.span };
@@ -142,8 +143,4 @@ fn lasting_declarations(function: &str) -> impl Iterator<Item = &str> {
     let starts = LASTING.into_iter().flat_map(|keyword| memchr::memmem::find_iter(body.as_bytes(), keyword));
     let is_keyword = |&at: &usize| !body[at..].starts_with("static") || body[at..].starts_with("static ");
     starts.filter(is_keyword).map(declaration).filter(|declaration| !declaration.starts_with("static constexpr"))
-}
-
-fn mentions(ty: &Type, wanted: &impl Fn(&str) -> bool) -> bool {
-    wanted(ty.base_name()) || ty.args.iter().any(|argument| mentions(argument, wanted))
 }

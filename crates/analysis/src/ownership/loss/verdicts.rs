@@ -15,7 +15,7 @@ impl Classifier<'_, '_> {
     pub(super) fn is_own(&self, op: OpId) -> bool {
         let (mir, site) = (self.mir, self.site.op);
         let is_twin = |other: &Site| other.op == op && other.holder == self.site.holder;
-        op == site || self.sites.iter().any(is_twin) && !mir.precedes(op, site) && !mir.precedes(site, op)
+        op == site || self.sites.iter().any(is_twin) && mir.are_alternatives(op, site)
     }
 
     /// Whether a path finds that the acquisition has failed, by a test that was not followed.
