@@ -83,6 +83,24 @@ fn a_team_can_model_its_own_api() {
 }
 
 #[test]
+fn the_models_in_force_are_listed() {
+    let model = "libraries = ['Slabs']\n[[resource]]\nname = 'slab'\nacquire.slab_open = 'result'\nrelease.slab_close = 'arg0'\n";
+    let project = Project::new(&[("slab.toml", model)]);
+    let done = project.run(&["models"]).exits(0).prints("CUDA, MACA, MUSA (any language)\n  device memory, ");
+    assert!(!done.prints("PyTorch (Python)").stdout.contains("slab"));
+    project.write("gpulint.toml", "models = ['slab.toml']");
+    project.run(&["models"]).exits(0).prints("slab.toml: Slabs (any language)\n  slab\n");
+    project.write("slab.toml", "libraries = 1");
+    project.run(&["models"]).exits(2).says("slab.toml:1:");
+}
+
+#[test]
+fn a_port_is_advised_in_its_own_names() {
+    let project = Project::new(&[("a.c", "void f(void) { musaStream_t s; musaStreamCreate(&s); }")]);
+    project.run(&["check"]).exits(1).prints("call `musaStreamDestroy`");
+}
+
+#[test]
 fn a_method_releases_through_a_pointer_too() {
     let code =
         "void f() {\n  Slab *s = slab_open();\n  s->shut();\n}\nvoid g() {\n  Slab *s = slab_open();\n  s->use();\n}\n";

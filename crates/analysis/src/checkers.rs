@@ -6,15 +6,19 @@ mod allocator_pairs;
 mod assignments;
 mod at_exit;
 mod caches;
+mod closed;
 mod concurrency;
 mod copies;
 pub(crate) mod defect;
+mod early_close;
 mod emptied;
 mod enumeration;
 mod fields;
 mod harm;
 mod heap_objects;
+mod hooks;
 mod immortal;
+mod kept_for_life;
 mod last_error;
 mod lazy_init;
 mod leaks;
@@ -22,18 +26,22 @@ mod mismatch;
 mod misuse;
 mod moves;
 mod null_release;
+mod parents;
 mod parts;
 mod pool_size;
 mod queues;
+mod raw_pointers;
 mod refill;
 mod registrations;
 mod shared_handles;
+mod stream_caches;
 mod switched_off;
 mod thread_exit;
 mod unreached;
 
 use gpulint_ir::{Language, Name, Program};
 
+pub(crate) use caches::may_insert;
 use defect::Defect;
 pub(crate) use enumeration::check as in_listings;
 
@@ -61,7 +69,15 @@ pub(crate) struct Layers<'a> {
 
 /// The functions to judge, besides those that acquire or release.
 pub(crate) fn candidates(layers: Layers, language: Language) -> Search {
-    let roles = [Role::FailsRoutinely, Role::DeviceSize, Role::MakesQueue];
+    let roles = [
+        Role::FailsRoutinely,
+        Role::DeviceSize,
+        Role::MakesQueue,
+        Role::RawPointer,
+        Role::Closes,
+        Role::AddsHook,
+        Role::CachesByStream,
+    ];
     let is_wanted = |api: &crate::models::Api| {
         roles.iter().any(|&role| api.is(role))
             || language != Language::C
@@ -76,6 +92,9 @@ pub(crate) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
     let checks = [
         mismatch::in_function,
         misuse::check,
+        parents::check,
+        closed::check,
+        raw_pointers::check,
         caches::check,
         leaks::check,
         refill::check,
@@ -85,8 +104,14 @@ pub(crate) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
         last_error::check,
         pool_size::check,
         queues::check,
+        stream_caches::check,
+        hooks::check,
     ];
-    checks.into_iter().flat_map(|check| check(layers, mir)).collect()
+    checks
+        .into_iter()
+        .flat_map(|check| check(layers, mir))
+        .map(|it| kept_for_life::judged(layers, Some(mir), it))
+        .collect()
 }
 
 pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Defect<'a>> {
@@ -98,12 +123,17 @@ pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
         emptied::in_holding,
         lazy_init::check,
     ];
-    checks.into_iter().flat_map(|check| check(layers, holding)).collect()
+    checks
+        .into_iter()
+        .flat_map(|check| check(layers, holding))
+        .map(|it| kept_for_life::judged(layers, None, it))
+        .collect()
 }
 
 pub(crate) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
     let checks = [
         moves::check,
+        early_close::check,
         emptied::in_record,
         assignments::check,
         thread_exit::check,

@@ -186,6 +186,11 @@ pub(crate) fn is_size(variable: &str) -> bool {
     has_word(variable, "size bytes nbytes shape length")
 }
 
+/// Whether the names in a path, such as `request.id`, speak of something that each piece of work has a new one of.
+pub(crate) fn is_work_id(path: &str) -> bool {
+    has_word(path, "uuid") || ends_with_word(path, "id") && has_word(path, "request req session job")
+}
+
 /// Whether a type that is out of sight is plain data, as C libraries' types are.
 pub(crate) fn is_plain_type(path: &str, name: &str) -> bool {
     let spelled_plain = name.starts_with(char::is_lowercase) && !path.contains("::")
@@ -215,7 +220,7 @@ pub(crate) fn is_test_or_sample(path: &str) -> bool {
 }
 
 /// What portability layers write in place of `cuda` or `hip`, as in `gpuMalloc`.
-pub(crate) const SHIM_PREFIXES: [&str; 5] = ["gpu", "GPU", "Gpu", "device", "musa"];
+pub(crate) const SHIM_PREFIXES: [&str; 4] = ["gpu", "GPU", "Gpu", "device"];
 
 #[cfg(test)]
 mod tests {

@@ -25,5 +25,5 @@ mod tests;
 pub use calls::{CallSite, Calls, Purpose, Slot};
 pub use driver::{BoundHit, Fate, Handle, Prefilters, Report, Stats, check, describe};
 pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
-pub use models::{ModelError, Models};
+pub use models::{ModelError, ModelFile, Models};
 pub use rules::RULES;

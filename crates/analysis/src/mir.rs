@@ -9,6 +9,7 @@ mod def_use;
 mod display;
 mod library;
 mod names;
+mod objects;
 mod storage;
 
 use std::ops::Range;

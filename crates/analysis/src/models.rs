@@ -1,6 +1,7 @@
 //! What gpulint knows about libraries, read from TOML.
 
 mod load;
+mod ports;
 mod schema;
 
 use std::ops::Range;
@@ -27,6 +28,20 @@ pub struct Models {
     bindings: Vec<Binding>,
     /// The fields that are the handle itself, as `ptr` is of a pitched pointer.
     inner_handles: Vec<Name>,
+    /// `delete`, and the methods that do the same to a library's object.
+    object_releases: Vec<Api>,
+    files: Vec<ModelFile>,
+}
+
+/// What one model file covers.
+#[derive(Clone, Debug)]
+pub struct ModelFile {
+    /// Empty if it names none.
+    pub libraries: Vec<String>,
+    /// `None` for a C API, which every language can call.
+    pub language: Option<Language>,
+    /// The nouns of the resources that are followed, in the order written.
+    pub resources: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +67,8 @@ pub(crate) struct Resource {
     pub(crate) lasts_with_context: bool,
     /// Its object stays valid, so what follows a release is no misuse.
     pub(crate) outlasts_release: bool,
+    /// Programs make a few at the start and never end them.
+    pub(crate) kept_for_life: bool,
     pub(crate) counted: bool,
     pub(crate) releases: Vec<String>,
 }
@@ -64,7 +81,7 @@ pub(crate) struct Api {
     qualifier: String,
     method: bool,
     language: Option<Language>,
-    roles: u64,
+    roles: u128,
     pub(crate) acquires: Vec<(ResourceId, Position)>,
     pub(crate) releases: Vec<(ResourceId, Position)>,
     /// When it returns a handle, its status goes through its last argument.
@@ -80,6 +97,12 @@ pub(crate) struct Api {
     pub(crate) alias: Option<Alias>,
     /// The handle whose release takes the acquired one with it.
     pub(crate) parent: Option<Position>,
+    /// The handle that must be released after the acquired one.
+    pub(crate) needs: Option<Position>,
+    /// The field of the struct at its position that receives the handle.
+    pub(crate) field: Option<Name>,
+    /// The field of its result that is the status.
+    pub(crate) status_field: Option<Name>,
     /// The resources that it ends with their context.
     frees: Range<ResourceId>,
     outlives_context: bool,
@@ -95,12 +118,14 @@ pub(crate) enum Family {
     Handle,
     Memory,
     Registration,
+    Object,
 }
 
 impl Resource {
     pub(crate) fn family(&self) -> Family {
         match self.kind {
             Kind::Registration => Family::Registration,
+            Kind::Object => Family::Object,
             kind if kind.is_memory() => Family::Memory,
             _ => Family::Handle,
         }
@@ -112,7 +137,7 @@ impl Resource {
     }
 
     pub(crate) fn is_context(&self) -> bool {
-        self.name.ends_with("context")
+        self.name.ends_with("context") && self.kind != Kind::Object
     }
 
     pub(crate) fn is_queue(&self) -> bool {
@@ -134,7 +159,7 @@ pub(crate) struct Trigger<'a> {
 
 impl Api {
     pub(crate) fn is(&self, role: Role) -> bool {
-        self.roles & (1 << role as u64) != 0
+        self.roles & (1 << role as u32) != 0
     }
 
     /// Whether it ends a context, or resets a device.
@@ -145,6 +170,11 @@ impl Api {
     /// Whether it takes with it a handle that `maker` acquired.
     pub(crate) fn frees(&self, resource: ResourceId, maker: Option<&Api>) -> bool {
         self.is(Role::ReleasesAll) || self.frees.contains(&resource) && maker.is_none_or(|api| !api.outlives_context)
+    }
+
+    /// Whether a method call has enough arguments to be this one.
+    pub(crate) fn accepts(&self, count: usize) -> bool {
+        self.arguments.is_none_or(|least| count >= least)
     }
 
     pub(crate) fn has_lifetime_effect(&self) -> bool {
@@ -164,7 +194,7 @@ impl Api {
         self.language.is_none_or(|own| own == language)
     }
 
-    fn library(&self) -> Option<&str> {
+    pub(crate) fn library(&self) -> Option<&str> {
         self.qualifier.split("::").next().filter(|library| !library.is_empty())
     }
 }
@@ -203,10 +233,15 @@ impl Models {
     /// Where the call takes a handle of the family that it releases.
     pub(crate) fn released_at<'m>(&'m self, api: &'m Api, family: Family) -> impl Iterator<Item = Position> + 'm {
         let suits = move |&&(id, _): &&(ResourceId, Position)| match (family, self.resource(id).kind) {
-            (_, Kind::Untracked) | (Family::Handle, Kind::HostMemory) => false,
+            (_, Kind::Untracked) | (Family::Handle, Kind::HostMemory) | (Family::Object, _) => false,
             (family, kind) => (family == Family::Registration) == (kind == Kind::Registration),
         };
         api.releases.iter().filter(suits).map(|&(_, position)| position)
+    }
+
+    /// The release that `delete`, or a method of this name, is for a library's object.
+    pub(crate) fn object_release(&self, name: &str) -> Option<&Api> {
+        self.object_releases.iter().find(|api| api.name == name)
     }
 
     pub(crate) fn is_inner_handle(&self, field: Name) -> bool {
@@ -215,7 +250,7 @@ impl Models {
 
     /// The library's function that argument-dependent lookup finds for a bare name, such as `free(pointer, queue)`.
     pub(crate) fn by_arguments(&self, name: &str, count: usize) -> Option<&Api> {
-        self.apis.get(name)?.iter().find(|api| api.arguments.is_some_and(|least| count >= least))
+        self.apis.get(name)?.iter().find(|api| !api.method && api.arguments.is_some_and(|least| count >= least))
     }
 
     /// Whether a constant or field of this name has the role.
@@ -236,6 +271,12 @@ impl Models {
             .collect()
     }
 
+    /// A version with a model of its own has that one.
+    fn namesakes(&self, name: &str) -> Option<&Vec<Api>> {
+        let plain = without_version(name);
+        (plain.len() < name.len()).then(|| self.apis.get(name)).flatten().or_else(|| self.apis.get(plain))
+    }
+
     /// The model of a function or type, by its `::`-joined path.
     pub(crate) fn find(&self, language: Language, path: &str) -> Option<&Api> {
         let (written, name) = split_path(path);
@@ -248,15 +289,16 @@ impl Models {
             };
             !api.method && api.applies_to(language) && qualified
         };
-        self.apis.get(without_version(name))?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
+        self.namesakes(name)?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
     }
 
     /// The model of a method or field. A vendor's function counts too, since programs call them through tables.
     pub(crate) fn method(&self, language: Language, name: &str, mentions: impl Fn(&str) -> bool) -> Option<&Api> {
         let fits = |api: &&Api| {
-            api.is_distinctive() || api.method && api.applies_to(language) && api.library().is_none_or(&mentions)
+            let is_near = || api.qualifier.split("::").all(|word| word.is_empty() || mentions(word));
+            api.is_distinctive() || api.method && api.applies_to(language) && is_near()
         };
-        self.apis.get(without_version(name))?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
+        self.namesakes(name)?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
     }
 
     /// Whether a type is a vendor's own, such as `cl_device_id` or `CUdevice`.

@@ -1,5 +1,6 @@
 //! What names and written types mean: which items they are, and what their elements and fields are.
 
+mod symbols;
 mod types;
 
 use std::sync::{Arc, OnceLock};
@@ -35,6 +36,7 @@ pub(crate) struct Resolver<'a> {
     namesakes: Table<Name, Vec<FunctionId>>,
     inner_scopes: Memo<RecordId, &'a [Name]>,
     triggers: [OnceLock<Vec<Trigger<'a>>>; LANGUAGES.len()],
+    symbols: OnceLock<symbols::Symbols<'a>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -54,6 +56,7 @@ impl<'a> Resolver<'a> {
             namesakes,
             inner_scopes,
             triggers: Default::default(),
+            symbols: OnceLock::new(),
         }
     }
 
@@ -91,7 +94,11 @@ impl<'a> Resolver<'a> {
             let program = self.program;
             let occurs = |word: &str| !program.files_naming(language, word).is_empty();
             let is_used = (0..program.file_count() as u32).any(|file| program.language(FileId(file)) == language);
-            if is_used { self.models.triggers(language, occurs) } else { Vec::new() }
+            let mut triggers = if is_used { self.models.triggers(language, occurs) } else { Vec::new() };
+            if language == Language::Rust {
+                triggers.extend(self.symbols.get_or_init(|| symbols::find(program, &triggers)).triggers());
+            }
+            triggers
         })
     }
 

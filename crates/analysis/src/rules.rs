@@ -61,6 +61,7 @@ pub(crate) fn word<'a>(defect: &Defect<'a>, fixer: &Fixer<'a>) -> Finding {
         }
         Fact::Cache(fact) => unbounded_cache::word(wording, fact),
         &Fact::RetainedQueue { library, given } => retained_queue::word(wording, library, given),
+        &Fact::StreamCache { allocated } => retained_queue::stream_cache(wording, allocated),
         Fact::StaleError(fact) => stale_last_error::word(wording, fact),
         Fact::Enumeration(fact) => unguarded_enumeration::word(wording, fact),
         &Fact::HostPool { size_read } => device_sized_host_pool::word(wording, size_read),
@@ -68,6 +69,10 @@ pub(crate) fn word<'a>(defect: &Defect<'a>, fixer: &Fixer<'a>) -> Finding {
         Fact::Mismatch(fact) => mismatched_release::word(wording, fact),
         Fact::DoubleRelease(fact) => double_release::word(wording, fact),
         Fact::UseAfterRelease(fact) => use_after_release::word(wording, fact),
+        &Fact::OutlivesParent { parent, ended, is_declared } => {
+            use_after_release::parent(wording, parent, ended, is_declared)
+        }
+        &Fact::Dangling { made, taken, ended } => use_after_release::dangling(wording, made, taken, ended),
         &Fact::Copyable { field, released, copied } => copyable_owner::word(wording, field, released, copied),
         &Fact::LazyInit { declared, tested, threads } => unguarded_lazy_init::word(wording, declared, tested, threads),
     }

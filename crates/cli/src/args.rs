@@ -49,6 +49,8 @@ pub(crate) enum Command {
     Verify(crate::verify::VerifyArgs),
     /// List the rules
     Rules,
+    /// List the libraries that the models in force cover, with the resources of each
+    Models(ModelsArgs),
     /// Give a rule's reason, a bad and a good example, and its cure
     Explain {
         /// One of the names that `gpulint rules` lists
@@ -66,6 +68,16 @@ pub(crate) enum Command {
     /// Look inside gpulint; the output may change in any release
     #[command(subcommand)]
     Debug(DebugCommand),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ModelsArgs {
+    /// A file or folder of the project, whose settings may add models
+    #[arg(default_value = ".", value_hint = ValueHint::AnyPath)]
+    pub(crate) path: PathBuf,
+    /// Take the settings from FILE, in place of the project's own
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) config: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]

@@ -4,6 +4,7 @@ pub(crate) mod check;
 pub(crate) mod debug;
 pub(crate) mod handles;
 pub(crate) mod init;
+pub(crate) mod models;
 pub(crate) mod rules;
 mod stats;
 mod warnings;

@@ -79,6 +79,11 @@ impl Config {
         self.models.as_ref().unwrap_or_else(|| &BUILT_IN)
     }
 
+    /// The project's own model files, in the order in which they follow the built-in ones.
+    pub(crate) fn model_paths(&self) -> impl ExactSizeIterator<Item = &Path> {
+        self.model_files.iter().map(|model| model.path.as_path())
+    }
+
     pub(crate) fn options(&self) -> Options {
         let (defines, include_folders) = (self.defines.clone(), self.include_folders.clone());
         Options { reserved: self.models().reserved_names(), defines, include_folders }

@@ -64,6 +64,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Trace(args) => trace::run(args),
         Command::Verify(args) => verify::run(&args),
         Command::Rules => commands::rules::list(),
+        Command::Models(args) => commands::models::run(args),
         Command::Explain { rule } => commands::rules::explain(rule),
         Command::Lsp { .. } => lsp::serve(),
         Command::Completions { shell } => commands::completions(shell),

@@ -3,6 +3,7 @@
 pub(crate) mod build;
 mod impls;
 mod layout;
+mod macros;
 mod naming;
 mod resolve;
 
@@ -156,6 +157,8 @@ struct Cells {
     has_glob: OnceLock<bool>,
     /// Where the import statements are, found without parsing.
     imports: OnceLock<Vec<Range<usize>>>,
+    /// The same for Rust's `macro_rules!`.
+    macros: OnceLock<Vec<rust::Definition>>,
 }
 
 impl Modules {
@@ -209,7 +212,10 @@ impl Modules {
 
     pub(crate) fn callable(&self, function: FunctionId) -> Result<Callable, String> {
         let (text, module) = (self.sources.text(function.file), self.module(function.file));
-        let translate = if self.language(function.file) == Language::Rust { rust::callable } else { python::callable };
-        translate(text, module, function.index as usize)
+        let index = function.index as usize;
+        if self.language(function.file) == Language::Rust {
+            return rust::callable(text, module, index, &|name, at| self.macro_rules(function.file, name, at));
+        }
+        python::callable(text, module, index)
     }
 }

@@ -1,16 +1,20 @@
 //! A long-lived container that gains a GPU resource for every new key and never loses one.
 
-use gpulint_ir::{self as ir, FunctionId, FunctionKind, InstrKind, Language, Place, Projection, Span, Storage, Value};
+use gpulint_ir::{
+    self as ir, FunctionId, FunctionKind, InstrKind, Language, Place, Program, Projection, Span, Storage, Value,
+};
 
 use super::defect::{Cache, Defect, Fact, Wait};
 use super::{Layers, harm};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Mir, OpKind, Operand, Owner, Scope};
+use crate::mir::{AccessPath, Base, Call, Mir, OpKind, Operand, Owner, Scope};
 use crate::models::{Kind, Role};
 
 /// How many copies and helpers a key or a container is followed back through.
 const DEPTH: u8 = 3;
+
+const WORK_ID: &str = "id";
 
 struct Insertion {
     container: AccessPath,
@@ -37,12 +41,37 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
                     .any(|it| layers.resolver.model(mir.file(), it).is_some_and(|api| api.is(Role::GpuObject)))
         }) || mir.body.locals.iter().any(|local| is_object(&local.ty))
     };
-    if !(layers.lives.of(mir.id).iter().any(|life| life.is_handed_on()) || has_objects() && names_object()) {
+    if !(layers.lives.of(mir.id).iter().any(|life| life.is_handed_on())
+        || has_objects() && names_object()
+        || makes_tensor(mir))
+    {
         return Vec::new();
     }
     let mut defects: Vec<_> = insertions(mir).iter().filter_map(|insertion| judge(layers, mir, insertion)).collect();
     defects.extend(memoised(layers, mir));
     defects
+}
+
+/// Whether a function's text could put something under a key, or have its results cached.
+pub(crate) fn may_insert(program: &dyn Program, id: FunctionId) -> bool {
+    program.function(id).attributes.iter().any(|attribute| attribute.name.contains("cache"))
+        || ["] = ", "]=", ".setdefault("].iter().any(|sign| program.code(id).contains(sign))
+}
+
+fn makes_tensor(mir: &Mir) -> bool {
+    mir.calls().any(|(_, call)| mir.makes_device_tensor(call)) && may_insert(mir.program, mir.id)
+}
+
+/// The calls that made a value or, if it is a tuple or a list, its parts. What is no local is read where it is written.
+fn made_into<'m, 'a>(mir: &'m Mir<'a>, value: &Operand, at: Option<Span>) -> Vec<&'m Call<'a>> {
+    let Some(whole) = value.path() else { return Vec::new() };
+    let is_there = |&&op: &&usize| whole.as_local().is_some() || at.is_none_or(|at| mir.ops[op].span == at);
+    let parts = mir.ops_on(whole.base).iter().filter(is_there).filter_map(|&op| match &mir.ops[op].kind {
+        OpKind::Copy { to, from: Operand::Path(from) } if to.base == whole.base => mir.maker(from),
+        OpKind::Call(call) if call.dest == Some(*whole) => Some(op),
+        _ => None,
+    });
+    parts.filter_map(|op| mir.ops[op].call()).collect()
 }
 
 fn insertions(mir: &Mir) -> Vec<Insertion> {
@@ -64,6 +93,9 @@ fn insertions(mir: &Mir) -> Vec<Insertion> {
         for instr in &block.instrs {
             match &instr.kind {
                 InstrKind::Assign(_, Value::Use(ir::Operand::Place(place))) => read(place, instr.span, None),
+                InstrKind::Assign(place, Value::Aggregate(..)) => {
+                    read(place, instr.span, Some(Operand::Path(mir.path(place))));
+                }
                 InstrKind::Call(call) => {
                     if let ir::Callee::Method(place, _) = &call.callee {
                         read(place, instr.span, None);
@@ -104,11 +136,16 @@ fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)
     if heuristics::is_size(&mir.symbol(path)) {
         return Some(("size", false));
     }
+    let names = [mir.symbol(&path.prefix(0))].into_iter().chain(path.fields().map(|(_, name)| name));
+    if heuristics::is_work_id(&Vec::from_iter(names.map(|name| name.as_str())).join(".")) {
+        return Some((WORK_ID, false));
+    }
     let ops = if depth > 0 && path.base_local().is_some() { mir.ops_on(path.base) } else { &[] };
     let mut makers =
         ops.iter().map(|&op| &mir.ops[op]).filter(|op| op.dest().is_some_and(|dest| dest.base == path.base));
     makers.find_map(|op| match &op.kind {
         OpKind::Call(call) if call.is(Role::ThreadId) => Some(("thread", false)),
+        OpKind::Call(call) if call.is(Role::RawPointer) => Some(("address", false)),
         OpKind::Call(call) if call.name == "id" => unbounded(mir, &Operand::Path(call.receiver?), depth - 1),
         OpKind::Copy { from, .. } => unbounded(mir, from, depth - 1),
         _ => None,
@@ -149,12 +186,13 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     let makes_default =
         type_name == "defaultdict" || typed.is_none() && home.calls().any(|(_, call)| call.name == "defaultdict");
     let life = layers.lives.of(mir.id).iter().find(|life| life.stores.iter().any(|store| store.owner == owner));
-    let is_object =
-        |value: Operand| mir.calls().any(|(_, call)| call.is(Role::GpuObject) && call.dest.as_ref() == value.path());
+    let makers = insertion.value.map(|value| made_into(mir, &value, Some(insertion.span))).unwrap_or_default();
+    let is_object = makers.iter().any(|call| call.is(Role::GpuObject));
+    let is_tensor = makers.iter().any(|call| mir.makes_device_tensor(call)) && makes_tensor(mir);
     let of_objects =
         typed.is_some_and(|typed| resolver.layers(typed).any(|layer| resolver.type_is(layer, Role::GpuObject)));
     let grows = match insertion.value {
-        Some(value) => keeps_key || life.is_some() || is_object(value) || of_objects,
+        Some(_) => keeps_key || life.is_some() || is_object || is_tensor || of_objects,
         None => {
             keeps_key && makes_default
                 || mir.language == Language::C
@@ -164,6 +202,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     let root = home.static_variable(&path);
     let lasts = || {
         root.is_some()
+            // An object that tells requests apart serves many.
+            || key == WORK_ID && path.base == Base::This && mir.function.kind != FunctionKind::Constructor
             || path.base == Base::This && home.record.is_some_and(|it| !layers.statics.instances(it).is_empty())
     };
     // Raw handles that die with each thread have a rule of their own.
@@ -231,6 +271,9 @@ fn memoised<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
         is_unlimited && layers.resolver.model(mir.file(), attribute.name).is_some_and(|api| api.is(Role::Memoises))
     })?;
     let makes = mir.calls().any(|(_, call)| call.is(Role::GpuObject))
+        || made_into(mir, &Operand::Path(AccessPath::new(Base::Return)), None)
+            .iter()
+            .any(|it| mir.makes_device_tensor(it))
         || layers.lives.of(mir.id).iter().any(|life| life.is_handed_on());
     let mut keys = mir.body.units[0]
         .params

@@ -80,19 +80,56 @@ pub(crate) enum Fact<'a> {
     Overwritten(Overwritten<'a>),
     Unreceived(Loss),
     Field(Field),
-    ThreadLocal { stored: Span },
-    OutlivesThread { released: Span, keeper: Name, kept: Span },
+    ThreadLocal {
+        stored: Span,
+    },
+    OutlivesThread {
+        released: Span,
+        keeper: Name,
+        kept: Span,
+    },
     Cache(Cache),
-    RetainedQueue { library: &'a str, given: Span },
+    RetainedQueue {
+        library: &'a str,
+        given: Span,
+    },
+    StreamCache {
+        allocated: Span,
+    },
     StaleError(StaleError<'a>),
     Enumeration(Enumeration),
-    HostPool { size_read: Span },
-    AtExit { release: &'a str, released: Span },
+    HostPool {
+        size_read: Span,
+    },
+    AtExit {
+        release: &'a str,
+        released: Span,
+    },
     Mismatch(Mismatch<'a>),
     DoubleRelease(DoubleRelease<'a>),
     UseAfterRelease(UseAfterRelease<'a>),
-    Copyable { field: Name, released: Span, copied: Option<Span> },
-    LazyInit { declared: Span, tested: Span, threads: Option<Span> },
+    /// The object that it was made from ends first.
+    OutlivesParent {
+        parent: Name,
+        ended: Span,
+        is_declared: bool,
+    },
+    /// A raw pointer is used after the object that it came from has freed itself.
+    Dangling {
+        made: Span,
+        taken: Span,
+        ended: Option<Span>,
+    },
+    Copyable {
+        field: Name,
+        released: Span,
+        copied: Option<Span>,
+    },
+    LazyInit {
+        declared: Span,
+        tested: Span,
+        threads: Option<Span>,
+    },
 }
 
 #[derive(Clone)]
@@ -107,6 +144,12 @@ pub(crate) enum Unreleased {
     NotTakenBack(Named),
     /// Nothing that could undo the registration does.
     Registered,
+    /// A hook is added for one run of a module, and its handle is dropped.
+    Hook {
+        run: Span,
+    },
+    /// An object that would free itself is kept from it.
+    Forgotten(Span),
     /// It is an object on the heap, whose destructor would release.
     Object {
         record: Name,
@@ -233,6 +276,10 @@ pub(crate) enum DoubleRelease<'a> {
         release: &'a str,
         owner: Span,
         again: Span,
+    },
+    /// A pointer that an object still owns is given to another.
+    Rewrapped {
+        taken: Span,
     },
     SecondOwner {
         record: Name,

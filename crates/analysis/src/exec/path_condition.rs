@@ -174,6 +174,11 @@ impl PathCondition {
                 });
             }
         }
+        // Rust's `Ok(())`.
+        if matches!(test, Test::Failed(value) if matches!(self.known(terms, value), Some(Known::Constant(it)) if it == "()"))
+        {
+            return Some(false);
+        }
         let asked = fact(terms, test, true)?;
         let answer = self.about(asked.subject).find_map(|fact| match (fact.claim, asked.claim) {
             (known, wanted) if known == wanted => Some(fact.holds),

@@ -166,7 +166,7 @@ impl<'a> Mir<'a> {
         match &call.callee {
             Callee::Method(receiver, name) => {
                 let mentions = |library: &str| self.program.file_names(self.file(), library);
-                let api = models.method(self.language, name, mentions);
+                let api = models.method(self.language, name, mentions).filter(|api| api.accepts(call.args.len()));
                 // `context.pop()` releases, and `table.pop(key)` is a container's.
                 let closes = |api: &Api| api.releases.iter().any(|&(_, at)| at == Position::Receiver);
                 let api = if api.is_some_and(closes) && !call.args.is_empty() {
@@ -179,6 +179,7 @@ impl<'a> Mir<'a> {
                 let api = api.or_else(|| {
                     (self.language == Language::Rust).then(|| models.behind_snake_case(name))?.filter(|_| is_field())
                 });
+                let api = api.or_else(|| self.loaded_into_field(receiver, *name));
                 let api = api.or_else(|| models.in_table(name).filter(|_| self.is_table_entry(receiver, *name)))?;
                 let record = self.type_of(&self.path(receiver)).and_then(|typed| resolver.record_of(typed));
                 (!own(record, *name)).then_some(api)
@@ -188,6 +189,7 @@ impl<'a> Mir<'a> {
                 models
                     .behind_pointer(&name)
                     .or_else(|| models.behind_snake_case(&name).filter(|_| self.language == Language::Rust))
+                    .or_else(|| resolver.loaded_as(self.file(), name))
             }
             _ => None,
         }
@@ -200,6 +202,16 @@ impl<'a> Mir<'a> {
         let in_file = |file| constants.iter().find(|it| it.0 == file).map(|it| it.1);
         let included = || self.resolver.is_in_sight(self.file(), path).then(|| in_file(self.global(path)?.file))?;
         in_file(self.file()).or_else(included)
+    }
+
+    /// The vendor's function that a Rust table's field was loaded with, as in `(api.alloc)(…)`.
+    fn loaded_into_field(&self, receiver: &ir::Place, name: Name) -> Option<&'a Api> {
+        (self.language == Language::Rust && self.resolver.is_loaded(name)).then_some(())?;
+        let home = match self.type_of(&self.path(receiver)) {
+            Some(table) => self.resolver.field(self.resolver.inner_record(table)?, name)?.0.file,
+            None => self.program.text(self.file()).contains(&format!(".{name})(")).then(|| self.file())?,
+        };
+        self.resolver.loaded_as(home, name)
     }
 
     fn is_table_entry(&self, receiver: &ir::Place, name: Name) -> bool {

@@ -97,7 +97,9 @@ impl<'a> Builder<'a> {
                 };
                 Some(Operand::Address(array.element(subscript)))
             }
-            (OpKind::Call(call), Position::Argument(_)) if call.args.is_empty() && self.mir.is_unseen(call) => {
+            (OpKind::Call(call), Position::Argument(_))
+                if call.args.is_empty() && (self.mir.is_unseen(call) || call.is(Role::RawPointer)) =>
+            {
                 let object = call.receiver.filter(|object| !self.mir.is_temporary(object))?;
                 Some(Operand::Path(object.then(Step::Accessor(call.path))))
             }
@@ -163,6 +165,9 @@ impl<'a> Builder<'a> {
         match subject.path().copied() {
             _ if api.has_lifetime_effect() => return false,
             _ if api.is(Role::Pairs) => dest.into_iter().for_each(|dest| self.pack(dest, None, &written.args)),
+            Some(object) if api.is(Role::Passes) && api.name == "int" && self.mir.converts_to_pointer(&object) => {
+                return false;
+            }
             _ if api.is(Role::Passes) && (receiver.is_some() || !args.is_empty()) => result(self, subject),
             Some(place) if api.is(Role::Address) => result(self, Operand::Address(place)),
             Some(place) if api.is(Role::Element) => result(self, Operand::Path(element(self, original(self, place)))),

@@ -3,7 +3,7 @@
 use gpulint_ir::{Language, Name};
 
 use super::schema::{Calls, File, ResourceEntry};
-use super::{Api, ModelError, Models, Position, Resource, Role};
+use super::{Api, Kind, ModelError, ModelFile, Models, Position, Resource, Role};
 
 macro_rules! built_in {
     ($($name:literal),* $(,)?) => {
@@ -14,24 +14,37 @@ macro_rules! built_in {
 const BUILT_IN: &[&str] = built_in![
     "c-standard",
     "cublas",
+    "cuda-bindings",
     "cuda",
+    "cudarc-libraries",
     "cudnn",
     "cufft",
+    "cufile",
     "curand",
     "cusolver",
     "cusparse",
     "cutensor",
+    "gdrcopy",
     "hip-math",
     "hip",
+    "ibverbs",
     "level-zero",
     "nccl",
+    "nvjpeg",
     "nvml",
     "nvrtc",
+    "nvshmem",
     "opencl",
+    "optix",
+    "python-objects",
     "python",
+    "pytorch",
     "rust",
     "sycl",
+    "tensorrt",
     "ucx",
+    "video-codec",
+    "vulkan",
 ];
 
 impl Models {
@@ -58,17 +71,19 @@ impl Models {
                 api.acquires.push((id, position));
                 api.error_argument |= file.error_argument;
                 api.success |= i64::from(file.success);
+                api.status_field = file.status_field.as_ref().map(Name::from);
             }
             for (name, position) in releases {
-                self.entry(name, language).releases.push((id, position));
+                let api = if entry.kind == Kind::Object { self.object_entry(name) } else { self.entry(name, language) };
+                api.releases.push((id, position));
             }
             for name in &entry.retain {
-                self.entry(name, language).roles |= 1 << Role::Retains as u64;
+                self.entry(name, language).roles |= 1 << Role::Retains as u32;
             }
         }
         for (role, names) in &file.roles {
             for name in names {
-                self.entry(name, language).roles |= 1 << *role as u64;
+                self.entry(name, language).roles |= 1 << *role as u32;
                 self.inner_handles
                     .extend(name.strip_prefix('.').filter(|_| *role == Role::InnerHandle).map(Name::from));
             }
@@ -82,6 +97,7 @@ impl Models {
             (api.arguments, api.takes, api.alias, api.parent) = (call.arguments, call.takes, call.alias, call.parent);
             (api.outlives_context, api.null_if, api.lent_by) = (call.outlives_context, call.null_if, call.lent_by);
             api.even_on_failure = call.even_on_failure;
+            (api.needs, api.field) = (call.needs, call.field.as_ref().map(Name::from));
             api.success = call.success.map_or(api.success, i64::from);
         }
         for prefix in file.prefixes {
@@ -89,7 +105,18 @@ impl Models {
         }
         self.error_prefixes.extend(file.last_error);
         self.bindings.extend(file.binding);
+        let own = first..self.resources.len();
+        let followed = self.resources[own.clone()].iter().filter(|resource| resource.is_tracked());
+        let resources = followed.map(|resource| resource.name.clone()).collect();
+        let libraries = file.libraries.into_iter().chain(file.ports.keys().cloned()).collect();
+        self.files.push(ModelFile { libraries, language, resources });
+        file.ports.values().for_each(|prefixes| self.port(own.clone(), prefixes));
         Ok(())
+    }
+
+    /// The model files, in the order in which they were added.
+    pub fn files(&self) -> &[ModelFile] {
+        &self.files
     }
 
     /// The names in a model file that no source spells, in any way that the model would match. `occurs` says whether
@@ -142,9 +169,19 @@ impl Models {
             filled_by_libraries: entry.filled_by_libraries,
             lasts_with_context: entry.lasts_with_context,
             outlasts_release: entry.outlasts_release,
+            kept_for_life: entry.kept_for_life,
             counted: !entry.retain.is_empty(),
             releases,
         });
+    }
+
+    fn object_entry(&mut self, path: &str) -> &mut Api {
+        let (name, known) = (path.trim_start_matches('.'), &mut self.object_releases);
+        let position = known.iter().position(|api| api.name == name).unwrap_or_else(|| {
+            known.push(Api { name: name.into(), method: true, ..Api::default() });
+            known.len() - 1
+        });
+        &mut known[position]
     }
 
     /// `path` is `name`, `qualifier::name`, `.method` or `library::.method`.

@@ -8,6 +8,14 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct File {
+    /// What it describes, as users know it.
+    #[serde(default)]
+    pub(super) libraries: Vec<String>,
+    /// Each library that only renames this one, with what it writes for each prefix.
+    #[serde(default)]
+    pub(super) ports: BTreeMap<String, BTreeMap<String, String>>,
+    /// Its acquiring calls return a struct, with the status in this field.
+    pub(super) status_field: Option<String>,
     pub(super) language: Option<LanguageName>,
     #[serde(default)]
     pub(super) prefixes: Vec<String>,
@@ -37,6 +45,8 @@ pub(super) struct CallEntry {
     pub(super) takes: Option<Position>,
     pub(super) alias: Option<Alias>,
     pub(super) parent: Option<Position>,
+    pub(super) needs: Option<Position>,
+    pub(super) field: Option<String>,
     pub(super) success: Option<bool>,
     pub(super) even_on_failure: Option<Position>,
     #[serde(default)]
@@ -91,6 +101,8 @@ pub(super) struct ResourceEntry {
     pub(super) lasts_with_context: bool,
     #[serde(default)]
     pub(super) outlasts_release: bool,
+    #[serde(default)]
+    pub(super) kept_for_life: bool,
     pub(super) acquire: Calls,
     pub(super) release: Calls,
 }
@@ -103,6 +115,8 @@ pub(super) type Calls = BTreeMap<String, toml::Spanned<Position>>;
 pub(crate) enum Kind {
     #[default]
     Handle,
+    /// A C++ object on the heap. Its releases count only on what is known to be one, and its methods use it.
+    Object,
     Memory,
     PinnedMemory,
     /// Never reported as leaked. It is known so that releasing it by a GPU call, or the reverse, is seen.
@@ -209,6 +223,18 @@ pub(crate) enum Role {
     Uncopyable,
     ThreadStorage,
     GpuObject,
+    Tensor,
+    MayCopy,
+    OnDevice,
+    Placement,
+    RawPointer,
+    Unwraps,
+    Closes,
+    Drops,
+    AddsHook,
+    CachesByStream,
+    EmptiesCache,
+    StartsProcess,
 
     ClearsError,
     ReadsError,

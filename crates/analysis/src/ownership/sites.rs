@@ -143,9 +143,14 @@ impl<'a> Finder<'_, 'a> {
         if about.kind == Kind::Request && self.has_callback(call) {
             return None;
         }
+        if api.is(Role::Unwraps) && !call.receiver.is_some_and(|object| mir.is_object(&object)) {
+            return None;
+        }
         let returns_handle = api.acquires.iter().any(|&(_, other)| other == Position::Result);
         let mut status = Vec::from_iter(call.status().filter(|_| !returns_handle));
         let holder = match (at, call.returns) {
+            // A binding fills its own kind of struct.
+            (Position::Out(_), _) if api.field.is_some() && mir.language == Language::Python => return None,
             (Position::Out(_), Some(Returns::Tuple)) => call.dest.map(|dest| dest.then(Step::Index(1))),
             (Position::Out(_), Some(Returns::Handle)) => call.dest,
             (Position::Out(position), None)
@@ -163,7 +168,8 @@ impl<'a> Finder<'_, 'a> {
                 )
             }
             (Position::Out(position), None) => {
-                Some(self.written_through(op, call.args.get(position)?, &[Step::Element])?)
+                let steps = Vec::from_iter([Step::Element].into_iter().chain(api.field.map(Step::Field)));
+                Some(self.written_through(op, call.args.get(position)?, &steps)?)
             }
             (Position::Argument(_), _) => Some(call.given_at(at)?),
             (Position::Result, _) => call.dest,
@@ -172,6 +178,7 @@ impl<'a> Finder<'_, 'a> {
         if api.error_argument && returns_handle {
             status.extend(call.args.last().and_then(|error| error.at(&[Step::Element])));
         }
+        status.extend(status.first().zip(api.status_field).map(|(whole, field)| whole.then(Step::Field(field))));
         status.retain(|_| api.even_on_failure != Some(at));
         let mut site = Site::new(mir, op, resource, &api.name, holder);
         site.product.maker = Some(api);

@@ -24,6 +24,11 @@ pub(super) fn word(wording: &Wording, fact: &DoubleRelease) -> Finding {
             .with(owner, "this owns it")
             .with(again, "released again here")
             .help(format!("remove the call to `{release}`, and reset the owner if it must go early")),
+        DoubleRelease::Rewrapped { taken } => wording
+            .finding(&RULE, format!("what `{symbol}` holds gets a second owner, so it is released twice"))
+            .label("this releases it when it is dropped")
+            .with(taken, format!("`{symbol}` only lends it here"))
+            .help("take the handle out of its first owner, or borrow that owner"),
         DoubleRelease::SecondOwner { record, released } => wording
             .finding(
                 &RULE,

@@ -14,3 +14,11 @@ pub(super) fn word(wording: &Wording, library: &str, given: Span) -> Finding {
         .with(given, "the library keeps it from here on, with its events and their memory")
         .help("share one queue, pass a device instead, or call `dpctl.utils.SequentialOrderManager.clear()` when done")
 }
+
+pub(super) fn stream_cache(wording: &Wording, allocated: Span) -> Finding {
+    wording
+        .finding(&RULE, "each stream made here strands the memory that is cached for it")
+        .label("a new stream each time")
+        .with(allocated, "once this is freed, only the same stream can reuse its memory")
+        .help("make the stream once, and reuse it")
+}

@@ -28,6 +28,14 @@ pub(super) fn word(wording: &Wording, fact: &Unreleased) -> Finding {
         Unreleased::Borrowed { owner, taken } => never_released()
             .with(*taken, format!("`{owner}` takes it here, and only borrows it"))
             .help(format!("call `{}` once `{owner}` is done with it", wording.release())),
+        Unreleased::Hook { run } => wording
+            .finding(&RULE, "this hook is never removed, so each call adds another")
+            .label("its handle is dropped")
+            .with(*run, "this runs every hook so far, and each keeps what it captures")
+            .help("keep the handle, and call `remove` on it in a `finally` block"),
+        Unreleased::Forgotten(forgotten) => never_released()
+            .with(*forgotten, "this keeps it from being dropped, and nothing takes it over")
+            .help("let it be dropped, or keep its raw handle and release that"),
         Unreleased::Object { record, released, loss } => wording
             .finding(
                 &RULE,

@@ -111,6 +111,11 @@ impl<'a> Query<'a> {
         {
             summary.and(self.captured(asked, *unit, false));
         }
+        if asked.family == Family::Object && call.receiver.is_some_and(|on| is_pointee(holder, &on)) {
+            let release =
+                mir.models.object_release(call.name).map(|api| asked.release(Some(api), !holder.is_element()));
+            return Summary::of([release.map_or(Effect::Use, Effect::Release)]);
+        }
         // In `handle->close()` the receiver is what the handle points at.
         let closes = call.api.is_some_and(|api| api.releases.iter().any(|&(_, at)| at == Position::Receiver));
         let through = |on: AccessPath| if closes && on == holder.then(Step::Element) { *holder } else { on };
@@ -190,7 +195,11 @@ impl<'a> Query<'a> {
     fn deleted(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary<'a> {
         let mir = asked.mir;
         if given.carried.is_handle() {
-            let free = mir.models.find(Language::C, "free").filter(|_| asked.family == Family::Memory);
+            let free = match asked.family {
+                Family::Memory => mir.models.find(Language::C, "free"),
+                Family::Object => mir.models.object_release("delete"),
+                Family::Handle | Family::Registration => None,
+            };
             return Summary::of(free.map(|free| Effect::Release(asked.release(Some(free), given.carried.exact))));
         }
         let Some(object) = call.args.first().and_then(Operand::path) else { return Summary::default() };
@@ -370,6 +379,11 @@ fn either<'a>(mut summaries: Vec<Summary<'a>>, is_certain: bool) -> Summary<'a> 
         effect => Some(effect),
     };
     Summary::of(summaries.iter().flat_map(Summary::effects).filter_map(weakened))
+}
+
+/// Whether a method's receiver is the object that the holder points at. An element's pointee shares its cell.
+fn is_pointee(holder: &AccessPath, receiver: &AccessPath) -> bool {
+    *receiver == holder.then(Step::Element)
 }
 
 fn orphaned<'a>(given: &Given) -> Summary<'a> {

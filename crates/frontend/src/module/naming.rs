@@ -57,6 +57,11 @@ impl Modules {
             let mut exports: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
             for (file, word) in std::mem::take(&mut pending) {
                 let source = self.sources.get(file);
+                // A macro that names it can be called from anywhere.
+                for name in self.macros_naming(file, word) {
+                    exports.entry(name).or_default().insert("");
+                    pending.push((file, name));
+                }
                 let names = self.sources.offsets(file, word).filter_map(|at| self.bound_as(file, at, word));
                 for (name, is_exported) in names {
                     pending.push((file, name));

@@ -35,6 +35,8 @@ impl Project {
     pub fn edit(&mut self, file: FileId, text: String) {
         let (language, lowered) = (self.language(file), self.take_bodies(file));
         let change = Change::between(self.text(file).as_bytes(), text.as_bytes());
+        let has_macros = |text: &str| language == Language::Rust && text.contains("macro_rules");
+        let affects_others = has_macros(self.text(file)) || has_macros(&text);
         let directives = (language == Language::C).then(|| self.c.directives(file));
 
         // The front ends let go of the sources for as long as it takes to change them.
@@ -43,6 +45,9 @@ impl Project {
         self.lend(&Arc::clone(&self.sources));
 
         self.digests[file.0 as usize] = Digest::default();
+        for other in self.sources.of_language(Language::Rust).filter(|_| affects_others) {
+            self.bodies[other.0 as usize].take();
+        }
         match directives {
             None => self.modules.forget(file),
             Some(before) if self.c.forget(file, &before) => self.restore_bodies(file, lowered, change),

@@ -24,7 +24,7 @@ fn widened(inner: Expr, span: Span) -> Expr {
     if matches!(inner.kind, Kind::Call { .. }) { inner } else { Expr { span: join(inner.span, span), ..inner } }
 }
 
-impl Translator {
+impl Translator<'_> {
     pub(super) fn expression(&mut self, expr: &E) -> Expr {
         let outer = self.depth.level();
         let translated = if self.depth.descend() { self.translate(expr) } else { opaque(self.context.range) };
@@ -220,7 +220,9 @@ impl Translator {
         };
         let kind = match (&callee.kind, args.len()) {
             (Kind::Name(path), 1) if matches!(last_segment(*path), "Ok" | "Some") => {
-                return widened(args.remove(0).1, span);
+                let is_unit =
+                    matches!(&args[0].1.kind, Kind::Aggregate(ty, parts) if ty.name == "tuple" && parts.is_empty());
+                return if is_unit { text("()").at(span) } else { widened(args.remove(0).1, span) };
             }
             (Kind::Name(path), 1) if last_segment(*path) == "Err" => Kind::Failure(Box::new(args.remove(0).1)),
             (Kind::Name(path), 0) if matches!(last_segment(*path), "null" | "null_mut") => Kind::Int(0),

@@ -1,4 +1,4 @@
-//! Translates calls of Rust macros, which are never expanded.
+//! Translates calls of Rust macros.
 
 use gpulint_ir::{Comparison, Name, Span, Type, last_segment};
 use proc_macro2::{TokenStream, TokenTree};
@@ -8,7 +8,7 @@ use syn::{Pat, Token};
 use super::expressions::named;
 use super::syntax::{join, name};
 use super::translate::{Translator, configured};
-use crate::module::build::{aggregate, call, choice, compare, nothing};
+use crate::module::build::{aggregate, call, choice, compare, nothing, opaque};
 use crate::tree::{Expr, Kind};
 
 /// Expressions between commas, or the `;` of `vec![x; n]`. The `name =` of a format argument is dropped.
@@ -36,7 +36,7 @@ fn value_and_pattern(input: ParseStream) -> syn::Result<(syn::Expr, Pat, Option<
     Ok((value, pattern, guard))
 }
 
-impl Translator {
+impl Translator<'_> {
     pub(super) fn macro_call(&mut self, written: &syn::Macro) -> Expr {
         // Each macro's arguments are parsed anew, so deep nesting takes quadratic time.
         const LEVELS_PER_MACRO: usize = 30;
@@ -51,7 +51,11 @@ impl Translator {
         let (path, name_span) = (self.context.path(None, &written.path), self.context.path_span(&written.path));
         let span = join(name_span, self.span(written.delimiter.span().close()));
         let name = last_segment(path);
+        if let Some(expanded) = self.expanded(name, written, span) {
+            return expanded;
+        }
         match name {
+            "stringify" => return opaque(span),
             "panic" | "unreachable" | "todo" | "unimplemented" => return Kind::Halt.at(span),
             "thread_local" | "lazy_static" => return nothing(span),
             "cfg" => return configured(&written.tokens, span),

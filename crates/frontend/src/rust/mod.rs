@@ -1,5 +1,7 @@
 //! The Rust front end. syn parses a file with its function bodies blanked, and then one body at a time.
 
+mod definitions;
+mod expand;
 mod expressions;
 mod macros;
 mod outline;
@@ -9,5 +11,6 @@ mod scan;
 mod syntax;
 mod translate;
 
+pub(crate) use definitions::{Definition, definitions};
 pub(crate) use outline::outline;
 pub(crate) use translate::callable;

@@ -85,7 +85,7 @@ fn scoped(mut bindings: Vec<Expr>, body: Expr) -> Expr {
     Kind::Block(bindings).at(span)
 }
 
-impl Translator {
+impl Translator<'_> {
     /// A mention of the value that can be repeated, after any code that is added to `code`.
     pub(super) fn subject(&mut self, value: Expr, ty: Type, code: &mut Vec<Expr>) -> Expr {
         if repeatable(&value) {

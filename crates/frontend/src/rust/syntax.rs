@@ -11,7 +11,7 @@ use super::scan::scan;
 use crate::module::syntax_error;
 
 /// Stack for each level that the scan counts. A generic argument, the worst, takes 8 KB when optimised.
-const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 64 << 10 } else { 12 << 10 };
+pub(super) const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 64 << 10 } else { 12 << 10 };
 
 /// Hands `read` the tokens of a range of a file, and the offset of a stray bracket that was blanked.
 /// Nothing of syn's may outlive it.

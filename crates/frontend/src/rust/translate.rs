@@ -3,18 +3,33 @@
 use gpulint_ir::{Function, FunctionKind, Name, Param, Span, Type};
 use syn::{FnArg, Meta, Pat, ReturnType, Stmt};
 
+use super::expand::Budget;
 use super::patterns::plain_name;
 use super::syntax::{Context, join, with_tokens};
 use crate::module::Module;
 use crate::module::build::{Depth, Temporaries, assign, choice, declare, nothing, opaque};
 use crate::tree::{Callable, Expr, Kind};
 
-pub(crate) fn callable(source: &str, module: &Module, index: usize) -> Result<Callable, String> {
+/// Gives the rules of the project's macro of a name, for a call at an offset of the file.
+pub(crate) type Macros<'m> = &'m dyn Fn(&str, u32) -> Option<&'m str>;
+
+pub(crate) fn callable<'m>(
+    source: &str,
+    module: &Module,
+    index: usize,
+    macros: Macros<'m>,
+) -> Result<Callable, String> {
     let (function, range) = (&module.items.functions[index], module.code[index]);
     let private = module.private.range(..=Span { end: u32::MAX, ..range }).next_back();
     let private = private.filter(|(host, _)| host.contains(range)).map(|(_, names)| names.clone()).unwrap_or_default();
     let context = Context { range, owner: module.owners.get(&index).copied(), private, ..Context::default() };
-    let mut translator = Translator { context, temporaries: Temporaries::default(), depth: Depth::default() };
+    let mut translator = Translator {
+        context,
+        temporaries: Temporaries::default(),
+        depth: Depth::default(),
+        macros,
+        budget: Budget::default(),
+    };
     let callable = with_tokens(source, range, false, |tokens, _| {
         Ok(match function.kind {
             FunctionKind::Initializer => translator.initializer(&syn::parse2(tokens)?, function),
@@ -25,13 +40,15 @@ pub(crate) fn callable(source: &str, module: &Module, index: usize) -> Result<Ca
     Ok(callable)
 }
 
-pub(super) struct Translator {
+pub(super) struct Translator<'m> {
     pub(super) context: Context,
     pub(super) temporaries: Temporaries,
     pub(super) depth: Depth,
+    pub(super) macros: Macros<'m>,
+    pub(super) budget: Budget,
 }
 
-impl Translator {
+impl Translator<'_> {
     pub(super) fn span(&self, span: proc_macro2::Span) -> Span {
         self.context.span(span)
     }

@@ -1,0 +1,72 @@
+//! A hook that is added for one run of a module, and stays for all the later ones.
+
+use gpulint_ir::Callee;
+
+use super::defect::{Defect, Fact, Unreleased, Wait};
+use super::{Layers, harm};
+use crate::index::Point;
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Step};
+use crate::models::Role;
+
+/// How many copies and accessors lie between a module and the part of it that is hooked.
+const MAX_STEPS: usize = 6;
+
+pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    let hooks = mir.calls().filter(|(_, call)| call.is(Role::AddsHook));
+    hooks.filter_map(|(op, call)| judge(layers, mir, op, call)).collect()
+}
+
+fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Option<Defect<'a>> {
+    if call.dest.is_some_and(|handle| handle.as_local().is_none() || mir.ops_on(handle.base).len() > 1) {
+        return None;
+    }
+    let wholes = Vec::from_iter(std::iter::successors(call.receiver, |part| whole(mir, part)).take(MAX_STEPS));
+    let holds = |module: AccessPath| {
+        wholes.iter().any(|it| matches!(it.relate(&module), Relation::Same | Relation::Contains(_)))
+    };
+    let runs = |&(later, call): &(OpId, &Call<'a>)| mir.precedes(op, later) && module_run(mir, call).is_some_and(holds);
+    let (run, _) = mir.calls().find(runs)?;
+    let root = wholes.last()?;
+    let in_one_loop = mir.cfg.loops(mir.ops[op].block).any(|id| {
+        let is_inside = |other: OpId| mir.cfg.is_in_loop(mir.ops[other].block, id);
+        is_inside(run) && !mir.ops_on(root.base).iter().any(|&it| mir.ops[it].dest() == Some(*root) && is_inside(it))
+    });
+    let lasts = root.base_local().is_none() || mir.is_from_parameter(root);
+    // A module's tables of hooks can be emptied by hand.
+    let empties = mir.ops.iter().any(|it| matches!(it.kind, OpKind::Evict { container, .. } if container.last_field().is_some() && container.base != Base::This));
+    if !(lasts || in_one_loop) || empties || mir.function.kind == gpulint_ir::FunctionKind::Constructor {
+        return None;
+    }
+    let is_optional = || {
+        let after = mir.cfg.guards(mir.ops[run].block);
+        let reads_state = |block| mir.tested(mir.test(block)).iter().any(|it| it.base == Base::This || it.is_static());
+        mir.cfg.guards(mir.ops[op].block).iter().any(|guard| !after.contains(guard) && reads_state(guard.block))
+    };
+    let fact = Fact::Unreleased(Unreleased::Hook { run: mir.ops[run].span });
+    let defect = Defect::within(mir, fact, mir.ops[op].span, mir.symbol(&wholes[0]))
+        .waits_if(Wait::Conditional, is_optional)
+        .waits_if(Wait::InTestOrSample, || !in_one_loop && harm::is_test_or_sample(layers, mir.id))
+        .waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir, op: run }));
+    Some(defect)
+}
+
+/// What a local module was taken from, as `model` in `for layer in model.modules()`.
+fn whole(mir: &Mir, part: &AccessPath) -> Option<AccessPath> {
+    let definition = mir.sole_definition(&part.prefix(0))?;
+    match &mir.ops[definition].kind {
+        OpKind::Copy { from: Operand::Path(from), .. } => Some(*from),
+        OpKind::Call(call) => call.receiver.filter(|on| *on != AccessPath::new(Base::This) || call.args.is_empty()),
+        _ => None,
+    }
+}
+
+/// The object that a call runs, if that is a module.
+fn module_run<'a>(mir: &Mir<'a>, call: &Call<'a>) -> Option<AccessPath> {
+    match &call.written.callee {
+        Callee::Value(module) => mir.operand(module).path().copied(),
+        Callee::Named(name) => Some(AccessPath::new(Base::Global(*name))),
+        Callee::Method(_, name) if *name == "forward" => call.receiver,
+        Callee::Method(_, name) => Some(call.receiver?.then(Step::Field(*name))),
+        Callee::Construct { .. } | Callee::Delete => None,
+    }
+}

@@ -1,0 +1,25 @@
+//! Resources that programs make at the start and never end, such as process groups.
+
+use super::defect::{Defect, Fact, How, Unreleased, Wait};
+use super::{Layers, harm};
+use crate::mir::{Call, Mir};
+use crate::models::Role;
+
+/// Only one that a function uses and then drops is worth a default finding. `mir` is that function, if there is one.
+pub(super) fn judged<'a>(layers: Layers<'a>, mir: Option<&Mir<'a>>, defect: Defect<'a>) -> Defect<'a> {
+    let Some(handle) = defect.handle.filter(|handle| handle.resource.kept_for_life) else { return defect };
+    let (Some(mir), Fact::Unreleased(Unreleased::Lost(loss))) = (mir, &defect.fact) else {
+        return defect.waits_if(Wait::OnePerProcess, || true);
+    };
+    // Every process must join in making one, even if it has no use for it.
+    let is_unused = loss.how == How::Discarded;
+    // A release with no argument ends them all.
+    let ends_all = |call: &Call| {
+        let releases = call.api.into_iter().flat_map(|api| &api.releases);
+        call.args.is_empty() && releases.into_iter().any(|it| layers.models.resource(it.0).name == handle.resource.name)
+    };
+    defect
+        .waits_if(Wait::Benign, || is_unused)
+        .waits_if(Wait::RunsOnce, || mir.calls().any(|(_, call)| call.is(Role::StartsProcess) || ends_all(call)))
+        .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id))
+}

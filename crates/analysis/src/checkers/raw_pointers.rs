@@ -1,0 +1,218 @@
+//! Raw pointers that are taken from objects which free themselves: one that outlives its object, one that is given to a
+//! second owner, and one that is lost while its object is forgotten.
+
+use gpulint_ir::{Arithmetic, Language};
+
+use super::defect::{Defect, DoubleRelease, Fact, Unreleased, Wait};
+use super::{Layers, harm};
+use crate::heuristics::{self, Guess};
+use crate::index::Point;
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
+use crate::models::Role;
+
+/// An operation that takes the address of an object.
+#[derive(Clone, Copy)]
+struct Taking {
+    op: OpId,
+    object: AccessPath,
+    /// It reads the address from a field, and may be its user too.
+    is_field: bool,
+}
+
+/// Where an address goes.
+#[derive(Default)]
+struct Flow {
+    /// The calls that work with it.
+    uses: Vec<OpId>,
+    /// Where it goes to the caller or into something that lasts.
+    leaves: Option<OpId>,
+    /// It is put in a variable.
+    is_named: bool,
+    /// It is put in a container.
+    is_collected: bool,
+}
+
+pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    if mir.language == Language::C {
+        return Vec::new();
+    }
+    let takings = Vec::from_iter((0..mir.ops.len()).flat_map(|op| takings(mir, op)));
+    let each = |taking: &Taking| dangling(mir, &takings, taking).or_else(|| second_owner(mir, taking));
+    let mut defects = Vec::from_iter(takings.iter().filter_map(each));
+    defects.extend(mir.calls().filter_map(|(op, call)| forgotten(layers, mir, &takings, op, call)));
+    let in_test = || harm::is_test_or_sample(layers, mir.id) && mir.function.is_test;
+    defects.into_iter().map(|defect| defect.waits_if(Wait::InTestOrSample, in_test)).collect()
+}
+
+fn takings(mir: &Mir, op: OpId) -> Vec<Taking> {
+    let object = mir.ops[op].call().and_then(|call| match call.receiver {
+        Some(object) => call.is(Role::RawPointer).then_some(object),
+        // The conversions that are left as calls give an address.
+        None => call.args.first()?.path().copied().filter(|_| call.is(Role::Passes)),
+    });
+    let is_address = |path: &AccessPath| {
+        path.base_local().is_some()
+            && !path.is_element()
+            && path.last_field().is_some_and(|(_, name)| mir.models.name_is(&name, Role::RawPointer))
+    };
+    let fields = mir.ops[op].inputs().into_iter().filter(is_address);
+    let fields = fields.map(|path| Taking { op, object: path.prefix(0), is_field: true });
+    object.map(|object| Taking { op, object, is_field: false }).into_iter().chain(fields).collect()
+}
+
+fn flow(mir: &Mir, taking: &Taking) -> Flow {
+    let (mut flow, mut places) = (Flow::default(), Vec::<Base>::new());
+    for op in (taking.op..mir.ops.len()).filter(|&op| op == taking.op || mir.precedes(taking.op, op)) {
+        let holds = |value: &Operand| op == taking.op || value.path().is_some_and(|it| places.contains(&it.base));
+        let to = match &mir.ops[op].kind {
+            OpKind::Call(call) if op == taking.op && !taking.is_field => call.dest,
+            OpKind::Copy { to, from } | OpKind::Insert { to, value: from, .. } if holds(from) => Some(*to),
+            OpKind::Compute { to, kind: Arithmetic::Add, from } if from.iter().any(holds) => Some(*to),
+            OpKind::Call(call) if call.args.iter().any(holds) => {
+                let only_looks = call.is(Role::Drops)
+                    || call.is(Role::Borrows) && call.receiver.is_none()
+                    || heuristics::logs(call.name)
+                    || call.name.starts_with("assert");
+                flow.uses.extend((!only_looks).then_some(op));
+                None
+            }
+            _ => None,
+        };
+        match to {
+            Some(to) if to.base_local().is_none() || mir.is_from_parameter(&to) && !to.is_bare() => {
+                flow.leaves = flow.leaves.or(Some(op));
+            }
+            Some(to) => {
+                flow.is_named |= !mir.is_temporary(&to);
+                flow.is_collected |= matches!(mir.ops[op].kind, OpKind::Insert { .. });
+                places.push(to.base);
+            }
+            None => {}
+        }
+        let rewritten = mir.ops[op].dest().filter(|dest| dest.is_bare() && to != Some(*dest));
+        places.retain(|&base| rewritten.is_none_or(|dest| dest.base != base));
+    }
+    flow
+}
+
+/// The call that made an object, if nothing but one local ever holds it.
+fn sole_holder<'m, 'a>(mir: &'m Mir<'a>, takings: &[Taking], object: &AccessPath) -> Option<(OpId, &'m Call<'a>)> {
+    let (made, definition) = (mir.maker(object)?, mir.sole_definition(object)?);
+    let maker =
+        mir.ops[made].call().filter(|it| it.is(Role::GpuObject) || it.is(Role::Tensor) || it.is(Role::MayCopy))?;
+    let is_moved_in = made == definition || mir.ops[definition].inputs().iter().all(|from| mir.is_temporary(from));
+    let only_borrows = |&op: &OpId| {
+        let is_whole = mir.ops[op].inputs().contains(object);
+        let is_taking = takings.iter().any(|it| it.op == op && it.object == *object);
+        mir.unit_of(op) == mir.unit_of(made)
+            && match mir.ops[op].call() {
+                _ if op == definition || is_taking && !is_whole => true,
+                Some(call) if is_taking && call.args.len() <= 1 || call.is(Role::Drops) || call.is(Role::Forgets) => {
+                    true
+                }
+                Some(call) if is_whole => {
+                    let is_plain = matches!(heuristics::guess(call.name), Guess::Borrows | Guess::Queries);
+                    let is_lent = mir.language == Language::Rust && call.args.contains(&Operand::Address(*object));
+                    (call.dest.is_none() || is_lent) && is_plain && mir.target(call).functions().is_empty()
+                }
+                Some(_) => true,
+                None => mir.ops[op].inputs().iter().all(|input| input.base != object.base),
+            }
+    };
+    (is_moved_in && mir.ops_on(object.base).iter().all(only_borrows)).then_some((made, maker))
+}
+
+fn is_given_to(mir: &Mir, object: &AccessPath, role: Role) -> Option<OpId> {
+    let is_given = |call: &Call| call.is(role) && call.args.first().and_then(Operand::path) == Some(object);
+    mir.ops_on(object.base).iter().copied().find(|&op| mir.ops[op].call().is_some_and(is_given))
+}
+
+fn dangling<'a>(mir: &'a Mir<'a>, takings: &[Taking], taking: &Taking) -> Option<Defect<'a>> {
+    let object = &taking.object;
+    let (made, maker) =
+        sole_holder(mir, takings, object).filter(|_| is_given_to(mir, object, Role::Forgets).is_none())?;
+    let (flow, is_temporary) = (flow(mir, taking), mir.is_temporary(object));
+    let ends = |&op: &OpId| match mir.ops[op].kind {
+        OpKind::Drop(local) => Some(local) == object.as_local(),
+        OpKind::Copy { to, from: Operand::Int(0) } => to == *object,
+        _ => false,
+    };
+    let end = is_given_to(mir, object, Role::Drops).or_else(|| (taking.op..mir.ops.len()).find(ends));
+    let is_late = |&op: &OpId| match is_temporary {
+        // Rust keeps a temporary to the end of its statement.
+        true => mir.language == Language::Python || flow.is_named,
+        false => {
+            let has_left_loop =
+                || mir.cfg.loops(mir.ops[made].block).any(|id| !mir.cfg.is_in_loop(mir.ops[op].block, id));
+            end.is_some_and(|end| mir.dominates(end, op)) || flow.is_collected && has_left_loop()
+        }
+    };
+    let at = flow.uses.iter().copied().find(is_late).or(flow.leaves)?;
+    // A cache hands the block to the next tensor, so until then a call on the same stream still finds its data.
+    let allocates =
+        |(op, call): (OpId, &Call)| (taking.op..at).contains(&op) && (call.is(Role::Tensor) || call.is(Role::MayCopy));
+    let is_in_time = || {
+        is_temporary
+            && !flow.is_named
+            && flow.leaves.is_none()
+            && !maker.is(Role::GpuObject)
+            && !mir.calls().any(allocates)
+    };
+    let ended = end.filter(|_| !is_temporary).map(|op| mir.ops[op].span);
+    let fact = Fact::Dangling { made: mir.ops[made].span, taken: mir.ops[taking.op].span, ended };
+    let defect = Defect::within(mir, fact, mir.ops[at].span, mir.symbol(object)).doubtful_if(maker.is(Role::MayCopy));
+    Some(defect.waits_if(Wait::Conditional, is_in_time))
+}
+
+fn second_owner<'a>(mir: &'a Mir<'a>, taking: &Taking) -> Option<Defect<'a>> {
+    let gives_up = |call: &Call| call.is(Role::Forgets) || call.is(Role::Unwraps);
+    if mir.language != Language::Rust || taking.is_field || mir.calls().any(|(_, call)| gives_up(call)) {
+        return None;
+    }
+    let adopted =
+        flow(mir, taking).uses.into_iter().find(|&op| mir.ops[op].call().is_some_and(|it| it.is(Role::Takes)))?;
+    let fact = Fact::DoubleRelease(DoubleRelease::Rewrapped { taken: mir.ops[taking.op].span });
+    let is_given_up_nearby = || {
+        let triggers = mir.resolver.triggers(Language::Rust).iter().map(|trigger| trigger.api);
+        let mut ways = triggers.filter(|api| api.is(Role::Forgets) || api.is(Role::Unwraps));
+        ways.any(|api| {
+            [Some(api.name.as_str()), api.library()]
+                .into_iter()
+                .flatten()
+                .all(|it| mir.program.file_names(mir.file(), it))
+        })
+    };
+    let defect = Defect::within(mir, fact, mir.ops[adopted].span, mir.symbol(&taking.object));
+    Some(defect.waits_if(Wait::Uncertain, is_given_up_nearby))
+}
+
+fn forgotten<'a>(
+    layers: Layers<'a>,
+    mir: &'a Mir<'a>,
+    takings: &[Taking],
+    op: OpId,
+    call: &Call<'a>,
+) -> Option<Defect<'a>> {
+    let object = call.args.first().filter(|_| call.is(Role::Forgets))?.path()?;
+    let (made, _) = sole_holder(mir, takings, object)?;
+    // `ManuallyDrop` gives the object back.
+    let is_kept = |wrapper: AccessPath| {
+        let is_taking = |&user: &OpId| user == op || takings.iter().any(|it| it.op == user && it.object == wrapper);
+        wrapper.as_local().is_none() || !mir.ops_on(wrapper.base).iter().all(is_taking)
+    };
+    let may_be_released = |taking: &Taking| {
+        let flow = flow(mir, taking);
+        let only_works =
+            |call: &Call| call.is_vendor && call.api.is_none_or(|it| it.releases.is_empty() && !it.is(Role::Takes));
+        flow.leaves.is_some() || !flow.uses.iter().all(|&user| mir.ops[user].call().is_some_and(only_works))
+    };
+    let mut own = takings.iter().filter(|it| it.object == *object || Some(it.object) == call.dest);
+    if call.dest.is_some_and(is_kept) || own.any(may_be_released) {
+        return None;
+    }
+    let fact = Fact::Unreleased(Unreleased::Forgotten(mir.ops[op].span));
+    let defect = Defect::within(mir, fact, mir.ops[made].span, mir.symbol(object))
+        .waits_if(Wait::Conditional, || !mir.is_sure(op) && !mir.is_in_loop(op))
+        .waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir, op }));
+    Some(defect)
+}
