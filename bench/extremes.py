@@ -36,6 +36,10 @@ def python(body: str) -> str:
     return f"{IMPORT}def f(a):\n e, s = r.cudaStreamCreate()\n{body}\n"
 
 
+def notebook(cells: list[str], **rest: object) -> str:
+    return json.dumps({"cells": [{"cell_type": "code", "source": cell, **rest} for cell in cells]})
+
+
 def rust(body: str) -> str:
     return f"unsafe fn f(a: i32) {{ let mut s = null_mut(); cuStreamCreate(&mut s, 0);\n{body}}}\n"
 
@@ -78,6 +82,15 @@ CASES: dict[str, Callable[[], str]] = {
     "comments.py": lambda: python(" if a:\n" + rows(8000, "  # @") + "  pass"),
     "handlers.py": lambda: python(" try:\n  g()\n" + rows(20_000, " except E@ as e:\n  a = @")),
     "owners.py": lambda: IMPORT + rows(10_000, "class C@:\n def __init__(self):\n  e, self.s = r.cudaStreamCreate()"),
+    "casts.pyx": lambda: python(" x = " + "<int>" * 300_000 + "a\n y = " + "< " * 300_000),
+    "declarators.pyx": lambda: python(" cdef " + "T[" * 2000 + "int" + "]" * 2000 + " " + "*x, " * 50_000 + "y"),
+    "subscripts.pyx": lambda: python(" x = " + "a[" * 200_000 + "]" * 200_000),
+    "includes-itself.pxi": lambda: 'include "includes-itself.pxi"\n' * 20_000 + python(""),
+    "classes.pyx": lambda: IMPORT + rows(10_000, "cdef class C@:\n def __del__(self):\n  r.cudaFree(self.p)"),
+    "cells.ipynb": lambda: notebook([IMPORT, *(f"e, s{n} = r.cudaStreamCreate()" for n in range(2000))]),
+    "broken-cells.ipynb": lambda: notebook([python(""), "r.cudaFree(p)", *["x = ("] * 50_000]),
+    "outputs.ipynb": lambda: notebook([python("")], outputs=["A" * (90 << 20)]),
+    "nested-outputs.ipynb": lambda: '{"outputs": ' + "[" * 5_000_000,
     "generics.rs": lambda: rust("let x: " + "Vec<" * 900 + "u8" + ">" * 900 + ";"),
     "blocks.rs": lambda: rust("{" * 900 + "}" * 900),
     "closures.rs": lambda: rust("|| " * 900 + "1;"),

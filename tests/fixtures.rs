@@ -29,6 +29,7 @@ struct Finding {
 #[derive(Debug, Deserialize, PartialEq)]
 struct Mark {
     path: String,
+    cell: Option<usize>,
     line: usize,
     rule: String,
     pedantic: bool,
@@ -36,7 +37,8 @@ struct Mark {
 
 impl std::fmt::Display for Mark {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{} at {}:{}", if self.pedantic { "pedantic " } else { "" }, self.rule, self.path, self.line)
+        let cell = self.cell.map(|cell| format!(":cell {cell}")).unwrap_or_default();
+        write!(f, "{}{} at {}{cell}:{}", if self.pedantic { "pedantic " } else { "" }, self.rule, self.path, self.line)
     }
 }
 
@@ -81,8 +83,21 @@ fn fixture(path: &Path) -> Result<(), Failed> {
 
 /// The file without its marks, so that gpulint cannot be reading the answer.
 fn strip_marks(name: &str, path: &Path, marks: &mut Vec<Mark>) -> Result<String, Failed> {
+    let text = fs::read_to_string(path)?;
+    if !name.ends_with(".ipynb") {
+        return Ok(strip_code(name, None, &text, marks));
+    }
+    let mut notebook: serde_json::Value = serde_json::from_str(&text)?;
+    for (cell, number) in notebook["cells"].as_array_mut().ok_or("a notebook has cells")?.iter_mut().zip(1..) {
+        let lines: Vec<String> = serde_json::from_value(cell["source"].take())?;
+        cell["source"] = strip_code(name, Some(number), &lines.concat(), marks).into();
+    }
+    Ok(notebook.to_string())
+}
+
+fn strip_code(name: &str, cell: Option<usize>, marked: &str, marks: &mut Vec<Mark>) -> String {
     let mut text = String::new();
-    for (line, number) in fs::read_to_string(path)?.lines().zip(1..) {
+    for (line, number) in marked.lines().zip(1..) {
         let mut code = line;
         for (key, pedantic) in [("expect: ", false), ("pedantic: ", true)] {
             for (at, _) in line.match_indices(key) {
@@ -91,13 +106,13 @@ fn strip_marks(name: &str, path: &Path, marks: &mut Vec<Mark>) -> Result<String,
                     continue;
                 };
                 let rule = line[at + key.len()..].chars().take_while(|c| c.is_ascii_lowercase() || *c == '-').collect();
-                marks.push(Mark { path: name.into(), line: number, rule, pedantic });
+                marks.push(Mark { path: name.into(), cell, line: number, rule, pedantic });
                 code = &code[..code.len().min(before.trim_end().len())];
             }
         }
         text.extend([code, "\n"]);
     }
-    Ok(text)
+    text
 }
 
 /// Each fenced block under `## Bad` must give the page's rule, and each under `## Good` must give nothing.

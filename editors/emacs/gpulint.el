@@ -11,7 +11,8 @@
 (defconst gpulint-command '("gpulint" "lsp"))
 
 (defconst gpulint-modes
-  '(c-mode c-ts-mode c++-mode c++-ts-mode cuda-mode python-mode python-ts-mode rust-mode rust-ts-mode))
+  '(c-mode c-ts-mode c++-mode c++-ts-mode cuda-mode python-mode python-ts-mode cython-mode
+    rust-mode rust-ts-mode))
 
 (add-to-list 'auto-mode-alist '("\\.\\(cuh?\\|hip\\)\\'" . c++-mode) t)
 

@@ -56,7 +56,7 @@ fn calls_that_cannot_be_followed_are_unknown() {
             "#define MAKER(name) void name() { cudaStream_t s; cudaStreamCreate(&s); }\nMAKER(first)\n",
             "the macro `MAKER` defines code",
         ),
-        ("pool.pyx", "def f():\n    cudaMalloc(&p, 8)\n", "gpulint does not read Cython"),
+        ("pool.go", "func f() {\n    C.cudaMalloc(&p, 8)\n}\n", "gpulint does not read Go"),
     ] {
         let project = Project::new(&[(name, source)]);
         assert_eq!(outcomes(&project, &[]), [format!("{name}:2 unknown")]);
@@ -85,7 +85,7 @@ fn statistics_list_each_bound_by_function() {
 
 #[test]
 fn a_skipped_file_in_a_silenced_folder_draws_no_warning() {
-    let project = Project::new(&[("vendor/pool.pyx", "cudaMalloc(&p, 8)\n"), ("vendor/blob.h", "\0\0\0\u{1}")]);
+    let project = Project::new(&[("vendor/pool.go", "cudaMalloc(&p, 8)\n"), ("vendor/blob.h", "\0\0\0\u{1}")]);
     project.write("a.cu", LEAK);
     assert_eq!(list(&project.report(&[])["skipped"]).len(), 2);
     project.write("gpulint.toml", "per-path-ignores.vendor = ['all']");

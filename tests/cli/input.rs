@@ -166,14 +166,14 @@ fn a_suppression_may_follow_any_letter() {
 #[test]
 fn what_cannot_be_checked_is_named_and_changes_no_status() {
     let project = Project::new(&[
-        ("calls.pyx", "def f():\n    cudaStreamCreate(&s)\n"),
-        ("plain.pyx", "def f():\n    free(malloc(1))\n"),
+        ("calls.go", "func f() { C.cudaStreamCreate(&s) }\n"),
+        ("plain.go", "func f() { C.free(C.malloc(1)) }\n"),
         ("empty.cu", ""),
         ("notes.txt", ""),
     ]);
     project.write("big.h", "0,".repeat(10 << 20));
     project.write("junk.cpp", (0..=255).cycle().take(4096).collect::<Vec<u8>>());
-    assert_skips(&project, &[("big.h", "10 MiB"), ("calls.pyx", "Cython"), ("junk.cpp", "binary")]);
+    assert_skips(&project, &[("big.h", "10 MiB"), ("calls.go", "Go"), ("junk.cpp", "binary")]);
     project.run(&["check", "big.h", "notes.txt"]).exits(0).says("skipped big.h").says("skipped notes.txt");
 }
 

@@ -16,6 +16,7 @@ mod generated;
 mod handles;
 mod init;
 mod input;
+mod notebooks;
 mod outcomes;
 mod properties;
 mod reach;

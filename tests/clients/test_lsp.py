@@ -37,9 +37,12 @@ class Editor:
         self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
 
     async def shows(self, path: Path, *expected: str) -> Sequence[types.Diagnostic]:
-        """Waits for the file to have these findings, each `LINE RULE`. The limit only stops a failure hanging."""
+        return await self.shows_at(path.as_uri(), *expected)
+
+    async def shows_at(self, uri: str, *expected: str) -> Sequence[types.Diagnostic]:
+        """Waits for the document to have these findings, each `LINE RULE`. The limit only stops a failure hanging."""
         for _ in range(3000):
-            shown = self.client.diagnostics.get(path.as_uri())
+            shown = self.client.diagnostics.get(uri)
             if shown is not None and tuple(f"{each.range.start.line + 1} {each.code}" for each in shown) == expected:
                 return shown
             await asyncio.sleep(0.01)
@@ -260,3 +263,96 @@ async def test_findings_equal_the_command_lines(editor: Editor, root: Path) -> N
         expected = [each for each in findings if root / each["path"] == path]
         shown = await editor.shows(path, *(f"{each['line']} {each['rule']}" for each in expected))
         assert [each.message for each in shown] == [each["message"] for each in expected]
+
+
+async def test_cython_is_checked_with_its_pxd(editor: Editor, root: Path) -> None:
+    (root / "a.pxd").write_text("cdef class Timer:\n    cdef void* tick\n")
+    leak = "cdef class Timer:\n    def __cinit__(self):\n        cudaEventCreate(&self.tick)\n"
+    editor.open(root / "a.pyx", leak)
+    await editor.shows(root / "a.pyx", "3 unreleased-field")
+    editor.type(root / "a.pyx", leak + "    def __dealloc__(self):\n        cudaEventDestroy(self.tick)\n")
+    await editor.shows(root / "a.pyx")
+
+
+IMPORT = "%load_ext autoreload\nfrom cuda.bindings import runtime as rt"
+
+
+class Notebook:
+    """As VS Code sends one: a Markdown cell, and then these."""
+
+    def __init__(self, editor: Editor, path: Path, *code: str) -> None:
+        self.client, self.uri = editor.client, path.as_uri()
+        cells, items = zip(*(self.new(number, text) for number, text in enumerate(["# Title", *code], 1)), strict=True)
+        document = types.NotebookDocument(self.uri, "jupyter-notebook", 0, cells)
+        self.client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(document, items))
+
+    def cell(self, number: int) -> str:
+        return f"{self.uri.replace('file://', 'vscode-notebook-cell:')}#W{number}"
+
+    def new(self, number: int, text: str) -> tuple[types.NotebookCell, types.TextDocumentItem]:
+        kinds = types.NotebookCellKind
+        kind, language = (kinds.Markup, "markdown") if number == 1 else (kinds.Code, "python")
+        return types.NotebookCell(kind, self.cell(number)), types.TextDocumentItem(self.cell(number), language, 0, text)
+
+    def change(self, cells: types.NotebookDocumentCellChanges) -> None:
+        self.client.diagnostics.clear()
+        document = types.VersionedNotebookDocumentIdentifier(1, self.uri)
+        event = types.NotebookDocumentChangeEvent(cells=cells)
+        self.client.notebook_document_did_change(types.DidChangeNotebookDocumentParams(document, event))
+
+    def splice(
+        self, start: int, count: int, cells: list[types.NotebookCell], opened: list[types.TextDocumentItem]
+    ) -> None:
+        array = types.NotebookCellArrayChange(start, count, cells)
+        self.change(types.NotebookDocumentCellChanges(types.NotebookDocumentCellChangeStructure(array, opened)))
+
+
+async def test_a_notebook_is_followed_cell_by_cell(editor: Editor, root: Path) -> None:
+    notebook = Notebook(editor, root / "a.ipynb", IMPORT, "!ls\nerr, stream = rt.cudaStreamCreate()")
+    await editor.shows_at(notebook.cell(3), "2 unreleased-field")
+    await editor.shows_at(notebook.cell(2))
+
+    top = types.Range(types.Position(0, 0), types.Position(0, 0))
+    typed = types.NotebookDocumentCellContentChanges(
+        types.VersionedTextDocumentIdentifier(1, notebook.cell(3)), [types.TextDocumentContentChangePartial(top, "\n")]
+    )
+    notebook.change(types.NotebookDocumentCellChanges(text_content=[typed]))
+    await editor.shows_at(notebook.cell(3), "3 unreleased-field")
+
+    cell, item = notebook.new(4, "rt.cudaStreamDestroy(stream)")
+    notebook.splice(3, 0, [cell], [item])
+    await editor.shows_at(notebook.cell(3))
+    made, at = types.TextDocumentIdentifier(notebook.cell(3)), types.Position(2, 20)
+    hover = await editor.client.text_document_hover_async(types.HoverParams(made, at))
+    assert hover and isinstance(hover.contents, types.MarkupContent)
+    assert "a.ipynb:cell 4:1" in hover.contents.value
+    params = types.ReferenceParams(types.ReferenceContext(include_declaration=False), made, at)
+    (release,) = await editor.client.text_document_references_async(params) or []
+    assert (release.uri, release.range.start.line) == (notebook.cell(4), 0)
+
+    notebook.splice(1, 3, [notebook.new(2, "")[0], notebook.new(3, "")[0]], [])
+    await editor.shows_at(notebook.cell(3), "3 unreleased-field")
+    closed = types.DidCloseNotebookDocumentParams(types.NotebookDocumentIdentifier(notebook.uri), [])
+    editor.client.notebook_document_did_close(closed)
+    await editor.shows_at(notebook.cell(3))
+
+
+async def test_actions_edit_the_cell(editor: Editor, root: Path) -> None:
+    code = "err, host = rt.cudaMallocHost(16)\nrt.cudaFree(host)"
+    notebook = Notebook(editor, root / "a.ipynb", IMPORT, code)
+    (shown,) = await editor.shows_at(notebook.cell(3), "2 mismatched-release")
+    document = types.TextDocumentIdentifier(notebook.cell(3))
+    params = types.CodeActionParams(document, shown.range, types.CodeActionContext([]))
+    results = []
+    for action in await editor.client.text_document_code_action_async(params) or []:
+        assert isinstance(action, types.CodeAction) and action.edit and action.edit.changes
+        results.append(applied(code, action.edit.changes[notebook.cell(3)]))
+    allow = "\n# gpulint: allow(mismatched-release) TODO: give the reason\n"
+    assert results == [code.replace("cudaFree", "cudaFreeHost"), code.replace("\n", allow)]
+
+
+async def test_a_notebook_that_is_shown_as_a_script(editor: Editor, root: Path) -> None:
+    path = root / "a.ipynb"
+    item = types.TextDocumentItem(path.as_uri(), "python", 0, f"{IMPORT}\n# %%\nerr, s = rt.cudaStreamCreate()\n")
+    editor.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+    await editor.shows(path, "4 unreleased-field")

@@ -48,6 +48,8 @@ TWINS = {
     "a.cu": [LEAK, CURED],
     "a.hip": [LEAK.replace("cuda", "hip"), CURED.replace("cuda", "hip")],
     "a.py": twins("cuda-bindings.*.py"),
+    "a.pyx": twins("../libraries/cython-owner.*.pyx"),
+    "a.ipynb": twins("../notebooks/top-level.*.ipynb"),
     "a.rs": twins("question-mark.*.rs"),
 }
 

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use gpulint_ir::Language;
+use gpulint_ir::{Dialect, Language, cells};
+use serde::Deserialize;
 use walkdir::WalkDir;
 
 use crate::source::FILE_MARK;
@@ -31,6 +32,15 @@ pub(crate) const PYTHON_WORDS: &str = "( ) [ ] { } , : ; . = := == += -> * ** @ 
     nonlocal import from from\t..\timport\t*\n assert not and or is type print getattr( setattr( super() __del__ \
     [x\tfor\tx\tin\ty] x,*y= \n\t \n//-\t__init__.py\n \n//-\tx.py\n";
 
+pub(crate) const CYTHON_WORDS: &str = "( ) [ ] { } < > , : ; . = -> * ** & ? ... \\ # ' \" ''' f'{<int>x}' c'é' é 0 -1 1UL x self \
+    cdef cpdef ctypedef cdef: def class struct union enum fused cppclass extern extern\tfrom\t*: cimport from include \
+    include\t'x.pxi' IF ELIF ELSE: DEF property property\tx: public inline const unsigned int void* T[:,::1] T[4] (*x)( \
+    <void**> <T?> &x NULL new sizeof( nogil with with\tgil: noexcept except except\t-1 except? not\tNone =* by for lambda \
+    return raise try: pass @ \"cudaMalloc\"( __del__ __dealloc__ .as .__new__( \n\t \n//-\tx.pyx\n \n//-\tx.pxd\n \n//-\tx.pxi\n";
+
+pub(crate) const NOTEBOOK_WORDS: &str = "\n\x0c\n \n\x0c\n%%bash\n \n\x0c\n%%time\n \n\x0c\ncd\té\n % %% ! !! ? ?? = =! =% \n%time\t \n!é\t \
+    \n% \\ ( ) [ ] : ; # ' \" ''' f'{ é x def class if try: global lambda \n\t \n//-\tx.ipynb\n \n//-\tx.py\n";
+
 pub(crate) const RUST_WORDS: &str = "( ) [ ] { } < > , ; : :: . .. ..= = == => -> += * & &mut &raw\tconst ! ? | || @ # #[ #![ $ _ \
     ' 'a 'a: \" r#\" \"# r#x b' /* */ // /// 0 .0 .0.1 -1 99999999999999999999999999999999999999999 x self Self super \
     crate fn let mut ref if if\tlet else match loop while for in break continue return move async .await unsafe const \
@@ -39,19 +49,28 @@ pub(crate) const RUST_WORDS: &str = "( ) [ ] { } < > , ; : :: . .. ..= = == => -
     lazy_static!{ cfg_if!{ macro_rules! mod\tx; use\tself::*; use\tx::x\tas\tx; type\tx=x; \n//-\tx.rs\n";
 
 /// One text for each fixture in the language, with a line that names each of its files.
-pub(crate) fn of(language: Language) -> Vec<String> {
+pub(crate) fn of(language: Language, dialect: Dialect) -> Vec<String> {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
     let walk = |folder: &Path| WalkDir::new(folder).sort_by_file_name();
     let seed = |fixture: &Path| {
-        let mut text = String::new();
+        let (mut text, mut is_wanted) = (String::new(), false);
         for file in walk(fixture).into_iter().map(|entry| entry.unwrap().into_path()) {
             if file.extension().and_then(|extension| Language::of_extension(extension.to_str()?)) == Some(language) {
                 let name = file.strip_prefix(fixture.parent().unwrap()).unwrap().to_string_lossy().replace('\\', "/");
-                text += &format!("{FILE_MARK} {name}\n{}", fs::read_to_string(&file).unwrap());
+                let stored = fs::read_to_string(&file).unwrap();
+                let code = if Dialect::of_path(&name) == Dialect::Notebook { code_of(&stored) } else { stored };
+                is_wanted |= Dialect::of_path(&name) == dialect;
+                text += &format!("{FILE_MARK} {name}\n{code}");
             }
         }
-        text
+        is_wanted.then_some(text)
     };
     let seeds = walk(&fixtures).min_depth(2).max_depth(2).into_iter().map(|entry| seed(entry.unwrap().path()));
-    seeds.filter(|text| !text.is_empty()).collect()
+    seeds.flatten().collect()
+}
+
+fn code_of(notebook: &str) -> String {
+    let notebook: serde_json::Value = serde_json::from_str(notebook).unwrap();
+    let code = |cell: &serde_json::Value| Vec::<String>::deserialize(&cell["source"]).unwrap().concat();
+    cells::join(notebook["cells"].as_array().unwrap().iter().map(code))
 }

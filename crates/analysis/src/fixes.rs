@@ -2,8 +2,9 @@
 //!
 //! The analysis reads one build configuration and reports one path. A fix must hold in all of them: it is spelt as
 //! the file spells such calls, lies inside the same `#if`, and has types that agree. In any doubt there is no fix,
-//! and the finding's advice stands alone. Only C-family code is fixed.
+//! and the finding's advice stands alone. Rust is not fixed.
 
+mod binding;
 mod last_error;
 mod origins;
 mod prototypes;

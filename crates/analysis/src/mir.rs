@@ -408,6 +408,10 @@ impl<'a> Mir<'a> {
         header == Some(self.ops[op].block) && self.is_from_macro(self.ops[op].block)
     }
 
+    pub(crate) fn is_cython(&self) -> bool {
+        self.program.dialect(self.file()) == gpulint_ir::Dialect::Cython
+    }
+
     pub(crate) fn is_main(&self) -> bool {
         self.resolver.is_main(self.id)
     }

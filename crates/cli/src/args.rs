@@ -149,7 +149,7 @@ pub(crate) enum ListFormat {
 
 #[derive(clap::Args)]
 pub(crate) struct WhyArgs {
-    /// The line to explain. A column after it, as reports print one, is ignored
+    /// The line to explain; in a notebook, FILE:cellN:LINE. A column after it, as reports print one, is ignored
     #[arg(value_name = "FILE:LINE", value_hint = ValueHint::FilePath)]
     pub(crate) place: OsString,
     #[command(flatten)]
@@ -178,6 +178,11 @@ pub(crate) enum DebugCommand {
     },
     /// List the C-family acquire and release calls that did not become calls in the IR
     MissedCalls {
+        #[arg(default_value = ".", value_hint = ValueHint::AnyPath)]
+        path: PathBuf,
+    },
+    /// List the functions that have code which could not be read, and count those that have none
+    Unlowered {
         #[arg(default_value = ".", value_hint = ValueHint::AnyPath)]
         path: PathBuf,
     },

@@ -40,6 +40,7 @@ pub(crate) struct Config {
     model_files: Vec<Origin>,
     pub(crate) defines: Vec<(String, String)>,
     pub(crate) include_folders: Vec<String>,
+    is_cython_3: Option<bool>,
 }
 
 static BUILT_IN: LazyLock<Models> = LazyLock::new(Models::builtin);
@@ -72,6 +73,7 @@ impl Config {
             model_files,
             defines: file.defines.iter().map(|define| (define.name.clone(), define.value.clone())).collect(),
             include_folders,
+            is_cython_3: is_cython_3(root),
         })
     }
 
@@ -86,7 +88,7 @@ impl Config {
 
     pub(crate) fn options(&self) -> Options {
         let (defines, include_folders) = (self.defines.clone(), self.include_folders.clone());
-        Options { reserved: self.models().reserved_names(), defines, include_folders }
+        Options { reserved: self.models().reserved_names(), defines, include_folders, is_cython_3: self.is_cython_3 }
     }
 
     /// Whether the rule is on for a path under the root.
@@ -129,6 +131,13 @@ impl Config {
     pub(crate) fn severity(&self, rule: &'static Rule) -> Severity {
         self.severities.get(&RuleName(rule)).copied().unwrap_or(rule.severity)
     }
+}
+
+/// What the project's build requirements say. A build installs the newest version that they admit.
+fn is_cython_3(root: &Path) -> Option<bool> {
+    let text = decode::read(Some(&root.join(PYPROJECT)).filter(|path| path.is_file())?).ok()?;
+    let file: toml::Table = text.contains("ython").then(|| text.parse().ok())??;
+    gpulint_frontend::admits_cython_3(&file.get("build-system")?.get("requires")?.to_string(), false)
 }
 
 /// The files that a project's settings are or name, each with what it is. Broken settings name none.

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gpulint_analysis::{Confidence, Finding, Rule, Severity};
-use gpulint_ir::{FileId, Language, Program, Span};
+use gpulint_ir::{Dialect, FileId, Language, Program, Span, cells};
 
+use crate::files;
+use crate::notebook::Notebook;
 use crate::workspace::Workspace;
 
 #[derive(Debug)]
@@ -20,13 +22,43 @@ pub(crate) struct Source {
     pub(crate) language: Language,
     pub(crate) text: String,
     line_starts: Vec<usize>,
+    /// A notebook's.
+    cells: Vec<Range<usize>>,
+    /// A notebook's file, if that still holds this text.
+    stored: OnceLock<Option<(Arc<Source>, Notebook)>>,
 }
 
 impl Source {
     pub(crate) fn new(path: String, shown: String, disk: PathBuf, language: Language, text: String) -> Source {
         let line_ends = memchr::memchr_iter(b'\n', text.as_bytes());
         let line_starts = std::iter::once(0).chain(line_ends.map(|end| end + 1)).collect();
-        Source { path, shown, disk, language, text, line_starts }
+        let is_notebook = Dialect::of_path(&path) == Dialect::Notebook && text.starts_with(cells::BREAK);
+        let cells = if is_notebook { cells::ranges(&text).collect() } else { Vec::new() };
+        Source { path, shown, disk, language, text, line_starts, cells, stored: OnceLock::new() }
+    }
+
+    pub(crate) fn cells(&self) -> &[Range<usize>] {
+        &self.cells
+    }
+
+    /// Counted from 0. `None` outside a notebook.
+    pub(crate) fn cell_index(&self, offset: usize) -> Option<usize> {
+        (!self.cells.is_empty()).then(|| self.cells.partition_point(|cell| cell.start <= offset).saturating_sub(1))
+    }
+
+    /// The index of the line from which a cell's lines, or else the file's, are counted.
+    pub(crate) fn first_line(&self, cell: Option<usize>) -> usize {
+        cell.map_or(0, |cell| self.line_index(self.cells[cell].start))
+    }
+
+    fn stored(&self) -> Option<&(Arc<Source>, Notebook)> {
+        let read = || {
+            let json = files::stored_text(&self.disk).ok()?;
+            let notebook = Notebook::parse(&json).ok().filter(|notebook| notebook.text() == self.text)?;
+            let file = Source::new(self.path.clone(), self.shown.clone(), self.disk.clone(), self.language, json);
+            Some((Arc::new(file), notebook))
+        };
+        self.stored.get_or_init(read).as_ref()
     }
 
     /// Counted from 0.
@@ -46,15 +78,31 @@ impl Source {
     }
 
     pub(crate) fn position(&self, offset: usize) -> Position {
-        Position { line: self.line_index(offset) + 1, column: self.line_before(offset).chars().count() + 1 }
+        let cell = self.cell_index(offset);
+        let line = self.line_index(offset).saturating_sub(self.first_line(cell)) + 1;
+        Position { cell: cell.map(|index| index + 1), line, column: self.line_before(offset).chars().count() + 1 }
     }
 }
 
-/// Both count from 1, and columns count characters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// All count from 1, and columns count characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
+    /// In a notebook, the cell that the line is counted in. Cells of every kind count.
+    pub(crate) cell: Option<usize>,
     pub(crate) line: usize,
     pub(crate) column: usize,
+}
+
+impl Position {
+    /// `a.py:7`, or `a.ipynb:cell 2:7`.
+    pub(crate) fn line_in(self, path: &str) -> String {
+        format!("{}:{}", with_cell(path, self.cell), self.line)
+    }
+}
+
+/// What a report calls a file, or one cell of a notebook.
+pub(crate) fn with_cell(path: &str, cell: Option<usize>) -> String {
+    cell.map_or_else(|| path.into(), |cell| format!("{path}:cell {cell}"))
 }
 
 #[derive(Clone, Debug)]
@@ -76,12 +124,31 @@ impl Location {
     pub(crate) fn text(&self) -> &str {
         &self.source.text[self.range.clone()]
     }
+
+    /// Its file and line, as a report names them.
+    pub(crate) fn line(&self) -> String {
+        self.start().line_in(&self.source.shown)
+    }
+
+    /// The same characters in the file as it is stored, which for a notebook is JSON. `None` if that has changed.
+    pub(crate) fn stored(&self) -> Option<Location> {
+        let Some(cell) = self.source.cell_index(self.range.start) else { return Some(self.clone()) };
+        let ((file, notebook), start) = (self.source.stored()?, self.source.cells[cell].start);
+        let count = |offset: usize| self.source.text[start..offset.max(start)].chars().count();
+        let range = notebook.stored(&file.text, cell, count(self.range.start)..count(self.range.end))?;
+        Some(Location { source: Arc::clone(file), range })
+    }
+
+    /// Where it starts and ends for a service that shows files as they are stored.
+    pub(crate) fn stored_positions(&self) -> (Position, Position) {
+        let top = Position { cell: None, line: 1, column: 1 };
+        self.stored().map_or((top, top), |stored| (stored.start(), stored.end()))
+    }
 }
 
 impl std::fmt::Display for Location {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Position { line, column } = self.start();
-        write!(f, "{}:{line}:{column}", self.source.shown)
+        write!(f, "{}:{}", self.line(), self.start().column)
     }
 }
 
@@ -125,7 +192,24 @@ pub(crate) struct Edit {
     pub(crate) text: String,
 }
 
+impl Edit {
+    /// The edit that makes this change to the file as it is stored.
+    pub(crate) fn stored(&self) -> Option<Edit> {
+        let quoted = (!self.location.source.cells.is_empty()).then(|| serde_json::Value::from(&*self.text).to_string());
+        let text = quoted.as_ref().map_or(&*self.text, |quoted| &quoted[1..quoted.len() - 1]);
+        Some(Edit { location: self.location.stored()?, text: text.into() })
+    }
+}
+
 impl Diagnostic {
+    /// The message for a service that knows nothing of cells, so that in a notebook it says where it is.
+    pub(crate) fn placed_message(&self) -> String {
+        match self.location.start() {
+            Position { cell: Some(cell), line, .. } => format!("cell {cell}, line {line}: {}", self.message),
+            _ => self.message.clone(),
+        }
+    }
+
     /// The primary location, then the related ones.
     pub(crate) fn locations(&self) -> impl Iterator<Item = &Location> {
         std::iter::once(&self.location).chain(self.related.iter().map(|step| &step.location))

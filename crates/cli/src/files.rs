@@ -14,7 +14,7 @@ use ignore::{DirEntry, WalkBuilder};
 
 use crate::paths;
 use crate::workspace::Workspace;
-pub(crate) use read::source_text;
+pub(crate) use read::{is_notebook, notebook_code, source_text, stored_text};
 pub(crate) use unread::{Unread, UnreadCall};
 
 /// What was found in a project. Paths are under its root.
@@ -45,7 +45,7 @@ impl Files {
                 files = files.merged(reader.folder(disk));
                 continue;
             }
-            let reason = "it is not a C, C++, CUDA, HIP, Python or Rust file".into();
+            let reason = "it is not a C, C++, CUDA, HIP, Python, Cython or Rust file".into();
             match reader.file(disk).unwrap_or(Outcome::Skipped { path: path.into(), reason }) {
                 Outcome::Read(file) => files.insert(file),
                 Outcome::Skipped { path, reason } => drop(files.skipped.insert(path, reason)),
@@ -174,10 +174,13 @@ impl Reader<'_> {
             if self.languages.as_ref().is_some_and(|languages| !languages.contains(&language)) {
                 return None;
             }
-            return Some(match read::text(disk) {
-                Ok(text) => Outcome::Read(SourceFile { path: path(), language, text }.into()),
-                Err(reason) => Outcome::Skipped { path: path(), reason },
-            });
+            let is_named = || self.workspace.targets().any(|(_, target)| target == disk);
+            match read::text(disk) {
+                Ok(text) => return Some(Outcome::Read(SourceFile { path: path(), language, text }.into())),
+                // Like any file in a language that is not read, it is worth a word only if it calls a GPU API.
+                Err(reason) if reason == read::FOREIGN_KERNEL && !is_named() => {}
+                Err(reason) => return Some(Outcome::Skipped { path: path(), reason }),
+            }
         }
         let path = unread::kind(disk).map(|_| path()).filter(|path| self.workspace.covers(path))?;
         Some(Outcome::Skipped { path, reason: self.unread.first_call(disk)?.reason() })
@@ -197,9 +200,11 @@ fn extension(path: &Path) -> Option<String> {
     Some(path.extension()?.to_str()?.to_ascii_lowercase())
 }
 
-/// Version control's own folders, and installed packages.
+/// Version control's own folders, installed packages, and Jupyter's copies of notebooks.
 fn is_foreign(entry: &DirEntry) -> bool {
-    let is_named = |name: &OsStr| [".git", ".hg", ".jj", ".svn", "node_modules"].iter().any(|known| name == *known);
+    let is_named = |name: &OsStr| {
+        [".git", ".hg", ".jj", ".svn", "node_modules", ".ipynb_checkpoints"].iter().any(|known| name == *known)
+    };
     entry.file_type().is_some_and(|kind| kind.is_dir())
         && (is_named(entry.file_name())
             || ["pyvenv.cfg", "conda-meta"].iter().any(|marker| entry.path().join(marker).exists()))

@@ -18,6 +18,8 @@ use crate::run::Run;
 use crate::workspace::Workspace;
 use crate::{atomic, paths, terminal};
 
+const CHANGED: &str = "it changed while it was being checked";
+
 /// The cures for one file.
 pub(crate) struct Change {
     source: Arc<Source>,
@@ -32,24 +34,35 @@ impl Change {
     }
 
     pub(crate) fn write(&self) -> Result<()> {
-        atomic::write(&self.source.disk, &self.fixed(&self.on_disk()?)?)
+        let stored = self.stored()?;
+        atomic::write(&self.source.disk, &stored.fixed(&stored.on_disk()?)?)
+    }
+
+    /// The same cures as edits of the file as it is stored, which for a notebook is JSON.
+    fn stored(&self) -> Result<Change> {
+        let edits: Option<Vec<Edit>> = self.edits.iter().map(Edit::stored).collect();
+        let edits = edits.with_context(|| format!("cannot fix {}: {CHANGED}", self.source.shown))?;
+        let source = Arc::clone(edits.first().map_or(&self.source, |edit| &edit.location.source));
+        Ok(Change { source, edits, cured: Vec::new() })
     }
 
     /// A unified diff of the file's own bytes.
     pub(crate) fn patch(&self) -> Result<Vec<u8>> {
-        let decoded = self.on_disk()?;
+        let stored = self.stored()?;
+        let decoded = stored.on_disk()?;
         if decoded.is_wide() {
             let name = terminal::escape(&self.source.shown);
             terminal::warn(format_args!("left {name} out of the patch: it is UTF-16 or UTF-32; `--fix` can change it"));
             return Ok(Vec::new());
         }
-        Ok(self.diff(&decoded.bytes, &self.fixed(&decoded)?))
+        Ok(self.diff(&decoded.bytes, &stored.fixed(&decoded)?))
     }
 
     /// The same to read: in UTF-8 with `\n` line ends, and harmless for a terminal.
     pub(crate) fn preview(&self) -> Result<Vec<u8>> {
-        self.on_disk()?;
-        let diff = self.diff(self.source.text.as_bytes(), self.apply().as_bytes());
+        let stored = self.stored()?;
+        stored.on_disk()?;
+        let diff = self.diff(stored.source.text.as_bytes(), stored.apply().as_bytes());
         Ok(terminal::escape_lines(&String::from_utf8_lossy(&diff)).into_bytes())
     }
 
@@ -63,7 +76,7 @@ impl Change {
         let bytes = fs::read(&self.source.disk).with_context(|| format!("cannot fix {name}"))?;
         let decoded = Decoded::new(bytes).map_err(|reason| anyhow!("cannot fix {name}: {reason}"))?;
         if decode::normalise(decoded.text.clone()) != self.source.text {
-            bail!("cannot fix {name}: it changed while it was being checked");
+            bail!("cannot fix {name}: {CHANGED}");
         }
         Ok(decoded)
     }

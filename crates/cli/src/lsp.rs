@@ -4,6 +4,7 @@ mod actions;
 mod convert;
 mod document;
 mod hover;
+mod notebooks;
 mod projects;
 mod references;
 mod session;
@@ -29,7 +30,7 @@ use projects::Projects;
 const DEBOUNCE: Duration = Duration::from_millis(150);
 
 const WATCHED: &str = "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,\
-                       rs,toml,json,jsonl,gitignore}";
+                       pyx,pxd,pxi,ipynb,rs,toml,json,jsonl,gitignore}";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -137,6 +138,8 @@ impl Server {
             "capabilities": {
                 "positionEncoding": "utf-16",
                 "textDocumentSync": { "openClose": true, "change": 1, "save": true },
+                // With no `cells` here, cells of every kind are sent, and are numbered as on the command line.
+                "notebookDocumentSync": { "notebookSelector": [{ "notebook": "jupyter-notebook" }], "save": true },
                 "codeActionProvider": { "codeActionKinds": ["quickfix"] },
                 "hoverProvider": true,
                 "referencesProvider": true,
@@ -169,15 +172,21 @@ impl Server {
             "initialized" if self.client_watches_files => return watch_files(),
             "textDocument/didChange" => {
                 let params: lsp::DidChangeTextDocumentParams = parse(params)?;
-                let document = params.text_document;
-                self.projects.edit(
-                    &document.text_document_identifier.uri.0,
-                    document.version,
-                    params.content_changes,
-                )?;
-                self.edited.insert(document.text_document_identifier.uri.0);
-                self.due = Some(Instant::now() + self.debounce);
-                return Ok(());
+                let (document, changes) = (params.text_document, params.content_changes);
+                return self.edit(&document.text_document_identifier.uri.0, |buffers| {
+                    buffers.first_mut().context("it has no text").map(|it| it.change(document.version, changes))
+                });
+            }
+            "notebookDocument/didChange" => {
+                let params: notebooks::Params = parse(params)?;
+                return self.edit(&params.notebook_document.uri.clone(), |cells| params.apply(cells));
+            }
+            "notebookDocument/didOpen" => {
+                let params: notebooks::Opening = parse(params)?;
+                self.projects.open_buffers(params.notebook_document.uri.clone(), params.cells());
+            }
+            "notebookDocument/didClose" => {
+                self.projects.close(&parse::<notebooks::Params>(params)?.notebook_document.uri)
             }
             "textDocument/didOpen" => {
                 self.projects.open(parse::<lsp::DidOpenTextDocumentParams>(params)?.text_document)
@@ -191,13 +200,19 @@ impl Server {
                 event.removed.iter().for_each(|folder| self.projects.remove_folder(&folder.uri.0));
                 event.added.iter().for_each(|folder| self.projects.add_folder(&folder.uri.0));
             }
-            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {}
+            "textDocument/didSave" | "notebookDocument/didSave" | "workspace/didChangeWatchedFiles" => {}
             _ => return Ok(()),
         }
         // Not every client watches files, so each of these is also a cue to look at the disk again.
         self.projects.forget_disk();
         // A build's stream of changed files must not put the check off for ever.
         self.due.get_or_insert(Instant::now() + self.debounce);
+        Ok(())
+    }
+
+    fn edit(&mut self, uri: &str, change: impl FnOnce(&mut Vec<document::Buffer>) -> Result<()>) -> Result<()> {
+        self.edited.extend(self.projects.edit(uri, change)?);
+        self.due = Some(Instant::now() + self.debounce);
         Ok(())
     }
 
@@ -221,7 +236,7 @@ impl Server {
         let is_fresh = self.projects.is_fresh();
         self.due = (!is_fresh).then(Instant::now);
         for (uri, diagnostics) in by_uri {
-            let version = self.projects.document(&uri).map(|document| document.version);
+            let version = self.projects.buffer(&uri).map(|(_, buffer)| buffer.version);
             let params = lsp::PublishDiagnosticsParams { uri: lsp::Uri(uri.clone()), version, diagnostics };
             let is_edited = self.edited.remove(&uri);
             if is_fresh || is_edited || version.is_none() {

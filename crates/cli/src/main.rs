@@ -13,6 +13,7 @@ mod files;
 mod fingerprint;
 mod fix;
 mod lsp;
+mod notebook;
 mod parsed;
 mod paths;
 mod report;

@@ -55,7 +55,7 @@ fn files_at(git: &Git<'_>, commit: &str, workspace: &Workspace, mut files: Files
     }
     let mut deleted: Vec<(String, String)> = Vec::new();
     for ((name, is_deleted), bytes) in changed.into_iter().zip(git.blobs(&blobs)?) {
-        match files::source_text(bytes) {
+        match files::source_text(Path::new(&name), bytes) {
             Ok(text) if is_deleted => deleted.push((name, text)),
             Ok(text) => drop(old_texts.insert(name, text)),
             Err(_) => drop(files.remove(&name)),

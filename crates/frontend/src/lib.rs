@@ -1,4 +1,4 @@
-//! Turns C-family, Python and Rust source into the IR. Syntax trees never leave this crate.
+//! Turns C-family, Python, Cython and Rust source into the IR. Syntax trees never leave this crate.
 
 mod c;
 mod lower;
@@ -9,5 +9,6 @@ mod rust;
 mod tree;
 mod words;
 
+pub use module::admits_cython_3;
 pub use project::sources::{IndexedFile, SourceFile};
 pub use project::{Coverage, Options, Project};

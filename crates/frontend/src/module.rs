@@ -1,6 +1,7 @@
 //! What Python and Rust share: files that are modules, and names that reach them through imports.
 
 pub(crate) mod build;
+mod cython;
 mod impls;
 mod layout;
 mod macros;
@@ -11,19 +12,23 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use gpulint_ir::{AliasId, GlobalId};
+use gpulint_ir::{AliasId, Dialect, GlobalId};
 use gpulint_ir::{FileId, Function, FunctionId, ItemId, Items, Language, Name, RecordId, Span};
 use rustc_hash::FxHashMap;
 
 use crate::project::sources::Sources;
 use crate::tree::Callable;
 use crate::{python, rust};
+pub use cython::admits_cython_3;
 use layout::Layout;
 
 /// The outline of one file.
 #[derive(Default)]
 pub(crate) struct Module {
     pub(crate) items: Items,
+    pub(crate) dialect: Dialect,
+    /// Each `cdef class` that has a `__del__`, and that function.
+    pub(crate) finalisers: Vec<(usize, usize)>,
     /// For each function, the text to parse for its body.
     pub(crate) code: Vec<Span>,
     pub(crate) imports: Vec<Import>,
@@ -67,6 +72,10 @@ pub(crate) enum Start {
     Package(usize),
     /// At a name of the file, as in Python's `rt = cupy.cuda.runtime`.
     Value,
+    /// At the file that Cython includes by this name.
+    Include(String),
+    /// In C, where a function that Cython declares has another name.
+    Foreign,
     /// At a name in scope, or else at a crate.
     Use,
     /// `mod name { … }`.
@@ -84,6 +93,14 @@ impl Module {
 
     pub(crate) fn imports(&self, name: Name) -> bool {
         self.imports_of(name).next().is_some()
+    }
+
+    pub(crate) fn imports_as(&self, name: Name, path: &[&str]) -> bool {
+        self.imports_of(name).any(|(_, import)| import.path.iter().map(Name::as_str).eq(path.iter().copied()))
+    }
+
+    pub(crate) fn has_global(&self, name: Name) -> bool {
+        self.bound(name).iter().any(|binding| matches!(binding, Binding::Item(ItemId::Global(_))))
     }
 
     fn imports_of(&self, name: Name) -> impl Iterator<Item = (usize, &Import)> {
@@ -148,6 +165,7 @@ pub(crate) struct Modules {
     layout: Layout,
     files: Vec<Cells>,
     headers: OnceLock<impls::Headers>,
+    cython: cython::Release,
 }
 
 #[derive(Default)]
@@ -155,6 +173,7 @@ struct Cells {
     module: OnceLock<Box<Module>>,
     completed: OnceLock<Option<Box<Items>>>,
     has_glob: OnceLock<bool>,
+    hosts: OnceLock<Vec<FileId>>,
     /// Where the import statements are, found without parsing.
     imports: OnceLock<Vec<Range<usize>>>,
     /// The same for Rust's `macro_rules!`.
@@ -162,9 +181,10 @@ struct Cells {
 }
 
 impl Modules {
-    pub(crate) fn new(sources: Arc<Sources>) -> Modules {
+    pub(crate) fn new(sources: Arc<Sources>, is_cython_3: Option<bool>) -> Modules {
+        let cython = cython::Release { configured: is_cython_3, is_3: OnceLock::new() };
         let files = sources.files.iter().map(|_| Cells::default()).collect();
-        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers: OnceLock::new() }
+        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers: OnceLock::new(), cython }
     }
 
     pub(crate) fn borrow_from(&mut self, sources: &Arc<Sources>) {
@@ -173,9 +193,10 @@ impl Modules {
 
     /// Forgets what was read from a file whose text has changed, and what other files learnt through it.
     pub(crate) fn forget(&mut self, file: FileId) {
-        (self.files[file.0 as usize], self.headers) = Default::default();
+        (self.files[file.0 as usize], self.headers, self.cython.is_3) = Default::default();
         for cells in &mut self.files {
             cells.completed.take();
+            cells.hosts.take();
             cells.module.get_mut().into_iter().for_each(|module| module.glob_sources.fill_with(OnceLock::new));
         }
     }
@@ -184,16 +205,20 @@ impl Modules {
         self.sources.get(file).language
     }
 
+    fn dialect(&self, file: FileId) -> Dialect {
+        Dialect::of_path(&self.sources.get(file).path)
+    }
+
     fn module(&self, file: FileId) -> &Module {
         self.files[file.0 as usize].module.get_or_init(|| {
             let text = self.sources.text(file);
             let outline = || match self.language(file) {
-                Language::Python => python::outline(file, text),
+                Language::Python => python::outline(file, &self.sources.get(file).path, text),
                 _ => rust::outline(file, text),
             };
             let mut module = self.sources.attempt(file, outline).unwrap_or_default();
             if let Some(offset) = module.damage {
-                self.sources.skip(file, syntax_error(text, offset));
+                self.sources.skip(file, python::syntax_error(text, module.dialect, offset));
             }
             module.index(file);
             Box::new(module)
@@ -201,8 +226,16 @@ impl Modules {
     }
 
     pub(crate) fn items(&self, file: FileId) -> &Items {
-        let complete = || if self.language(file) == Language::Rust { self.completed(file) } else { None };
+        let complete = || match self.language(file) {
+            Language::Rust => self.completed(file),
+            _ => self.is_cython(file).then(|| self.completed_cython(file))?,
+        };
         self.files[file.0 as usize].completed.get_or_init(complete).as_deref().unwrap_or(&self.module(file).items)
+    }
+
+    /// Whether what one file says can change the bodies of this one.
+    pub(crate) fn has_finalisers(&self, file: FileId) -> bool {
+        self.files[file.0 as usize].module.get().is_some_and(|module| !module.finalisers.is_empty())
     }
 
     pub(crate) fn named(&self, file: FileId, name: Name) -> impl Iterator<Item = ItemId> {
@@ -212,10 +245,15 @@ impl Modules {
 
     pub(crate) fn callable(&self, function: FunctionId) -> Result<Callable, String> {
         let (text, module) = (self.sources.text(function.file), self.module(function.file));
-        let index = function.index as usize;
-        if self.language(function.file) == Language::Rust {
-            return rust::callable(text, module, index, &|name, at| self.macro_rules(function.file, name, at));
+        let (file, index) = (function.file, function.index as usize);
+        match self.language(file) {
+            Language::Rust => rust::callable(text, module, index, &|name, at| self.macro_rules(file, name, at)),
+            _ => match &self.items(file).functions[index] {
+                dead if dead.never_runs => {
+                    Ok(Callable { params: dead.params.clone(), body: build::nothing(dead.span) })
+                }
+                _ => python::callable(text, module, index, &|reason| self.sources.skip(file, reason)),
+            },
         }
-        python::callable(text, module, index)
     }
 }

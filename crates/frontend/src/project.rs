@@ -15,7 +15,7 @@ use crate::module::Modules;
 use crate::tree::{Callable, Kind};
 use sources::{IndexedFile, SourceFile, Sources};
 
-/// How C-family code is preprocessed.
+/// How the project is built.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     /// Modelled API names. They are never expanded as macros, even if the project defines them.
@@ -24,6 +24,8 @@ pub struct Options {
     pub defines: Vec<(String, String)>,
     /// Where to look for included files, relative to the project root.
     pub include_folders: Vec<String>,
+    /// Whether its Cython is version 3 or later, if its build requirements say.
+    pub is_cython_3: Option<bool>,
 }
 
 /// How many of the C-family calls that the lexer sees became calls in the IR.
@@ -60,7 +62,7 @@ impl Project {
         Project {
             options: options.clone(),
             c: c::Family::new(Arc::clone(&sources), options),
-            modules: Modules::new(Arc::clone(&sources)),
+            modules: Modules::new(Arc::clone(&sources), options.is_cython_3),
             digests: sources.files.iter().map(|_| search::Digest::default()).collect(),
             sources,
             bodies,

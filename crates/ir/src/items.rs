@@ -59,6 +59,8 @@ pub struct Function {
     pub is_test: bool,
     /// `[[noreturn]]`, `-> !` or `-> NoReturn`.
     pub never_returns: bool,
+    /// The `__del__` of a `cdef class`, where Cython may be too old to call it. Its body is empty.
+    pub never_runs: bool,
     /// `__global__`, or OpenCL's `__kernel`: it runs on the device.
     pub is_kernel: bool,
     /// `virtual`, `override` or `final`, here or in its class if that is in the same file. For a class in another file,
@@ -80,9 +82,10 @@ pub enum FunctionKind {
     #[default]
     Free,
     Method,
-    /// A C++ constructor, whose initialiser list opens its body; a default member initialiser; `__init__`.
+    /// A C++ constructor, whose initialiser list opens its body; a default member initialiser; `__init__` or
+    /// `__cinit__`.
     Constructor,
-    /// A C++ destructor, `__del__` or `Drop::drop`.
+    /// A C++ destructor, `__del__`, `__dealloc__` or `Drop::drop`.
     Destructor,
     /// Runs once: a global's initialiser, named after the global, or a Python module's top level, named `<module>`.
     Initializer,
@@ -134,7 +137,7 @@ pub struct Record {
 /// What a record itself says about being copied, leaving its bases and fields aside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Copying {
-    /// C++ that says nothing, so the compiler copies field by field.
+    /// C++ that says nothing, or a Cython struct, so the compiler copies field by field.
     #[default]
     Implicit,
     /// `= default` or `#[derive(Clone)]`.

@@ -4,6 +4,7 @@
 //! macros, scopes or nested expressions. A [`Program`] hands both out on demand.
 
 mod body;
+pub mod cells;
 pub mod comments;
 mod items;
 mod name;

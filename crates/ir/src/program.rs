@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{Alias, AliasId, Body, FileId, Function, FunctionId, Global, GlobalId, ItemId, Items, Language};
-use crate::{Name, Record, RecordId, Span};
+use crate::{Dialect, Name, Record, RecordId, Span};
 
 /// How each file spells the words that were searched for.
 pub type Mentions = BTreeMap<FileId, Vec<Name>>;
@@ -99,6 +99,10 @@ pub trait Program: Sync {
     fn functions_naming(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Vec<FunctionId> {
         let mentions = self.mentions(language, words, within);
         mentions.into_iter().flat_map(|(file, words)| self.functions_holding(file, &words)).collect()
+    }
+
+    fn dialect(&self, file: FileId) -> Dialect {
+        if self.language(file) == Language::Python { Dialect::of_path(self.path(file)) } else { Dialect::Plain }
     }
 
     fn function(&self, id: FunctionId) -> &Function {

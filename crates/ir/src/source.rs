@@ -39,6 +39,7 @@ impl Span {
 pub enum Language {
     /// C, C++, CUDA and HIP.
     C,
+    /// In any [`Dialect`].
     Python,
     Rust,
 }
@@ -49,9 +50,31 @@ impl Language {
         match extension {
             "c" | "C" | "cc" | "cpp" | "cxx" | "h" | "H" | "hh" | "hpp" | "hxx" | "inl" | "ipp" | "tpp" | "cu"
             | "cuh" | "hip" | "c++" | "h++" | "tcc" | "icc" | "txx" | "cppm" | "ixx" => Some(Language::C),
-            "py" | "pyw" => Some(Language::Python),
+            "py" | "pyw" | "pyx" | "pxd" | "pxi" | "ipynb" => Some(Language::Python),
             "rs" => Some(Language::Rust),
             _ => None,
+        }
+    }
+}
+
+/// How a file of [`Language::Python`] is written. Names resolve from one dialect to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dialect {
+    /// Also every file of another language.
+    #[default]
+    Plain,
+    Cython,
+    /// A Jupyter notebook, whose text is that of its [`cells`](crate::cells).
+    Notebook,
+}
+
+impl Dialect {
+    pub fn of_path(path: &str) -> Dialect {
+        let is = |wanted: &str| path.rsplit_once('.').is_some_and(|(_, own)| own.eq_ignore_ascii_case(wanted));
+        match () {
+            () if is("pyx") || is("pxd") || is("pxi") => Dialect::Cython,
+            () if is("ipynb") => Dialect::Notebook,
+            () => Dialect::Plain,
         }
     }
 }

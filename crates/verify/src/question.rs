@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use gpulint_analysis::{CallSite, Purpose};
-use gpulint_ir::{Callee, End, FileId, FunctionId, FunctionKind, InstrKind, Language, Span};
+use gpulint_ir::{Callee, Dialect, End, FileId, FunctionId, FunctionKind, InstrKind, Language, Span};
 use gpulint_trace::{CallPath, Failure, Place, Site};
 use serde::{Deserialize, Serialize};
 
@@ -143,6 +143,13 @@ impl Experiment {
 impl Question {
     /// Fails with the reason that no run could answer it.
     pub fn new(project: &Project, subject: &Subject) -> Result<Question, String> {
+        match project.program.dialect(subject.span.file) {
+            Dialect::Cython => {
+                return Err("Cython is not built here; run the built module under `gpulint trace`".into());
+            }
+            Dialect::Notebook => return Err("a notebook is not run here; move the code to a module".into()),
+            Dialect::Plain => {}
+        }
         use Experiment::*;
         let experiment =
             Experiment::of(&subject.rule).ok_or_else(|| format!("`{}` has no experiment", subject.rule))?;

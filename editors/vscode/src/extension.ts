@@ -3,8 +3,9 @@ import { promisify } from "node:util";
 import * as vscode from "vscode";
 import { DidChangeConfigurationNotification, LanguageClient } from "vscode-languageclient/node";
 
-// By name and not by language, since VS Code has no language for HIP.
-const SOURCES = "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,rs}";
+// By name and not by language, since VS Code has no language for HIP or Cython.
+const SOURCES =
+  "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,pyx,pxd,pxi,rs}";
 
 let client: LanguageClient | undefined;
 
@@ -52,7 +53,10 @@ async function start(outputChannel: vscode.LogOutputChannel): Promise<void> {
     "gpulint",
     { command, args: ["lsp"] },
     {
-      documentSelector: [{ scheme: "file", pattern: SOURCES }],
+      documentSelector: [
+        { scheme: "file", pattern: SOURCES },
+        { notebook: "jupyter-notebook", language: "python" },
+      ],
       initializationOptions: settings,
       outputChannel,
     },

@@ -60,6 +60,10 @@ pub(super) fn aftermath<'a>(
     let (mut waiting, mut met) = (VecDeque::from([(id, failure)]), vec![(id, failure)]);
     let (mut ends, mut may_leave) = (false, false);
     while let Some((callee, failure)) = waiting.pop_front() {
+        // A notebook's kernel outlives a cell that fails.
+        if super::harm::is_cells(layers, callee) {
+            return Aftermath::Unknown;
+        }
         if layers.resolver.is_main(callee) {
             ends = true;
             continue;
@@ -142,7 +146,7 @@ impl Checker for Sequel<'_, '_> {
             walk.condition.decide(self.terms, &Test::Failed(Operand::Path(AccessPath::new(Base::Return)))) == Some(true)
         };
         match Failure::at(mir, exit, walk.condition.result(self.terms)).filter(|&it| it != Failure::Fails || is_err()) {
-            _ if mir.is_main() => {}
+            _ if mir.is_main() && mir.program.dialect(mir.file()) != gpulint_ir::Dialect::Notebook => {}
             Some(failure) => self.passed.extend((!self.passed.contains(&failure)).then_some(failure)),
             None => self.recovers = true,
         }

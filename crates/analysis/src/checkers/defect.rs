@@ -205,6 +205,7 @@ pub(crate) enum Field {
         /// The others that end the object.
         clean_ups: Vec<Named>,
         also_made: Vec<Span>,
+        keeper: Keeper,
     },
     /// A path frees the object with the handle still in it.
     Orphaned {
@@ -334,4 +335,16 @@ impl<'a> Defect<'a> {
     pub(super) fn doubtful_if(self, is_doubtful: bool) -> Defect<'a> {
         Defect { is_doubtful: self.is_doubtful || is_doubtful, ..self }
     }
+}
+
+/// What keeps a handle that is never released, as far as that changes the cure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Keeper {
+    Plain,
+    /// A variable that a notebook's cell fills each time that it runs.
+    Cell,
+    /// An object of a class in Cython.
+    Cython,
+    /// The same, with a `__del__` here that its Cython does not call.
+    DeadFinaliser(Span),
 }

@@ -2,12 +2,12 @@
 
 mod clean_ups;
 
-use gpulint_ir::{FunctionId, FunctionKind, Language, Storage};
+use gpulint_ir::{Dialect, FunctionId, FunctionKind, Language, RecordId, Storage};
 
 pub(super) use clean_ups::sibling_clean_ups;
 use clean_ups::{Chance, is_released_as_twin, is_released_in_passing, left_to_chance, takes_it_along};
 
-use super::defect::{Defect, Fact, Field, Fold, Named, Unreleased, Wait};
+use super::defect::{Defect, Fact, Field, Fold, Keeper, Named, Unreleased, Wait};
 use super::{Layers, advice, harm, immortal, leaks};
 use crate::heuristics;
 use crate::index::Point;
@@ -52,11 +52,18 @@ pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Def
             && holding.is_only_shown_by(function)
             && !destructors.iter().any(|&id| layers.index.names(id, &layers.program.function(function).name))
     };
-    if holding.escapes().any(|function| matters(function) && !is_shown(function)) {
+    // A finaliser that names the field was written to release it, so other code only borrows it.
+    let is_left_to_finaliser = || {
+        let members = store.owner.scope.record().map_or(&[][..], |record| layers.resolver.members(record));
+        members.iter().any(|&id| layers.program.function(id).never_runs && layers.index.names(id, &store.owner.name))
+    };
+    if holding.escapes().any(|function| matters(function) && !is_shown(function)) && !is_left_to_finaliser() {
         return Vec::new();
     }
     let lives = holding.lives.iter().copied().filter(|life| {
-        !life.is_scratch && answers_for(layers, holding, life) && !leaks::lasts_with_context(layers, life)
+        !life.is_scratch
+            && (answers_for(layers, holding, life) || is_left_to_finaliser())
+            && !leaks::lasts_with_context(layers, life)
     });
     let (lent, kept): (Vec<&Life>, Vec<&Life>) = lives.partition(|life| is_lent(life));
     let first = kept.into_iter().min_by_key(|life| life.mir.is_main());
@@ -121,7 +128,10 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
     );
     // Nobody writes `Drop` but to release something.
     let has_evidence = has_evidence || life.mir.language == Language::Rust && !clean_ups.is_empty();
+    let keeper = keeper(layers, holding, life);
+    let lasts_a_run = keeper == Keeper::Cell;
     let fact = Field::Missed {
+        keeper,
         stored: life.stores[0].span,
         // One that also fills the object only makes room, and is named if there is no better.
         siblings: siblings
@@ -159,10 +169,10 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
         .waits_if(Wait::Conditional, || holding.lives.iter().all(|life| is_released_in_passing(holding, life)))
         .waits_if(Wait::Uncertain, || life.site.product.ambiguous && life.resource().kind == Kind::PinnedMemory)
         .waits_if(Wait::Uncertain, || record.is_some_and(|it| is_released_as_twin(layers, it, store.owner.name)))
-        .waits_if(Wait::OnePerProcess, || !has_evidence && is_bounded())
-        .waits_if(Wait::Uncertain, || !has_evidence && record.is_none())
+        .waits_if(Wait::OnePerProcess, || !has_evidence && !lasts_a_run && is_bounded())
+        .waits_if(Wait::Uncertain, || !has_evidence && !lasts_a_run && record.is_none())
         .waits_if(Wait::RunsOnce, || {
-            life.mir.is_main() || holding.lives.iter().all(|life| harm::is_made_once(layers, life))
+            life.mir.is_main() && !lasts_a_run || holding.lives.iter().all(|life| harm::is_made_once(layers, life))
         })
         .waits_if(Wait::OnePerProcess, || {
             record.is_some_and(|it| harm::is_one_per_process(layers, it)) && !life.mir.is_in_loop(life.site.op)
@@ -170,6 +180,21 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
         .waits_if(Wait::OnePerProcess, || record.is_some_and(|it| immortal::is_immortal(layers, it)));
     let fold = record.map(|_| (Fold::Fields(store.function.file, life.site.product.resource), MAX_ALIKE));
     Defect { fold, ..defect }
+}
+
+fn keeper<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> Keeper {
+    match holding.store.owner.scope {
+        Scope::File(_) if harm::is_made_by_each_run(layers, life) => Keeper::Cell,
+        scope => scope.record().map_or(Keeper::Plain, |record| keeper_of(layers, record)),
+    }
+}
+
+pub(super) fn keeper_of(layers: Layers, record: RecordId) -> Keeper {
+    if layers.program.dialect(record.file) != Dialect::Cython {
+        return Keeper::Plain;
+    }
+    let mut members = layers.resolver.members(record).iter().map(|&id| layers.program.function(id));
+    members.find(|it| it.never_runs).map_or(Keeper::Cython, |it| Keeper::DeadFinaliser(it.name_span))
 }
 
 fn thread_local<'a>(holding: &Holding<'a>, life: &Life<'a>, variable: Variable) -> Defect<'a> {

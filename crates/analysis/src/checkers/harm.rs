@@ -1,12 +1,12 @@
 //! Whether a defect recurs, judged from the call graph.
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, RecordId, Region, Storage, Type};
+use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, RecordId, Region, Span, Storage, Type};
 
 use super::Layers;
 
 use crate::bounds;
 use crate::heuristics;
-use crate::index::Point;
+use crate::index::{Point, identifiers};
 use crate::mir::{Base, Mir, Op, OpId, OpKind, Target};
 use crate::models::Role;
 use crate::ownership::Life;
@@ -21,6 +21,29 @@ const NESTING: u8 = 2;
 /// In a test or a sample, a failure ends the run.
 pub(super) fn is_test_or_sample(layers: Layers, id: FunctionId) -> bool {
     layers.program.function(id).is_test || heuristics::is_test_or_sample(layers.program.path(id.file))
+}
+
+/// Whether it is the top level of a notebook, whose cells are run again and again in one process.
+pub(super) fn is_cells(layers: Layers, id: FunctionId) -> bool {
+    layers.program.function(id).kind == FunctionKind::Initializer
+        && layers.program.dialect(id.file) == Dialect::Notebook
+}
+
+/// Whether a notebook's cell acquires it each time that it runs, with no test of whether it has done so before.
+pub(super) fn is_made_by_each_run(layers: Layers, life: &Life) -> bool {
+    let (mir, made) = (life.mir, life.span());
+    let asks = |guard: &crate::mir::Guard| match mir.body.blocks[guard.block].end {
+        End::Branch { span, .. } => {
+            let test = mir.program.snippet(Span { end: span.end.min(made.start).max(span.start), ..span });
+            // The acquisition's own line names the variable too.
+            let test = if span.contains(made) { test.rsplit_once('\n').map_or("", |it| it.0) } else { test };
+            life.stores.iter().any(|store| identifiers(test, &store.owner.name).next().is_some())
+        }
+        _ => false,
+    };
+    is_cells(layers, mir.id)
+        && mir.unit_of(life.site.op) == 0
+        && !mir.cfg.guards(mir.ops[life.site.op].block).iter().any(asks)
 }
 
 /// Whether an operation runs only once or twice in a process.
@@ -108,7 +131,7 @@ fn is_first_use(layers: Layers, mir: &Mir, op: OpId) -> bool {
 fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
     let function = layers.program.function(id);
     if layers.resolver.is_main(id) || function.kind == FunctionKind::Initializer {
-        return true;
+        return !is_cells(layers, id);
     }
     layers.resolver.bounds.check(id, bounds::CLIMB, climb == 0 && !function.is_test);
     let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test) else { return false };

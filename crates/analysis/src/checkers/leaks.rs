@@ -204,10 +204,13 @@ fn unprotected<'a>(life: &Life<'a>) -> Option<Defect<'a>> {
     let mir = life.mir;
     let release =
         life.releases.first().filter(|it| mir.language == Language::Python && !it.deferred && !life.is_handed_on())?;
+    // In Cython a function that is out of sight may be C's, which cannot raise.
+    let may_be_c =
+        |call: &Call<'a>| mir.is_cython() && (call.is_vendor || call.receiver.is_none() && mir.is_unseen(call));
     let risky = mir.ops.get(life.site.op + 1..release.op)?.iter().find(|op| {
         mir.body.blocks[op.block].handler.is_none()
             && op.span.start > life.span().end
-            && op.call().is_some_and(|call| call.api.is_none())
+            && op.call().is_some_and(|call| call.api.is_none() && !may_be_c(call))
     })?;
     let fact = Fact::EarlyExit(EarlyExit::MayRaise { call: risky.span, released: release.span });
     Some(Defect::of(life, fact).waits_if(Wait::UnseenException, || true))

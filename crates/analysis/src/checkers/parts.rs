@@ -1,11 +1,11 @@
 //! A field that is released, but not for every object that has it: not in one member of an outer object, or not in one
 //! derived class.
 
-use gpulint_ir::{FunctionId, FunctionKind, Name, RecordId};
+use gpulint_ir::{FunctionId, FunctionKind, Language, Name, RecordId};
 use rustc_hash::FxHashSet;
 
-use super::defect::{Defect, Fact, Field, Wait};
-use super::{Layers, harm};
+use super::defect::{Defect, Fact, Field, Keeper, Wait};
+use super::{Layers, fields, harm};
 use crate::bounds;
 use crate::mir::{AccessPath, Base, Mir, Owner, Scope};
 use crate::ownership::{Holding, Life, OwnerRelease, Thoroughness};
@@ -57,7 +57,16 @@ fn judge<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, part: P
             (Part::Derived(own), Some(Part::Derived(other))) => !is_related(own, other),
             _ => false,
         };
-    if uses.is_bounded || uses.has_escapes() || !uses.flows.is_empty() || !uses.releases.iter().all(is_for_another) {
+    if uses.is_bounded || !uses.releases.iter().all(is_for_another) {
+        return None;
+    }
+    if let Part::Derived(record) = part
+        && life.mir.language == Language::Python
+        && resolver.destructors(record).is_empty()
+    {
+        return lacks_finaliser(layers, holding, life, record);
+    }
+    if uses.has_escapes() || !uses.flows.is_empty() {
         return None;
     }
     let clean_up: FunctionId = match part {
@@ -65,11 +74,39 @@ fn judge<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, part: P
         Part::Derived(record) => *resolver.members_of_kind(record, FunctionKind::Destructor).first()?,
     };
     let siblings = vec![(resolver.qualified_name(clean_up), resolver.name_span(clean_up))];
-    let fact = Field::Missed { stored: life.stores[0].span, siblings, clean_ups: Vec::new(), also_made: Vec::new() };
+    let fact = Field::Missed {
+        stored: life.stores[0].span,
+        siblings,
+        clean_ups: Vec::new(),
+        also_made: Vec::new(),
+        keeper: Keeper::Plain,
+    };
     let symbol: Name = holding.store.owner.name;
     let is_swapped = || matches!(part, Part::Member(outer) if is_copied_whole(layers, life, outer));
     let defect = Defect { symbol, ..Defect::of(life, Fact::Field(fact)) };
     Some(defect.waits_if(Wait::Uncertain, is_swapped).waits_if(Wait::RunsOnce, || harm::is_made_once(layers, life)))
+}
+
+/// A class fills a field that only its siblings release, one of them in a finaliser. That shows that the field is the object's to
+/// release, so that other code which is given the handle only borrows it.
+fn lacks_finaliser<'a>(
+    layers: Layers<'a>,
+    holding: &Holding<'a>,
+    life: &Life<'a>,
+    record: RecordId,
+) -> Option<Defect<'a>> {
+    let (resolver, releases) = (layers.resolver, &holding.uses().releases);
+    let is_own =
+        |id: FunctionId| resolver.record_of_function(id).is_some_and(|it| resolver.lineage(record).contains(&it));
+    let is_finaliser =
+        |release: &OwnerRelease| layers.program.function(release.function).kind == FunctionKind::Destructor;
+    if !releases.iter().any(is_finaliser) || holding.escapes().any(is_own) {
+        return None;
+    }
+    let (stored, keeper) = (life.stores[0].span, fields::keeper_of(layers, record));
+    let fact = Field::Missed { stored, siblings: Vec::new(), clean_ups: Vec::new(), also_made: Vec::new(), keeper };
+    let defect = Defect { symbol: holding.store.owner.name, ..Defect::of(life, Fact::Field(fact)) };
+    Some(defect.waits_if(Wait::RunsOnce, || harm::is_made_once(layers, life)))
 }
 
 /// Whether code near the acquisition uses the member as a whole, and so may release it under another name.

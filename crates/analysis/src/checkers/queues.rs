@@ -18,7 +18,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         let is_queue = |value: &Operand| matches!(value, Operand::Path(path) if *path == queue || Some(*path) == copy.flatten());
         let (given, user) = mir.calls().find(|(_, other)| other.args.iter().any(is_queue) && keeps(other))?;
         let fact = Fact::RetainedQueue { library: user.path.as_str().split("::").next()?, given: mir.ops[given].span };
-        let is_once = || !mir.is_in_loop(op) && !is_decorated("parametrize") && (mir.is_main() || harm::is_test_or_sample(layers, mir.id));
+        let is_once = || !mir.is_in_loop(op) && !is_decorated("parametrize") && (mir.is_main() && !harm::is_cells(layers, mir.id) || harm::is_test_or_sample(layers, mir.id));
         Some(Defect::within(mir, fact, mir.ops[op].span, mir.symbol(&queue)).waits_if(Wait::RunsOnce, is_once))
     });
     Vec::from_iter(defect.filter(|_| !is_drained(layers)))

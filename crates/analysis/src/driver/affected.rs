@@ -178,7 +178,13 @@ impl<'a> Affected<'a> {
 
     fn place(&self, span: Span) -> String {
         let program = self.layers.program;
-        let line = 1 + program.snippet(Span { start: 0, end: span.start, ..span }).matches('\n').count();
-        format!("{}:{line}", program.path(span.file))
+        let (path, before) = (program.path(span.file), program.snippet(Span { start: 0, end: span.start, ..span }));
+        let line = |from: usize| 1 + before[from..].matches('\n').count();
+        let cells =
+            (program.dialect(span.file) == gpulint_ir::Dialect::Notebook).then(|| gpulint_ir::cells::ranges(before));
+        match cells.and_then(|cells| cells.zip(1..).last()) {
+            Some((cell, number)) => format!("{path}:cell {number}:{}", line(cell.start)),
+            None => format!("{path}:{}", line(0)),
+        }
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use gpulint_ir::{FileId, FunctionId, InstrKind, Language, Name, Span, comments};
+use gpulint_ir::{Dialect, FileId, FunctionId, InstrKind, Language, Name, Span, comments};
 
 use super::Handle;
 use crate::checkers::Layers;
@@ -142,6 +142,7 @@ impl Finder<'_, '_> {
         if written.is_empty() {
             return Vec::new();
         }
+        let has_prototypes = language == Language::C || program.dialect(file) == Dialect::Cython;
         let unread = |call: Written| {
             let word = written[&call.at];
             let span = Span { file, start: call.at as u32, end: (call.at + word.len()) as u32 };
@@ -168,7 +169,7 @@ impl Finder<'_, '_> {
             };
             Some(self.handle(span, word, function, reason))
         };
-        calls_among(text, language, &written).into_iter().filter_map(unread).collect()
+        calls_among(text, language, has_prototypes, &written).into_iter().filter_map(unread).collect()
     }
 }
 
@@ -188,7 +189,7 @@ struct Arm {
     earlier: usize,
 }
 
-fn calls_among(text: &str, language: Language, offsets: &BTreeMap<usize, Name>) -> Vec<Written> {
+fn calls_among(text: &str, language: Language, has_prototypes: bool, offsets: &BTreeMap<usize, Name>) -> Vec<Written> {
     let (mut calls, mut arms): (Vec<Written>, Vec<Arm>) = Default::default();
     let (mut recent, mut in_directive) = ([0; 2], false);
     let word = |at: usize| text[at..].split(|it: char| !it.is_ascii_alphanumeric() && it != '_').next().unwrap_or("");
@@ -213,9 +214,10 @@ fn calls_among(text: &str, language: Language, offsets: &BTreeMap<usize, Name>) 
                 if offsets.contains_key(&at) && arms.iter().all(|arm| !arm.is_off) {
                     let [earlier, before] = recent;
                     let is_type = |at: usize| !word(at).is_empty() && !LEADS.contains(&word(at));
-                    let is_star = |at: usize| language == Language::C && text[at..].starts_with('*');
+                    let is_star = |at: usize| has_prototypes && text[at..].starts_with('*');
                     let is_declared = at > before
-                        && (is_type(before) && (language != Language::Python || word(before) == "def")
+                        && (is_type(before)
+                            && (has_prototypes || language != Language::Python || word(before) == "def")
                             || is_star(before) && (is_type(earlier) || is_star(earlier)));
                     calls.extend((!is_declared).then_some(Written { at, arm: None }));
                 }

@@ -1,6 +1,6 @@
 //! Swaps a release of the wrong family for the right one.
 
-use gpulint_ir::{FunctionId, Span};
+use gpulint_ir::{FunctionId, Language, Span};
 
 use super::prototypes::Prototype;
 use super::text::Text;
@@ -20,6 +20,9 @@ pub(crate) struct WrongRelease<'s> {
 impl Fixer<'_> {
     pub(crate) fn swap_release(&self, wrong: &WrongRelease) -> Option<Fix> {
         let WrongRelease { function, release, made, right } = *wrong;
+        if self.program.language(function.file) == Language::Python {
+            return self.swap_bound_release(wrong);
+        }
         let (old, new) = (self.written(release.span)?, self.sibling(right, made)?);
         let text = self.text(release.span.file);
         let callee = text.callee(release.span)?;

@@ -190,7 +190,8 @@ impl<'a> Mir<'a> {
             && resolver.layers(typed).all(|it| it.ty.pointers == 0 && !resolver.type_is(it, Role::SmartPointer));
         // A C library's parameter struct, whose definition is out of sight.
         let vendor = self.models.is_vendor_call(&typed.ty.name) || typed.ty.name.len() > 1 && resolver.is_raw(typed);
-        self.language != Language::Python
+        let is_struct = |record| self.program.record(record).copying == ir::Copying::Implicit;
+        (self.language != Language::Python || resolver.inner_record(typed).is_some_and(is_struct))
             && self.parameter(local).is_none()
             && !self.body.locals[local].ty.reference
             && by_value

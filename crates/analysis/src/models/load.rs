@@ -24,6 +24,8 @@ const BUILT_IN: &[&str] = built_in![
     "cusolver",
     "cusparse",
     "cutensor",
+    "cython",
+    "dpctl",
     "gdrcopy",
     "hip-math",
     "hip",

@@ -155,6 +155,7 @@ impl<'a> Finder<'_, 'a> {
             (Position::Out(_), Some(Returns::Handle)) => call.dest,
             (Position::Out(position), None)
                 if mir.language == Language::Python
+                    && !(mir.is_cython() && position < call.args.len())
                     && !matches!(call.args.get(position), Some(Operand::Address(_))) =>
             {
                 // A hand-written binding that returns the handle has fewer arguments than the C call.

@@ -3,7 +3,7 @@
 use gpulint_ir::Language;
 
 use super::wording::{Wording, rule};
-use crate::checkers::defect::Field;
+use crate::checkers::defect::{Field, Keeper};
 use crate::finding::Finding;
 
 rule!("unreleased-field", Warning, "A field that its owner's clean-up misses");
@@ -11,10 +11,28 @@ rule!("unreleased-field", Warning, "A field that its owner's clean-up misses");
 pub(super) fn word(wording: &Wording, fact: &Field) -> Finding {
     let (handle, symbol) = (wording.handle(), wording.defect.symbol);
     match fact {
-        Field::Missed { stored, siblings, clean_ups, also_made } => {
+        &Field::Missed { stored, keeper: Keeper::Cell, .. } => wording
+            .leak(&RULE, format!("{handle} is never released, and each run of its cell makes another"))
+            .label("made here")
+            .with(stored, "stored here")
+            .help(format!("call `{}` on it once it has been used", wording.release())),
+        &Field::Missed { stored, keeper: Keeper::DeadFinaliser(finaliser), .. } => wording
+            .leak(
+                &RULE,
+                format!("{handle} is left to `__del__`, which Cython before version 3 never calls on a `cdef class`"),
+            )
+            .label("made here")
+            .with(stored, "stored here")
+            .with(finaliser, "nothing in the project asks for a Cython that calls this")
+            .help("release it in `__dealloc__`, or require `Cython>=3` to build"),
+        Field::Missed { stored, siblings, clean_ups, also_made, keeper } => {
+            let new_clean_up = match keeper {
+                Keeper::Cython => "`__dealloc__`, or in `__del__` if the class is no `cdef class`",
+                _ => new_clean_up(wording.defect.language),
+            };
             let (message, place) = match siblings.iter().chain(clean_ups).next() {
                 Some((name, _)) => (format!("{handle} is not released by `{name}`"), format!("`{name}`")),
-                None => (format!("{handle} is kept and never released"), new_clean_up(wording.defect.language).into()),
+                None => (format!("{handle} is kept and never released"), new_clean_up.into()),
             };
             wording
                 .leak(&RULE, message)

@@ -241,7 +241,11 @@ impl<'a> Query<'a> {
     /// A release that is passed along with the handle: a deleter, a finaliser or a completion callback.
     fn deleter(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Option<Summary<'a>> {
         let mir = asked.mir;
-        if call.api.is_some_and(Api::has_lifetime_effect) {
+        let never_ends = || {
+            let Target::Construct { record: Some(record), .. } = mir.target(call) else { return false };
+            mir.resolver.members(*record).iter().any(|&id| mir.program.function(id).never_runs)
+        };
+        if call.api.is_some_and(Api::has_lifetime_effect) || mir.language == Language::Python && never_ends() {
             return None;
         }
         let deferred = |api| {
@@ -430,6 +434,9 @@ fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'a Api, given: &Giv
                 }
                 false => Summary::escaped(Escape::Opaque),
             }
+        }
+        () if api.is(Role::CopiesBytes) && carried.is_handle() && matches!(given.argument, Some(0 | 1)) => {
+            Summary::of([Effect::Use])
         }
         () if api.is(Role::Collects) => Summary::copied(call.dest.map(|dest| carried.within(dest)), false),
         // `std::vector<T> all{a, b}` and its copies.

@@ -1,11 +1,12 @@
 //! `gpulint debug`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use gpulint_frontend::Project;
-use gpulint_ir::{FileId, FunctionId, Name, Program, Span};
+use gpulint_ir::{Dialect, FileId, FunctionId, InstrKind, Language, Name, Program, Span};
 
 use crate::args::DebugCommand;
 use crate::diagnostic::Locator;
@@ -20,6 +21,7 @@ pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
         DebugCommand::Ir { file, function } => ir(file, function.as_deref())?,
         DebugCommand::Summary { file, function } => summary(file, function.as_deref())?,
         DebugCommand::MissedCalls { path } => missed_calls(path)?,
+        DebugCommand::Unlowered { path } => unlowered(path)?,
         DebugCommand::Schema => serde_json::to_string_pretty(&config::schema())? + "\n",
     };
     terminal::print(&terminal::escape_lines(&text))?;
@@ -103,4 +105,43 @@ fn missed_calls(path: &Path) -> Result<String> {
     let missed = project.coverage(&workspace.config.models().lifetime_calls()).missed.into_iter();
     let locations = missed.map(|span| locator.location(span)).filter(|at| workspace.covers(&at.source.path));
     Ok(locations.map(|at| format!("{at}: {}\n", at.text())).collect())
+}
+
+/// A file that cannot be outlined counts as one function.
+fn unlowered(path: &Path) -> Result<String> {
+    let (workspace, project) = open(path)?;
+    let (mut locator, mut text) = (Locator::new(&workspace, &project), String::new());
+    let mut counts: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+    let files =
+        Vec::from_iter((0..project.file_count() as u32).map(FileId).filter(|&it| workspace.covers(project.path(it))));
+    for &file in &files {
+        let (lowered, all) = counts.entry(language_name(&project, file)).or_default();
+        for id in functions(&project, file, path, None)? {
+            let mut instrs = project.body(id).blocks.iter().flat_map(|block| &block.instrs);
+            match instrs.find(|instr| matches!(instr.kind, InstrKind::Unknown(_))) {
+                Some(unknown) => writeln!(text, "{}: {}", locator.location(unknown.span), project.function(id).name)?,
+                None => *lowered += 1,
+            }
+            *all += 1;
+        }
+    }
+    for (file, reason) in project.skipped().into_iter().filter(|(file, _)| files.binary_search(file).is_ok()) {
+        writeln!(text, "skipped {}: {reason}", workspace.shown(project.path(file)))?;
+        counts.entry(language_name(&project, file)).or_default().1 +=
+            usize::from(project.items(file).functions.is_empty());
+    }
+    for (language, (lowered, all)) in counts {
+        writeln!(text, "{language}: {lowered} of {all} functions have no unknown statement")?;
+    }
+    Ok(text)
+}
+
+fn language_name(project: &Project, file: FileId) -> &'static str {
+    match (project.language(file), project.dialect(file)) {
+        (Language::C, _) => "C family",
+        (Language::Rust, _) => "Rust",
+        (Language::Python, Dialect::Plain) => "Python",
+        (Language::Python, Dialect::Cython) => "Cython",
+        (Language::Python, Dialect::Notebook) => "Notebooks",
+    }
 }

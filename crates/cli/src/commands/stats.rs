@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use gpulint_ir::{Language, Program};
 
-use crate::diagnostic::Locator;
+use crate::diagnostic::{Locator, Position};
 use crate::report::Report;
 use crate::run::Run;
 use crate::terminal::escape;
@@ -19,7 +19,7 @@ pub(super) struct Totals {
     lines: usize,
     analysed: usize,
     /// By each function's file, line and name.
-    bounds: BTreeMap<(String, usize, String), BTreeSet<&'static str>>,
+    bounds: BTreeMap<(String, Position, String), BTreeSet<&'static str>>,
     unknown: usize,
     calls_lexed: usize,
     calls_lowered: usize,
@@ -35,7 +35,7 @@ impl Totals {
         let mut locator = Locator::new(workspace, &run.project);
         for hit in &run.bounds {
             let at = locator.location(hit.span);
-            let function = (at.source.shown.clone(), at.start().line, hit.function.clone());
+            let function = (at.source.shown.clone(), at.start(), hit.function.clone());
             self.bounds.entry(function).or_default().insert(hit.bound);
         }
         self.unknown += run.stats.unknown_instructions;
@@ -63,8 +63,9 @@ impl Totals {
             format!("functions analysed: {}", self.analysed),
             format!("functions that hit an analysis bound: {}", self.bounds.len()),
         ];
-        rows.extend(self.bounds.iter().map(|((path, line, function), bounds)| {
-            escape(&format!("  {path}:{line}: {function}: {}", Vec::from_iter(bounds.iter().copied()).join("; ")))
+        rows.extend(self.bounds.iter().map(|((path, at, function), bounds)| {
+            let line = at.line_in(path);
+            escape(&format!("  {line}: {function}: {}", Vec::from_iter(bounds.iter().copied()).join("; ")))
         }));
         rows.push(format!("instructions not understood: {}", self.unknown));
         rows.push(format!("findings: {}", report.diagnostics.len()));

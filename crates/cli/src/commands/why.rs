@@ -11,8 +11,8 @@ use gpulint_ir::{FileId, FunctionId, Program, Span};
 use super::warnings;
 use crate::args::WhyArgs;
 use crate::baseline::Baseline;
-use crate::diagnostic::{Location, Locator};
-use crate::files::Files;
+use crate::diagnostic::{Location, Locator, Source, with_cell};
+use crate::files::{self, Files};
 use crate::run::{Found, Run, Skipped};
 use crate::status::Status;
 use crate::story::{self, Story};
@@ -27,25 +27,24 @@ const MAX_STORIES: usize = 10;
 struct Line {
     /// Under the project's root.
     path: String,
-    /// From 1.
-    number: usize,
+    /// From 0, in all the text that is read.
+    index: usize,
 }
 
 pub(crate) fn run(args: &WhyArgs) -> Result<Status> {
-    let (file, number) = parse(&args.place)?;
+    let (file, cell, number) = parse(&args.place)?;
     ensure!(!file.is_dir(), "{} is a folder; give a file and a line, as in src/pool.cu:42", file.display());
     threads::start()?;
     let workspace = Workspace::holding(std::slice::from_ref(&file), &(&args.reading).into())?.remove(0);
-    let line = Line { path: workspace.targets().map(|(path, _)| path).collect(), number };
+    let path: String = workspace.targets().map(|(path, _)| path).collect();
     let (baseline, files) = (args.known.read(&workspace.config)?, Files::read(&workspace));
-    ensure!(!workspace.config.excludes(&line.path), "{} is excluded, so it is not read", file.display());
-    if let Some(reason) = files.skipped.get(&line.path) {
+    ensure!(!workspace.config.excludes(&path), "{} is excluded, so it is not read", file.display());
+    if let Some(reason) = files.skipped.get(&path) {
         bail!("skipped {}: {reason}", file.display());
     }
     let mut run = Run::of(&workspace, files);
-    let id = run.project.file(&line.path).with_context(|| format!("{} is not a source file", file.display()))?;
-    let length = run.project.text(id).lines().count();
-    ensure!(number <= length, "{} has only {}", file.display(), counted(length, "line"));
+    let id = run.project.file(&path).with_context(|| format!("{} is not a source file", file.display()))?;
+    let line = Line::find(&Locator::new(&workspace, &run.project).source(id), &file, cell, number)?;
 
     let mut text = line.own(&workspace, &mut run, &baseline)?;
     let mut skipped = run.skipped.clone();
@@ -64,8 +63,9 @@ pub(crate) fn run(args: &WhyArgs) -> Result<Status> {
     Ok(if skipped.iter().any(Skipped::is_failure) { Status::Failure } else { Status::Clean })
 }
 
-/// `FILE:LINE`, or `FILE:LINE:COLUMN` with or without the colon that ends it in a report.
-fn parse(place: &OsStr) -> Result<(PathBuf, usize)> {
+/// `FILE:LINE`, or `FILE:LINE:COLUMN` with or without the colon that ends it in a report. A notebook's `FILE` ends in
+/// `:cell N`, where the space may be left out.
+fn parse(place: &OsStr) -> Result<(PathBuf, Option<usize>, usize)> {
     let split = |text: &str| {
         let (file, number) = text.rsplit_once(':')?;
         Some((file.to_owned(), number.parse::<usize>().ok()?)).filter(|_| !file.is_empty())
@@ -77,12 +77,34 @@ fn parse(place: &OsStr) -> Result<(PathBuf, usize)> {
     };
     let (file, number) = split(&parts.0).filter(|_| !on_disk(&parts.0).exists()).unwrap_or(parts);
     ensure!(number > 0, "lines count from 1");
-    Ok((on_disk(&file), number))
+    let in_cell = file.rsplit_once(":cell").filter(|(notebook, _)| files::is_notebook(Path::new(notebook)));
+    match in_cell.and_then(|(notebook, cell)| Some((notebook, cell.trim_start().parse().ok()?))) {
+        Some((_, 0)) => bail!("cells count from 1"),
+        Some((notebook, cell)) => Ok((on_disk(notebook), Some(cell), number)),
+        None => Ok((on_disk(&file), None, number)),
+    }
 }
 
 impl Line {
-    fn holds(&self, at: &Location) -> bool {
-        at.source.path == self.path && (at.start().line..=at.end().line).contains(&self.number)
+    fn find(source: &Source, file: &Path, cell: Option<usize>, number: usize) -> Result<Line> {
+        let (name, cells) = (file.display().to_string(), source.cells());
+        let code = match cell {
+            None if files::is_notebook(file) => {
+                bail!("{name} is a notebook; give a cell too, as in {name}:cell2:{number}")
+            }
+            None => &source.text,
+            Some(cell) if cell > cells.len() => bail!("{name} has only {}", counted(cells.len(), "cell")),
+            Some(cell) => &source.text[cells[cell - 1].clone()],
+        };
+        let (name, length) = (with_cell(&name, cell), code.lines().count());
+        ensure!(cell.is_none() || !code.trim().is_empty(), "{name} holds no Python");
+        ensure!(number <= length, "{name} has only {}", counted(length, "line"));
+        Ok(Line { path: source.path.clone(), index: source.first_line(cell.map(|cell| cell - 1)) + number - 1 })
+    }
+
+    fn holds(&self, Location { source, range }: &Location) -> bool {
+        source.path == self.path
+            && (source.line_index(range.start)..=source.line_index(range.end)).contains(&self.index)
     }
 
     /// The handles that are acquired on it, and the findings that point at it.
@@ -114,7 +136,8 @@ impl Line {
     fn nothing(&self, workspace: &Workspace, run: &Run, file: FileId) -> String {
         let (project, mut locator) = (&run.project, Locator::new(workspace, &run.project));
         let source = locator.source(file);
-        let range = source.line_range(self.number - 1);
+        let range = source.line_range(self.index);
+        let place = source.position(range.start).line_in(&source.shown);
         let touches = |span: Span| (span.start as usize) <= range.end && range.start < span.end as usize;
         let all = (0..project.items(file).functions.len() as u32).map(|index| FunctionId { file, index });
         let calls = Calls::new(project, workspace.config.models());
@@ -131,14 +154,12 @@ impl Line {
             }));
         }
         reasons.dedup();
-        let lines =
-            run.handles.iter().filter(|it| it.span.file == file).map(|it| locator.location(it.span).start().line);
-        reasons.push(match lines.min_by_key(|line| line.abs_diff(self.number)) {
-            Some(nearest) => format!("The nearest acquisition is at {}:{nearest}.", source.shown),
+        let made = run.handles.iter().filter(|it| it.span.file == file).map(|it| locator.location(it.span));
+        reasons.push(match made.min_by_key(|at| source.line_index(at.range.start).abs_diff(self.index)) {
+            Some(nearest) => format!("The nearest acquisition is at {}.", nearest.line()),
             None => "No handle is acquired in this file.".into(),
         });
-        let first =
-            format!("{}:{} has no finding, and no handle's story passes through it.", source.shown, self.number);
+        let first = format!("{place} has no finding, and no handle's story passes through it.");
         [first].into_iter().chain(reasons).map(|line| escape(&line) + "\n").collect()
     }
 }

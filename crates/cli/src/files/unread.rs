@@ -12,7 +12,6 @@ use crate::workspace::Workspace;
 
 /// Languages that call GPU APIs and have no front end.
 const UNREAD: &[(&str, &[&str])] = &[
-    ("Cython", &["pyx", "pxd", "pxi"]),
     (FORTRAN, &["cuf", "f", "f90", "f95", "f03", "f08"]),
     ("Objective-C", &["m", "mm"]),
     ("C#", &["cs"]),
@@ -20,7 +19,7 @@ const UNREAD: &[(&str, &[&str])] = &[
     ("Java", &["java"]),
     ("Julia", &["jl"]),
     ("Zig", &["zig"]),
-    ("a notebook", &["ipynb"]),
+    ("a notebook whose kernel is not Python", &["ipynb"]),
     ("an included fragment", &["inc"]),
 ];
 
@@ -56,7 +55,11 @@ impl<'a> Unread<'a> {
     }
 
     pub(crate) fn first_call(&self, disk: &Path) -> Option<UnreadCall> {
-        let (language, text) = (kind(disk)?, read::text(disk).ok()?);
+        let language = kind(disk)?;
+        let text = match read::text(disk) {
+            Err(reason) if reason == read::FOREIGN_KERNEL => read::stored_text(disk).ok()?,
+            read => read.ok().filter(|_| language_of(disk).is_none())?,
+        };
         let calls = self.calls.get_or_init(|| {
             // `free` and `malloc` are modelled too, and say nothing about a GPU.
             let is_vendors = |name: &&str| name.contains(|c: char| c == '_' || c.is_ascii_uppercase());

@@ -15,10 +15,10 @@ use crate::suppress::MARKER;
 pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) -> Vec<lsp::CodeAction> {
     let uri = &params.text_document.uri;
     let wanted = params.context.only.as_ref().is_none_or(|kinds| kinds.contains(&lsp::CodeActionKind::QuickFix));
-    let Some(document) = projects.document(&uri.0).filter(|_| wanted) else {
+    let Some((document, buffer)) = projects.buffer(&uri.0).filter(|_| wanted) else {
         return Vec::new();
     };
-    let line_end = document.line_end;
+    let line_end = buffer.line_end();
     let action = |found: &Diagnostic, fix: &Fix, is_preferred: bool| {
         let mut changes: HashMap<lsp::Uri, Vec<lsp::TextEdit>> = HashMap::new();
         for edit in &fix.edits {

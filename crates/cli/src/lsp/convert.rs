@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use gen_lsp_types as lsp;
 use gpulint_analysis::Severity;
 
+use super::document::Document;
 use super::projects::Projects;
 use super::uri;
 use crate::diagnostic::{Diagnostic, Location, Source};
@@ -12,7 +13,8 @@ use crate::rules::UNUSED_SUPPRESSION;
 
 /// Every open document has an entry. So has a closed file, if a finding in it has a related location in an open one.
 pub(super) fn by_uri(projects: &Projects) -> BTreeMap<String, Vec<lsp::Diagnostic>> {
-    let mut by_uri: BTreeMap<_, _> = projects.documents().map(|(uri, _)| (uri.clone(), Vec::new())).collect();
+    let buffers = projects.documents().flat_map(Document::buffers);
+    let mut by_uri: BTreeMap<_, _> = buffers.map(|buffer| (buffer.uri.clone(), Vec::new())).collect();
     for found in projects.diagnostics() {
         by_uri.entry(location(projects, &found.location).uri.0).or_default().push(diagnostic(projects, found));
     }
@@ -41,18 +43,27 @@ pub(super) fn diagnostic(projects: &Projects, found: &Diagnostic) -> lsp::Diagno
     }
 }
 
-pub(super) fn location(projects: &Projects, Location { source, range }: &Location) -> lsp::Location {
-    let mut range = lsp::Range { start: position(source, range.start), end: position(source, range.end) };
-    let Some((uri, document)) = projects.documents().find(|(_, document)| document.disk == source.disk) else {
+/// In an open notebook it is in a cell's own document, and in a closed one it is in the JSON.
+pub(super) fn location(projects: &Projects, at: &Location) -> lsp::Location {
+    let (source, cell) = (&at.source, at.source.cell_index(at.range.start));
+    let document = projects.documents().find(|document| document.disk == source.disk);
+    let Some((document, buffer)) = document.and_then(|it| Some((it, it.buffers().get(cell.unwrap_or(0))?))) else {
+        let range = at.stored().map(|stored| range(&stored)).unwrap_or_default();
         return lsp::Location { uri: lsp::Uri(uri::from_path(&source.disk)), range };
     };
+    let mut range = range(at);
     // A finding may be older than the text.
     if source.text != document.text {
-        let moved = lines_moved(&source.text, &document.text, range.start.line);
+        let moved = match cell {
+            Some(cell) => {
+                lines_moved(&source.text[source.cells()[cell].clone()], &format!("{}\n", buffer.text), range.start.line)
+            }
+            None => lines_moved(&source.text, &document.text, range.start.line),
+        };
         range.start.line = range.start.line.saturating_add_signed(moved);
         range.end.line = range.end.line.saturating_add_signed(moved);
     }
-    lsp::Location { uri: lsp::Uri(uri.clone()), range }
+    lsp::Location { uri: lsp::Uri(buffer.uri.clone()), range }
 }
 
 /// The location's range, if it is in the document and holds the position.
@@ -61,8 +72,11 @@ pub(super) fn range_at(
     at: &Location,
     asked: &lsp::TextDocumentPositionParams,
 ) -> Option<lsp::Range> {
-    projects.document(&asked.text_document.uri.0).filter(|document| document.disk == at.source.disk)?;
-    let range = location(projects, at).range;
+    let (document, _) = projects.buffer(&asked.text_document.uri.0).filter(|it| it.0.disk == at.source.disk)?;
+    let lsp::Location { uri, range } = location(projects, at);
+    if document.buffers().len() > 1 && uri != asked.text_document.uri {
+        return None;
+    }
     let [start, cursor, end] = [&range.start, &asked.position, &range.end].map(|it| (it.line, it.character));
     (start <= cursor && cursor <= end).then_some(range)
 }
@@ -73,7 +87,11 @@ fn lines_moved(old: &str, new: &str, line: u32) -> i32 {
     if (line as usize) < same { 0 } else { new.lines().count() as i32 - old.lines().count() as i32 }
 }
 
+fn range(Location { source, range }: &Location) -> lsp::Range {
+    lsp::Range { start: position(source, range.start), end: position(source, range.end) }
+}
+
 fn position(source: &Source, offset: usize) -> lsp::Position {
     let character = source.line_before(offset).encode_utf16().count() as u32;
-    lsp::Position { line: source.line_index(offset) as u32, character }
+    lsp::Position { line: source.position(offset).line as u32 - 1, character }
 }

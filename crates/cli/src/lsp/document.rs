@@ -3,43 +3,77 @@
 use std::path::PathBuf;
 
 use gen_lsp_types::{Position, TextDocumentContentChangeEvent as Change};
-use gpulint_ir::Language;
+use gpulint_ir::{Language, cells};
 
-use crate::files;
+use crate::{decode, files};
 
 pub(super) struct Document {
     pub(super) disk: PathBuf,
     /// Its project's.
     pub(super) root: PathBuf,
     pub(super) language: Language,
-    pub(super) version: i32,
+    /// A notebook has one for each cell, and any other file has one.
+    buffers: Vec<Buffer>,
     /// As the analysis reads it: empty if the command line would skip it.
     pub(super) text: String,
-    pub(super) line_end: &'static str,
+}
+
+/// What the editor knows by one URI.
+pub(super) struct Buffer {
+    pub(super) uri: String,
+    pub(super) version: i32,
+    /// As the editor has it.
+    pub(super) text: String,
+    /// These tell a cell of Python from markup, and from code in another language.
+    pub(super) is_code: bool,
+    pub(super) is_foreign: bool,
 }
 
 impl Document {
-    pub(super) fn new(disk: PathBuf, root: PathBuf, language: Language, version: i32, text: String) -> Document {
-        let mut document = Document { disk, root, language, version, text: String::new(), line_end: "\n" };
-        document.set_text(text);
+    pub(super) fn new(disk: PathBuf, root: PathBuf, language: Language, buffers: Vec<Buffer>) -> Document {
+        let mut document = Document { disk, root, language, buffers, text: String::new() };
+        document.edit(|_| ());
         document
     }
 
-    pub(super) fn change(&mut self, change: Change) {
-        match change {
-            Change::TextDocumentContentChangeWholeDocument(change) => self.set_text(change.text),
-            Change::TextDocumentContentChangePartial(change) => {
-                let mut text = self.text.replace('\n', self.line_end);
-                let [start, end] = [change.range.start, change.range.end].map(|at| offset(&text, at));
-                text.replace_range(start..end.max(start), &change.text);
-                self.set_text(text);
-            }
-        }
+    pub(super) fn buffers(&self) -> &[Buffer] {
+        &self.buffers
     }
 
-    fn set_text(&mut self, text: String) {
-        self.line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        self.text = files::source_text(text.into_bytes()).unwrap_or_default();
+    pub(super) fn edit<T>(&mut self, change: impl FnOnce(&mut Vec<Buffer>) -> T) -> T {
+        let result = change(&mut self.buffers);
+        let code = |cell: &Buffer| {
+            if cell.is_code && !cell.is_foreign { decode::normalise(cell.text.clone()) } else { String::new() }
+        };
+        let text = match &self.buffers[..] {
+            [only] if !files::is_notebook(&self.disk) => files::source_text(&self.disk, only.text.clone().into_bytes()),
+            buffers => files::notebook_code(cells::join(buffers.iter().map(code))),
+        };
+        self.text = text.unwrap_or_default();
+        result
+    }
+}
+
+impl Buffer {
+    pub(super) fn new(uri: String, version: i32, text: String) -> Buffer {
+        Buffer { uri, version, text, is_code: true, is_foreign: false }
+    }
+
+    pub(super) fn line_end(&self) -> &'static str {
+        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+    }
+
+    pub(super) fn change(&mut self, version: i32, changes: Vec<Change>) {
+        self.version = version;
+        for change in changes {
+            match change {
+                Change::TextDocumentContentChangeWholeDocument(change) => self.text = change.text,
+                Change::TextDocumentContentChangePartial(change) => {
+                    let [start, end] = [change.range.start, change.range.end].map(|at| offset(&self.text, at));
+                    self.text.replace_range(start..end.max(start), &change.text);
+                }
+            }
+        }
     }
 }
 

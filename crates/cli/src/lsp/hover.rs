@@ -89,9 +89,9 @@ fn told(story: &Story, markup: Markup) -> Vec<String> {
             .map(|found| format!("{} {}", markup.strong("With --pedantic:"), markup.prose(&found.diagnostic.message))),
     );
     let step = |Step { location, message }: &Step| {
-        let (source, line) = (&location.source, location.start().line);
-        let excerpt: String = source.text[source.line_range(line - 1)].trim().chars().take(MAX_EXCERPT).collect();
-        let place = markup.code(&format!("{}:{line}", crate::paths::lossy(&source.path)));
+        let (source, line) = (&location.source, location.source.line_index(location.range.start));
+        let excerpt: String = source.text[source.line_range(line)].trim().chars().take(MAX_EXCERPT).collect();
+        let place = markup.code(&location.start().line_in(&crate::paths::lossy(&source.path)));
         format!("- {place}: {}  \n  {}", markup.prose(message), markup.code(&excerpt.replace('\t', " ")))
     };
     parts.extend(Some(Vec::from_iter(story.related.iter().map(step)).join("\n")).filter(|steps| !steps.is_empty()));

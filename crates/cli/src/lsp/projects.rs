@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use gen_lsp_types::{TextDocumentContentChangeEvent as Change, TextDocumentItem};
+use gen_lsp_types::TextDocumentItem;
 
-use super::document::Document;
+use super::document::{Buffer, Document};
 use super::session::Session;
 use super::uri;
 use crate::diagnostic::Diagnostic;
 use crate::story::Story;
-use crate::{files, workspace};
+use crate::{files, notebook, workspace};
 
 #[derive(Default)]
 pub(super) struct Projects {
@@ -39,21 +39,33 @@ impl Projects {
         self.pedantic = pedantic;
     }
 
-    pub(super) fn open(&mut self, TextDocumentItem { uri, version, text, .. }: TextDocumentItem) {
-        if let Some(disk) = uri::to_path(&uri.0)
-            && let Some(language) = files::language_of(&disk)
-        {
-            let root = root_of(&disk, &self.folders).into();
-            self.documents.insert(uri.0, Document::new(disk, root, language, version, text));
+    /// An editor may show a notebook as one script, which is then its one cell. Its JSON is left to the disk.
+    pub(super) fn open(&mut self, TextDocumentItem { uri, version, text, language_id }: TextDocumentItem) {
+        let is_script = serde_json::json!(language_id).as_str().is_some_and(notebook::is_python);
+        if is_script || !files::is_notebook(Path::new(&uri.0)) {
+            self.open_buffers(uri.0.clone(), vec![Buffer::new(uri.0, version, text)]);
         }
     }
 
-    pub(super) fn edit(&mut self, uri: &str, version: i32, changes: Vec<Change>) -> Result<()> {
+    pub(super) fn open_buffers(&mut self, uri: String, buffers: Vec<Buffer>) {
+        if let Some(disk) = uri::to_path(&uri)
+            && let Some(language) = files::language_of(&disk)
+        {
+            let root = root_of(&disk, &self.folders).into();
+            self.documents.insert(uri, Document::new(disk, root, language, buffers));
+        }
+    }
+
+    /// Gives the URIs of all the document's buffers, since a change in one cell can change the findings in any.
+    pub(super) fn edit(
+        &mut self,
+        uri: &str,
+        change: impl FnOnce(&mut Vec<Buffer>) -> Result<()>,
+    ) -> Result<Vec<String>> {
         let document = self.documents.get_mut(uri).context("it is not an open source file")?;
-        changes.into_iter().for_each(|change| document.change(change));
-        document.version = version;
         self.sessions.get_mut(&document.root).into_iter().for_each(Session::touch);
-        Ok(())
+        document.edit(change)?;
+        Ok(document.buffers().iter().map(|buffer| buffer.uri.clone()).collect())
     }
 
     pub(super) fn close(&mut self, uri: &str) {
@@ -67,12 +79,12 @@ impl Projects {
         }
     }
 
-    pub(super) fn document(&self, uri: &str) -> Option<&Document> {
-        self.documents.get(uri)
+    pub(super) fn buffer(&self, uri: &str) -> Option<(&Document, &Buffer)> {
+        self.documents().find_map(|document| Some((document, document.buffers().iter().find(|it| it.uri == uri)?)))
     }
 
-    pub(super) fn documents(&self) -> impl Iterator<Item = (&String, &Document)> {
-        self.documents.iter()
+    pub(super) fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.documents.values()
     }
 
     pub(super) fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {

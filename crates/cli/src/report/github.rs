@@ -16,7 +16,7 @@ fn annotation(diagnostic: &Diagnostic) -> String {
         Severity::Warning => "warning",
         Severity::Note => "notice",
     };
-    let (start, end) = (diagnostic.location.start(), diagnostic.location.end());
+    let (start, end) = diagnostic.location.stored_positions();
     let file = property(&checkout_path(&diagnostic.location));
     let mut place = format!("file={file},line={},endLine={}", start.line, end.line);
     // GitHub refuses columns on an annotation of several lines.

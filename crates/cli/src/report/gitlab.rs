@@ -12,9 +12,10 @@ pub(super) fn issues(diagnostics: &[Diagnostic]) -> Vec<Value> {
 
 fn issue(diagnostic: &Diagnostic) -> Value {
     let location = &diagnostic.location;
+    let (start, end) = location.stored_positions();
     json!({
         "check_name": diagnostic.rule.name,
-        "description": format!("{}: {}", diagnostic.rule.name, diagnostic.message),
+        "description": format!("{}: {}", diagnostic.rule.name, diagnostic.placed_message()),
         "severity": match diagnostic.severity {
             Severity::Error => "critical",
             Severity::Warning => "major",
@@ -23,7 +24,7 @@ fn issue(diagnostic: &Diagnostic) -> Value {
         "fingerprint": diagnostic.fingerprint,
         "location": {
             "path": checkout_path(location),
-            "lines": { "begin": location.start().line, "end": location.end().line },
+            "lines": { "begin": start.line, "end": end.line },
         },
     })
 }

@@ -83,7 +83,7 @@ pub(crate) fn table(stories: &[Story]) -> String {
 }
 
 fn row(story: &Story) -> [String; 6] {
-    let place = |at: &Location| format!("{}:{}", at.source.shown, at.start().line);
+    let place = Location::line;
     let last = match &story.releases[..] {
         [only] if matches!(story.outcome, Outcome::Released | Outcome::Owned) => place(only),
         [first, rest @ ..] if matches!(story.outcome, Outcome::Released | Outcome::Owned) => {

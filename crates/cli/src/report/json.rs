@@ -41,6 +41,8 @@ struct Finding<'a> {
 #[derive(Serialize)]
 pub(super) struct Place<'a> {
     path: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cell: Option<usize>,
     line: usize,
     column: usize,
     end_line: usize,
@@ -105,6 +107,7 @@ pub(super) fn place(location: &Location) -> Place<'_> {
     let (start, end) = (location.start(), location.end());
     Place {
         path: &location.source.shown,
+        cell: start.cell,
         line: start.line,
         column: start.column,
         end_line: end.line,

@@ -7,7 +7,7 @@ use gpulint_analysis::Rule;
 use serde_json::{Value, json};
 
 use super::checkout::{CHECKOUT, checkout_path};
-use crate::diagnostic::{Diagnostic, Fix, Location, Step, confidence_name, severity_name};
+use crate::diagnostic::{Diagnostic, Edit, Fix, Location, Step, confidence_name, severity_name};
 use crate::run::Skipped;
 use crate::{paths, rules, terminal};
 
@@ -82,12 +82,13 @@ fn rule(rule: &Rule) -> Value {
 fn result(diagnostic: &Diagnostic) -> Value {
     let related = &diagnostic.related[..diagnostic.related.len().min(MAX_RELATED)];
     // GitHub shows a related location only if the message links to it.
-    let mut lines = vec![literal(&diagnostic.message)];
+    let mut lines = vec![literal(&diagnostic.placed_message())];
     lines.extend(related.iter().zip(1..).map(|(step, id)| format!("[{}]({id})", literal(&step.message))));
     lines.push(format!("help: {}", literal(&diagnostic.help)));
     let mut properties = diagnostic.extra.clone();
     properties.insert("confidence".into(), confidence_name(diagnostic.confidence).into());
     properties.insert("symbol".into(), diagnostic.symbol.as_str().into());
+    properties.extend(diagnostic.location.start().cell.map(|cell| ("cell".into(), cell.into())));
     let mut result = json!({
         "ruleId": diagnostic.rule.name,
         "ruleIndex": rules::all().position(|rule| rule.name == diagnostic.rule.name),
@@ -105,8 +106,8 @@ fn result(diagnostic: &Diagnostic) -> Value {
         result["relatedLocations"] = numbered.collect();
         result["codeFlows"] = json!([{ "threadFlows": [{ "locations": flow(diagnostic, related) }] }]);
     }
-    if let Some(fix) = &diagnostic.fix {
-        result["fixes"] = json!([self::fix(fix)]);
+    if let Some(fix) = diagnostic.fix.as_ref().and_then(fix) {
+        result["fixes"] = json!([fix]);
     }
     result
 }
@@ -125,8 +126,9 @@ fn flow(diagnostic: &Diagnostic, related: &[Step]) -> Vec<Value> {
     steps.into_iter().map(step).collect()
 }
 
-fn fix(fix: &Fix) -> Value {
-    let changes = fix.edits.chunk_by(|a, b| a.location.source.path == b.location.source.path).map(|edits| {
+fn fix(fix: &Fix) -> Option<Value> {
+    let edits: Vec<Edit> = fix.edits.iter().map(Edit::stored).collect::<Option<_>>()?;
+    let changes = edits.chunk_by(|a, b| a.location.source.path == b.location.source.path).map(|edits| {
         let replacements = edits
             .iter()
             .map(|edit| json!({ "deletedRegion": region(&edit.location), "insertedContent": { "text": edit.text } }));
@@ -135,7 +137,7 @@ fn fix(fix: &Fix) -> Value {
             "replacements": replacements.collect::<Vec<_>>(),
         })
     });
-    json!({ "description": message(&fix.title), "artifactChanges": changes.collect::<Vec<_>>() })
+    Some(json!({ "description": message(&fix.title), "artifactChanges": changes.collect::<Vec<_>>() }))
 }
 
 fn physical(location: &Location) -> Value {
@@ -147,7 +149,7 @@ fn artifact(path: &str) -> Value {
 }
 
 fn region(location: &Location) -> Value {
-    let (start, end) = (location.start(), location.end());
+    let (start, end) = location.stored_positions();
     json!({ "startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column })
 }
 

@@ -11,7 +11,7 @@ use codespan_reporting::term::{self, Config};
 use gpulint_analysis::Severity;
 use serde_json::Value;
 
-use crate::diagnostic::{Diagnostic, Location, Source, Step, severity_name};
+use crate::diagnostic::{Diagnostic, Location, Source, Step, severity_name, with_cell};
 use crate::run::Found;
 use crate::story::Story;
 use crate::terminal::{escape, escape_lines};
@@ -70,9 +70,9 @@ fn render<'a, T>(
     Ok(String::from_utf8(out.0.into_inner())?)
 }
 
-/// The files that one finding quotes.
+/// The files that one finding quotes. Each cell of a notebook, given by its index, counts as one.
 #[derive(Default)]
-struct Excerpts<'a>(Vec<&'a Source>);
+struct Excerpts<'a>(Vec<(&'a Source, Option<usize>)>);
 
 impl<'a> Excerpts<'a> {
     fn describe(&mut self, diagnostic: &'a Diagnostic) -> codespan::Diagnostic<usize> {
@@ -106,16 +106,17 @@ impl<'a> Excerpts<'a> {
         for (style, at, message) in [(LabelStyle::Primary, first, label)].into_iter().chain(steps) {
             match marked_range(at) {
                 Some(range) => {
-                    rendered.labels.push(Label::new(style, self.id(&at.source), range).with_message(escape(message)));
+                    rendered.labels.push(Label::new(style, self.id(at), range).with_message(escape(message)));
                 }
                 None => rendered.notes.push(escape(&format!("{at}: {message}"))),
             }
         }
     }
 
-    fn id(&mut self, source: &'a Source) -> usize {
-        self.0.iter().position(|known| known.path == source.path).unwrap_or_else(|| {
-            self.0.push(source);
+    fn id(&mut self, Location { source, range }: &'a Location) -> usize {
+        let cell = source.cell_index(range.start);
+        self.0.iter().position(|known| known.0.path == source.path && known.1 == cell).unwrap_or_else(|| {
+            self.0.push((source, cell));
             self.0.len() - 1
         })
     }
@@ -143,20 +144,26 @@ impl<'a> Files<'a> for Excerpts<'_> {
     type Source = &'a str;
 
     fn name(&'a self, id: usize) -> Result<String, Error> {
-        Ok(escape(&self.0[id].shown))
+        let (source, cell) = self.0[id];
+        Ok(escape(&with_cell(&source.shown, cell.map(|index| index + 1))))
     }
 
     fn source(&'a self, id: usize) -> Result<&'a str, Error> {
-        Ok(&self.0[id].text)
+        Ok(&self.0[id].0.text)
     }
 
     fn line_index(&'a self, id: usize, offset: usize) -> Result<usize, Error> {
-        Ok(self.0[id].line_index(offset))
+        Ok(self.0[id].0.line_index(offset))
+    }
+
+    fn line_number(&'a self, id: usize, line: usize) -> Result<usize, Error> {
+        let (source, cell) = self.0[id];
+        Ok(line.saturating_sub(source.first_line(cell)) + 1)
     }
 
     fn line_range(&'a self, id: usize, line: usize) -> Result<Range<usize>, Error> {
-        let range = self.0[id].line_range(line);
-        Ok(range.start..self.0[id].text.len().min(range.end + 1))
+        let range = self.0[id].0.line_range(line);
+        Ok(range.start..self.0[id].0.text.len().min(range.end + 1))
     }
 }
 

@@ -73,6 +73,10 @@ impl Checked {
 
     /// The findings on the line, or else one entry that asks about it.
     fn at<'a>(&self, project: &'a Project<'a>, path: &str, line: u32, rule: Option<&str>) -> Result<Vec<Case<'a>>> {
+        anyhow::ensure!(
+            !crate::files::is_notebook(path.as_ref()),
+            "a notebook is not run here; move the code to a module"
+        );
         let on_line = self.run.diagnostics.iter().filter(|Diagnostic { location, rule: found, .. }| {
             location.source.path == path
                 && location.start().line == line as usize

@@ -7,6 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::project::sources::Sources;
 
+/// The files that can be imported. Of several with one stem, the first is the module.
+const PYTHON_EXTENSIONS: [&str; 3] = [".py", ".pyx", ".pxd"];
+
 /// Something that holds names.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Space {
@@ -18,7 +21,7 @@ pub(super) enum Space {
 
 pub(super) struct Layout {
     pub(super) sources: Arc<Sources>,
-    /// The paths, less `.py`, that an absolute Python import of each name could mean.
+    /// The paths, less their extensions, that an absolute Python import of each name could mean.
     python_roots: OnceLock<FxHashMap<String, Vec<String>>>,
     /// The `lib.rs` of each crate, by the name of its folder.
     crates: OnceLock<FxHashMap<String, Vec<FileId>>>,
@@ -38,8 +41,18 @@ fn join(folder: &str, name: &str) -> String {
 }
 
 /// The folders that hold a path, innermost first, down to the root.
-fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+pub(super) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(split(path).0), |folder| (!folder.is_empty()).then(|| split(folder).0))
+}
+
+/// Where a relative path leads from a folder.
+pub(super) fn follow(folder: &str, written: &str) -> String {
+    let step = |at: String, part| match part {
+        "." => at,
+        ".." => split(&at).0.to_owned(),
+        _ => join(&at, part),
+    };
+    written.split('/').fold(folder.to_owned(), step)
 }
 
 impl Layout {
@@ -52,11 +65,15 @@ impl Layout {
     }
 
     fn is_package(&self, folder: &str) -> bool {
-        self.sources.find(&join(folder, "__init__.py")).is_some()
+        self.python_file(&join(folder, "__init__")).is_some()
+    }
+
+    fn python_file(&self, stem: &str) -> Option<FileId> {
+        PYTHON_EXTENSIONS.iter().find_map(|extension| self.sources.find(&format!("{stem}{extension}")))
     }
 
     fn python_space(&self, stem: &str) -> Option<Space> {
-        let file = self.sources.find(&join(stem, "__init__.py")).or_else(|| self.sources.find(&format!("{stem}.py")));
+        let file = self.python_file(&join(stem, "__init__")).or_else(|| self.python_file(stem));
         file.map(whole).or_else(|| {
             let (prefix, files) = (join(stem, ""), &self.sources.files);
             let first = files.get(files.partition_point(|file| file.path < prefix))?;
@@ -139,12 +156,7 @@ impl Layout {
         let path = self.path(file);
         let folder = split(path).0;
         if let Some(written) = written {
-            let step = |at: String, part| match part {
-                "." => at,
-                ".." => split(&at).0.to_owned(),
-                _ => join(&at, part),
-            };
-            return self.sources.find(&written.split('/').fold(folder.to_owned(), step)).map(whole);
+            return self.sources.find(&follow(folder, written)).map(whole);
         }
         let stem = names.iter().map(Name::as_str).collect::<Vec<_>>().join("/");
         let files = [format!("{stem}.rs"), format!("{stem}/mod.rs")];
@@ -157,7 +169,7 @@ impl Layout {
         let folder = match package {
             Space::Folder(folder) => folder,
             Space::File(file, scope) => match split(self.path(*file)) {
-                (folder, "__init__.py") if scope.is_empty() => folder,
+                (folder, "__init__.py" | "__init__.pyx" | "__init__.pxd") if scope.is_empty() => folder,
                 _ => return None,
             },
         };
@@ -185,7 +197,7 @@ impl Layout {
             return vec![space];
         }
         // A lone script elsewhere may be on `sys.path`, but of several with one name none is the likely one.
-        let likely = |stem: &&String| stems.len() == 1 || self.sources.find(&format!("{stem}.py")).is_none();
+        let likely = |stem: &&String| stems.len() == 1 || self.python_file(stem).is_none();
         let spaces = stems.iter().filter(likely).filter_map(|stem| self.python_space(stem));
         spaces.filter(|space| *space != whole(file)).collect()
     }
@@ -194,7 +206,9 @@ impl Layout {
         let (mut roots, mut seen) = (FxHashMap::<String, Vec<String>>::default(), FxHashSet::default());
         for file in self.sources.of_language(Language::Python) {
             let path = self.path(file);
-            for stem in path.strip_suffix(".py").into_iter().chain(ancestors(path)) {
+            for stem in
+                PYTHON_EXTENSIONS.iter().filter_map(|extension| path.strip_suffix(extension)).chain(ancestors(path))
+            {
                 if !seen.insert(stem) {
                     continue;
                 }

@@ -41,7 +41,12 @@ impl Modules {
     }
 
     pub(crate) fn may_share(&self, file: FileId, user: FileId) -> bool {
-        self.may_import(user, module_name(&self.sources.get(file).path)) || self.language(file) == Language::Rust
+        let users = self.wholes(user);
+        let is_named = |&whole: &FileId| {
+            let module = module_name(&self.sources.get(whole).path);
+            users.iter().any(|&user| self.may_import(user, module) || self.is_cython(user) && user == whole)
+        };
+        self.language(file) == Language::Rust || self.wholes(file).iter().any(is_named)
     }
 
     fn holds(&self, file: FileId, word: &str) -> bool {
@@ -73,7 +78,9 @@ impl Modules {
             for (name, modules) in exports {
                 let mut files = self.sources.holding(language, name);
                 files.retain(|file| !found.get(file).is_some_and(|words| words.contains(name)));
-                files.retain(|&file| modules.iter().any(|module| self.may_import(file, module)));
+                // A Cython file also has the names of its `.pxd`, and of the files that it is included in.
+                files
+                    .retain(|&file| self.is_cython(file) || modules.iter().any(|module| self.may_import(file, module)));
                 pending.extend(files.into_iter().map(|file| (file, name)));
             }
         }
@@ -84,6 +91,9 @@ impl Modules {
     /// files could import that name.
     fn bound_as<'a>(&'a self, file: FileId, at: usize, word: &'a str) -> Option<(&'a str, bool)> {
         let text = self.sources.text(file);
+        if self.is_cython(file) && text[..at].ends_with(['"', '\'']) {
+            return renamed_function(text, at, word).map(|name| (name, true));
+        }
         let skip =
             |text: &'a str| &text[text.len() - words::after_blanks(text.as_bytes(), self.language(file)).len()..];
         let rest = text[at + word.len()..].trim_start_matches([' ', '\t']);
@@ -118,7 +128,12 @@ impl Modules {
         let text = self.sources.text(file);
         let mut offsets: Vec<u32> =
             words.iter().flat_map(|word| self.sources.offsets(file, word)).map(|at| at as u32).collect();
-        offsets.retain(|&at| !is_prose(text, at as usize, self.language(file)));
+        // Cython writes a type and a name side by side.
+        let is_comment = |at: usize| line_before(text, at).trim_ascii_start().starts_with(b"#");
+        let is_cython = self.is_cython(file);
+        offsets.retain(|&at| {
+            !if is_cython { is_comment(at as usize) } else { is_prose(text, at as usize, self.language(file)) }
+        });
         if offsets.is_empty() {
             return Vec::new();
         }
@@ -183,7 +198,7 @@ fn module_name(path: &str) -> &str {
 /// Where a file's `import` or `use` statements are, going by their text alone.
 fn import_ranges(text: &str, language: Language) -> Vec<Range<usize>> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
-    let keywords: &[&str] = if language == Language::Rust { &["use", "extern"] } else { &["import"] };
+    let keywords: &[&str] = if language == Language::Rust { &["use", "extern"] } else { &["import", "cimport"] };
     for keyword in keywords {
         let mut end = 0;
         for at in words::occurrences(text, keyword) {
@@ -230,6 +245,14 @@ fn line_before(text: &str, at: usize) -> &[u8] {
 
 fn first_word(text: &str) -> &str {
     &text[..text.bytes().take_while(|&byte| is_word_byte(byte)).count()]
+}
+
+/// The `create` of Cython's `int create "cudaStreamCreate"(…)`, given the offset of the name in quotes.
+fn renamed_function<'a>(text: &'a str, at: usize, word: &str) -> Option<&'a str> {
+    let before = text[..at - 1].trim_end();
+    let name = &before[before.len() - before.bytes().rev().take_while(|&byte| is_word_byte(byte)).count()..];
+    let is_declared = text.get(at + word.len() + 1..)?.trim_start().starts_with('(');
+    Some(name).filter(|name| is_declared && !name.is_empty())
 }
 
 /// The `free` of `free = runtime.cudaFree` or `type Handle = sys::CUstream`, given the offset of the last word.

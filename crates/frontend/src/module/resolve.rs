@@ -58,6 +58,7 @@ impl Modules {
         };
         let cells = &self.files[file.0 as usize];
         self.sources.words.contains(file, name.split('#').next().unwrap_or(&name))
+            || self.is_cython(file)
             || *cells.has_glob.get_or_init(has_glob)
     }
 }
@@ -116,7 +117,19 @@ impl<'m> Search<'m> {
             return self.inside(&Space::File(file, scope[..modules.count()].to_vec()), path, true);
         }
         let known = self.names.len();
-        if (0..=scope.len()).rev().any(|length| self.inside(&Space::File(file, scope[..length].to_vec()), path, false))
+        // A part of a Cython module means what the whole does, and the whole takes in the part.
+        let mut is_hosted = false;
+        for &host in self.modules.hosts(file) {
+            let is_new = self.depth < MAX_DEPTH
+                && self.seen.insert((Space::File(host, vec![head]), path.to_vec()), false).is_none();
+            self.depth += 1;
+            is_hosted |= is_new && self.written(host, &[], path);
+            self.depth -= 1;
+        }
+        if is_hosted
+            || (0..=scope.len())
+                .rev()
+                .any(|length| self.inside(&Space::File(file, scope[..length].to_vec()), path, false))
         {
             return true;
         }
@@ -272,6 +285,10 @@ impl<'m> Search<'m> {
                 self.names.push(joined(&[&name[..], path].concat()));
                 (vec![package], path)
             }
+            Start::Include(written) => {
+                (Vec::from_iter(self.modules.included(file, written).map(|file| Space::File(file, Vec::new()))), path)
+            }
+            Start::Foreign => return self.names.push(joined(path)),
             Start::InlineModule => (vec![Space::File(file, own())], path),
             Start::ModuleFile(written) => (Vec::from_iter(layout.module_file(file, &own(), written.as_deref())), path),
             Start::Use => {

@@ -49,7 +49,11 @@ impl Project {
             self.bodies[other.0 as usize].take();
         }
         match directives {
-            None => self.modules.forget(file),
+            None => {
+                self.modules.forget(file);
+                let others = self.sources.of_language(language).filter(|&other| self.modules.has_finalisers(other));
+                others.for_each(|other| drop(self.bodies[other.0 as usize].take()));
+            }
             Some(before) if self.c.forget(file, &before) => self.restore_bodies(file, lowered, change),
             Some(_) => {
                 self.c = c::Family::new(Arc::clone(&self.sources), &self.options);

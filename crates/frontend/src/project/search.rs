@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Program, Span};
+use gpulint_ir::{Dialect, FileId, FunctionId, Language, Mentions, Name, Program, Span};
 use rustc_hash::FxHashMap;
 
 use super::Project;
@@ -118,6 +118,7 @@ impl Project {
         let (text, mut offsets) = (self.sources.text(file), self.sources.offsets(file, name));
         match self.language(file) {
             Language::C => c::may_export(text, name, offsets, self.c.is_header(file)),
+            Language::Python if self.dialect(file) == Dialect::Cython => offsets.next().is_some(),
             Language::Python => {
                 offsets.any(|at| text[..at].trim_end_matches([' ', '\t', '\\', '\n', '\r']).ends_with("def"))
             }

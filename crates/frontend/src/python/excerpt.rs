@@ -6,11 +6,11 @@
 use std::cell::RefCell;
 use std::ops::ControlFlow;
 
-use gpulint_ir::Span;
+use gpulint_ir::{Dialect, Span};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-use super::lex::{self, Class, Statement};
-use crate::module::syntax_error;
+use super::dialects::{self, Extent};
+use super::lex::{Class, Form, Statement};
 
 /// A syntax tree takes up to 250 bytes for each byte of dense code.
 const MAX_BYTES: usize = 2 << 20;
@@ -22,6 +22,8 @@ pub(super) struct Excerpt {
     pub(super) text: String,
     /// Offsets in `text`, each with the offset in the file that it and what follows it came from.
     origins: Vec<(u32, u32)>,
+    /// The same for the end of each token that is not as long as what it stands for.
+    ends: Vec<(u32, u32)>,
     span: Span,
 }
 
@@ -30,11 +32,13 @@ thread_local! {
 }
 
 impl Excerpt {
-    /// With `top_level`, function definitions are left out.
-    pub(super) fn parse(source: &str, span: Span, top_level: bool) -> Result<(Excerpt, Tree), String> {
+    /// At the top level, function definitions are left out.
+    pub(super) fn parse(source: &str, span: Span, dialect: Dialect, extent: Extent) -> Result<(Excerpt, Tree), String> {
+        let top_level = extent == Extent::TopLevel;
+        let syntax_error = |offset| dialects::syntax_error(source, dialect, offset);
         let mut excerpt = Excerpt { span, ..Excerpt::default() };
         let (mut hidden, mut broken, mut header) = (None, None, None);
-        lex::statements(source, span.start as usize..span.end as usize, |statement| {
+        dialects::statements(source, span.start as usize..span.end as usize, dialect, extent, |statement| {
             let (level, first) = (statement.level, statement.tokens[0]);
             if hidden.is_some_and(|outer| level > outer) || top_level && first.text == "@" {
                 return;
@@ -50,23 +54,23 @@ impl Excerpt {
             excerpt.push(statement, hidden.is_some());
         })?;
         if let Some(offset) = broken.or(header.map(|(_, start)| start)) {
-            return Err(syntax_error(source, offset));
+            return Err(syntax_error(offset));
         }
         if excerpt.text.len() > MAX_BYTES {
             return Err(format!("a function or the top level has more than {} MiB of code", MAX_BYTES >> 20));
         }
         match excerpt.tree()? {
             Ok(tree) => Ok((excerpt, tree)),
-            Err(offset) => Err(syntax_error(source, excerpt.origin(offset))),
+            Err(offset) => Err(syntax_error(excerpt.origin(offset))),
         }
     }
 
     fn push(&mut self, statement: &Statement, hidden: bool) {
         self.text.extend(std::iter::repeat_n(' ', statement.level));
-        if hidden {
+        if hidden || matches!(statement.form, Form::Typedef | Form::Include | Form::Renaming) {
             return self.text.push_str("pass\n");
         }
-        let (mut end, mut constants) = (None, 0);
+        let (mut end, mut constants, mut is_aligned) = (None, 0, false);
         let mut rest = statement.tokens;
         while let [token, later @ ..] = rest {
             let is_constant = token.class == Class::Number && later.first().is_some_and(|next| next.text == ",");
@@ -76,14 +80,16 @@ impl Excerpt {
                 continue;
             }
             rest = later;
-            if end.is_some_and(|end| end < token.start) {
+            let is_as_long = token.text.len() as u32 == token.end - token.start;
+            if end.is_some_and(|end| end != token.start || !is_aligned || !is_as_long) {
                 self.text.push(' ');
             }
-            if end.is_none_or(|end| end + 1 < token.start) {
+            if !is_aligned || !is_as_long || end.is_none_or(|end| !(end..=end + 1).contains(&token.start)) {
                 self.origins.push((self.text.len() as u32, token.start));
             }
             self.text.push_str(token.text);
-            end = Some(token.end());
+            self.ends.extend((!is_as_long).then_some((self.text.len() as u32, token.end)));
+            (end, is_aligned) = (Some(token.end), is_as_long);
         }
         self.text.push('\n');
     }
@@ -120,7 +126,10 @@ impl Excerpt {
 
     pub(super) fn span(&self, node: Node) -> Span {
         let start = self.origin(node.start_byte());
-        let end = self.origin(node.end_byte().saturating_sub(1)) + 1;
+        let end = match self.ends.binary_search_by_key(&node.end_byte(), |&(at, _)| at as usize) {
+            Ok(position) => self.ends[position].1,
+            Err(_) => self.origin(node.end_byte().saturating_sub(1)) + 1,
+        };
         Span { start, end: end.clamp(start, self.span.end), ..self.span }
     }
 }

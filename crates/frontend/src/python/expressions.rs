@@ -45,7 +45,10 @@ impl Translator<'_> {
             "true" => Kind::Int(1),
             "integer" => integer(self.text(node)).map_or(Kind::Opaque(Vec::new()), Kind::Int),
             "string" => self.string(node),
-            "attribute" => Kind::Field(Box::new(self.field(node, "object")), self.field_text(node, "attribute").into()),
+            "attribute" => {
+                let object = self.field(node, "object");
+                Kind::Field(Box::new(self.pointee(object)), self.field_text(node, "attribute").into())
+            }
             "dotted_name" => return self.dotted(node, span),
             "subscript" => return self.subscript(node, span),
             "call" => return self.call(node, span),
@@ -114,6 +117,9 @@ impl Translator<'_> {
         if node.kind() == "unary_operator" {
             let operand = self.field(node, "argument");
             return match (sign.as_str(), &operand.kind) {
+                ("~", _) if self.source.as_bytes().get(span.start as usize) == Some(&b'&') => {
+                    Kind::Address(Box::new(operand))
+                }
                 ("-", Kind::Int(value)) => Kind::Int(value.wrapping_neg()),
                 _ => Kind::Arithmetic(Arithmetic::Other, vec![operand]),
             };
@@ -183,6 +189,7 @@ impl Translator<'_> {
                 let name = *name;
                 return reflection(function, name, args, span);
             }
+            _ if self.is_cython() => return self.cython_call(node, callee, args, span),
             _ => callee = self.without_alias(callee),
         }
         Kind::Call { callee: Box::new(callee), args, type_args: Vec::new() }.at(span)

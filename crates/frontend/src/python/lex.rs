@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use gpulint_ir::Dialect;
+
+use super::notebook::Escape;
 use crate::words::is_word_byte;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,13 +21,39 @@ pub(super) enum Class {
 pub(super) struct Token<'a> {
     pub(super) class: Class,
     pub(super) text: &'a str,
+    /// Where it stands in the file, whose text there is another if the token was made up.
     pub(super) start: u32,
+    pub(super) end: u32,
 }
 
-impl Token<'_> {
-    pub(super) fn end(&self) -> u32 {
-        self.start + self.text.len() as u32
+impl<'a> Token<'a> {
+    /// A made-up token that stands in this one's place.
+    pub(super) fn respelt(&self, text: &'a str) -> Token<'a> {
+        let class = match text.as_bytes() {
+            [b'(' | b'[' | b'{'] => Class::Open,
+            [b')' | b']' | b'}'] => Class::Close,
+            [b'0'..=b'9', ..] => Class::Number,
+            [first, ..] if is_word_byte(*first) => Class::Word,
+            _ => Class::Sign,
+        };
+        Token { class, text, ..*self }
     }
+}
+
+/// What a statement of Cython's is, where its Python spelling does not say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Plain,
+    /// The header of a `cdef class`.
+    ExtensionType,
+    /// That of a struct or union.
+    Struct,
+    /// `name: T`, where the name is a type's.
+    Typedef,
+    /// Only the string that names the file.
+    Include,
+    /// Only a function's name, and the string that gives its name in C.
+    Renaming,
 }
 
 /// A simple statement, or the header of a compound one up to its colon. It has at least one token.
@@ -32,8 +61,11 @@ pub(super) struct Statement<'s, 'a> {
     /// How many blocks it is in.
     pub(super) level: usize,
     pub(super) tokens: &'s [Token<'a>],
+    /// Where it is written.
+    pub(super) range: Range<u32>,
     /// It leaves a bracket or a string open, or has `a + *b`.
     pub(super) broken: bool,
+    pub(super) form: Form,
 }
 
 const ARITHMETIC: &[&str] = &["+", "-", "*", "/", "//", "%", "**", "@", "&", "|", "^", "<<", ">>"];
@@ -46,17 +78,21 @@ const MAX_STATEMENT_TOKENS: usize = 2_000_000;
 const COMPOUND: [&str; 12] =
     ["if", "elif", "else", "for", "while", "try", "except", "finally", "with", "def", "class", "async"];
 
-/// Calls `visit` with each statement in a range of the text.
+const COMPOUND_IN_CYTHON: [&str; 6] = ["cdef", "cpdef", "ctypedef", "IF", "ELIF", "ELSE"];
+
+/// Calls `visit` with each statement in a range of the text, as it is written.
 pub(super) fn statements<'a>(
     text: &'a str,
     range: Range<usize>,
+    dialect: Dialect,
     mut visit: impl FnMut(&Statement<'_, 'a>),
 ) -> Result<(), String> {
-    let mut lexer = Lexer { text: &text[..range.end], at: range.start, broken: false };
+    let mut lexer = Lexer { text: &text[..range.end], at: range.start, dialect, broken: false };
     if text[range].starts_with('\u{feff}') {
         lexer.at += '\u{feff}'.len_utf8();
     }
-    let (mut tokens, mut indents) = (Vec::new(), vec![0]);
+    // IPython takes away the indentation that a cell starts with.
+    let (mut tokens, mut indents) = (Vec::new(), if dialect == Dialect::Notebook { Vec::new() } else { vec![0] });
     while lexer.at < lexer.text.len() {
         let indent = lexer.indent();
         lexer.line(&mut tokens, indent)?;
@@ -69,17 +105,28 @@ pub(super) fn statements<'a>(
             return Err(format!("indented more than {MAX_INDENTS} levels deep"));
         }
         let (mut level, mut rest, broken) = (indents.len() - 1, &tokens[..], lexer.broken);
-        if let Some(colon) = COMPOUND.contains(&rest[0].text).then(|| header_end(rest)).flatten() {
-            visit(&Statement { level, tokens: &rest[..=colon], broken });
+        let mut visit = |level, tokens: &[Token<'a>]| {
+            let range = tokens[0].start..tokens[tokens.len() - 1].end;
+            visit(&Statement { level, tokens, range, broken, form: Form::Plain });
+        };
+        let is_compound = COMPOUND.contains(&rest[0].text)
+            || dialect == Dialect::Cython && COMPOUND_IN_CYTHON.contains(&rest[0].text);
+        if let Some(colon) = is_compound.then(|| header_end(rest)).flatten() {
+            visit(level, &rest[..=colon]);
             (level, rest) = (level + 1, &rest[colon + 1..]);
         }
         // `case 1: a(); b()` cannot be told from an annotation here, so it stays whole.
         let whole = rest.first().is_some_and(|first| first.text == "case");
         for tokens in rest.split(|token| token.text == ";" && !whole).filter(|tokens| !tokens.is_empty()) {
-            visit(&Statement { level, tokens, broken });
+            visit(level, tokens);
         }
     }
     Ok(())
+}
+
+/// Whether they have `a + *b`. A row of those takes tree-sitter gigabytes.
+pub(super) fn has_splat_operand(tokens: &[Token]) -> bool {
+    tokens.windows(2).any(|pair| pair[1].text == "*" && ARITHMETIC.contains(&pair[0].text))
 }
 
 fn header_end(tokens: &[Token]) -> Option<usize> {
@@ -137,9 +184,15 @@ pub(super) fn dotted<'s, 'a>(mut tokens: &'s [Token<'a>]) -> (Vec<&'a str>, &'s 
     (segments, tokens)
 }
 
+/// Whether a magic or a shell command may follow: as a statement, or as the value of an assignment.
+fn takes_escape(before: &[Token]) -> bool {
+    before.last().is_none_or(|last| last.text == "=")
+}
+
 struct Lexer<'a> {
     text: &'a str,
     at: usize,
+    dialect: Dialect,
     broken: bool,
 }
 
@@ -189,6 +242,21 @@ impl<'a> Lexer<'a> {
                     self.at += 1 + usize::from(self.rest().starts_with(b"\r\n"));
                     continue;
                 }
+                b'%' | b'!' | b'?' if self.dialect == Dialect::Notebook && depth == 0 && takes_escape(tokens) => {
+                    match Escape::at(&self.text.as_bytes()[start..]) {
+                        Escape::Prefix(length) => self.at = start + length,
+                        Escape::Whole(length) => {
+                            self.at = start + length;
+                            tokens.push(Token {
+                                class: Class::Sign,
+                                text: "...",
+                                start: start as u32,
+                                end: self.at as u32,
+                            });
+                        }
+                    }
+                    continue;
+                }
                 b'(' | b'[' | b'{' => {
                     depth += 1;
                     Class::Open
@@ -213,14 +281,17 @@ impl<'a> Lexer<'a> {
                     Class::Sign
                 }
             };
-            tokens.push(Token { class, text: &self.text[start..self.at], start: start as u32 });
+            tokens.push(Token { class, text: &self.text[start..self.at], start: start as u32, end: self.at as u32 });
             if tokens.len() > MAX_STATEMENT_TOKENS {
                 return Err(format!("a statement has more than {MAX_STATEMENT_TOKENS} tokens"));
             }
         }
-        // A row of these takes tree-sitter gigabytes.
-        let is_splat_operand = |pair: &[Token]| pair[1].text == "*" && ARITHMETIC.contains(&pair[0].text);
-        self.broken |= depth > 0 || tokens.windows(2).any(is_splat_operand);
+        // `name?` asks IPython for help.
+        if let (Dialect::Notebook, &[first, .., Token { text: "?", .. }]) = (self.dialect, &tokens[..]) {
+            *tokens = vec![first.respelt("...")];
+        }
+        // Cython's types are full of stars, so it is judged once it is respelt.
+        self.broken |= depth > 0 || self.dialect != Dialect::Cython && has_splat_operand(tokens);
         Ok(())
     }
 
@@ -230,6 +301,7 @@ impl<'a> Lexer<'a> {
         let (column, rest) = (ahead.indent(), ahead.rest());
         match &rest[..rest.iter().take_while(|&&byte| is_word_byte(byte)).count()] {
             b"def" | b"class" | b"return" | b"import" | b"try" | b"except" | b"finally" | b"while" | b"with" => true,
+            b"cdef" | b"cpdef" | b"ctypedef" => self.dialect == Dialect::Cython,
             b"async" => rest.starts_with(b"async def "),
             _ => column < indent && matches!(rest, [b'@', next, ..] if is_word_byte(*next)),
         }

@@ -2,23 +2,34 @@
 
 use std::cell::LazyCell;
 
-use gpulint_ir::{Attribute, Copying, Field, FileId, Function, FunctionKind, Global, Name, Param, Record};
+use gpulint_ir::{
+    Alias, Attribute, Copying, Dialect, Field, FileId, Function, FunctionKind, Global, Name, Param, Record,
+};
 use gpulint_ir::{RestParam, Span, Storage, Type, last_segment};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lex::{self, Class, Statement, Token};
+use super::dialects::{self, Extent};
+use super::lex::{self, Class, Form, Statement, Token};
 use super::types;
 use crate::module::{Import, Module, Start};
 
 /// The longest `a.b.c` that an assignment makes an alias of.
 const MAX_PATH: usize = 16;
 
-pub(crate) fn outline(file: FileId, text: &str) -> Result<Module, String> {
+pub(crate) fn outline(file: FileId, path: &str, text: &str) -> Result<Module, String> {
+    let dialect = Dialect::of_path(path);
     let mut outline = Outline { file, text, ..Outline::default() };
+    outline.module.dialect = dialect;
+    // A `.pyx` sees all that the `.pxd` of its name declares.
+    if let Some(stem) = path.rsplit('/').next().and_then(|name| name.strip_suffix(".pyx")) {
+        outline.bind(None, Start::Include(format!("./{stem}.pxd")), &[]);
+    }
     let span = Span { file, start: 0, end: text.len() as u32 };
     let (name, kind, name_span) = ("<module>".into(), FunctionKind::Initializer, Span { end: 0, ..span });
     outline.module.add_function(Function { name, kind, span, name_span, ..Function::default() }, span);
-    lex::statements(text, 0..text.len(), |statement| outline.statement(statement))?;
+    for range in dialects::top_levels(text, dialect) {
+        dialects::statements(text, range, dialect, Extent::TopLevel, |statement| outline.statement(statement))?;
+    }
     Ok(outline.finish())
 }
 
@@ -33,6 +44,8 @@ struct Outline<'a> {
     variables: FxHashMap<(Option<usize>, Name), usize>,
     /// The globals that are given something other than `None`.
     valued: FxHashSet<Name>,
+    /// The records that are Cython's `cdef class`.
+    extension_types: Vec<usize>,
     /// The end of the last statement.
     end: u32,
 }
@@ -75,17 +88,18 @@ fn names(segments: &[&str]) -> Vec<Name> {
 
 impl<'a> Outline<'a> {
     fn span(&self, tokens: &[Token]) -> Span {
-        let (start, end) = (tokens.first().map_or(0, |first| first.start), tokens.last().map_or(0, Token::end));
+        let (start, end) = (tokens.first().map_or(0, |first| first.start), tokens.last().map_or(0, |last| last.end));
         Span { file: self.file, start, end }
     }
 
     fn statement(&mut self, statement: &Statement<'_, 'a>) {
         self.close(statement.level);
-        let (level, whole) = (statement.level, self.span(statement.tokens));
+        let (level, whole) =
+            (statement.level, Span { file: self.file, start: statement.range.start, end: statement.range.end });
         self.end = whole.end;
         let is_long =
             |token: &&Token| token.class == Class::String && token.text.ends_with("\"\"\"") && token.text.len() > 80;
-        self.module.long_strings.extend(statement.tokens.iter().filter(is_long).map(|token| token.start..token.end()));
+        self.module.long_strings.extend(statement.tokens.iter().filter(is_long).map(|token| token.start..token.end));
         if statement.broken {
             self.module.damage.get_or_insert(whole.start);
         }
@@ -93,6 +107,7 @@ impl<'a> Outline<'a> {
         let [first, rest @ ..] = tokens else { return };
         let is_named = rest.first().is_some_and(|name| name.class == Class::Word);
         match first.text {
+            _ if statement.form != Form::Plain => self.cython(statement, whole),
             "@" => return self.decorator(rest, whole),
             "def" if is_named => self.function(level, rest, whole),
             "class" if is_named => self.class(level, rest, whole),
@@ -113,6 +128,33 @@ impl<'a> Outline<'a> {
             _ => self.assignment(tokens),
         }
         self.decorators.clear();
+    }
+
+    fn cython(&mut self, statement: &Statement<'_, 'a>, whole: Span) {
+        let unquoted = |string: &Token<'a>| string.text.trim_matches(['"', '\'']);
+        let record = self.module.items.records.len();
+        match (statement.form, statement.tokens) {
+            (Form::ExtensionType, [_, rest @ ..]) => {
+                self.extension_types.push(record);
+                self.class(statement.level, rest, whole);
+            }
+            (Form::Struct, [_, rest @ ..]) => {
+                self.class(statement.level, rest, whole);
+                self.module.items.records[record].copying = Copying::Implicit;
+            }
+            (Form::Typedef, [name, _, ty @ ..]) => {
+                self.module.items.aliases.push(Alias {
+                    name: name.text.into(),
+                    scope: Vec::new(),
+                    ty: types::annotation(ty),
+                });
+            }
+            (Form::Include, [file]) => self.bind(None, Start::Include(unquoted(file).into()), &[]),
+            (Form::Renaming, [name, c_name]) if unquoted(c_name) != name.text => {
+                self.bind(Some(name.text), Start::Foreign, &Vec::from_iter(unquoted(c_name).split("::")));
+            }
+            _ => {}
+        }
     }
 
     fn close(&mut self, level: usize) {
@@ -211,11 +253,11 @@ impl<'a> Outline<'a> {
             let first = written.next_if(|param| param[0].class == Class::Word);
             receiver = first.map(|param| Receiver { name: param[0].text, record, storage });
             function.kind = match name {
-                "__init__" => FunctionKind::Constructor,
-                "__del__" => FunctionKind::Destructor,
+                "__init__" | "__cinit__" => FunctionKind::Constructor,
+                "__del__" | "__dealloc__" => FunctionKind::Destructor,
                 _ => FunctionKind::Method,
             };
-            self.module.items.records[record].has_destructor |= name == "__del__";
+            self.module.items.records[record].has_destructor |= function.kind == FunctionKind::Destructor;
         }
         for tokens in written {
             if tokens[0].class == Class::Word {
@@ -229,6 +271,8 @@ impl<'a> Outline<'a> {
         }
         // An overload only describes the definition that follows it.
         let index = (!decorated(&function, "overload")).then(|| self.module.add_function(function, header));
+        let extension_type = class.filter(|record| name == "__del__" && self.extension_types.contains(record));
+        self.module.finalisers.extend(extension_type.zip(index));
         self.open.push(Open { level, kind: Opened::Function { index, receiver, globals: Vec::new() } });
     }
 

@@ -1,9 +1,9 @@
 //! Translates Python statements.
 
-use gpulint_ir::{Comparison, Name, Span, Type};
+use gpulint_ir::{Comparison, Span, Type};
 use tree_sitter::Node;
 
-use super::translate::{Translator, children, fields};
+use super::translate::{Translator, children, fields, words_in};
 use super::types;
 use crate::module::build::{aggregate, assign, call, choice, compare, index, method, nothing, opaque, repeatable};
 use crate::tree::{Expr, Kind, Loop, LoopHead, Try};
@@ -70,15 +70,10 @@ impl Translator<'_> {
 
     /// Code that may do anything to the locals that it names.
     pub(super) fn mentions(&self, node: Node) -> Kind {
-        let mut names = Vec::new();
-        crate::words::each_word(self.text(node).as_bytes(), |at, word| {
-            names.push(Name::from(&self.text(node)[at..at + word.len()]));
-        });
-        names.sort_unstable();
-        names.dedup();
+        let mut names = words_in(self.text(node));
         names.retain(|&name| self.is_local(name));
         let places: Vec<Expr> = names.into_iter().map(|name| Kind::Name(name).at(self.span(node))).collect();
-        if places.is_empty() { Kind::Opaque(places) } else { Kind::Unknown(places) }
+        if places.is_empty() && !self.is_cython() { Kind::Opaque(places) } else { Kind::Unknown(places) }
     }
 
     fn definition(&mut self, outer: Node) -> Expr {
@@ -282,6 +277,9 @@ impl Translator<'_> {
         }
         let Some(value) = value else { return nothing(span) };
         let (value, mut code) = (self.expression(value), Vec::new());
+        if let Some((name, ty)) = is_first.zip(self.blank_object(&value)) {
+            self.bind(name, ty, self.span(targets[0]));
+        }
         if let [target] = targets[..] {
             let alias = is_first.filter(|_| repeatable(&value)).map(|name| (name, value.clone()));
             let stored = self.store(target, value, span);

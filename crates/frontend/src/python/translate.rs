@@ -1,43 +1,64 @@
 //! Translates a Python function: its parameters, its locals and its closures.
 
-use gpulint_ir::{Function, FunctionKind, Name, Param, Span, Type};
+use gpulint_ir::{Dialect, Function, FunctionKind, Name, Param, Span, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tree_sitter::Node;
 
+use super::dialects::{self, Extent, syntax_error};
 use super::excerpt::Excerpt;
 use super::outline::takes_class;
+use crate::module::Module;
 use crate::module::build::{Depth, Temporaries, assign, declare};
-use crate::module::{Module, syntax_error};
 use crate::tree::{Callable, Expr, Kind};
 
-pub(crate) fn callable(source: &str, module: &Module, index: usize) -> Result<Callable, String> {
+/// `skip` hears of each cell of a notebook that could not be read. The other cells still are.
+pub(crate) fn callable(source: &str, module: &Module, index: usize, skip: &dyn Fn(String)) -> Result<Callable, String> {
     let function = &module.items.functions[index];
-    let top_level = function.kind == FunctionKind::Initializer;
-    let (excerpt, tree) = Excerpt::parse(source, module.code[index], top_level)?;
-    let mut translator = Translator {
-        excerpt: &excerpt,
-        module,
-        frames: Vec::new(),
-        this: None,
-        class: function.record.filter(|_| takes_class(function)),
-        class_body: None,
-        temporaries: Temporaries::default(),
-        depth: Depth::default(),
-    };
-    let root = tree.root_node();
-    let callable = if top_level {
-        Callable { params: Vec::new(), body: Kind::Block(translator.statements(root)).at(function.span) }
-    } else {
-        let definition = root.named_child(0).filter(|node| node.kind() == "function_definition");
-        translator.function(definition.ok_or_else(|| syntax_error(source, function.name_span.start))?, function)
-    };
-    translator.depth.check()?;
-    Ok(callable)
+    let mut temporaries = Temporaries::default();
+    if function.kind != FunctionKind::Initializer {
+        let (excerpt, tree) = Excerpt::parse(source, module.code[index], module.dialect, Extent::Function)?;
+        let definition = tree.root_node().named_child(0).filter(|node| node.kind() == "function_definition");
+        let definition = definition.ok_or_else(|| syntax_error(source, module.dialect, function.name_span.start))?;
+        let mut translator = Translator::new(source, &excerpt, module, &mut temporaries);
+        translator.class = function.record.filter(|_| takes_class(function));
+        let callable = translator.function(definition, function);
+        return translator.depth.check().map(|()| callable);
+    }
+    let mut code = Vec::new();
+    for range in dialects::top_levels(source, module.dialect) {
+        let span = Span { start: range.start as u32, end: range.end as u32, ..function.span };
+        let read = Excerpt::parse(source, span, module.dialect, Extent::TopLevel).and_then(|(excerpt, tree)| {
+            let mut translator = Translator::new(source, &excerpt, module, &mut temporaries);
+            let statements = translator.statements(tree.root_node());
+            translator.depth.check().map(|()| statements)
+        });
+        match read {
+            Ok(statements) => code.extend(statements),
+            Err(reason) if module.dialect == Dialect::Notebook => {
+                skip(reason);
+                let names = words_in(&source[range]).into_iter().filter(|&name| module.has_global(name));
+                code.push(Kind::Unknown(names.map(|name| Kind::Name(name).at(span)).collect()).at(span));
+            }
+            Err(reason) => return Err(reason),
+        }
+    }
+    Ok(Callable { params: Vec::new(), body: Kind::Block(code).at(function.span) })
+}
+
+/// Each once.
+pub(super) fn words_in(code: &str) -> Vec<Name> {
+    let mut names = Vec::new();
+    crate::words::each_word(code.as_bytes(), |at, word| names.push(Name::from(&code[at..at + word.len()])));
+    names.sort_unstable();
+    names.dedup();
+    names
 }
 
 pub(super) struct Translator<'a> {
+    /// The file's text.
+    pub(super) source: &'a str,
     excerpt: &'a Excerpt,
-    module: &'a Module,
+    pub(super) module: &'a Module,
     /// The function and the closures that are open. None is open at the top level.
     frames: Vec<Frame>,
     /// What the receiver is called.
@@ -46,7 +67,7 @@ pub(super) struct Translator<'a> {
     pub(super) class: Option<Name>,
     /// The class whose body is being run at the top level.
     pub(super) class_body: Option<Expr>,
-    pub(super) temporaries: Temporaries,
+    pub(super) temporaries: &'a mut Temporaries,
     pub(super) depth: Depth,
 }
 
@@ -54,6 +75,8 @@ pub(super) struct Translator<'a> {
 struct Frame {
     locals: Vec<(Name, Type, Span)>,
     bound: FxHashSet<Name>,
+    /// The locals that Cython declares as pointers.
+    pointers: FxHashSet<Name>,
     /// Names that an assignment does not make local: `global`, `nonlocal` and imported ones.
     outer: FxHashSet<Name>,
     /// Locals that so far only stand for something imported, as after `rt = cupy.cuda.runtime`.
@@ -69,6 +92,22 @@ pub(super) fn fields<'t>(node: Node<'t>, field: &str) -> Vec<Node<'t>> {
 }
 
 impl<'a> Translator<'a> {
+    fn new(source: &'a str, excerpt: &'a Excerpt, module: &'a Module, temporaries: &'a mut Temporaries) -> Self {
+        let (frames, this, class, class_body, depth) = Default::default();
+        Translator { source, excerpt, module, frames, this, class, class_body, temporaries, depth }
+    }
+
+    pub(super) fn is_cython(&self) -> bool {
+        self.module.dialect == Dialect::Cython
+    }
+
+    pub(super) fn is_pointer(&self, name: Name) -> bool {
+        self.frames
+            .iter()
+            .rfind(|frame| frame.bound.contains(&name))
+            .is_some_and(|frame| frame.pointers.contains(&name))
+    }
+
     pub(super) fn span(&self, node: Node) -> Span {
         self.excerpt.span(node)
     }
@@ -96,6 +135,7 @@ impl<'a> Translator<'a> {
             (Some(frame), _) => {
                 frame.aliases.remove(&name);
                 if !frame.outer.contains(&name) && frame.bound.insert(name) {
+                    frame.pointers.extend((ty.pointers > 0).then_some(name));
                     frame.locals.push((name, ty, span));
                 }
             }
@@ -179,7 +219,8 @@ impl<'a> Translator<'a> {
     fn enter(&mut self, params: &[Param], written: &[Parameter]) {
         let splats = written.iter().filter(|param| param.is_splat).map(|param| param.name);
         let bound = params.iter().map(|param| param.name).chain(splats).collect();
-        self.frames.push(Frame { bound, ..Frame::default() });
+        let pointers = params.iter().filter(|param| param.ty.pointers > 0).map(|param| param.name).collect();
+        self.frames.push(Frame { bound, pointers, ..Frame::default() });
     }
 
     fn leave(&mut self, params: Vec<Param>, written: &[Parameter], code: Vec<Expr>, span: Span) -> Callable {

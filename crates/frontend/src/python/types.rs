@@ -1,7 +1,8 @@
 //! Types, from annotations and from what is assigned.
 
-use gpulint_ir::Type;
+use gpulint_ir::{Dialect, Type};
 
+use super::cython::{ARRAY, POINTER};
 use super::lex::{self, Class, Token};
 
 const MAX_DEPTH: usize = 16;
@@ -17,7 +18,8 @@ pub(super) fn annotation_text(text: &str) -> Type {
 
 fn quoted(text: &str, depth: usize) -> Type {
     let mut ty = Type::default();
-    let read = lex::statements(text, 0..text.len(), |statement| ty = nested(statement.tokens, depth + 1));
+    let read =
+        lex::statements(text, 0..text.len(), Dialect::Plain, |statement| ty = nested(statement.tokens, depth + 1));
     if read.is_ok() { ty } else { Type::default() }
 }
 
@@ -38,6 +40,11 @@ fn nested(tokens: &[Token], depth: usize) -> Type {
         Some("Optional" | "Union") => sole(args),
         Some("ClassVar" | "Final" | "Annotated") => args.into_iter().next().unwrap_or_default(),
         Some(name @ ("Dict" | "List" | "Set" | "Tuple")) => Type { args, ..Type::named(name.to_lowercase()) },
+        Some(wrapper @ (POINTER | ARRAY)) => {
+            let inner = args.into_iter().next().unwrap_or_default();
+            let pointers = inner.pointers.saturating_add(u8::from(wrapper == POINTER));
+            Type { pointers, array: inner.array || wrapper == ARRAY, ..inner }
+        }
         Some("Any") => Type::default(),
         _ => Type { args, ..Type::named(path.join("::")) },
     }

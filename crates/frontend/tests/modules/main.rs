@@ -1,5 +1,6 @@
-//! The Python and Rust front ends: source in, items and printed IR out.
+//! The Python, Cython and Rust front ends: source in, items and printed IR out.
 
+mod cython;
 mod limits;
 mod names;
 mod python;
