@@ -14,15 +14,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::{ValueEnum, ValueHint};
-use gpulint_trace::{Ending, Fault, Misuse, Options, Site, StaleError, Trace};
+use gpulint_trace::{Ending, Fault, Misuse, Options, Race, Races, Site, StaleError, Trace};
 
 use self::allowed::Allowed;
 use crate::status::Status;
 use crate::{atomic, destination, terminal};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 the program succeeded and leaked nothing, 1 it leaked, misused a handle or \
-                        failed, 2 it could not be traced.")]
+#[command(after_help = "Exit status: 0 the program succeeded and leaked nothing, 1 it leaked, misused a handle, \
+                        raced or failed, 2 it could not be traced.")]
 pub(crate) struct TraceArgs {
     /// The form of the report
     #[arg(long, default_value = "text")]
@@ -42,6 +42,9 @@ pub(crate) struct TraceArgs {
     /// Make the Nth call to API really fail: the first by default, or every one with API:all. May be repeated
     #[arg(long, value_name = "API[:N]")]
     fail: Vec<Fault>,
+    /// Hold queued work back, and report memory that is freed, written or read while the work still needs it
+    #[arg(long)]
+    races: bool,
     /// Use this libcupti.so instead of searching for one
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     cupti: Option<PathBuf>,
@@ -70,6 +73,7 @@ struct Report {
     trace: Trace,
     allowed: Allowed,
     strict: bool,
+    hunted_races: bool,
 }
 
 pub(crate) fn run(args: TraceArgs) -> Result<Status> {
@@ -80,6 +84,7 @@ pub(crate) fn run(args: TraceArgs) -> Result<Status> {
     let options = Options {
         faults: args.fail,
         watched: Vec::new(),
+        races: if args.races { Races::On } else { Races::Off },
         timeout: None,
         max_host_memory: args.max_memory,
         max_device_memory: args.max_memory,
@@ -91,7 +96,8 @@ pub(crate) fn run(args: TraceArgs) -> Result<Status> {
     trace.problems.iter().for_each(terminal::error);
 
     let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let report = Report { command, allowed: Allowed::read(&trace), strict: args.strict, trace };
+    let report =
+        Report { command, allowed: Allowed::read(&trace), strict: args.strict, hunted_races: args.races, trace };
     let output = args.output.as_deref();
     let rendered = match args.format {
         Format::Text => text::render(&report, terminal::wants_color(output)),
@@ -116,13 +122,17 @@ impl Report {
         self.trace.misuses.iter().filter(|misuse| !self.allowed.misuse(misuse))
     }
 
+    fn races(&self) -> impl Iterator<Item = &Race> {
+        self.trace.races.iter().filter(|race| !self.allowed.race(race))
+    }
+
     fn stale_errors(&self) -> impl Iterator<Item = &StaleError> {
         self.trace.stale_errors.iter().filter(|stale| !self.allowed.stale_error(stale))
     }
 
     fn outcome(&self) -> Outcome {
         let trace = &self.trace;
-        let went_wrong = self.misuses().count() + self.stale_errors().count() > 0;
+        let went_wrong = self.misuses().count() + self.races().count() + self.stale_errors().count() > 0;
         if !trace.problems.is_empty() {
             Outcome::Untraced
         } else if self.sites().any(|site| site.growing || (self.strict && site.live > 0)) {

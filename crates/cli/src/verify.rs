@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gpulint_trace::Options;
-use gpulint_verify::{Outcome, Question, Verdict, Verifier, judge_program, watched_calls};
+use gpulint_verify::{Outcome, Question, Verdict, Verifier, judge_program, races_wanted, watched_calls};
 
 use crate::diagnostic::Diagnostic;
 use crate::report::{Format, Report};
@@ -118,6 +118,7 @@ impl VerifyArgs {
             timeout: self.timeout.map(|seconds| Duration::from_secs(seconds.get())),
             max_host_memory: self.max_memory,
             max_device_memory: self.max_memory,
+            races: races_wanted(questions.iter().flatten()),
             cupti: None,
             forward_signals: true,
         };

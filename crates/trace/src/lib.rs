@@ -19,10 +19,11 @@ mod result;
 use std::process::Command;
 use std::{fmt, io};
 
-pub use gpulint_tracer::tables::Kind;
-pub use options::{Fault, Options};
+pub use gpulint_tracer::tables::{Hazard, Kind};
+pub use options::{Fault, Options, Races};
 pub use result::{
-    Call, CallPath, Census, Count, Ending, Failure, Limit, Misuse, Peak, Place, Point, Site, StaleError, State, Trace,
+    Call, CallPath, Census, Count, Ending, Failure, Limit, Misuse, Peak, Place, Point, Queued, Race, Site, StaleError,
+    State, Trace,
 };
 
 /// Runs `command` to its end. Its input, output, folder and environment are the caller's to set; nothing reads a pipe.
@@ -44,6 +45,7 @@ pub fn run(command: Command, options: &Options) -> Result<Trace, Error> {
 #[non_exhaustive]
 pub enum Error {
     Unsupported,
+    RacesUnsupported,
     /// The library that `CUDA_INJECTION64_PATH` names already.
     OtherProfiler(String),
     Io {
@@ -56,6 +58,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unsupported => f.write_str("tracing needs 64-bit Linux with glibc, and a gpulint built for it"),
+            Self::RacesUnsupported => f.write_str("looking for races needs an x86-64 processor"),
             Self::OtherProfiler(library) => write!(
                 f,
                 "another profiler is attached: CUDA_INJECTION64_PATH names {library}. CUDA takes only one, so unset it"

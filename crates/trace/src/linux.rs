@@ -80,6 +80,8 @@ pub(crate) fn run(mut command: Command, options: &Options) -> Result<Trace, Erro
         timeline: totals.timeline,
         tensor_timeline: totals.tensor_timeline,
         misuses: errors.misuses.into_values().collect(),
+        races: errors.races.into_values().collect(),
+        queued: errors.queued.into_iter().collect(),
         failures,
         stale_errors: errors.stale.into_values().collect(),
         calls,

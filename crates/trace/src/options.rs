@@ -11,6 +11,7 @@ pub struct Options {
     pub faults: Vec<Fault>,
     /// Functions whose calls go in [`Trace::calls`](crate::Trace::calls).
     pub watched: Vec<String>,
+    pub races: Races,
     pub timeout: Option<Duration>,
     /// Bounds the resident memory of all the program's processes. A request for pinned memory that would pass it stops
     /// the program before the memory is taken.
@@ -22,6 +23,16 @@ pub struct Options {
     /// Catch Ctrl-C, `SIGTERM` and `SIGHUP`, pass them to the program and still give its trace. The calling process
     /// goes on ignoring them afterwards.
     pub forward_signals: bool,
+}
+
+/// Whether to hold queued work back, and watch its memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Races {
+    #[default]
+    Off,
+    On,
+    /// Also list the [hazards](crate::Hazard) that prove no race by themselves.
+    WithSuspects,
 }
 
 /// A call to make fail, written `API`, `API:N` or `API:all`.

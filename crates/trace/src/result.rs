@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Kind;
+use crate::{Hazard, Kind};
 
 #[derive(Clone, Debug)]
 pub struct Trace {
@@ -20,6 +20,8 @@ pub struct Trace {
     pub timeline: Vec<Point>,
     pub tensor_timeline: Vec<Point>,
     pub misuses: Vec<Misuse>,
+    pub races: Vec<Race>,
+    pub queued: Vec<Queued>,
     pub failures: Vec<Failure>,
     pub stale_errors: Vec<StaleError>,
     /// The calls to [`Options::watched`](crate::Options::watched) functions, each with the code 0.
@@ -185,6 +187,28 @@ pub struct Misuse {
     /// The release that this one repeats. With none, it is by a function of the wrong family.
     pub first_release: Option<Call>,
     pub release: Call,
+    pub count: u64,
+}
+
+/// A call whose work was looked at for races.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Queued {
+    pub call: Call,
+    /// Its host memory was too.
+    pub on_host: bool,
+}
+
+/// Memory that was touched while queued work was still using it.
+#[derive(Clone, Debug)]
+pub struct Race {
+    pub hazard: Hazard,
+    pub queued: Call,
+    /// Its API is empty for the program's own loads, stores and returns.
+    pub access: Call,
+    /// Where a tensor was dropped, before its memory was used again.
+    pub released: Option<Call>,
+    /// For `queued` and `access`, the line of an installed Python package that acted for the user's.
+    pub within: [Option<Place>; 2],
     pub count: u64,
 }
 

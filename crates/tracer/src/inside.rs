@@ -1,15 +1,17 @@
 //! The code that runs inside the traced process. It must never change what the program does, unless asked to fail a
-//! call, so it starts no thread, holds no file open and records nothing until a GPU API is used.
+//! call or to look for races, so it starts no thread, holds no file open and records nothing until a GPU API is used.
 
 mod cuda;
 mod cupy;
 mod faults;
 mod harness;
 mod heap;
+mod interpose;
 mod ledger;
 mod modules;
 mod opencl;
 mod python;
+mod races;
 mod search;
 mod store;
 mod sys;
@@ -35,6 +37,7 @@ struct ExitWatch;
 impl Drop for ExitWatch {
     fn drop(&mut self) {
         EXITING.store(true, Relaxed);
+        races::finish();
         ledger::reach::search_at_exit();
     }
 }
@@ -52,17 +55,19 @@ extern "C" fn on_load() {
     let _ = std::fs::File::create(folder.join(tables::LOADED));
     faults::load();
     cupy::load();
+    races::load();
     if sys::on_main_thread() {
         EXIT_WATCH.with(|_| {});
     }
-    // SAFETY: the handler only stores to atomics, and this library is never unloaded.
-    unsafe { sys::__register_atfork(None, None, Some(after_fork), std::ptr::null_mut()) };
+    // SAFETY: the child's handler only stores to atomics, and this library is never unloaded.
+    unsafe { sys::__register_atfork(Some(races::let_go), None, Some(after_fork), std::ptr::null_mut()) };
 }
 
 extern "C" fn after_fork() {
     ledger::forget();
     ucx::forget();
     faults::forget();
+    races::forget();
 }
 
 extern "C" fn on_unload() {

@@ -25,6 +25,8 @@ pub mod env {
     pub const FAIL: &str = "GPULINT_TRACE_FAIL";
     /// `API,…`: calls to record even when they succeed.
     pub const WATCH: &str = "GPULINT_TRACE_WATCH";
+    /// 1 to look for races, and 2 to record the [hazards](super::Hazard) that prove none too.
+    pub const RACES: &str = "GPULINT_TRACE_RACES";
     pub const MAX_HOST: &str = "GPULINT_TRACE_MAX_HOST";
     pub const MAX_DEVICE: &str = "GPULINT_TRACE_MAX_DEVICE";
 }
@@ -75,13 +77,14 @@ pub struct Counters {
     pub largest_request: u64,
     /// Bytes asked for by calls that have not returned.
     pub in_flight: u64,
-    /// The last error code of a failure or a stale check.
+    /// The last error code of a failure or a stale check. For a race, the index of the release, or -1.
     pub code: i64,
     /// Failures that the tracer forced.
     pub forced: u64,
-    /// The index of the failure that a stale check read, or of the release that a double release repeats.
+    /// The index of the failure that a stale check read, or of the release that a double release repeats. For a
+    /// race, that of the work in flight.
     pub cause: u64,
-    /// For a retain or a misuse, the index of the stack that made the handle.
+    /// For a retain or a misuse, the index of the stack that made the handle. For a race, that of the access.
     pub origin: u64,
     pub peak_bytes: u64,
     pub torn_down_bytes: u64,
@@ -186,6 +189,63 @@ kinds! {
     DoubleRelease "double-release",
     /// No handle: a release by a function of another family.
     MismatchedRelease "mismatched-release",
+    /// No handle: a call that queued work on device memory, or dropped a tensor that work was using.
+    Work "work",
+    /// No handle: a call that queued work on host memory.
+    Transfer "transfer",
+    /// No handle: where the host touched memory that was in flight.
+    Access "access",
+    /// No handle, and no frames: a race between two other stacks. Its API is the name of a [`Hazard`].
+    Race "race",
+}
+
+/// What happened to memory that queued work was still using.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Hazard {
+    Read,
+    Write,
+    /// It was written at some unseen place before the access.
+    Changed,
+    Release,
+    /// It is a local, and its function returned.
+    Return,
+    /// The same, at some unseen place before the access.
+    Expired,
+    /// Its allocator handed it out again, and another stream used it.
+    Reuse,
+    /// Another stream used it, and one of the two writes.
+    Use,
+    /// Another stream was given it too. That proves nothing: both may only read, or keep to their own parts.
+    Shared,
+    /// Kernels on two streams were given the same pointer, and one wrote there. That proves nothing either.
+    SharedAndChanged,
+}
+
+impl Hazard {
+    #[rustfmt::skip]
+    const NAMES: [(Self, &str); 10] = [
+        (Self::Read, "read"), (Self::Write, "write"), (Self::Changed, "changed"), (Self::Release, "release"),
+        (Self::Return, "return"), (Self::Expired, "expired"), (Self::Reuse, "reuse"), (Self::Use, "use"),
+        (Self::Shared, "shared"), (Self::SharedAndChanged, "shared-and-changed"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|(_, other)| *other == name).map(|&(hazard, _)| hazard)
+    }
+
+    /// The rule of `gpulint check` for it.
+    pub fn rule(self) -> &'static str {
+        match self {
+            Self::Read => "read-before-sync",
+            Self::Write | Self::Changed => "modified-in-flight",
+            Self::Release | Self::Return | Self::Expired | Self::Reuse => "released-in-flight",
+            Self::Use | Self::Shared | Self::SharedAndChanged => "unordered-stream-use",
+        }
+    }
 }
 
 impl Kind {

@@ -191,6 +191,7 @@ bool before(const Api& api, Word* arguments, Word& result) {
     if (has(api, {"Malloc", "HostAlloc"}) && !has(api, {"Array", "3D", "Pitch"}) && !arguments[1]) arguments[1] = 1;
     arm_tracer(true);
   }
+  before_context_call(api, arguments);
   if (has_failed && !making && starts(api, "cudaGetLastError")) say("cleared", "yes");
   // A made-up program has a kernel of any name, which takes any arguments.
   if (strcmp(api.name, "clCreateKernel") == 0 && is_made_up(reinterpret_cast<void*>(arguments[0])))
@@ -231,6 +232,7 @@ Word after(const Api& api, Word* arguments, Word result) {
   }
   if (making) return result;
   note_memory(api, arguments, result);
+  if (int(result) == 0) after_context_call(api, arguments, at_target());
   if (strcmp(api.name, "clCreateKernel") == 0 && result && is_made_up(reinterpret_cast<void*>(arguments[0])))
     note_made_up(reinterpret_cast<void*>(result));
   if (starts(api, "clCreateProgramWithSource") && result && has_made_up_source(arguments))

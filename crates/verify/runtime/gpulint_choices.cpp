@@ -56,6 +56,8 @@ void compared(long long mine, long long other, bool is_constant) {
       if (mine <= other) propose(i, other + 1);
       if (mine >= other) propose(i, other - 1);
       propose(i, other);
+      // A measured amount, such as free memory, differs from run to run.
+      if (!is_constant && mine <= other && other > 1 << 30) propose(i, 2 * other);
     } else if (is_constant && value > 1 && mine > value && mine % value == 0 && other > 1) {
       // A size in bytes, or an area.
       propose(i, other / (mine / value) + (mine <= other));

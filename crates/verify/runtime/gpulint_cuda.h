@@ -25,16 +25,16 @@ inline void* buffer() {
   });
 }
 
-inline void fill(cudaStream_t& value, const char*) {
-  static cudaStream_t stream;
+inline void fill(cudaStream_t& value, const char* hint) {
+  cudaStream_t& stream = place_for<cudaStream_t>(hint);
   if (fresh_keys) stream = nullptr;
-  value = lasting(stream, [] { cudaStreamCreate(&stream); });
+  value = lasting(stream, [&] { cudaStreamCreate(&stream); });
 }
 
-inline void fill(cudaEvent_t& value, const char*) {
-  static cudaEvent_t event;
+inline void fill(cudaEvent_t& value, const char* hint) {
+  cudaEvent_t& event = place_for<cudaEvent_t>(hint);
   if (fresh_keys) event = nullptr;
-  value = lasting(event, [] { cudaEventCreate(&event); });
+  value = lasting(event, [&] { cudaEventCreate(&event); });
 }
 
 inline void fill(cudaGraph_t& value, const char*) { cudaGraphCreate(&value, 0); }
@@ -82,7 +82,10 @@ inline void fill(const CUDA_RESOURCE_DESC*& value, const char* hint) {
   value = &resource;
 }
 
-inline void fill(CUcontext& value, const char*) { cuCtxGetCurrent(&value); }
+inline void fill(CUcontext& value, const char*) {
+  if (!(value = static_cast<CUcontext>(other_context()))) cuCtxGetCurrent(&value);
+}
+
 inline void fill(CUmodule& value, const char*) { cuModuleLoadData(&value, kModule); }
 #endif
 

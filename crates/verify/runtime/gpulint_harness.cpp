@@ -14,6 +14,7 @@
 #include "gpulint_internal.h"
 
 extern "C" char __executable_start[], etext[];
+extern "C" __attribute__((weak)) char __start_gpulint_wraps[], __stop_gpulint_wraps[];
 
 namespace gpulint {
 
@@ -26,6 +27,7 @@ namespace {
 struct {
   void (*arm)(int);
   void (*mark)(const char*, long);
+  void (*wrappers)(void*, void*);
   void (*keep)(const uintptr_t*, size_t);
   void (*census)(const char*, const uintptr_t*, size_t);
 } tracer;
@@ -212,6 +214,8 @@ int __wrap_main(int count, char** arguments) {
   find(tracer.mark, "gpulint_mark");
   find(tracer.keep, "gpulint_keep");
   find(tracer.census, "gpulint_census");
+  find(tracer.wrappers, "gpulint_wrappers");
+  if (tracer.wrappers) tracer.wrappers(__start_gpulint_wraps, __stop_gpulint_wraps);
   find_owning_libraries();
   setvbuf(stdout, nullptr, _IOLBF, 0);
   arm_tracer(false);

@@ -70,6 +70,11 @@ void repeat(void (*round)(), int count, Owners owners);
 // Runs `work` once. Says whether it threw.
 bool throws(void (*work)());
 void census(const char* label);
+// Notes the thread's device, contexts and captures, and later says which of them the line has left changed.
+void watch_contexts();
+void say_unrestored();
+// While those are watched, a context that is not the current one. Otherwise null.
+void* other_context();
 // Starts the threads together, and waits for them.
 void on_threads(int count, void (*work)());
 // Sets `*flag` shortly, to end a loop that serves until it is told to stop.

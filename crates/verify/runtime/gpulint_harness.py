@@ -9,6 +9,7 @@ import importlib
 import importlib.machinery
 import inspect
 import itertools
+import re
 import sys
 import threading
 import time
@@ -33,6 +34,8 @@ _RESULT = "the result"
 _threads_before = {threading.current_thread()}
 _importing = False
 _line = 0
+#: Called when a line of the function under test has run.
+_after_line: Callable[[], None] | None = None
 
 
 def arm(on: bool) -> None:
@@ -129,6 +132,8 @@ def follow(file: Path, first: int, last: int) -> None:
         def on_event(frame: types.FrameType, event: str, _value: object) -> Any:
             global _line
             nonlocal raised
+            if _after_line and event in ("line", "return"):
+                _after_line()
             if event == "line":
                 _line = frame.f_lineno
                 say("at", _line)
@@ -256,9 +261,12 @@ def call(function: Callable[..., Any], called: Sequence[str] = (), *, cleans_up:
         elif isinstance(result, contextlib._GeneratorContextManager):
             with result:
                 pass
-    except Exception:
+    except Exception as error:
+        # A complaint about shapes names the one that it wanted.
+        sizes = re.findall(r"\((\d+),?\)", str(error)) if "#shape" not in CHOICES else []
+        shapes = [f"#shape={size}" for size in sizes[:1] if 0 < int(size) <= 1 << 26]
         general = [f"#all={kind}" for kind in values.data_kinds()] + [f"#dimensions={it}" for it in (1, 4)]
-        for choice in others + general:
+        for choice in shapes + others + general:
             say("try", f"{_line} {choice}")
         raise
     if not values.fresh_keys:
@@ -355,6 +363,50 @@ def _attempt(one_round: Callable[[], object]) -> None:
 
 def run_once(one_round: Callable[[], object]) -> None:
     _attempt(one_round)
+    _finish()
+
+
+def race(one_round: Callable[[], object], *, back_to_back: bool) -> None:
+    """The first round may spend so long on loading that the tracer lets its work go."""
+    for number in range(3):
+        values.round_number = number
+        _attempt(one_round)
+        if not back_to_back or number == 2:
+            values.synchronize()
+    _finish()
+
+
+def _context_state() -> dict[str, object]:
+    """Each part of the thread's state, under the words for its having changed."""
+    driver, top, contexts = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), []
+    # The driver shows only the top of the stack.
+    while not driver.cuCtxGetCurrent(ctypes.byref(top)) and top and not driver.cuCtxPopCurrent_v2(ctypes.byref(top)):
+        contexts.append(top.value)
+    for context in reversed(contexts):
+        driver.cuCtxPushCurrent_v2(ctypes.c_void_p(context))
+    state: dict[str, object] = {"the thread's contexts were not as before": contexts}
+    if cuda := getattr(sys.modules.get("torch"), "cuda", None):
+        state["the stream was still being captured"] = cuda.is_current_stream_capturing()
+        state["another stream was current"] = cuda.current_stream().cuda_stream
+    return state
+
+
+def check_restored(one_round: Callable[[], object], first: int, last: int) -> None:
+    """Says what these lines change of the thread's state, and what of that is left changed."""
+    global _after_line
+    before, changed = _context_state(), set[str]()
+
+    def look() -> None:
+        if first <= _line <= last:
+            changed.update(part for part, value in _context_state().items() if value != before.get(part, value))
+
+    _after_line = look
+    _attempt(one_round)
+    after = _context_state()
+    for part in sorted(changed):
+        say("changed", part)
+        if after[part] != before[part]:
+            say("unrestored", part)
     _finish()
 
 

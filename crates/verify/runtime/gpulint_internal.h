@@ -6,6 +6,7 @@
 
 #include "gpulint_harness.h"
 #include "gpulint_probes.h"
+#include "gpulint_wrap.h"
 
 namespace gpulint {
 
@@ -83,6 +84,12 @@ void finish_queues();
 void count_library_handles(const char* label, List<uintptr_t>& reachable, bool is_census);
 // Ends the run if the build has left out the function at this address.
 void stop_if_absent(const void* address);
+
+// gpulint_contexts.cpp
+
+void before_context_call(const Api& api, Word* arguments);
+// Only for a call that succeeded.
+void after_context_call(const Api& api, Word* arguments, bool at_target);
 
 // gpulint_harness.cpp
 

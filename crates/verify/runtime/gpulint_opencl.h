@@ -57,10 +57,10 @@ inline void fill(cl_context& value, const char*) {
   clRetainContext(value = shared_context());
 }
 
-inline void fill(cl_command_queue& value, const char*) {
-  static cl_command_queue queue;
+inline void fill(cl_command_queue& value, const char* hint) {
+  cl_command_queue& queue = place_for<cl_command_queue>(hint);
   if (fresh_keys) queue = nullptr;
-  value = lasting(queue, [] {
+  value = lasting(queue, [&] {
     cl_context in = shared_context();
     queue = clCreateCommandQueue(in, device, CL_QUEUE_PROFILING_ENABLE, nullptr);
   });

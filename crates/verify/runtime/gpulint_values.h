@@ -54,6 +54,19 @@ T lasting(T& handle, Make make) {
   return handle;
 }
 
+// Where that handle is kept. In an experiment on queued work, each name stands for another stream, queue or event.
+template <class T>
+T& place_for(const char* hint) {
+  constexpr int kMost = 8;
+  static const char* names[kMost];
+  static T handles[kMost];
+  const char* name = choice("#in-flight", 0) ? name_in(hint) : "";
+  int at = 0;
+  while (at < kMost - 1 && names[at] && strcmp(names[at], name) != 0) ++at;
+  names[at] = name;
+  return handles[at];
+}
+
 inline void* host_buffer() {
   static void* memory;
   return lasting(memory, [] { note_buffer(memory = calloc(1, buffer_bytes()), buffer_bytes()); });

@@ -46,6 +46,8 @@ def _size() -> int:
 
 
 def _shape() -> tuple[int, ...]:
+    if "#shape" in CHOICES:
+        return (int(CHOICES["#shape"]),)
     columns = min(_size(), _COLUMNS)
     return (_size(), columns, 4, 4)[: int(CHOICES.get("#dimensions", 2))]
 
@@ -126,15 +128,17 @@ _LIST = "a list of: "
 _COUNT = r"size|len|bytes|count|num|^n_|^n$"
 
 
-def _make(name: str) -> object:
+def _make(name: str, parameter: str = "") -> object:
     if name.startswith(_LIST):
         return [_make(name.removeprefix(_LIST)) for _ in range(2)]
     kind = next(kind for kind in _KINDS if kind.name == name)
     # A cache for each stream is rightly filled once for one stream.
     lasts = kind.names in (_STREAM, _POINTER) and not (fresh_keys and kind.names == _STREAM)
-    if not lasts or name not in _lasting:
-        _lasting[name] = kind.make(sys.modules[kind.module])
-    return _lasting[name] if lasts else _lasting.pop(name)
+    # In an experiment on queued work, each name stands for another stream.
+    key = f"{name} {parameter}" if CHOICES.get("#in-flight") == "1" else name
+    if not lasts or key not in _lasting:
+        _lasting[key] = kind.make(sys.modules[kind.module])
+    return _lasting[key] if lasts else _lasting.pop(key)
 
 
 @dataclasses.dataclass
@@ -167,6 +171,10 @@ def _use_in(tree: ast.AST, name: str, constants: dict[str, Any], *, is_item: boo
             use.attributes.add(node.attr)
         elif isinstance(node, ast.withitem) and is_it(node.context_expr):
             use.attributes.add("__enter__")
+        elif (
+            isinstance(node, ast.Call) and any(map(is_it, node.args)) and ast.unparse(node.func).endswith("from_numpy")
+        ):
+            use.attributes.add("__array_interface__")
         elif isinstance(node, ast.Subscript) and is_it(node.value):
             use.attributes.add("__getitem__")
         elif isinstance(node, (ast.For, ast.comprehension)) and is_it(node.iter):
@@ -254,7 +262,8 @@ def argument(
 
 
 def _first(name: str, kind: str) -> object:
-    return 0 if kind == "a number" and re.search("dev|_id|index|rank|offset|flag", name.lower()) else _make(kind)
+    is_zero = kind == "a number" and re.search("dev|_id|index|rank|offset|flag", name.lower())
+    return 0 if is_zero else _make(kind, name)
 
 
 def data_kinds() -> list[str]:

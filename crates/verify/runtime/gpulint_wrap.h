@@ -41,7 +41,7 @@ extern const AbsentSymbol absent_symbols[];
 
 #define GPULINT_WRAP(symbol, name, status, counted)                                                                \
   extern "C" gpulint::Word __real_##symbol(GPULINT_PARAMETERS);                                                    \
-  extern "C" gpulint::Word __wrap_##symbol(GPULINT_PARAMETERS) {                                                   \
+  extern "C" __attribute__((section("gpulint_wraps"))) gpulint::Word __wrap_##symbol(GPULINT_PARAMETERS) {         \
     static const gpulint::Api api{name, status, counted};                                                          \
     gpulint::Word words[] = {GPULINT_WORDS(GPULINT_NAME)}, result;                                                 \
     if (gpulint::before(api, words, result)) return result;                                                        \

@@ -46,6 +46,15 @@ fn starts_threads(job: &Job, id: FunctionId) -> bool {
         || ["std::thread", "std::jthread", "omp parallel"].iter().any(|sign| text.contains(sign))
 }
 
+/// Whether the race may lie between one call and the next: the work is queued below the line, or a tensor recycled.
+fn is_called_back_to_back(job: &Job) -> bool {
+    let Job { project, subject, .. } = job;
+    let is_python = project.program.language(subject.span.file) == Language::Python;
+    let is_below =
+        subject.related.first().is_some_and(|it| it.file == subject.span.file && it.start > subject.span.end);
+    if subject.rule == "released-in-flight" { is_python } else { is_below }
+}
+
 /// What every driver assumes.
 fn assumptions(job: &Job, entry: FunctionId) -> Vec<String> {
     let function = job.project.function(entry);
@@ -55,6 +64,7 @@ fn assumptions(job: &Job, entry: FunctionId) -> Vec<String> {
         Experiment::LazyInit => " by 8 threads at once",
         Experiment::Threads | Experiment::OutlivesThread => " on threads that then exit",
         Experiment::Leak | Experiment::Field | Experiment::Overwrite | Experiment::Cache => " again and again",
+        Experiment::InFlight if is_called_back_to_back(job) => " again with no wait between",
         _ => "",
     };
     vec![format!("`{}` is called{how}{arguments}", function.name)]

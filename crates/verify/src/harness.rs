@@ -90,6 +90,7 @@ impl Harness {
             "#cleanup" => Some(format!("`{}` is the clean-up", named(&self.clean_ups, value)?)),
             "#site" => Some(format!("it gets the constants that {} gives it", named(&self.sites, value)?)),
             "#code" => Some(format!("the failure has the code {value}")),
+            "#shape" => Some(format!("arrays have {value} elements")),
             "#size" => Some(format!("sizes are {value}")),
             "#all" => Some(format!("arguments of no known type are each: {value}")),
             "#fill" => Some("the fields and globals that it reads are made up too".into()),
@@ -143,6 +144,7 @@ pub(crate) fn calls_to_fail<'a>(job: &Job<'_, 'a>, function: FunctionId) -> Vec<
     calls.retain(|call| match question.experiment {
         Experiment::StaleError => call.span == target,
         Experiment::EarlyExit => call.span.start > target.start && !releases(call),
+        Experiment::Context => call.span.start > target.start && !undoes(call.name),
         // With no handle made, any code would misuse it.
         Experiment::Misuse => call.span.start < target.start && !releases(call) && !makes_it(call),
         _ => false,
@@ -158,6 +160,11 @@ pub(crate) fn calls_to_fail<'a>(job: &Job<'_, 'a>, function: FunctionId) -> Vec<
         project.find_through(&call, &wanted).map(|inner| (call, inner.name))
     };
     calls.into_iter().filter_map(with_api).take(MAX_FAULTS).collect()
+}
+
+/// No function can put its state back if the call for that fails.
+pub(crate) fn undoes(api: &str) -> bool {
+    ["SetDevice", "SetCurrent", "PopCurrent", "EndCapture", "GroupEnd"].iter().any(|part| api.contains(part))
 }
 
 /// The first runs to make of a Python or Rust driver. A C-family one finds its calls to fail as it runs.

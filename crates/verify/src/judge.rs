@@ -4,6 +4,7 @@ mod compare;
 mod errors;
 mod growth;
 pub(crate) mod program;
+mod races;
 mod search;
 mod trials;
 

@@ -28,7 +28,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 pub use code::Project;
-pub use judge::program::{judge_program, watched_calls};
+pub use judge::program::{judge_program, races_wanted, watched_calls};
 pub use outcome::{Evidence, Growth, Mode, Outcome, Verdict};
 pub use question::Question;
 pub use subject::Subject;

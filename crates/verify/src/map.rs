@@ -2,7 +2,7 @@
 //! This is a stored format.
 
 use gpulint_analysis::CallSite;
-use gpulint_ir::{Condition, End, FunctionId, InstrKind, Language, Operand, Span, Value};
+use gpulint_ir::{Body, Condition, End, FunctionId, InstrKind, Language, Operand, Span, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::build::Job;
@@ -76,6 +76,10 @@ impl Map {
             End::Return { span, .. } | End::Throw(span) => at(span),
             _ => None,
         };
+        let point_of = |span: Span| {
+            let ends = |end: &End| matches!(*end, End::Return { written: false, span: end, .. } if end == span);
+            body.blocks.iter().any(|it| ends(&it.end)).then_some(END).or(at(span))
+        };
         let target = at(subject.span)?;
         let mut map = Map {
             approach: points.iter().map(|it| it.id).filter(|&id| id <= target).collect(),
@@ -93,6 +97,21 @@ impl Map {
                 .filter_map(|(span, name, value)| Some((at(span)?, name, value)))
                 .collect(),
         };
+        if matches!(question.experiment, Experiment::InFlight | Experiment::Context) {
+            let exits: Vec<_> = reachable(body, body.units[0].entry)
+                .into_iter()
+                .filter_map(exit)
+                .filter(|&it| it == END || it > target)
+                .collect();
+            // The story may also show how other paths wait, or put the state back.
+            let queued = subject.related.first().filter(|_| question.experiment == Experiment::InFlight);
+            let told = subject.related.iter().filter_map(|&span| point_of(span)).filter(|it| exits.contains(it));
+            map.reported = queued.and_then(|&span| point_of(span)).into_iter().chain(told).collect();
+            if !subject.flagged && question.experiment == Experiment::Context {
+                map.suspects = exits.iter().map(|&point| map.exit_suspect(point)).collect();
+            }
+            return Some(map);
+        }
         let Some(call) = call else { return Some(map) };
         let route = Route::of_subject(job, &call, id);
         map.releases = route.settling.iter().filter_map(|&(offset, _)| locate(offset)).collect();
@@ -105,11 +124,7 @@ impl Map {
             there.any(|call| project.find_through(call, &releases).is_some())
         };
         for &span in &subject.related {
-            let ends = body
-                .blocks
-                .iter()
-                .any(|it| matches!(it.end, End::Return { written: false, span: end, .. } if end == span));
-            let Some(point) = ends.then_some(END).or(at(span)) else { continue };
+            let Some(point) = point_of(span) else { continue };
             // A leak's story may also show where other paths release it.
             let aside =
                 question.experiment != Experiment::Misuse && (is_release(span) || map.releases.contains(&point));
@@ -139,12 +154,16 @@ impl Map {
             _ => {}
         }
         for point in bare.into_iter().filter(|_| question.experiment == Experiment::EarlyExit).filter_map(exit) {
-            let text = map.point(point).map_or("", |it| &it.text);
-            let is_plain = point == END || ["return", "throw", "raise"].iter().any(|word| text.starts_with(word));
-            map.suspects.push(Suspect { point, is_hidden_exit: !is_plain });
+            map.suspects.push(map.exit_suspect(point));
         }
         map.suspects.retain(|it| it.point != map.target);
         Some(map)
+    }
+
+    fn exit_suspect(&self, point: PointId) -> Suspect {
+        let text = self.point(point).map_or("", |it| &it.text);
+        let is_plain = point == END || ["return", "throw", "raise"].iter().any(|word| text.starts_with(word));
+        Suspect { point, is_hidden_exit: !is_plain }
     }
 
     pub(crate) fn point(&self, id: PointId) -> Option<&Point> {
@@ -190,6 +209,16 @@ impl Suspect {
     pub(crate) fn ran_in(self, path: &Path) -> bool {
         if self.is_hidden_exit { path.points.last() == Some(&self.point) } else { path.points.contains(&self.point) }
     }
+}
+
+/// The blocks that ordinary control flow leads to from one.
+pub(crate) fn reachable(body: &Body, from: usize) -> Vec<usize> {
+    let (mut seen, mut next) = (vec![from], 0);
+    while let Some(&block) = seen.get(next) {
+        seen.extend(body.blocks[block].successors().filter(|it| !seen.contains(it)).collect::<Vec<_>>());
+        next += 1;
+    }
+    seen
 }
 
 /// The statements of a function in a language whose harness goes by lines.

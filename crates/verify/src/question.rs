@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gpulint_analysis::{CallSite, Purpose};
 use gpulint_ir::{Callee, Dialect, End, FileId, FunctionId, FunctionKind, InstrKind, Language, Span};
-use gpulint_trace::{CallPath, Failure, Place, Site};
+use gpulint_trace::{CallPath, Failure, Place, Races, Site};
 use serde::{Deserialize, Serialize};
 
 use crate::Subject;
@@ -43,6 +43,11 @@ pub struct Question {
     /// The handle is an OpenCL mapping, which only a C-family driver counts.
     #[serde(default)]
     pub(crate) is_mapping: bool,
+    #[serde(default)]
+    pub(crate) rule: String,
+    /// For queued work, the finding's other places.
+    #[serde(default)]
+    pub(crate) story: Vec<Lines>,
 }
 
 fn is_unknown() -> bool {
@@ -68,6 +73,8 @@ pub(crate) enum Experiment {
     AtExit,
     Misuse,
     Copy,
+    InFlight,
+    Context,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,12 +112,17 @@ impl Experiment {
             "release-at-exit" => Experiment::AtExit,
             "mismatched-release" | "double-release" | "use-after-release" => Experiment::Misuse,
             "copyable-owner" => Experiment::Copy,
+            "released-in-flight" | "modified-in-flight" | "read-before-sync" | "unordered-stream-use" => {
+                Experiment::InFlight
+            }
+            "unrestored-context" => Experiment::Context,
             _ => return None,
         })
     }
 
     pub(crate) fn depends_on_path(self) -> bool {
-        matches!(self, Experiment::EarlyExit | Experiment::Misuse | Experiment::StaleError | Experiment::Overwrite)
+        use Experiment::*;
+        matches!(self, EarlyExit | Misuse | StaleError | Overwrite | InFlight | Context)
     }
 
     /// Whether the verdict rests on which of one function's statements ran.
@@ -120,7 +132,7 @@ impl Experiment {
 
     /// Whether the defect lies within one call, so that any object will do for a method.
     pub(crate) fn needs_no_constructor(self) -> bool {
-        matches!(self, Experiment::Leak | Experiment::EarlyExit | Experiment::StaleError)
+        matches!(self, Experiment::Leak | Experiment::EarlyExit | Experiment::StaleError | Experiment::Context)
     }
 
     /// Whether a handle that once had an owner may later be lost.
@@ -202,10 +214,21 @@ impl Question {
             api: api.filter(|api| backend_of(api).is_some()),
             flagged: subject.flagged,
             is_mapping,
+            rule: subject.rule.clone(),
+            story: subject
+                .related
+                .iter()
+                .filter(|_| experiment == InFlight)
+                .map(|&it| Lines::of(project, it))
+                .collect(),
             can_slice: is_c
                 && !is_mapping
                 && matches!(experiment, Leak | Overwrite | Field | EarlyExit | StaleError | Misuse),
         })
+    }
+
+    pub(crate) fn races(&self) -> Races {
+        if self.experiment == Experiment::InFlight { Races::WithSuspects } else { Races::Off }
     }
 
     /// The ways to the site that pass through the lines in question.

@@ -61,6 +61,7 @@ impl Runner<'_> {
         let options = Options {
             faults: trial.fault.iter().map(|fault| fault.parse()).collect::<Result<_, _>>()?,
             watched: watched.into_iter().map(String::from).collect(),
+            races: self.question.races(),
             timeout: Some(limit),
             max_host_memory: Some(settings.max_memory),
             max_device_memory: Some(settings.max_memory),
@@ -110,6 +111,7 @@ impl Runner<'_> {
 
     fn choices(&self, trial: &Trial) -> String {
         let mut trial = trial.with("#misuse", u8::from(self.question.experiment == Experiment::Misuse));
+        trial = trial.with("#in-flight", u8::from(self.question.experiment == Experiment::InFlight));
         if let Some(map) = &self.harness.map {
             trial = trial.with("#target", map.target);
         }

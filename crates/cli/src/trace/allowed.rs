@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use gpulint_ir::FileId;
-use gpulint_trace::{Misuse, Place, Site, StaleError, State, Trace};
+use gpulint_trace::{Call, Misuse, Place, Race, Site, StaleError, State, Trace};
 
 use crate::diagnostic::Source;
 use crate::suppress::{MARKER, Suppressions};
@@ -28,6 +28,11 @@ pub(super) fn rule(misuse: &Misuse) -> &'static str {
     if misuse.first_release.is_some() { "double-release" } else { "mismatched-release" }
 }
 
+/// `check` points at one or another of these, by the kind of race.
+fn calls(race: &Race) -> impl Iterator<Item = &Call> {
+    [&race.access, &race.queued].into_iter().chain(&race.released)
+}
+
 impl Allowed {
     /// Source that is not on this machine, or cannot be read, allows nothing.
     pub(super) fn read(trace: &Trace) -> Self {
@@ -38,8 +43,9 @@ impl Allowed {
         });
         let of_misuses = trace.misuses.iter().flat_map(|it| it.release.callers.iter().chain([&it.release.place]));
         let of_errors = trace.stale_errors.iter().flat_map(|it| it.failure.callers.iter().chain([&it.failure.place]));
+        let of_races = trace.races.iter().flat_map(calls).flat_map(|it| it.callers.iter().chain([&it.place]));
         let paths: BTreeSet<_> =
-            of_sites.chain(of_misuses).chain(of_errors).filter_map(|it| it.path.as_ref()).collect();
+            of_sites.chain(of_misuses).chain(of_races).chain(of_errors).filter_map(|it| it.path.as_ref()).collect();
 
         let mut suppressions = Suppressions::default();
         for path in paths.into_iter().filter(|path| path.is_file()) {
@@ -72,6 +78,10 @@ impl Allowed {
 
     pub(super) fn misuse(&self, misuse: &Misuse) -> bool {
         self.on_stack(&misuse.release.place, &misuse.release.callers, &[rule(misuse)])
+    }
+
+    pub(super) fn race(&self, race: &Race) -> bool {
+        calls(race).any(|call| self.on_stack(&call.place, &call.callers, &[race.hazard.rule()]))
     }
 
     pub(super) fn stale_error(&self, StaleError { failure, .. }: &StaleError) -> bool {

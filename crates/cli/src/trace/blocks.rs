@@ -1,6 +1,6 @@
 //! The entries that the text and HTML reports share: a label, a headline and lines beneath it, none of it escaped.
 
-use gpulint_trace::{Call, Failure, Kind, Misuse, Place, Site, StaleError, State};
+use gpulint_trace::{Call, Failure, Hazard, Kind, Misuse, Place, Race, Site, StaleError, State};
 
 use super::Report;
 use super::words::{self, handles, number, size};
@@ -38,7 +38,13 @@ impl Block<'_> {
     }
 
     fn call(&mut self, what: &str, call: &Call) {
-        self.place(&format!("{what} by {} at", call.api), &call.place);
+        self.call_within(what, call, None);
+    }
+
+    fn call_within(&mut self, what: &str, call: &Call, within: Option<&Place>) {
+        let by = if call.api.is_empty() { String::new() } else { format!(" by {}", call.api) };
+        self.place(&format!("{what}{by} at"), &call.place);
+        within.into_iter().for_each(|within| self.place("   inside", within));
         self.callers(&call.callers);
     }
 }
@@ -51,8 +57,13 @@ pub(super) fn is_finding(report: &Report, site: &Site) -> bool {
 /// The worst first.
 pub(super) fn findings(report: &Report) -> Vec<Block<'_>> {
     let sites = report.trace.sites.iter().filter(|one| is_finding(report, one)).map(site);
-    let mut blocks: Vec<_> =
-        report.misuses().map(misuse).chain(sites).chain(report.stale_errors().map(stale)).collect();
+    let mut blocks: Vec<_> = report
+        .misuses()
+        .map(misuse)
+        .chain(report.races().map(race))
+        .chain(sites)
+        .chain(report.stale_errors().map(stale))
+        .collect();
     blocks.sort_by_key(|block| block.tone != Tone::Bad);
     blocks
 }
@@ -128,6 +139,27 @@ fn misuse<'a>(Misuse { kind, made, first_release, release, count }: &Misuse) -> 
     block.call(if first_release.is_some() { "released again" } else { "released" }, release);
     first_release.iter().for_each(|first| block.call("first released", first));
     block.call("made", made);
+    block
+}
+
+fn race<'a>(Race { hazard, queued, access, released, within, count }: &Race) -> Block<'a> {
+    let (headline, what) = match hazard {
+        Hazard::Read => ("host memory was read before queued work had filled it", "read"),
+        Hazard::Write => ("host memory was written while queued work still needed it", "written"),
+        Hazard::Changed => ("host memory was written while queued work still needed it", "found changed"),
+        Hazard::Release => ("memory was released while queued work still needed it", "released"),
+        Hazard::Return => ("a local died while queued work still needed it", "its function returns"),
+        Hazard::Expired => ("a local died while queued work still needed it", "found dead"),
+        Hazard::Reuse => ("memory was recycled while another stream still needed it", "used again"),
+        Hazard::Use | Hazard::Shared | Hazard::SharedAndChanged => {
+            ("two streams used the same memory, with no wait between them", "used on another stream")
+        }
+    };
+    let times = if *count > 1 { format!(", {} times", number(*count)) } else { String::new() };
+    let mut block = Block::new("race", Tone::Bad, format!("{headline}{times} ({})", hazard.rule()));
+    block.call_within("queued", queued, within[0].as_ref());
+    released.iter().for_each(|released| block.call("dropped", released));
+    block.call_within(what, access, within[1].as_ref());
     block
 }
 

@@ -1,7 +1,7 @@
 //! The trace report as JSON. Its keys are listed in docs/trace.md.
 
 use anyhow::Result;
-use gpulint_trace::{Call, Ending, Failure, Limit, Misuse, Place, Site};
+use gpulint_trace::{Call, Ending, Failure, Limit, Misuse, Place, Race, Site};
 use serde_json::{Value, json};
 
 use super::{Outcome, Report, opencl, words};
@@ -39,6 +39,7 @@ pub(super) fn render(report: &Report) -> Result<String> {
         },
         "sites": trace.sites.iter().map(|one| site(one, allowed.site(one))).collect::<Value>(),
         "misuses": trace.misuses.iter().map(|one| misuse(one, allowed.misuse(one))).collect::<Value>(),
+        "races": trace.races.iter().map(|one| race(one, allowed.race(one))).collect::<Value>(),
         "stale_errors": stale_errors.collect::<Value>(),
         "failures": trace.failures.iter().map(failure).collect::<Value>(),
         "problems": trace.problems,
@@ -66,7 +67,8 @@ fn callers(callers: &[Place]) -> Value {
 }
 
 fn call(call: &Call) -> Value {
-    at(&call.place, json!({ "api": call.api, "callers": callers(&call.callers) }))
+    let api = Some(&call.api).filter(|api| !api.is_empty());
+    at(&call.place, json!({ "api": api, "callers": callers(&call.callers) }))
 }
 
 fn misuse(misuse: &Misuse, allowed: bool) -> Value {
@@ -77,6 +79,23 @@ fn misuse(misuse: &Misuse, allowed: bool) -> Value {
         "first_release": misuse.first_release.as_ref().map(call),
         "made": call(&misuse.made),
         "count": misuse.count,
+        "allowed": allowed,
+    })
+}
+
+fn race(race: &Race, allowed: bool) -> Value {
+    let end = |end: &Call, within: &Option<Place>| {
+        let mut end = call(end);
+        end["within"] = within.as_ref().map(|place| at(place, Value::Null)).into();
+        end
+    };
+    json!({
+        "rule": race.hazard.rule(),
+        "hazard": race.hazard.name(),
+        "queued": end(&race.queued, &race.within[0]),
+        "access": end(&race.access, &race.within[1]),
+        "released": race.released.as_ref().map(call),
+        "count": race.count,
         "allowed": allowed,
     })
 }

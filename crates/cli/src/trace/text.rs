@@ -35,8 +35,9 @@ pub(super) fn render(report: &Report, color: bool) -> String {
     }
 
     let lacks_line = |site: &Site| site.place.address.is_some() && site.library.is_none();
-    let misuse_lacks_line = report.misuses().any(|misuse| misuse.release.place.address.is_some());
-    if misuse_lacks_line || findings.iter().filter_map(|block| block.site).chain(held).any(lacks_line) {
+    let call_lacks_line = report.misuses().any(|misuse| misuse.release.place.address.is_some())
+        || report.races().any(|race| race.queued.place.address.is_some());
+    if call_lacks_line || findings.iter().filter_map(|block| block.site).chain(held).any(lacks_line) {
         let help = "for lines instead of addresses, build with -g and do not strip the program";
         out.block(&Block::new("help", Tone::Calm, help.into()));
     }

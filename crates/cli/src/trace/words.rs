@@ -108,10 +108,12 @@ pub(super) fn summary(report: &Report) -> String {
     let held = count(&|site| report.strict && !site.growing && site.live > 0);
     let allowed = trace.sites.iter().filter(|site| site.growing && report.allowed.site(site)).count()
         + (trace.misuses.len() - report.misuses().count())
+        + (trace.races.len() - report.races().count())
         + (trace.stale_errors.len() - report.stale_errors().count());
     let found = [
         leaks,
         some(report.misuses().count(), "misuse"),
+        some(report.races().count(), "race").or_else(|| (report.hunted_races && !untraced).then(|| "no races".into())),
         some(report.stale_errors().count(), "stale error"),
         some(count(&|site| site.state == State::Peaked), "site").map(|sites| sites + " that peaked"),
         some(held, "site").map(|sites| sites + " with handles left"),

@@ -1,10 +1,13 @@
-//! Folding the call stacks of all processes into failures, stale errors and misuses.
+//! Folding the call stacks of all processes into failures, stale errors, misuses and races.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::places::Located;
 use super::records::{Process, Stack};
-use crate::{Call, Failure, Kind, Misuse, Place, StaleError};
+use crate::{Call, Failure, Hazard, Kind, Misuse, Place, Queued, Race, StaleError};
+
+/// The places of the access and the work.
+type RaceKey = (Place, Place, [Option<Place>; 2], Hazard);
 
 #[derive(Default)]
 pub(super) struct Errors {
@@ -13,6 +16,8 @@ pub(super) struct Errors {
     pub(super) stale: BTreeMap<(Place, Place), StaleError>,
     /// By the wrong release, the first release and the creation.
     pub(super) misuses: BTreeMap<(Call, Option<Call>, Call), Misuse>,
+    pub(super) races: BTreeMap<RaceKey, Race>,
+    pub(super) queued: BTreeSet<Queued>,
 }
 
 pub(super) fn failure(process: &Process, located: &[Located], index: usize) -> Option<Failure> {
@@ -32,6 +37,20 @@ fn misuse(process: &Process, located: &[Located], index: usize) -> Option<Misuse
     };
     let (kind, made) = (process.stacks.get(counters.origin as usize)?.kind, call(counters.origin as usize)?);
     Some(Misuse { kind, made, first_release, release: call(index)?, count: counters.made })
+}
+
+fn race(process: &Process, located: &[Located], index: usize) -> Option<Race> {
+    let call = |index: usize| Some(located.get(index)?.call(process.stacks.get(index)?));
+    let Stack { api, counters, .. } = process.stacks.get(index).filter(|stack| stack.kind == Kind::Race)?;
+    let (queued, access) = (call(counters.cause as usize)?, call(counters.origin as usize)?);
+    Some(Race {
+        hazard: Hazard::from_name(api)?,
+        queued,
+        access,
+        released: call(counters.code as usize),
+        within: [counters.cause, counters.origin].map(|index| located[index as usize].within.clone()),
+        count: counters.made,
+    })
 }
 
 fn is_harness(path: &std::path::Path) -> bool {
@@ -62,6 +81,11 @@ impl Errors {
             } else if let Some(new) = misuse(process, located, index) {
                 let key = (new.release.clone(), new.first_release.clone(), new.made.clone());
                 self.misuses.entry(key).or_insert(Misuse { count: 0, ..new }).count += stack.counters.made;
+            } else if let Some(new) = race(process, located, index) {
+                let key = (new.access.place.clone(), new.queued.place.clone(), new.within.clone(), new.hazard);
+                self.races.entry(key).or_insert(Race { count: 0, ..new }).count += stack.counters.made;
+            } else if matches!(stack.kind, Kind::Work | Kind::Transfer) && !stack.api.is_empty() {
+                self.queued.insert(Queued { call: located[index].call(stack), on_host: stack.kind == Kind::Transfer });
             }
         }
     }

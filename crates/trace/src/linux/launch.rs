@@ -11,7 +11,7 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
 use super::{cupti, failed_to};
-use crate::{Error, Options};
+use crate::{Error, Options, Races};
 
 const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tracer.so"));
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
@@ -20,6 +20,9 @@ const INJECTION: &str = "CUDA_INJECTION64_PATH";
 pub(super) fn prepare(command: &mut Command, options: &Options) -> Result<TempDir, Error> {
     if let Some(library) = variable(command, INJECTION) {
         return Err(Error::OtherProfiler(library.to_string_lossy().into_owned()));
+    }
+    if options.races != Races::Off && !cfg!(target_arch = "x86_64") {
+        return Err(Error::RacesUnsupported);
     }
     let copies = match &options.cupti {
         Some(path) => vec![fs::canonicalize(path).map_err(failed_to(format!("find CUPTI at {}", path.display())))?],
@@ -37,6 +40,7 @@ pub(super) fn prepare(command: &mut Command, options: &Options) -> Result<TempDi
         .env(env::CUPTI, copies.join("\n"))
         .env(env::FAIL, faults.join(","))
         .env(env::WATCH, options.watched.join(","))
+        .env(env::RACES, (options.races as u8).to_string())
         .env(env::MAX_HOST, limit(options.max_host_memory))
         .env(env::MAX_DEVICE, limit(options.max_device_memory))
         .env(INJECTION, &library);

@@ -38,6 +38,8 @@ pub(super) struct Located {
     pub(super) callers: Vec<Place>,
     /// The outermost library between the user's line and the API.
     pub(super) library: Option<String>,
+    /// The innermost line of an installed Python package there.
+    pub(super) within: Option<Place>,
     /// The call came through the CUDA runtime.
     pub(super) through_runtime: bool,
 }
@@ -49,6 +51,8 @@ enum Frame<'a> {
     Library(&'a NativeFrame),
     PythonLibrary(Place),
     Runtime,
+    /// A function that nvcc wrote to launch a kernel. Its name holds the kernel's.
+    Stub(String),
 }
 
 impl Located {
@@ -72,7 +76,7 @@ pub(super) fn locate(stack: &Stack, symbols: &mut Symbols) -> Located {
         .or_else(|| first(|frame| matches!(frame, Frame::Library(_))));
     let through_runtime = first(|frame| matches!(frame, Frame::Runtime)).is_some();
     let Some(chosen) = chosen else {
-        return Located { place: Place::default(), callers: Vec::new(), library: None, through_runtime };
+        return Located { place: Place::default(), callers: Vec::new(), library: None, within: None, through_runtime };
     };
 
     let library = frames[..=chosen].iter().rev().find_map(|frame| match frame {
@@ -83,10 +87,13 @@ pub(super) fn locate(stack: &Stack, symbols: &mut Symbols) -> Located {
         Frame::PythonLibrary(place) => place.path.as_deref().map(package),
         _ => None,
     });
+    let within = frames[..chosen]
+        .iter()
+        .find_map(|it| if let Frame::PythonLibrary(place) = it { Some(place.clone()) } else { None });
     let place = match &frames[chosen] {
         Frame::User(place) | Frame::Unknown(place) | Frame::PythonLibrary(place) => place.clone(),
         Frame::Library(frame) => symbols.resolve(&frame.module, frame.address).swap_remove(0),
-        Frame::Runtime => Place::default(),
+        Frame::Runtime | Frame::Stub(_) => Place::default(),
     };
     let callers = frames.into_iter().skip(chosen + 1).filter_map(|frame| match frame {
         Frame::User(caller) => Some(caller),
@@ -94,7 +101,7 @@ pub(super) fn locate(stack: &Stack, symbols: &mut Symbols) -> Located {
         _ => None,
     });
     let callers = callers.take(MAX_CALLERS).collect();
-    Located { place, callers, library, through_runtime }
+    Located { place, callers, library, within, through_runtime }
 }
 
 /// Native and Python frames in one list, innermost first, less those that say nothing.
@@ -105,6 +112,7 @@ fn classify<'a>(stack: &'a Stack, symbols: &mut Symbols) -> Vec<Frame<'a>> {
 
     let mut frames = Vec::new();
     inner.iter().for_each(|frame| classify_native(frame, symbols, &mut frames));
+    drop_kernel_stub(&mut frames);
     for frame in &stack.python {
         // torch.fx generates the second kind.
         let installed =
@@ -132,11 +140,25 @@ fn classify_native<'a>(frame: &'a NativeFrame, symbols: &mut Symbols, frames: &m
     }
     for place in symbols.resolve(&frame.module, frame.address) {
         match (&place.path, place.function.as_deref()) {
+            (_, Some(function)) if function.contains("__device_stub_") => frames.push(Frame::Stub(function.into())),
             (Some(path), _) if is_installed(path) => {}
             (Some(_), _) => frames.push(Frame::User(place)),
             (None, Some(function)) if is_runtime_function(function) => frames.push(Frame::Runtime),
             (None, Some("_start")) => {}
             (None, _) => frames.push(Frame::Unknown(place)),
+        }
+    }
+}
+
+/// `kernel<<<…>>>()` calls a host function of the kernel's name, whose line is the kernel's own.
+fn drop_kernel_stub(frames: &mut Vec<Frame>) {
+    let Some(at) = frames.iter().rposition(|frame| matches!(frame, Frame::Stub(_))) else { return };
+    if let [Frame::Stub(stub), Frame::User(Place { function: Some(function), .. }), ..] = &frames[at..] {
+        let function = function.replace("(anonymous namespace)", "");
+        let name = function.split(['(', '<']).next().and_then(|it| it.rsplit([' ', ':']).next()).unwrap_or_default();
+        // An optimised one leaves no frame, and then this is its caller.
+        if stub.contains(&format!("{}{name}", name.len())) || stub.contains(&format!("__device_stub_{name}<")) {
+            frames.remove(at + 1);
         }
     }
 }

@@ -6,8 +6,11 @@
 
 mod calls;
 mod cupti;
+mod driver;
 mod graphs;
+mod races;
 pub(super) mod vmm;
+mod work;
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -32,7 +35,7 @@ struct Tracer {
     /// Indexed by callback id.
     driver: Vec<Option<Call>>,
     runtime: Vec<Option<Call>>,
-    /// A forced failure may be on any call, so all callbacks stay on.
+    /// A forced failure may be on any call, and a race involve any, so all callbacks stay on.
     forcing: bool,
 }
 
@@ -54,6 +57,7 @@ pub(super) struct ThreadState {
     step: Cell<Step>,
     overwrite_result: Cell<bool>,
     unread: Cell<Option<UnreadError>>,
+    races: races::ThreadState,
 }
 
 #[derive(Default)]
@@ -90,7 +94,7 @@ extern "C" fn inject() -> c_int {
 fn start(cupti: Cupti) {
     heap::note_drivers(&modules::loaded());
     let list = |domain| cupti.names(domain).map(|name| Call::new(name?, domain == RUNTIME)).collect();
-    let forcing = faults::apis().chain(faults::watched()).any(|api| api.starts_with("cu"));
+    let forcing = super::races::enabled() || faults::apis().chain(faults::watched()).any(|api| api.starts_with("cu"));
     let (driver, runtime) = (list(DRIVER), list(RUNTIME));
     let tracer = TRACER.get_or_init(|| Tracer { cupti, driver, runtime, forcing });
     for api in faults::apis().filter(|api| api.starts_with("cu")) {
@@ -159,7 +163,7 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
         DRIVER => &tracer.driver,
         RUNTIME => &tracer.runtime,
         // SAFETY: the data of a resource callback starts with its context.
-        RESOURCE => return ledger::release_owned_by(unsafe { *data.cast::<u64>() }),
+        RESOURCE => return context_ending(unsafe { *data.cast::<u64>() }),
         _ => return,
     };
     let Some(Some(call)) = calls.get(id as usize) else { return };
@@ -168,6 +172,14 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
         let data = &*data.cast::<CallbackData>();
         // A frequent call may have its callback switched on or off while it runs, so it must leave no state.
         let paired = tracer.forcing || !call.frequent;
+        let hunts = super::races::enabled();
+        if hunts && thread::with(|thread| thread.cuda.races.is_busy.get()) {
+            return;
+        } else if hunts && data.is_exit() {
+            thread::with(|thread| thread.cuda.races.exit(call, data));
+        } else if hunts {
+            super::races::enter(call.name);
+        }
         thread::with(|thread| match (domain, data.is_exit()) {
             (RUNTIME, false) if paired => thread.cuda.enter_runtime(call),
             (RUNTIME, true) => thread.cuda.exit_runtime(call, data),
@@ -182,7 +194,19 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
             }
             tracer.adjust_callbacks();
         }
+        if hunts && data.is_exit() {
+            super::races::leave();
+        } else if hunts {
+            thread::with(|thread| thread.cuda.races.enter(call, data));
+        }
     }
+}
+
+fn context_ending(context: u64) {
+    if super::races::enabled() {
+        races::context_ending(context);
+    }
+    ledger::release_owned_by(context);
 }
 
 /// Memory from graphs, IPC and external sources is not traced, and may have the address of some that was.

@@ -1,12 +1,19 @@
 //! What a harness of `gpulint verify` may ask of the tracer. It finds these by name, and does without them if untraced.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{faults, ledger, thread};
+use super::{faults, ledger, races, thread};
 
 #[cfg_attr(preload, unsafe(export_name = "gpulint_arm"))]
 extern "C" fn arm(on: c_int) {
     faults::arm(on != 0);
+}
+
+/// What the code between these addresses reads is no race.
+#[cfg_attr(preload, unsafe(export_name = "gpulint_wrappers"))]
+extern "C" fn wrappers(start: usize, end: usize) {
+    races::step::WRAPPERS.iter().zip([start, end]).for_each(|(place, address)| place.store(address, Relaxed));
 }
 
 /// Records an event as if it were a failed call.

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 pub(super) use self::references::{Release, Releaser, begin_release, freed_by_libc, map, retain, unmap};
 use super::store::{self, Store};
-use super::{Map, exiting, lock, python, sys, thread};
-use crate::tables::{Counters, Kind, Level, Memory, STOPPED, env};
+use super::{Map, exiting, lock, mix, python, races, sys, thread};
+use crate::tables::{Counters, Hazard, Kind, Level, Memory, STOPPED, env};
 
 /// A longer pause between two calls from one stack starts a new burst.
 const BURST_GAP: Duration = Duration::from_millis(1);
@@ -257,6 +257,9 @@ fn tensor_key(address: u64) -> Key {
 pub(super) fn tensor_made(allocator: &'static str, address: u64, bytes: u64) {
     let Some(process) = process() else { return };
     python::note_creation();
+    if races::enabled() {
+        races::device::tensor_made(address, bytes);
+    }
     process.uncounted.store(CALLS_PER_TENSOR, Ordering::Relaxed);
     let Some((mut ledger, stack)) = stacks::here(process, Kind::Tensor, allocator, 0) else { return };
     let counters = ledger.store.counters(stack);
@@ -265,6 +268,9 @@ pub(super) fn tensor_made(allocator: &'static str, address: u64, bytes: u64) {
 }
 
 pub(super) fn tensor_freed(address: u64) {
+    if races::enabled() {
+        races::device::tensor_freed(address);
+    }
     remove(tensor_key(address));
 }
 
@@ -335,6 +341,23 @@ pub(super) fn stale_check(api: &'static str, code: i64, cause: usize) {
         counters.made += 1;
         counters.code = code;
         counters.cause = cause as u64;
+    }
+}
+
+/// Counts a call that a race may come to name, and gives its stack.
+pub(super) fn place(kind: Kind, api: &'static str) -> Option<usize> {
+    let (mut ledger, stack) = stacks::here(process()?, kind, api, 0)?;
+    ledger.store.counters(stack).made += 1;
+    Some(stack)
+}
+
+pub(super) fn race(hazard: Hazard, queued: usize, access: usize, released: Option<usize>) {
+    let released = released.map_or(-1, |stack| stack as i64);
+    let salt = mix(mix(queued as u64, (access as u64) << 32), released as u64);
+    if let Some((mut ledger, stack)) = process().and_then(|it| stacks::here(it, Kind::Race, hazard.name(), salt)) {
+        let counters = ledger.store.counters(stack);
+        counters.made += 1;
+        (counters.cause, counters.origin, counters.code) = (queued as u64, access as u64, released);
     }
 }
 

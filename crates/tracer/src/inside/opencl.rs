@@ -4,6 +4,7 @@
 //! longest of them has, and a table says which words matter.
 
 mod calls;
+pub(super) mod races;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -124,7 +125,14 @@ pub(super) fn check_attached() {
 unsafe extern "C" fn wrapper<const INDEX: usize>(
     a: W, b: W, c: W, d: W, e: W, f: W, g: W, h: W, i: W, j: W, k: W, l: W, m: W, n: W,
 ) -> W {
-    unsafe { intercept(INDEX, [a, b, c, d, e, f, g, h, i, j, k, l, m, n]) }
+    let words = [a, b, c, d, e, f, g, h, i, j, k, l, m, n];
+    if !super::races::enabled() {
+        return unsafe { intercept(INDEX, words) };
+    }
+    super::races::enter(CALLS[INDEX].name);
+    let result = unsafe { intercept(INDEX, words) };
+    super::races::leave();
+    result
 }
 
 macro_rules! wrappers {
@@ -137,11 +145,22 @@ macro_rules! wrappers {
         )*]
     };
 }
-static WRAPPERS: [Function; 100] = wrappers!(0 1 2 3 4 5 6 7 8 9);
+static WRAPPERS: [Function; 110] = wrappers!(0 1 2 3 4 5 6 7 8 9 10);
 const _: () = assert!(CALLS.len() <= WRAPPERS.len());
 
 fn key(value: W) -> Key {
     Key { space: SPACE, value: value as u64 }
+}
+
+/// Calls the next layer's function, unrecorded.
+///
+/// # Safety
+/// `name` is in `CALLS`, and takes these arguments.
+unsafe fn real(name: &str, arguments: &[W]) -> W {
+    let address = CALLS.iter().position(|call| call.name == name).map_or(0, |index| REAL[index].load(Relaxed));
+    let [a, b, c, d, e] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    let function = unsafe { std::mem::transmute::<usize, Option<Function>>(address) };
+    function.map_or(0, |function| unsafe { function(a, b, c, d, e, 0, 0, 0, 0, 0, 0, 0, 0, 0) })
 }
 
 /// # Safety
@@ -172,6 +191,8 @@ unsafe fn intercept(index: usize, mut words: Words) -> W {
             None
         };
 
+        let pending = super::races::enabled().then(|| races::begin(call, &mut words));
+
         let real = std::mem::transmute::<usize, Function>(REAL[index].load(Relaxed));
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = words;
         let forward = || real(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
@@ -183,6 +204,9 @@ unsafe fn intercept(index: usize, mut words: Words) -> W {
             Status::Null if result == 0 => OUT_OF_RESOURCES,
             Status::Null | Status::None => 0,
         };
+        if let Some(pending) = pending {
+            pending.finish(call, result, status == 0);
+        }
         if let Some(release) = release {
             release.finish(status == 0);
         }
@@ -238,9 +262,7 @@ unsafe fn made_kernels(call: &Call, &[program, _, kernels, count, ..]: &Words) {
     unsafe {
         let mut made = 0u32;
         if count == 0 {
-            let Some(index) = CALLS.iter().position(|other| other.name == call.name) else { return };
-            let real = std::mem::transmute::<usize, Function>(REAL[index].load(Relaxed));
-            real(program, 0, 0, (&raw mut made) as W, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+            real(call.name, &[program, 0, 0, (&raw mut made) as W]);
         } else {
             made = *(count as *const u32);
         }

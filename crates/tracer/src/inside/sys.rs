@@ -7,6 +7,7 @@ pub(super) const RTLD_LAZY: c_int = 1;
 pub(super) const RTLD_NOLOAD: c_int = 4;
 pub(super) const RTLD_DEFAULT: *mut c_void = std::ptr::null_mut();
 pub(super) const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
+pub(super) const PROT_READ: c_int = 1;
 pub(super) const PROT_READ_WRITE: c_int = 3;
 pub(super) const MAP_SHARED: c_int = 1;
 /// `MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE`.
@@ -51,6 +52,18 @@ pub(super) struct Span {
     pub(super) len: usize,
 }
 
+pub(super) type SignalSet = [u64; 16];
+
+/// `struct sigaction`.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct SignalAction {
+    pub(super) handler: usize,
+    pub(super) mask: SignalSet,
+    pub(super) flags: c_int,
+    pub(super) restorer: usize,
+}
+
 type ForkHandler = Option<extern "C" fn()>;
 
 unsafe extern "C" {
@@ -64,6 +77,7 @@ unsafe extern "C" {
     ) -> c_int;
     pub(super) fn mmap(at: *mut c_void, len: usize, prot: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void;
     pub(super) fn munmap(at: *mut c_void, len: usize) -> c_int;
+    pub(super) fn mprotect(at: usize, len: usize, prot: c_int) -> c_int;
     pub(super) fn madvise(at: *mut c_void, len: usize, advice: c_int) -> c_int;
     pub(super) fn mincore(at: usize, len: usize, resident: *mut u8) -> c_int;
     pub(super) fn process_vm_writev(
@@ -86,13 +100,16 @@ unsafe extern "C" {
     pub(super) fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
     pub(super) fn __register_atfork(before: ForkHandler, parent: ForkHandler, child: ForkHandler, dso: *mut c_void);
     pub(super) safe fn raise(signal: c_int) -> c_int;
+    pub(super) fn sigaction(signal: c_int, new: *const SignalAction, old: *mut SignalAction) -> c_int;
+    pub(super) fn pthread_sigmask(how: c_int, new: *const SignalSet, old: *mut SignalSet) -> c_int;
+    pub(super) fn __errno_location() -> *mut c_int;
     fn syscall(number: c_long, ...) -> c_long;
 
     pub(super) fn _Unwind_Backtrace(
         visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
         data: *mut c_void,
     ) -> c_int;
-    pub(super) fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    pub(super) fn _Unwind_GetIPInfo(frame: *mut c_void, is_interrupted: *mut c_int) -> usize;
     pub(super) fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
 }
 

@@ -5,18 +5,19 @@
 
 use std::cell::Cell;
 use std::ffi::{c_uint, c_void};
+use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::unwind::Unwinder;
+use super::unwind::{Stack, Unwinder};
 use super::{cuda, ledger, sys};
 
 #[derive(Default)]
 pub(super) struct Thread {
     /// Never reused.
     pub(super) id: u64,
-    pub(super) unwinder: Cell<Unwinder>,
+    unwinder: Cell<Unwinder>,
     /// The stack of the last handle made and when that call returned, unless work was submitted since.
     pub(super) burst: Cell<Option<(usize, Instant)>>,
     /// How many wrapped UCX calls are running.
@@ -26,6 +27,16 @@ pub(super) struct Thread {
     /// CuPy's pool is asking CUDA for a segment.
     pub(super) filling_pool: Cell<bool>,
     pub(super) cuda: cuda::ThreadState,
+}
+
+impl Thread {
+    /// Its native frames.
+    pub(super) fn stack(&self) -> Rc<Stack> {
+        let mut unwinder = self.unwinder.take();
+        let stack = unwinder.capture();
+        self.unwinder.set(unwinder);
+        stack
+    }
 }
 
 thread_local!(static CURRENT: Cell<*const Thread> = const { Cell::new(std::ptr::null()) });

@@ -61,6 +61,12 @@ impl Unwinder {
 }
 
 impl Stack {
+    /// For an address in one of these frames, where that function's return address is and what it is.
+    pub(super) fn frame_of(&self, address: usize) -> Option<(usize, usize)> {
+        let above = self.frames.iter().position(|frame| frame.slot > address).filter(|&index| index > 0)?;
+        Some((self.frames[above].slot, self.frames[above].return_address))
+    }
+
     fn is_current(&self) -> bool {
         // SAFETY: slots are read from the inside out, and each only if the one before matched, so it is in a live frame.
         self.frames.iter().all(|frame| unsafe { (frame.slot as *const usize).read_volatile() } == frame.return_address)
@@ -71,12 +77,20 @@ fn unwind() -> Vec<Frame> {
     const GO_ON: c_int = 0;
     const STOP: c_int = 5;
     unsafe extern "C" fn visit(frame: *mut c_void, data: *mut c_void) -> c_int {
+        let mut is_interrupted = 0;
         // SAFETY: `frame` comes from the unwinder, and `data` is the vector below.
-        let (frames, return_address, top) =
-            unsafe { (&mut *data.cast::<Vec<Frame>>(), sys::_Unwind_GetIP(frame), sys::_Unwind_GetCFA(frame)) };
+        let (frames, return_address, top) = unsafe {
+            (
+                &mut *data.cast::<Vec<Frame>>(),
+                sys::_Unwind_GetIPInfo(frame, &mut is_interrupted),
+                sys::_Unwind_GetCFA(frame),
+            )
+        };
         if return_address == 0 || frames.len() == MAX_FRAMES {
             return STOP;
         }
+        // A signal stops its frame at the start of an instruction, and a call at the end.
+        let return_address = return_address + is_interrupted as usize;
         frames.push(Frame { return_address, slot: top.wrapping_sub(size_of::<usize>()) });
         GO_ON
     }

@@ -18,13 +18,14 @@ macro_rules! runtime {
 #[rustfmt::skip]
 pub(super) const RUNTIME: &[(&str, &str)] = runtime![
     "gpulint_harness.h", "gpulint_internal.h", "gpulint_probes.h", "gpulint_wrap.h", "gpulint_harness.cpp",
-    "gpulint_owners.cpp", "gpulint_choices.cpp", "gpulint_calls.cpp", "gpulint_values.h", "gpulint_driver.h",
-    "gpulint_cuda.h", "gpulint_opencl.h", "gpulint_ucx.h", "gpulint_gtest.h", "gpulint_glog.h", "gpulint_wraps.h", "gpulint_slice.h",
-    "gpulint_slice.cpp"
+    "gpulint_owners.cpp", "gpulint_choices.cpp", "gpulint_calls.cpp", "gpulint_contexts.cpp", "gpulint_values.h",
+    "gpulint_driver.h", "gpulint_cuda.h", "gpulint_opencl.h", "gpulint_ucx.h", "gpulint_gtest.h", "gpulint_glog.h",
+    "gpulint_wraps.h", "gpulint_slice.h", "gpulint_slice.cpp"
 ];
 
 /// The parts of the runtime that are compiled once. Only a slice needs the last.
-const OBJECTS: [&str; 5] = ["gpulint_harness", "gpulint_owners", "gpulint_choices", "gpulint_calls", "gpulint_slice"];
+const OBJECTS: [&str; 6] =
+    ["gpulint_harness", "gpulint_contexts", "gpulint_owners", "gpulint_choices", "gpulint_calls", "gpulint_slice"];
 
 const SYSTEM_INCLUDES: [&str; 2] = ["/usr/include", "/usr/local/include"];
 

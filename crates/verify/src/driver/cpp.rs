@@ -11,7 +11,7 @@ use gpulint_analysis::CallSite;
 use gpulint_ir::{Callee, Condition, End, FileId, FunctionId, FunctionKind, ItemId, Name};
 
 use super::life::{Life, with_callees};
-use super::{assumptions, entry, starts_threads};
+use super::{assumptions, entry, is_called_back_to_back, starts_threads};
 use crate::build::{Compiler, Job, Linker, OPTIONAL};
 use crate::code::releases;
 use crate::harness::{Harness, Kind, Trial};
@@ -179,11 +179,7 @@ fn has_configured_release(job: &Job, id: FunctionId, compiler: &Compiler) -> boo
     let blocks: Vec<_> =
         releasing.filter(|(_, it)| crate::question::backend_of(it.name).is_some()).map(|(block, _)| block).collect();
     let reaches_release = |from: usize| {
-        let (mut seen, mut next) = (vec![from], 0);
-        while let Some(&block) = seen.get(next) {
-            seen.extend(body.blocks[block].successors().filter(|it| !seen.contains(it)).collect::<Vec<_>>());
-            next += 1;
-        }
+        let seen = crate::map::reachable(body, from);
         blocks.iter().filter(|block| seen.contains(block)).count()
     };
     body.blocks.iter().any(|block| match &block.end {
@@ -330,6 +326,14 @@ fn drive(job: &Job, entry: FunctionId) -> String {
                                        while (++gpulint::round_number < 4) once();"
             .into(),
         Experiment::HostPool => "gpulint::throws(once);".into(),
+        Experiment::InFlight => {
+            let again =
+                if is_called_back_to_back(job) { "++gpulint::round_number;\n  gpulint::throws(once);\n  " } else { "" };
+            format!("gpulint::throws(once);\n  {again}gpulint::census(\"end\");")
+        }
+        Experiment::Context => {
+            "gpulint::watch_contexts();\n  gpulint::throws(once);\n  gpulint::say_unrestored();".into()
+        }
         _ => repeat(experiment, "once"),
     };
     format!("gpulint::start_device();\n  {steps}")

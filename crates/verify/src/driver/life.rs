@@ -90,10 +90,12 @@ impl Life {
             life.releasing_caller =
                 life.clean_ups.iter().copied().find(|id| above.contains(id) && !related.contains(id));
             life.clean_ups.retain(|id| !above.contains(id));
-        } else if experiment == Experiment::Misuse {
+        } else if matches!(experiment, Experiment::Misuse | Experiment::InFlight) {
             let holders = subject.related.iter().filter_map(|&span| project.function_at(span));
             life.preludes = holders.filter(|id| can_call(id) && !below.contains(id) && !above.contains(id)).collect();
             life.preludes.dedup();
+            // The story of a race may also name a function that waits.
+            life.preludes.truncate(if experiment == Experiment::InFlight { 1 } else { usize::MAX });
         }
         if function.is_test {
             return life;

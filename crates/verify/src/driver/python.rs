@@ -7,7 +7,7 @@ use std::path::Path;
 use gpulint_ir::{Callee, FunctionId, FunctionKind, InstrKind, Language};
 
 use super::life::Life;
-use super::{assumptions, entry, unsupported};
+use super::{assumptions, entry, is_called_back_to_back, unsupported};
 use crate::build::Job;
 use crate::code::{Project, place_of};
 use crate::harness::{Harness, Kind, driver_trials};
@@ -116,6 +116,13 @@ fn drive(job: &Job, entry: FunctionId, life: &Life) -> Result<String, String> {
             return Err(unsupported(job, "Python"));
         }
         Experiment::HostPool => "harness.scale_device()\nharness.run_once(once)".into(),
+        Experiment::InFlight => {
+            format!("harness.race(once, back_to_back={})", if is_called_back_to_back(job) { "True" } else { "False" })
+        }
+        Experiment::Context => {
+            let lines = &job.question.lines[0];
+            format!("harness.check_restored(once, {}, {})", lines.first, lines.last)
+        }
         // A second round would misuse what the first has rightly released.
         Experiment::Misuse => "harness.run_once(once)".into(),
         _ => repeat("once"),

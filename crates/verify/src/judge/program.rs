@@ -1,8 +1,8 @@
 //! Joining the trace of the user's own program to a finding.
 
-use gpulint_trace::{Failure, Kind, Site, Trace};
+use gpulint_trace::{Failure, Kind, Races, Site, Trace};
 
-use super::{NEVER_RAN, confirmed, errors, handles, inconclusive, not_reproduced};
+use super::{NEVER_RAN, confirmed, errors, handles, inconclusive, not_reproduced, races};
 use crate::question::{Backend, Experiment, Question, UNTRACED_MAPPING};
 use crate::{Growth, Mode, Outcome, Verdict};
 
@@ -18,6 +18,11 @@ pub fn watched_calls(question: &Question) -> Option<String> {
     }
 }
 
+/// Whether the trace must hold queued work back.
+pub fn races_wanted<'q>(questions: impl Iterator<Item = &'q Question>) -> Races {
+    questions.map(Question::races).find(|&races| races != Races::Off).unwrap_or_default()
+}
+
 pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
     if let Some(problem) = trace.problems.first() {
         return Outcome::not_run(problem.clone());
@@ -29,7 +34,13 @@ pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
     let failure = trace.failures.iter().filter(here).find(|failure| failure.count > failure.forced);
     let judge = || match (question.experiment, failure) {
         (Experiment::StaleError, _) => stale(question, trace),
-
+        (Experiment::InFlight, _) => races::known_race(question, trace).unwrap_or_else(|| {
+            if races::was_watched(question, trace, &question.lines) && trace.ending.status() < 128 {
+                not_reproduced("the line ran with queued work held back, and raced with none")
+            } else {
+                inconclusive("no race showed, but a trace cannot tell that the line ran; leave out the command")
+            }
+        }),
         (Experiment::Misuse | Experiment::Copy, Some(failure)) if errors::is_about_handle(failure) => {
             confirmed(errors::told(failure))
         }

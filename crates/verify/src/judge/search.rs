@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use gpulint_trace::Limit;
 
 use super::growth::made_any;
-use crate::harness::{Harness, Kind, Trial};
+use crate::harness::{Harness, Kind, Trial, undoes};
 use crate::map::{END, Map, PointId};
 use crate::question::{Experiment, Question};
 use crate::run::Observation;
@@ -93,7 +93,10 @@ impl<'s> Search<'s> {
         if !fails && !matches!(progress, Progress::Short(..)) {
             children.extend(self.failures(trial, seen, goals));
         }
-        let is_growth = !matches!(self.question.experiment, Experiment::StaleError | Experiment::Misuse);
+        let is_growth = !matches!(
+            self.question.experiment,
+            Experiment::StaleError | Experiment::Misuse | Experiment::InFlight | Experiment::Context
+        );
         let refused = seen.trace.failures.iter().any(|it| it.count > it.forced && self.question.covers_call(it));
         let has_handle = !is_growth || made_any(self.question, seen) && !refused;
         let is_slow = seen.trace.stopped == Some(Limit::Time) && !has_handle;
@@ -229,6 +232,11 @@ impl<'s> Search<'s> {
                 point == map.target && if has_named { is_named(api) } else { is_really_failed(api) }
             }
             Experiment::EarlyExit => index >= made,
+            Experiment::Context => index > made && point != map.target && !undoes(api),
+            // The exit that skips a wait may follow a failure. A wait that is refused would make any code race.
+            Experiment::InFlight => {
+                self.question.flagged && !["Synchronize", "Wait", "Finish", "Record"].iter().any(|it| api.contains(it))
+            }
             // The function may then end before whatever stopped it.
             Experiment::Leak => self.question.flagged && index > made && point != map.target && !seen.finished(),
             // With no handle made, any code would misuse it.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use gpulint_trace::Limit;
 
 use super::search::{Progress, Search};
-use super::{describe, errors, growth, inconclusive, not_reproduced};
+use super::{describe, errors, growth, inconclusive, not_reproduced, races};
 use crate::harness::{Kind, Trial};
 use crate::map::{Map, Path, PointId};
 use crate::question::{Experiment, Question};
@@ -32,10 +32,21 @@ struct Trials<'t> {
     paths: BTreeSet<Path>,
     /// What the function returned with nothing made to fail, for each set of arguments.
     results: BTreeMap<Trial, String>,
+    /// A trial put back the state that the line changed, and one did not.
+    has_restored: bool,
+    unrestored: Option<Outcome>,
 }
 
 pub(super) fn judge(question: &Question, runner: &Runner, mode: Mode) -> Result<Outcome, String> {
-    let mut trials = Trials { question, runner, mode, paths: BTreeSet::new(), results: BTreeMap::new() };
+    let mut trials = Trials {
+        question,
+        runner,
+        mode,
+        paths: BTreeSet::new(),
+        results: BTreeMap::new(),
+        has_restored: false,
+        unrestored: None,
+    };
     let (mut search, started) = (Search::new(question, runner.harness), Instant::now());
     let mut best: Option<((Verdict, Progress, bool), Outcome)> = None;
     let timeout = runner.verifier.settings.timeout;
@@ -55,7 +66,8 @@ pub(super) fn judge(question: &Question, runner: &Runner, mode: Mode) -> Result<
             Err(reason) if number == 1 => return Err(reason),
             Err(_) => continue,
         };
-        let (mut outcome, progress) = trials.judge(&trial, &seen);
+        let (outcome, progress) = trials.judge(&trial, &seen);
+        let mut outcome = trials.against_other_exits(outcome);
         if trials.rounds_to_try(&trial, &seen, &outcome).is_some_and(|it| search.insist(trial.with("#rounds", it))) {
             outcome = inconclusive(outcome.evidence.summary);
         } else if outcome.verdict == Verdict::Confirmed {
@@ -107,7 +119,10 @@ impl Trials<'_> {
     fn judge(&mut self, trial: &Trial, seen: &Observation) -> (Outcome, Progress) {
         let (question, harness) = (self.question, self.runner.harness);
         let unforced = trial.without_failure();
+        let reached = self.map().is_some_and(|map| seen.points().any(|point| point == map.target));
         let mut outcome = match question.experiment {
+            Experiment::InFlight => races::in_flight(question, seen, reached),
+            Experiment::Context => races::unrestored(seen, reached),
             Experiment::StaleError => errors::stale(question, seen, self.results.get(&unforced)),
             Experiment::Misuse => errors::misuse(question, seen, harness.kind == Kind::Native && harness.map.is_some()),
             Experiment::Copy => errors::copy(question, seen),
@@ -123,7 +138,6 @@ impl Trials<'_> {
         }
         let paths = self.paths_of(seen, &outcome);
         let ran = seen.points().count();
-        let reached = self.map().is_some_and(|map| seen.points().any(|point| point == map.target));
         let mut progress = if reached { Progress::Broken(ran) } else { Progress::short(self.map(), seen) };
         let unforced_stale = question.experiment == Experiment::StaleError
             && reached
@@ -171,6 +185,20 @@ impl Trials<'_> {
         describe(&mut outcome, seen);
         outcome.evidence.assumptions.extend(harness.choices_in_words(trial));
         (outcome, progress)
+    }
+
+    /// A function that never puts the state back may be meant to leave that to its caller, unless it is flagged.
+    fn against_other_exits(&mut self, mut outcome: Outcome) -> Outcome {
+        if self.question.experiment != Experiment::Context || self.question.flagged {
+            return outcome;
+        }
+        self.has_restored |= outcome.verdict == Verdict::NotReproduced;
+        if outcome.verdict == Verdict::Confirmed {
+            self.unrestored = Some(outcome.clone());
+            outcome.verdict = Verdict::Inconclusive;
+            outcome.evidence.summary += ", but no run put it back, so that may be its caller's job";
+        }
+        self.unrestored.take_if(|_| self.has_restored).unwrap_or(outcome)
     }
 
     fn paths_of(&self, seen: &Observation, outcome: &Outcome) -> Vec<Path> {

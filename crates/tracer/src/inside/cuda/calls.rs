@@ -1,6 +1,7 @@
 //! What each CUDA function means to the tracer. Argument positions are those of CUPTI's generated_cuda_meta.h.
 
 use super::cupti::CallbackData;
+use super::work::{self, Meaning};
 use super::{graphs, vmm};
 use crate::inside::ledger::Key;
 use crate::tables::Kind;
@@ -12,6 +13,10 @@ pub(super) struct Call {
     /// Found in inner loops, where a callback would show in the program's speed.
     pub(super) frequent: bool,
     pub(super) launches: bool,
+    /// For `--races`.
+    pub(super) meaning: Option<Meaning>,
+    /// Its default stream is the thread's own.
+    pub(super) per_thread: bool,
     in_runtime: bool,
 }
 
@@ -70,7 +75,8 @@ impl Call {
         let role = if in_runtime { runtime_role(name)? } else { driver_role(name, callback) };
         let frequent = matches!(role, Role::Submit | Role::Wait | Role::Query | Role::Check { .. });
         let launches = role == Role::Submit && name.contains("Launch");
-        Some(Self { name, role, frequent, launches, in_runtime })
+        let (meaning, per_thread) = (work::meaning(name, callback), callback.contains("_pt"));
+        Some(Self { name, role, frequent, launches, meaning, per_thread, in_runtime })
     }
 
     /// Any runtime call may set the last error.

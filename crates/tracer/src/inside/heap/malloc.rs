@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{TRACKING, is_drivers_call, is_tracked, shadow};
-use crate::inside::{ledger, sys};
+use crate::inside::{ledger, races, sys};
 
 /// Exports a function that calls `$target` with its own arguments and then its return address.
 macro_rules! with_caller {
@@ -107,6 +107,7 @@ unsafe extern "C" fn on_posix_memalign(out: *mut Block, alignment: usize, len: u
 unsafe extern "C" fn on_realloc(old: Block, len: usize, caller: usize) -> Block {
     // First, since another thread may be given the address before the call returns.
     let old_len = shadow::unmark(old as usize);
+    old_len.into_iter().for_each(|len| races::host::freed(old as usize, len));
     let block = unsafe { Next::Realloc.call(old as usize, len, 0) };
     if let Some(old_len) = old_len.filter(|_| block.is_null() && len > 0) {
         made(old, old_len, caller);
@@ -118,7 +119,9 @@ unsafe extern "C" fn on_free(block: Block, caller: usize) {
     /// Of all that CUDA allocates.
     const ALIGNMENT: usize = 256;
     let address = block as usize;
-    let unknown = address != 0 && shadow::unmark(address).is_none();
+    let len = shadow::unmark(address);
+    len.into_iter().for_each(|len| races::host::freed(address, len));
+    let unknown = address != 0 && len.is_none();
     if unknown && address.is_multiple_of(ALIGNMENT) && is_tracked() && !is_drivers_call(caller) {
         ledger::freed_by_libc(address as u64);
     }

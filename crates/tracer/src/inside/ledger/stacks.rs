@@ -29,12 +29,7 @@ pub(in crate::inside) struct Description {
 
 impl Frames {
     fn all() -> Self {
-        let native = thread::with(|thread| {
-            let mut unwinder = thread.unwinder.take();
-            let stack = unwinder.capture();
-            thread.unwinder.set(unwinder);
-            stack
-        });
+        let native = thread::with(|thread| thread.stack());
         Self { hash: python::hash(native.hash), native: Some(native) }
     }
 
@@ -99,10 +94,11 @@ pub(super) fn here(
     api: &'static str,
     salt: u64,
 ) -> Option<(MutexGuard<'static, Ledger>, usize)> {
-    let caller = torch::backward_caller();
+    let caller = torch::backward_caller().filter(|_| kind != Kind::Race);
     let frames = match kind {
-        Kind::Tensor if caller.is_some() => Frames::python(),
-        Kind::Tensor => Frames::brief(),
+        Kind::Race => Frames { native: None, hash: 0 },
+        Kind::Tensor | Kind::Work if caller.is_some() => Frames::python(),
+        Kind::Tensor | Kind::Work => Frames::brief(),
         _ => Frames::all(),
     };
     let frameless = mix(mix(0, api.as_ptr() as u64 ^ (api.len() as u64) << 48), kind as u64);
@@ -118,7 +114,7 @@ pub(super) fn here(
     let mut description = Description::default();
     if full {
         key = frameless;
-    } else {
+    } else if kind != Kind::Race {
         description = frames.describe();
         description.text += caller.as_ref().map_or("", |caller| &caller.text);
     }

@@ -1,0 +1,108 @@
+//! Experiments on queued work, which the tracer holds back, and on state that a function must put back.
+
+use gpulint_trace::{Call, Hazard, Queued, Race, Trace};
+
+use super::growth::is_made_up;
+use super::{NEVER_RAN, confirmed, inconclusive, not_reproduced};
+use crate::Outcome;
+use crate::question::{Lines, Question};
+use crate::run::Observation;
+
+fn lies_in(lines: &[Lines], call: &Call) -> bool {
+    Question::lie_in(lines, &call.place, &call.callers)
+}
+
+fn at(call: &Call) -> String {
+    let file = call.place.path.as_deref().and_then(|path| path.file_name()?.to_str());
+    let place = file.filter(|file| !file.starts_with("gpulint_")).zip(call.place.line);
+    place.map(|(file, line)| format!(" at {file}:{line}")).unwrap_or_default()
+}
+
+fn told(Race { hazard, queued, access, released, .. }: &Race) -> String {
+    let there = at(access);
+    let what = match hazard {
+        Hazard::Read => format!("its destination was read{there}"),
+        Hazard::Write => format!("its host memory was written{there}"),
+        Hazard::Changed => "its source changed".into(),
+        Hazard::Release => format!("its memory was released{there}"),
+        Hazard::Return | Hazard::Expired => "the local that it was given died".into(),
+        Hazard::Reuse => {
+            format!(
+                "its tensor was dropped{} and the memory used again{there}",
+                released.as_ref().map(at).unwrap_or_default()
+            )
+        }
+        Hazard::Use | Hazard::Shared => format!("another stream used its memory{there}"),
+        Hazard::SharedAndChanged => {
+            format!("a kernel on another stream got the same pointer{there}, and one of them wrote")
+        }
+    };
+    format!("while the work of `{}`{} was in flight, {what}", queued.api, at(queued))
+}
+
+/// The verdict of the races that involve the line, if there are any.
+pub(super) fn known_race(question: &Question, trace: &Trace) -> Option<Outcome> {
+    let is_here = |race: &&Race| {
+        let on_line =
+            [&race.queued, &race.access].into_iter().chain(&race.released).any(|it| lies_in(&question.lines, it));
+        // These are noticed only after the line at fault.
+        let is_late = matches!(race.hazard, Hazard::Changed | Hazard::Expired | Hazard::Reuse);
+        let is_the_codes_own = !is_made_up(&race.queued.place);
+        race.hazard.rule() == question.rule
+            && is_the_codes_own
+            && (on_line || is_late && lies_in(&question.story, &race.queued))
+    };
+    let is_proof = |race: &&Race| match race.hazard {
+        Hazard::Shared => false,
+        // They may keep to their own parts, unless the analysis has read otherwise.
+        Hazard::SharedAndChanged => question.flagged,
+        _ => true,
+    };
+    let mut here = trace.races.iter().filter(is_here);
+    match here.clone().find(is_proof) {
+        Some(race) => Some(confirmed(told(race))),
+        None => {
+            here.next().map(|race| inconclusive(format!("{}, but the run cannot show that they conflict", told(race))))
+        }
+    }
+}
+
+/// Whether the tracer was watching the work on these lines.
+pub(super) fn was_watched(question: &Question, trace: &Trace, lines: &[Lines]) -> bool {
+    let is_of_host = matches!(question.rule.as_str(), "modified-in-flight" | "read-before-sync");
+    trace.queued.iter().any(|Queued { call, on_host }| lies_in(lines, call) && (*on_host || !is_of_host))
+}
+
+fn unfinished(seen: &Observation) -> Option<Outcome> {
+    if !seen.finished() {
+        return Some(inconclusive(seen.ending()));
+    }
+    seen.fact("threw")
+        .map(|what| inconclusive(format!("the code left early ({what}), which made-up arguments may have caused")))
+}
+
+pub(super) fn in_flight(question: &Question, seen: &Observation, line_ran: bool) -> Outcome {
+    let is_watched = || [&question.story, &question.lines].iter().any(|it| was_watched(question, &seen.trace, it));
+    known_race(question, &seen.trace).or_else(|| unfinished(seen)).unwrap_or_else(|| match () {
+        _ if !line_ran => inconclusive(NEVER_RAN),
+        _ if question.flagged && !is_watched() => {
+            inconclusive("the line ran, but the tracer saw no such work queued; try `gpulint verify -- COMMAND`")
+        }
+        _ => not_reproduced("the line ran with queued work held back, and raced with none"),
+    })
+}
+
+pub(super) fn unrestored(seen: &Observation, line_ran: bool) -> Outcome {
+    match (seen.fact("changed"), seen.fact("unrestored")) {
+        (Some(_), Some(what)) => {
+            let how = if seen.fact("threw").is_some() { "threw" } else { "returned" };
+            confirmed(format!("when the function {how}, {what}"))
+        }
+        _ if !seen.finished() => inconclusive(seen.ending()),
+        (Some(_), None) => not_reproduced("what the line changed had been put back when the function ended"),
+        (None, _) if line_ran => {
+            inconclusive("the line changed nothing that the harness can see; it may need a second device")
+        }
+        (None, _) => unfinished(seen).unwrap_or_else(|| inconclusive(NEVER_RAN)),
+    }
+}
