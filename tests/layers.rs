@@ -25,7 +25,7 @@ fn cli() {
 fn analysis() {
     let layers = "
         bounds db parallel finding heuristics models
-        resolve mir calls index exec summary ownership checkers fixes rules driver tests";
+        resolve mir calls index exec summary ownership queued checkers fixes rules driver tests";
     assert_eq!(faults("crates/analysis/src", layers), [""; 0]);
 }
 

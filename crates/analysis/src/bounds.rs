@@ -13,6 +13,7 @@ pub(crate) const LONG_CALLEES: &str = "long callees in a row that a handle is fo
 pub(crate) const ACQUISITIONS: &str = "acquisitions in one function";
 pub(crate) const RELEASES: &str = "releases in one function";
 pub(crate) const RUNTIME_CALLS: &str = "runtime calls in one function";
+pub(crate) const QUEUED: &str = "operands of queued work in one function";
 pub(crate) const OVERLOADS: &str = "overloads or overriders of one call";
 pub(crate) const NAMERS: &str = "functions that name one field";
 pub(crate) const PARTS: &str = "members or subclasses that fill one field";

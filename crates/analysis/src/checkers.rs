@@ -18,6 +18,7 @@ mod harm;
 mod heap_objects;
 mod hooks;
 mod immortal;
+mod in_flight;
 mod kept_for_life;
 mod last_error;
 mod lazy_init;
@@ -38,6 +39,7 @@ mod stream_caches;
 mod switched_off;
 mod thread_exit;
 mod unreached;
+mod unrestored;
 
 use gpulint_ir::{Language, Name, Program};
 
@@ -49,6 +51,7 @@ use crate::index::{Index, Search};
 use crate::mir::Mir;
 use crate::models::{Models, Role};
 use crate::ownership::{Deallocators, Holding, Lives, Owners, OwningRecord, Raii, Statics};
+use crate::queued::Queued;
 use crate::resolve::Resolver;
 use crate::summary::Summaries;
 
@@ -65,6 +68,7 @@ pub(crate) struct Layers<'a> {
     pub(crate) owners: &'a Owners<'a>,
     pub(crate) raii: &'a Raii<'a>,
     pub(crate) statics: &'a Statics<'a>,
+    pub(crate) queued: &'a Queued<'a>,
 }
 
 /// The functions to judge, besides those that acquire or release.
@@ -84,7 +88,11 @@ pub(crate) fn candidates(layers: Layers, language: Language) -> Search {
                 && ([Role::GpuObject, Role::MayBeRefused, Role::TakesOrdinal].iter().any(|&role| api.is(role)))
     };
     let statuses: Vec<Name> = last_error::status_words(layers.models).collect();
-    layers.index.using(language, is_wanted).and(layers.index.candidates(language, &statuses))
+    layers
+        .index
+        .using(language, is_wanted)
+        .and(layers.index.candidates(language, &statuses))
+        .and(layers.queued.candidates(language))
 }
 
 /// Where two checkers speak of one handle at one place, the earlier in these lists is the more specific.
@@ -106,6 +114,8 @@ pub(crate) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
         queues::check,
         stream_caches::check,
         hooks::check,
+        in_flight::check,
+        unrestored::check,
     ];
     checks
         .into_iter()

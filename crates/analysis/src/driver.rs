@@ -27,6 +27,7 @@ use crate::mir::{Mirs, OpKind};
 use crate::models::{Models, Role};
 use crate::ownership::{Deallocators, Life, Lives, Owners, Raii, Statics};
 use crate::parallel::Tasks;
+use crate::queued::Queued;
 use crate::resolve::{LANGUAGES, Resolver};
 use crate::summary::Summaries;
 
@@ -110,6 +111,7 @@ pub(crate) fn with_layers<T>(
     let deallocators = Deallocators::new(&summaries);
     let lives = Lives::new(&summaries, &deallocators);
     let (owners, raii, statics) = (Owners::new(&summaries, &lives), Raii::new(&summaries), Statics::new(&index));
+    let queued = Queued::new(&summaries, &lives, &owners);
     let layers = Layers {
         program,
         models,
@@ -121,9 +123,11 @@ pub(crate) fn with_layers<T>(
         owners: &owners,
         raii: &raii,
         statics: &statics,
+        queued: &queued,
     };
     deallocators.find(languages);
     lives.find_wrappers(languages);
+    queued.find_wrappers(languages);
     work(layers)
 }
 
@@ -188,6 +192,7 @@ impl Run<'_> {
         // Tensors are everywhere, and matter only to a function that may cache one.
         let tensors = layers.index.using(language, |api| api.is(Role::Tensor) || api.is(Role::MayCopy));
         let mut files = BTreeSet::from_iter(layers.lives.files(language).chain(others.files()).chain(tensors.files()));
+        files.extend(layers.queued.files().filter(|&file| layers.program.language(file) == language));
         files.retain(|file| focus.is_none_or(|focus| focus.contains(file)));
         layers.index.tasks.each(
             &Vec::from_iter(files),
@@ -198,6 +203,7 @@ impl Run<'_> {
                 functions.extend(makers.filter(|&id| checkers::may_insert(layers.program, id)));
                 functions.extend(layers.lives.acquirers_in(file));
                 functions.extend(layers.deallocators.releasers_in(file));
+                functions.extend(layers.queued.users_in(file));
                 functions.into_iter().collect()
             },
         )

@@ -78,6 +78,20 @@ pub(crate) fn allocates(callee: &str) -> bool {
     has_stem(callee, "alloc align mmap") && !has_stem(callee, "bad_alloc dealloc fail error")
 }
 
+pub(crate) fn waits(callee: &str) -> bool {
+    let is_waiting = |word: &str| has_stem(word, "sync wait finish flush fence barrier join drain query poll");
+    words(callee).any(|word| is_waiting(word) && !has_stem(word, "async"))
+}
+
+/// `cu` starts `cuInit`, but not `cublasCreate`.
+pub(crate) fn is_prefixed(callee: &str, prefix: &str) -> bool {
+    words(callee).next() == Some(prefix)
+}
+
+pub(crate) fn is_element_type(variable: &str) -> bool {
+    has_stem(variable, "type")
+}
+
 pub(crate) fn halts(callee: &str) -> bool {
     has_word(callee, "abort fatal panic die exit unreachable throw raise terminate")
         && !has_word(callee, "if on unless or no expect assert check require at scope")

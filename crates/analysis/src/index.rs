@@ -14,7 +14,7 @@ pub(crate) use upward::Wrappers;
 
 use crate::db::{Memo, Table};
 use crate::mir::Mirs;
-use crate::models::{Api, Role};
+use crate::models::{Api, Role, Work};
 use crate::parallel::Tasks;
 use crate::resolve::Resolver;
 
@@ -69,9 +69,20 @@ impl<'a> Index<'a> {
 
     /// The same for the modelled names that `wanted` picks.
     pub(crate) fn using(&self, language: Language, wanted: impl Fn(&Api) -> bool) -> Search {
+        let triggers = self.resolver.triggers(language).iter().filter(|trigger| wanted(trigger.api));
+        self.spelling(language, triggers.map(|trigger| (trigger.word, trigger.library)))
+    }
+
+    /// The same for the `[[work]]` calls that `wanted` picks.
+    pub(crate) fn working(&self, language: Language, wanted: impl Fn(&Work) -> bool) -> Search {
+        self.spelling(language, self.resolver.models.work_words(language, wanted))
+    }
+
+    /// Each word comes with the library that its file must name.
+    fn spelling(&self, language: Language, words: impl IntoIterator<Item = (Name, Option<Name>)>) -> Search {
         let mut by_library: FxHashMap<Option<Name>, Vec<Name>> = FxHashMap::default();
-        for trigger in self.resolver.triggers(language).iter().filter(|trigger| wanted(trigger.api)) {
-            by_library.entry(trigger.library).or_default().push(trigger.word);
+        for (word, library) in words {
+            by_library.entry(library).or_default().push(word);
         }
         let search = |(library, words): (Option<Name>, Vec<Name>)| {
             let within = |file| library.is_none_or(|library| self.program.file_names(file, &library));

@@ -16,6 +16,7 @@ mod mir;
 mod models;
 mod ownership;
 mod parallel;
+mod queued;
 mod resolve;
 mod rules;
 mod summary;

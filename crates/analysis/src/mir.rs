@@ -11,6 +11,7 @@ mod library;
 mod names;
 mod objects;
 mod storage;
+mod work;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -24,7 +25,7 @@ pub(crate) use cfg::{Cfg, Guard};
 pub(crate) use storage::{Duty, Owner, Scope, Store, Variable};
 
 use crate::db::Memo;
-use crate::models::{Api, Models, Position, Returns, Role};
+use crate::models::{Api, Models, Position, Returns, Role, Work};
 use crate::resolve::{Resolver, Typed};
 
 pub(crate) type OpId = usize;
@@ -147,6 +148,7 @@ pub(crate) struct Call<'a> {
     pub(crate) written: &'a gpulint_ir::Call,
     target: OnceLock<Target<'a>>,
     checked_status: OnceLock<Option<(usize, OpId)>>,
+    work: OnceLock<Option<&'a Work>>,
 }
 
 /// What a local that is assigned once stands for.

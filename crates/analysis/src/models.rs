@@ -3,6 +3,7 @@
 mod load;
 mod ports;
 mod schema;
+mod work;
 
 use std::ops::Range;
 
@@ -11,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use schema::{Alias, Binding};
 pub(crate) use schema::{Kind, Position, Returns, Role};
+pub(crate) use work::{Gives, Slot, Waits, Work};
 
 /// The built-in API models, and any that a project adds.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +30,7 @@ pub struct Models {
     bindings: Vec<Binding>,
     /// The fields that are the handle itself, as `ptr` is of a pitched pointer.
     inner_handles: Vec<Name>,
+    pub(crate) works: work::Works,
     /// `delete`, and the methods that do the same to a library's object.
     object_releases: Vec<Api>,
     files: Vec<ModelFile>,
@@ -203,6 +206,25 @@ impl Models {
     /// The names that must reach the analyses as written, even where a project defines them as macros.
     pub fn reserved_names(&self) -> Vec<Name> {
         self.c_names(|api| api.is_distinctive())
+    }
+
+    /// The ways in which a program may spell the `[[work]]` calls that `wanted` picks, each with a second word that its
+    /// file must hold.
+    pub(crate) fn work_words(&self, language: Language, wanted: impl Fn(&Work) -> bool) -> Vec<(Name, Option<Name>)> {
+        let mut words = Vec::new();
+        for spelling in self.works.spellings(language, wanted) {
+            let (name, library) = (spelling.name, spelling.library().map(Name::from));
+            words.push((name, library));
+            if library.is_none() && self.is_vendor_call(&name) {
+                words.extend(VERSIONS.map(|suffix| (Name::from(&format!("{name}{suffix}")), None)));
+                let renames = |binding: &&Binding| !binding.prefix.is_empty() && has_prefix(&name, &binding.prefix);
+                for binding in self.bindings.iter().filter(|_| language == Language::Python).filter(renames) {
+                    let (first, rest) = name[binding.prefix.len()..].split_at(1);
+                    words.push((Name::from(&(first.to_lowercase() + rest)), None));
+                }
+            }
+        }
+        words
     }
 
     /// The C-family calls that acquire or release a GPU resource.

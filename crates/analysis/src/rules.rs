@@ -6,17 +6,23 @@ mod double_release;
 mod handle_outlives_thread;
 mod leak_on_early_exit;
 mod mismatched_release;
+mod modified_in_flight;
 mod overwritten_handle;
+mod queued_work;
+mod read_before_sync;
 mod release_at_exit;
+mod released_in_flight;
 mod retained_queue;
 mod stale_last_error;
 mod thread_local_handle;
 mod unbounded_cache;
 mod unguarded_enumeration;
 mod unguarded_lazy_init;
+mod unordered_stream_use;
 mod unreceived_message;
 mod unreleased_field;
 mod unreleased_handle;
+mod unrestored_context;
 mod use_after_release;
 mod wording;
 
@@ -25,6 +31,7 @@ use wording::Wording;
 use crate::checkers::defect::{Defect, Fact};
 use crate::finding::{Finding, Rule};
 use crate::fixes::Fixer;
+use crate::queued::Hazard;
 
 pub static RULES: &[&Rule] = &[
     &unreleased_handle::RULE,
@@ -45,6 +52,11 @@ pub static RULES: &[&Rule] = &[
     &use_after_release::RULE,
     &copyable_owner::RULE,
     &unguarded_lazy_init::RULE,
+    &released_in_flight::RULE,
+    &modified_in_flight::RULE,
+    &read_before_sync::RULE,
+    &unordered_stream_use::RULE,
+    &unrestored_context::RULE,
 ];
 
 pub(crate) fn word<'a>(defect: &Defect<'a>, fixer: &Fixer<'a>) -> Finding {
@@ -75,6 +87,15 @@ pub(crate) fn word<'a>(defect: &Defect<'a>, fixer: &Fixer<'a>) -> Finding {
         &Fact::Dangling { made, taken, ended } => use_after_release::dangling(wording, made, taken, ended),
         &Fact::Copyable { field, released, copied } => copyable_owner::word(wording, field, released, copied),
         &Fact::LazyInit { declared, tested, threads } => unguarded_lazy_init::word(wording, declared, tested, threads),
+        Fact::InFlight(race) => match race.hazard {
+            Hazard::Reads => read_before_sync::word(wording, race),
+            Hazard::Writes => modified_in_flight::word(wording, race),
+            Hazard::Overtakes | Hazard::Strands | Hazard::JoinsOther => unordered_stream_use::word(wording, race),
+            Hazard::Frees | Hazard::Ends | Hazard::Recycles | Hazard::RecordsOwnStream => {
+                released_in_flight::word(wording, race)
+            }
+        },
+        Fact::Unrestored(fact) => unrestored_context::word(wording, fact),
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) use crate::ownership::{Cause, How, Loss};
 use crate::mir::Mir;
 use crate::models::Resource;
 use crate::ownership::Life;
+use crate::queued::Race;
 
 #[derive(Clone)]
 pub(crate) struct Defect<'a> {
@@ -68,6 +69,8 @@ pub(crate) enum Wait {
     PassedOn,
     GivesUp,
     Benign,
+    Pageable,
+    CallersDevice,
 }
 
 /// A function, by its name and where that is written.
@@ -130,6 +133,19 @@ pub(crate) enum Fact<'a> {
         tested: Span,
         threads: Option<Span>,
     },
+    InFlight(Race),
+    Unrestored(Unrestored<'a>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Unrestored<'a> {
+    pub(crate) state: &'a str,
+    pub(crate) api: &'a str,
+    /// The exit that leaves it changed. `None` if all do.
+    pub(crate) left: Option<Span>,
+    pub(crate) restored: Option<Span>,
+    pub(crate) by_callback: bool,
+    pub(crate) is_unsaved: bool,
 }
 
 #[derive(Clone)]

@@ -334,7 +334,7 @@ impl<'a> Builder<'a> {
             Some(api) => self.mir.models.is_vendor_call(&path) || self.mir.models.is_vendor_call(&api.name),
             None => self.mir.is_vendors(path, name, &written.callee),
         };
-        let (is_relayed, raises, target, checked_status) = Default::default();
+        let (is_relayed, raises, target, checked_status, work) = Default::default();
         let call = Call {
             dest,
             path,
@@ -349,6 +349,7 @@ impl<'a> Builder<'a> {
             written,
             target,
             checked_status,
+            work,
         };
         self.emit_call(call);
     }

@@ -164,6 +164,15 @@ impl<'a> Builder<'a> {
         };
         match subject.path().copied() {
             _ if api.has_lifetime_effect() => return false,
+            // A table's `get` takes no keywords, and an array's does.
+            _ if api.is(Role::Element)
+                && written
+                    .args
+                    .iter()
+                    .any(|it| it.keyword.is_some_and(|word| self.mir.is_work_keyword(&api.name, word))) =>
+            {
+                return false;
+            }
             _ if api.is(Role::Pairs) => dest.into_iter().for_each(|dest| self.pack(dest, None, &written.args)),
             Some(object) if api.is(Role::Passes) && api.name == "int" && self.mir.converts_to_pointer(&object) => {
                 return false;

@@ -108,6 +108,9 @@ impl<'a> Mir<'a> {
                 let kind = Subscript::constant(*kind as u8);
                 parts.iter().fold(kind, |all, part| all.and(self.subscript(part, depth - 1)))
             }
+            (Some([ir::Instr { kind: InstrKind::Assign(_, Value::Use(ir::Operand::Text(text))), .. }]), _) => {
+                Subscript::constant(Operand::Constant(*text))
+            }
             (_, Operand::Path(path)) if !self.is_temporary(&path) => Subscript::variable(&path),
             (_, constant @ (Operand::Int(_) | Operand::Constant(_))) => Subscript::constant(constant),
             _ => Subscript::default(),

@@ -47,6 +47,10 @@ const BUILT_IN: &[&str] = built_in![
     "ucx",
     "video-codec",
     "vulkan",
+    "work/c",
+    "work/cuda",
+    "work/python",
+    "work/queues",
 ];
 
 impl Models {
@@ -105,6 +109,8 @@ impl Models {
         for prefix in file.prefixes {
             if prefix.ends_with(':') { &mut self.namespaces } else { &mut self.prefixes }.push(prefix);
         }
+        file.work.into_iter().for_each(|entry| self.works.add(entry, language));
+        self.works.add_constants(file.constants);
         self.error_prefixes.extend(file.last_error);
         self.bindings.extend(file.binding);
         let own = first..self.resources.len();
@@ -139,7 +145,9 @@ impl Models {
         };
         let mut names = Vec::from_iter(own.all().filter(|api| !is_matched(api)).map(written));
         names.extend(own.handle_types.keys().filter(|name| !is_spelt(name)).cloned());
+        names.extend(own.works.names().filter(|name| !is_spelt(&name.replace('.', ""))).cloned());
         names.sort_unstable();
+        names.dedup();
         Ok(names)
     }
 

@@ -35,6 +35,10 @@ pub(super) struct File {
     pub(super) call: BTreeMap<String, CallEntry>,
     #[serde(default)]
     pub(super) freed_by: Vec<String>,
+    #[serde(default)]
+    pub(super) work: Vec<super::Work>,
+    #[serde(default)]
+    pub(super) constants: BTreeMap<String, i64>,
 }
 
 /// What is particular to one call.

@@ -123,6 +123,8 @@ fn reason(wait: Wait) -> &'static str {
         Wait::SwitchedOff => "it is compiled only under a macro whose definition is commented out",
         Wait::NeverRead => "nothing in this program reads the last error",
         Wait::Benign => "it is true, and costs little",
+        Wait::Pageable => "the driver makes this safe for pageable memory, and nothing in sight pins it",
+        Wait::CallersDevice => "its callers may expect the device to stay selected",
     }
 }
 

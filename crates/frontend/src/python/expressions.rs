@@ -75,6 +75,10 @@ impl Translator<'_> {
                 return self.comprehension(node, span);
             }
             "yield" => return call(Kind::Name("$yield".into()).at(span), self.expressions(node), span),
+            // Every slice from the start overlaps every other, so they are one index.
+            "slice" if self.text(node).starts_with(':') => {
+                Kind::Sequence(self.expressions(node).into_iter().chain([text(":").at(span)]).collect())
+            }
             "float" | "ellipsis" | "slice" | "concatenated_string" | "chevron" => Kind::Opaque(self.expressions(node)),
             _ => self.mentions(node),
         };

@@ -1,0 +1,25 @@
+//! Memory that is freed, changed or read while queued work still uses it.
+
+use super::Layers;
+use super::defect::{Defect, Fact, Wait};
+use super::unreached;
+use crate::mir::Mir;
+use crate::queued::{Doubt, Hazard, Race};
+
+pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    let mut races = layers.queued.races(mir);
+    // One missing wait is one mistake, however many copies it leaves in flight.
+    races.sort_by_key(|race| (race.at, race.doubt.is_some(), race.queued));
+    races.dedup_by_key(|race| (race.at, race.hazard));
+    let defect = |race: Race| {
+        let at = if matches!(race.hazard, Hazard::Ends | Hazard::Recycles) { race.queued } else { race.at };
+        let waits = race.doubt.map(|doubt| match doubt {
+            Doubt::Pageable => Wait::Pageable,
+            Doubt::Conditional => Wait::Conditional,
+            Doubt::Uncertain => Wait::Uncertain,
+        });
+        Defect { waits, ..Defect::within(mir, Fact::InFlight(race), at, race.symbol) }
+            .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
+    };
+    races.into_iter().map(defect).collect()
+}

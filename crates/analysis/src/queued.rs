@@ -1,0 +1,180 @@
+//! Work that is queued on a stream and has yet to run, and what the program does meanwhile.
+//!
+//! A queued call leaves a [`Mark`] on the memory that it reads or writes. A wait clears the marks of its stream. A host
+//! access, a release or the end of a lifetime that meets a mark is a [`Race`]. A function that returns with a mark on its
+//! caller's memory queues that work as a library call does.
+
+mod accesses;
+mod ambient;
+mod in_flight;
+mod marks;
+mod origins;
+mod regions;
+mod side_streams;
+mod streams;
+mod tensors;
+mod waits;
+
+use std::sync::OnceLock;
+
+use gpulint_ir::{FileId, FunctionId, Language, Name, Span};
+
+pub(crate) use ambient::{Left, Unrestored};
+
+use crate::db::{Memo, Table};
+use crate::index::{Index, Search, Wrappers};
+use crate::mir::{Mir, OpId};
+use crate::models::{Gives, Work};
+use crate::ownership::{Lives, Owners};
+use crate::summary::Summaries;
+use marks::Mark;
+
+/// How many of one function's queued operands are followed, each with a walk of its own.
+const MAX_MARKS: usize = 256;
+/// A longer function, in bytes, does work of its own and is no wrapper.
+const LONGEST_WRAPPER: u32 = 4000;
+
+pub(crate) struct Queued<'a> {
+    index: &'a Index<'a>,
+    summaries: &'a Summaries<'a>,
+    lives: &'a Lives<'a>,
+    owners: &'a Owners<'a>,
+    /// The marks that each leaves on its caller's memory.
+    wrappers: OnceLock<Wrappers<Mark>>,
+    /// The ambient state that each leaves open.
+    openers: OnceLock<Wrappers<ambient::Opened<'a>>>,
+    waiters: Memo<(FunctionId, u8), bool>,
+    closers: Memo<(FunctionId, &'a str, u8), bool>,
+    currents: Table<FunctionId, Vec<streams::Stream>>,
+}
+
+/// What the program does while the work is still queued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hazard {
+    Reads,
+    Writes,
+    Frees,
+    /// Its variable's life ends.
+    Ends,
+    /// Another stream uses it.
+    Overtakes,
+    /// A tensor is dropped, and the allocator does not know that another stream uses it.
+    Recycles,
+    /// `record_stream` names the stream that it was made on.
+    RecordsOwnStream,
+    /// It is handed on, and nothing can wait for its stream any more.
+    Strands,
+    /// The wait that follows it names another stream.
+    JoinsOther,
+}
+
+/// Why a race may be none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Doubt {
+    /// The driver stages such a copy, unless the memory is pinned.
+    Pageable,
+    /// Another path to the same place waits.
+    Conditional,
+    Uncertain,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Race {
+    pub(crate) hazard: Hazard,
+    pub(crate) at: Span,
+    pub(crate) symbol: Name,
+    /// The call in this function that queues the work.
+    pub(crate) queued: Span,
+    /// The library's call at the bottom of any wrappers, and where that is.
+    pub(crate) api: Name,
+    pub(crate) source: Span,
+    /// The work fills the memory, and does not only read it.
+    pub(crate) fills: bool,
+    /// Where the memory was made, if that explains the race.
+    pub(crate) made: Option<Span>,
+    /// A wait on the way that does not cover the work.
+    pub(crate) other_wait: Option<Span>,
+    /// The memory is a tensor or an array, whose library has its own cures.
+    pub(crate) is_tensor: bool,
+    pub(crate) doubt: Option<Doubt>,
+}
+
+impl<'a> Queued<'a> {
+    pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>, owners: &'a Owners<'a>) -> Queued<'a> {
+        let (wrappers, openers, waiters, closers, currents) = Default::default();
+        Queued { index: summaries.index, summaries, lives, owners, wrappers, openers, waiters, closers, currents }
+    }
+
+    pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {
+        let index = self.index;
+        let short = |id: FunctionId| {
+            let span = index.resolver.program.function(id).span;
+            (span.end - span.start <= LONGEST_WRAPPER).then(|| index.mirs.of(id))
+        };
+        let pending = |id, wrappers: &_| short(id).map(|mir| self.left_pending(mir, wrappers)).unwrap_or_default();
+        let found = Wrappers::find(index, languages, |language| self.transferring(language), pending);
+        self.wrappers.get_or_init(|| found);
+        let opened = |id, openers: &_| short(id).map(|mir| self.left_open(mir, openers)).unwrap_or_default();
+        let found =
+            Wrappers::find(index, languages, |language| index.working(language, |it| it.opens.is_some()), opened);
+        self.openers.get_or_init(|| found);
+    }
+
+    /// A transfer that blocks unless it has some keyword is looked for by that keyword.
+    fn transferring(&self, language: Language) -> Search {
+        let keyword = |work: &Work| match (&work.waits_unless, &work.waits_if) {
+            (Some(slot), _) | (_, Some(slot)) => slot.keyword,
+            _ => None,
+        };
+        let may_queue = |work: &Work| work.transfers() && (work.waits.is_none() || work.waits_if.is_some());
+        let keywords =
+            self.index.resolver.models.works.entries(language).filter(|it| it.transfers()).filter_map(keyword);
+        let plain = self.index.working(language, |work| may_queue(work) && keyword(work).is_none());
+        plain.and(self.index.candidates(language, &Vec::from_iter(keywords)))
+    }
+
+    /// The functions to judge, besides those that [`Queued::users_in`] gives.
+    pub(crate) fn candidates(&self, language: Language) -> Search {
+        self.index.working(language, |work| orders_streams(work) || work.sets.is_some())
+    }
+
+    /// The files that name a queueing call, or one that opens ambient state, or a wrapper of either.
+    pub(crate) fn files(&self) -> impl Iterator<Item = FileId> {
+        self.wrappers().files().chain(self.openers().files())
+    }
+
+    pub(crate) fn users_in(&self, file: FileId) -> impl Iterator<Item = FunctionId> {
+        self.wrappers().users_in(file).into_iter().chain(self.openers().users_in(file)).flatten().copied()
+    }
+
+    fn wrappers(&self) -> &Wrappers<Mark> {
+        self.wrappers.get().expect("the wrappers are found first")
+    }
+
+    fn openers(&self) -> &Wrappers<ambient::Opened<'a>> {
+        self.openers.get().expect("the wrappers are found first")
+    }
+
+    pub(crate) fn races(&'a self, mir: &'a Mir<'a>) -> Vec<Race> {
+        let mut races = self.in_flight(mir);
+        if mir.language == Language::Python && mir.calls().any(|(_, call)| mir.work(call).is_some_and(orders_streams)) {
+            races.extend(self.across_streams(mir));
+        }
+        races
+    }
+}
+
+fn orders_streams(work: &Work) -> bool {
+    work.gives == Some(Gives::Scope) || work.selects || work.keeps.is_some() || work.after.is_some()
+}
+
+/// Whether control can go from one operation to another without passing a third.
+fn leads_past(mir: &Mir, from: OpId, to: OpId, barred: OpId) -> bool {
+    let block = |op: OpId| mir.ops[op].block;
+    if block(from) == block(to) && from <= to {
+        return !(from + 1..to).contains(&barred);
+    }
+    let is_cut = block(from) == block(barred) && from < barred || block(to) == block(barred) && barred < to;
+    let onwards = |next| mir.cfg.leads(next, block(to), |other| other == block(barred) && other != block(to));
+    !is_cut && mir.body.blocks[block(from)].successors().any(onwards)
+}

@@ -1,0 +1,453 @@
+//! Follows one mark along the paths of a function, until something waits for its work.
+
+use gpulint_ir::{BlockId, End, Language, Span};
+
+use super::marks::{By, Mark};
+use super::regions::Region;
+use super::streams::Stream;
+use super::tensors::{Aliases, Placement, Use};
+use super::waits::Wait;
+use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
+use crate::bounds;
+use crate::exec::{Checker, Edge, Exit, Known, Start, Walk};
+use crate::heuristics::{self, Guess};
+use crate::index::Wrappers;
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Target};
+use crate::models::{Gives, Work};
+
+impl<'a> Queued<'a> {
+    pub(super) fn in_flight(&'a self, mir: &'a Mir<'a>) -> Vec<Race> {
+        let is_judged = !self.lives.of(mir.id).is_empty()
+            || mir.calls().any(|(op, call)| match mir.work(call) {
+                Some(work) => {
+                    work.transfers() && !super::waits::blocks(mir, call, work) || work.frees.is_some() && !work.at_once
+                }
+                None => !self.marks(mir, op, call, self.wrappers()).is_empty(),
+            });
+        let marks = if is_judged { self.all_marks(mir, self.wrappers(), true) } else { Vec::new() };
+        marks.iter().filter_map(|(op, mark)| self.follow(mir, *op, mark, self.wrappers()).race()).collect()
+    }
+
+    /// The marks that a function leaves on its caller's memory whenever it queues their work.
+    pub(super) fn left_pending(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Mark>) -> Vec<Mark> {
+        let mut pending: Vec<Mark> = Vec::new();
+        for (op, mark) in self.all_marks(mir, wrappers, false).into_iter().filter(|it| mir.unit_of(it.0) == 0) {
+            let place = mark.region.place;
+            let is_callers = mir.is_from_parameter(&place) && mark.region.owning_local(mir).is_none();
+            let is_objects =
+                place.base == Base::This && (mark.by != By::StagedCopy || self.pinned_at(mir, op, &mark).is_some());
+            if mark.is_captured || !(is_callers || is_objects || mir.language == Language::Python) {
+                continue;
+            }
+            let follower = self.follow(mir, op, &mark, wrappers);
+            let is_outside =
+                |it: &AccessPath| matches!(it.base, Base::This | Base::Return) || *it == place && is_callers;
+            let left = follower
+                .left
+                .iter()
+                .find(|it| is_outside(it))
+                .filter(|_| follower.cures.is_empty() && !follower.is_recorded);
+            // A tensor that is pinned here stays so in the caller's sight.
+            let by = if mir.language == Language::Python && self.pinned_at(mir, op, &mark).is_some() {
+                By::Copy
+            } else {
+                mark.by
+            };
+            let mark = left.map(|&place| Mark { region: Region { place, ..mark.region }, by, ..mark });
+            let is_new = |it: &Mark| {
+                pending.iter().all(|known| {
+                    (known.region, known.fills) != (it.region, it.fills)
+                        || known.by == By::StagedCopy && it.by != known.by
+                })
+            };
+            pending.extend(mark.filter(is_new));
+        }
+        pending
+    }
+
+    fn all_marks(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Mark>, with_kernels: bool) -> Vec<(OpId, Mark)> {
+        let wanted = |call: &Call<'a>| with_kernels || mir.work(call).is_none_or(|work| work.runs.is_none());
+        let each = |(op, call)| self.marks(mir, op, call, wrappers).into_iter().map(move |mark| (op, mark));
+        let mut marks = Vec::from_iter(mir.calls().filter(|it| wanted(it.1)).flat_map(each).take(MAX_MARKS + 1));
+        if mir.resolver.bounds.check(mir.id, bounds::QUEUED, marks.len() > MAX_MARKS) {
+            marks.pop();
+        }
+        marks.retain(|&(op, _)| !self.summaries.executor.terms(mir).is_dead(mir.ops[op].block));
+        marks
+    }
+
+    fn follow<'f>(
+        &'a self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        mark: &'f Mark,
+        wrappers: &'f Wrappers<Mark>,
+    ) -> Follower<'f, 'a> {
+        let query = self.summaries.query();
+        let terms = query.executor().terms(mir);
+        let mut condition = terms.after(mir, op);
+        let status = mir.ops[op].call().filter(|call| call.is_vendor).and_then(Call::status);
+        status.into_iter().for_each(|status| condition.learn(terms, status, Known::Int(0)));
+        let state = State {
+            aliases: Aliases::of(mark.region.place),
+            stream: mark.stream,
+            is_dormant: mark.is_captured,
+            has_looped: false,
+            other_wait: None,
+            is_over: false,
+        };
+        let (cures, met, left, is_recorded) = Default::default();
+        let mut follower = Follower { queued: self, mir, wrappers, first: op, mark, cures, met, left, is_recorded };
+        query.executor().explore(mir, &query, (Start::after(mir, op), state, condition), &mut follower);
+        follower
+    }
+}
+
+#[derive(Clone, PartialEq)]
+struct State {
+    /// In Python, the places that hold the tensor.
+    aliases: Aliases,
+    /// Once an event may have handed the work on, any stream may stand behind it.
+    stream: Stream,
+    /// It is captured, and not yet replayed.
+    is_dormant: bool,
+    has_looped: bool,
+    other_wait: Option<OpId>,
+    is_over: bool,
+}
+
+struct Met {
+    hazard: Hazard,
+    /// The operation there, or the last before it. `None` at the function's exit.
+    op: Option<OpId>,
+    at: Span,
+    other_wait: Option<OpId>,
+    is_uncertain: bool,
+}
+
+struct Follower<'f, 'a> {
+    queued: &'a Queued<'a>,
+    mir: &'a Mir<'a>,
+    wrappers: &'f Wrappers<Mark>,
+    first: OpId,
+    mark: &'f Mark,
+    /// The operations at which a path waited, or may have.
+    cures: Vec<OpId>,
+    met: Vec<Met>,
+    /// The places that still have the mark when the function returns.
+    left: Vec<AccessPath>,
+    /// An event stands for the work, and the caller may be given that.
+    is_recorded: bool,
+}
+
+impl<'a> Follower<'_, 'a> {
+    fn race(&self) -> Option<Race> {
+        let (queued, mir, mark) = (self.queued, self.mir, self.mark);
+        let is_cured =
+            |met: &Met| self.cures.iter().any(|&cure| met.op.is_none_or(|op| leads_past(mir, cure, op, self.first)));
+        let pinned = self.met.first().and_then(|_| queued.pinned_at(mir, self.first, mark));
+        let is_on_host = |met: &Met| !matches!(met.hazard, Hazard::Overtakes) && !self.is_device_release(met);
+        let doubt = |met: &Met| match () {
+            () if is_on_host(met) && mark.by == By::StagedCopy && pinned.is_none() => Some(Doubt::Pageable),
+            () if is_cured(met) => Some(Doubt::Conditional),
+            () => met.is_uncertain.then_some(Doubt::Uncertain),
+        };
+        // The host can touch what a kernel uses only in managed memory, and may well mean to signal it.
+        let counts = |met: &&Met| match mark.by {
+            By::Kernel => !is_on_host(met) || met.hazard == Hazard::Reads && pinned.is_some(),
+            By::UnseenKernel => !is_on_host(met),
+            By::Closure => met.hazard == Hazard::Frees,
+            By::Copy | By::StagedCopy => true,
+        };
+        let met = self.met.iter().filter(counts).min_by_key(|it| (doubt(it).is_some(), it.at))?;
+        let pooled = || queued.acquired_as(mir, &mark.region.place, Gives::Pooled).map(|it| it.span());
+        Some(Race {
+            hazard: met.hazard,
+            at: met.at,
+            symbol: mir.symbol(&mark.region.place),
+            queued: mir.ops[self.first].span,
+            api: mark.api,
+            source: mark.source,
+            fills: mark.fills,
+            made: if met.hazard == Hazard::Frees { pooled() } else { pinned },
+            other_wait: met.other_wait.map(|op| mir.ops[op].span),
+            is_tensor: mir.language == Language::Python,
+            doubt: doubt(met),
+        })
+    }
+
+    fn is_device_release(&self, met: &Met) -> bool {
+        let work = met.op.and_then(|op| self.mir.work(self.mir.ops[op].call()?));
+        met.hazard == Hazard::Frees && work.is_some_and(|it| !it.at_once)
+    }
+
+    /// Ends the path.
+    fn meet(&mut self, hazard: Hazard, op: Option<OpId>, at: Span, state: &State) -> bool {
+        self.met.push(Met { hazard, op, at, other_wait: state.other_wait, is_uncertain: false });
+        false
+    }
+
+    fn meet_at(&mut self, hazard: Hazard, op: OpId, state: &State) -> bool {
+        self.meet(hazard, Some(op), self.mir.ops[op].span, state)
+    }
+
+    /// False if the operation waits for the work, or may.
+    fn passes_wait(&mut self, op: OpId, state: &mut State) -> bool {
+        let (queued, mir) = (self.queued, self.mir);
+        match queued.wait(mir, op) {
+            Wait::No => true,
+            Wait::For(_) if state.is_dormant => true,
+            Wait::For(stream) if queued.are_unordered(mir, stream, state.stream) => {
+                state.other_wait = Some(op);
+                true
+            }
+            Wait::Orders { .. } => {
+                state.stream = Stream::Unknown;
+                true
+            }
+            Wait::For(_) | Wait::Inside | Wait::Unseen => {
+                self.cures.push(op);
+                false
+            }
+        }
+    }
+
+    /// What a release or other queued work does to the mark. False if the path ends.
+    fn passes_work(&mut self, op: OpId, call: &Call<'a>, work: Option<&'a Work>, state: &mut State) -> bool {
+        let (queued, mir, mark) = (self.queued, self.mir, self.mark);
+        let freed = match (work, mir.target(call)) {
+            (Some(work), _) => work.frees.as_ref().and_then(|slot| call.at(slot)),
+            (None, Target::Delete) => call.args.first().copied(),
+            _ => None,
+        };
+        let is_it = |it: Region| {
+            it.is_part_of_same(&mark.region) && (!it.place.many || !state.has_looped && it.coincides(&mark.region))
+        };
+        if freed.and_then(|it| Region::of(mir, op, &it)).is_some_and(is_it) {
+            let is_early = match work.filter(|it| !it.at_once) {
+                None => true,
+                Some(work) if work.waits.is_some() => {
+                    queued.acquired_as(mir, &mark.region.place, Gives::Pooled).is_some()
+                }
+                Some(work) => match queued.stream_at(mir, op, call, work.on.as_ref()) {
+                    _ if work.on.as_ref().is_some_and(|slot| {
+                        call.at(slot).is_none() && slot.position == crate::models::Position::None
+                    }) =>
+                    {
+                        true
+                    }
+                    stream => queued.are_unordered(mir, stream, state.stream),
+                },
+            };
+            return is_early && !state.is_dormant && self.meet_at(Hazard::Frees, op, state);
+        }
+        let others = match work {
+            Some(work) => queued.modelled_marks(mir, op, call, work),
+            None => queued.marks(mir, op, call, self.wrappers),
+        };
+        for other in others.iter().filter(|_| !state.is_dormant) {
+            // Kernels that share a buffer usually share it out.
+            let overtakes = mark.fills
+                && !other.fills
+                && !(mark.by.is_kernel() && other.by.is_kernel())
+                && !other.region.partial
+                && other.region.coincides(&mark.region)
+                && queued.are_unordered(mir, other.stream, state.stream);
+            if overtakes {
+                return self.meet_at(Hazard::Overtakes, op, state);
+            }
+            // A download into pageable memory waits for its stream.
+            let is_pageable = other.by == By::StagedCopy && other.fills && other.region.owning_local(mir).is_some();
+            if is_pageable && op != self.first && !queued.are_unordered(mir, other.stream, state.stream) {
+                self.cures.push(op);
+                return false;
+            }
+        }
+        true
+    }
+
+    fn pointer_op(&mut self, op: OpId, state: &mut State) -> bool {
+        let (mir, mark, about) = (self.mir, self.mark, &self.mir.ops[op]);
+        let work = about.call().and_then(|call| mir.work(call));
+        state.is_dormant &= !work.is_some_and(|it| it.replays);
+        self.is_recorded |= work.is_some_and(|it| it.records.is_some());
+        if about.call().is_some_and(|call| !self.passes_work(op, call, work, state)) {
+            return false;
+        }
+        if matches!(about.kind, OpKind::Drop(local) if mark.region.owning_local(mir) == Some(local)) {
+            return self.meet_at(Hazard::Ends, op, state);
+        }
+        // Arguments are read before the call waits, and a callee that may wait does that first.
+        let is_direct = about.call().is_none_or(|call| work.is_some() || call.api.is_some() || call.is_vendor);
+        if !is_direct && !self.passes_wait(op, state) {
+            return false;
+        }
+        let access = self.queued.access(mir, op, &mark.region);
+        let is_same_part = !state.is_dormant && !(mark.region.partial && (state.has_looped || self.moves_on(op)));
+        match () {
+            () if is_same_part && access.reads && mark.fills => self.meet_at(Hazard::Reads, op, state),
+            () if is_same_part && access.writes && !mark.fills => self.meet_at(Hazard::Writes, op, state),
+            () if access.is_lost => {
+                self.cures.push(op);
+                false
+            }
+            () => {
+                state.has_looped |= self.moves_on(op);
+                !is_direct || self.passes_wait(op, state)
+            }
+        }
+    }
+
+    /// Whether an operation changes which element the mark's subscript means.
+    fn moves_on(&self, op: OpId) -> bool {
+        let place = self.mark.region.place;
+        place.many
+            && self.mir.ops[op]
+                .dest()
+                .is_some_and(|it| !self.mir.is_temporary(&it) && place.subscript.reads(it.as_local()))
+    }
+
+    fn tensor_op(&mut self, op: OpId, state: &mut State) -> bool {
+        let (queued, mir, fills) = (self.queued, self.mir, self.mark.fills);
+        let call = mir.ops[op].call();
+        let work = call.and_then(|call| mir.work(call));
+        self.is_recorded |= work.is_some_and(|it| it.records.is_some());
+        let before = state.aliases.clone();
+        let mut used = state.aliases.apply(mir, op);
+        // In a later round, an element is another one.
+        let is_other = (state.has_looped || self.mark.region.partial)
+            && before.iter().all(|it| it.many)
+            && self.is_in_first_loop(op);
+        let mut is_uncertain = false;
+        if let (Use::Lends, Some(call)) = (used, call) {
+            let only_borrows =
+                heuristics::guess(call.name) == Guess::Borrows && call.args.iter().any(|it| before.has_value(mir, it));
+            used = match queued.wait(mir, op) {
+                Wait::Inside => Use::Escapes,
+                _ if mir.is_unseen(call) && only_borrows && !self.is_recorded => Use::Reads,
+                _ => queued
+                    .lent_use(mir, call, &before)
+                    .filter(|it| !matches!(it, Use::Receives | Use::Lends))
+                    .unwrap_or(Use::Escapes),
+            };
+            is_uncertain = mir.is_unseen(call) && call.dest.is_none();
+        }
+        let source = || work?.reads.first().and_then(|slot| queued.placement(mir, op, &call?.at(slot)?));
+        let target = || work?.writes.first().and_then(|slot| queued.placement(mir, op, &call?.at(slot)?));
+        let hazard = match used {
+            _ if is_other => None,
+            Use::Reads | Use::Evaluates | Use::Writes if fills => Some(Hazard::Reads),
+            Use::Sends
+                if fills && work.is_some_and(|it| it.to.is_none()) && target().is_some_and(Placement::is_host) =>
+            {
+                Some(Hazard::Reads)
+            }
+            Use::Writes => Some(Hazard::Writes).filter(|_| self.is_from_host(op)),
+            Use::Receives if !fills && source().is_some_and(Placement::is_host) => Some(Hazard::Writes),
+            _ => None,
+        };
+        if let Some(hazard) = hazard {
+            let at = mir.ops[op].span;
+            self.met.push(Met { hazard, op: Some(op), at, other_wait: None, is_uncertain });
+            return false;
+        }
+        if used == Use::Escapes {
+            self.cures.push(op);
+            return false;
+        }
+        // What is on the host has no stream to wait for.
+        let is_on_host = |it: AccessPath| queued.placement(mir, op, &Operand::Path(it)).is_some_and(Placement::is_host);
+        let is_hosts = work.is_some_and(|it| it.gives == Some(Gives::Host))
+            && call.and_then(|it| it.receiver).is_some_and(is_on_host);
+        !state.aliases.is_empty() && (is_hosts || self.passes_wait(op, state))
+    }
+
+    /// Assigning a device tensor to a slice is a transfer, which the stream orders.
+    fn is_from_host(&self, op: OpId) -> bool {
+        let (OpKind::Insert { value, .. } | OpKind::Copy { from: value, .. }) = &self.mir.ops[op].kind else {
+            return true;
+        };
+        value.path().is_none() || self.queued.placement(self.mir, op, value).is_none_or(Placement::is_host)
+    }
+
+    fn is_in_first_loop(&self, op: OpId) -> bool {
+        let cfg = &self.mir.cfg;
+        cfg.loops(self.mir.ops[self.first].block).any(|id| cfg.is_in_loop(self.mir.ops[op].block, id))
+    }
+
+    /// Whether a block's branch reads the memory. A loop on equality polls it, and that is a wait.
+    fn branch(&mut self, block: BlockId, state: &State) -> bool {
+        let (mir, test) = (self.mir, self.mir.test(block));
+        let reads = match mir.language {
+            Language::Python => {
+                state.aliases.are_tested(mir, test) && !(state.has_looped && state.aliases.iter().all(|it| it.many))
+            }
+            _ => {
+                !(self.mark.region.partial && state.has_looped)
+                    && test.paths().any(|it| self.mark.region.holds(mir, &it))
+            }
+        };
+        let (Some(at), true) = (mir.branch_span(block), reads && self.mark.fills && !state.is_dormant) else {
+            return true;
+        };
+        let op = mir.ranges[block].end.checked_sub(1).filter(|&it| it >= mir.ranges[block].start);
+        let polls = mir.cfg.loop_at(block).is_some() && !test.is_ordering();
+        if !polls && !self.met.iter().any(|it| it.at == at) {
+            let after = mir.body.blocks[block]
+                .successors()
+                .find(|&it| !mir.ranges[it].is_empty())
+                .map(|it| mir.ranges[it].start);
+            self.meet(Hazard::Reads, op.or(after), at, state);
+        }
+        false
+    }
+}
+
+impl Checker for Follower<'_, '_> {
+    type State = State;
+
+    fn op(&mut self, op: OpId, walk: &mut Walk<State>, _: &mut Vec<Walk<State>>) -> bool {
+        match self.mir.language {
+            Language::Python => self.tensor_op(op, &mut walk.state),
+            _ => self.pointer_op(op, &mut walk.state),
+        }
+    }
+
+    fn enter(&mut self, _: BlockId, walk: &mut Walk<State>) -> bool {
+        !walk.state.is_over
+    }
+
+    fn take(&mut self, edge: &Edge, is_next: bool, walk: &mut Walk<State>) {
+        let state = &mut walk.state;
+        let raises = edge.raised_by.is_some()
+            || edge.is_unseen_raise(self.mir)
+            || matches!(self.mir.body.blocks[edge.from].end, End::Throw(_));
+        state.is_over |= raises || !self.branch(edge.from, state);
+        state.has_looped |= !is_next;
+    }
+
+    fn leave(&mut self, exit: Exit, walk: &Walk<State>) {
+        let (mir, mark) = (self.mir, self.mark);
+        if exit.throws {
+            return;
+        }
+        let is_later =
+            |local: usize, other: usize| other > local && mir.body.locals[other].unit == mir.body.locals[local].unit;
+        match mark.region.owning_local(mir).filter(|&it| mir.body.locals[it].unit == mir.unit_of(self.first)) {
+            // Objects end in the reverse of their order, and a destructor may wait.
+            Some(local)
+                if (0..mir.body.locals.len()).any(|it| is_later(local, it) && self.queued.waits_at_end(mir, it)) => {}
+            Some(_) => {
+                self.meet(Hazard::Ends, None, exit.span, &walk.state);
+                let is_unlikely = mir.is_main()
+                    || !mir.cfg.is_last_return(exit.block)
+                        && mir
+                            .cfg
+                            .last_return(mir.unit_of(self.first))
+                            .is_some_and(|last| mir.cfg.leads(mir.ops[self.first].block, last, |_| false));
+                self.met.last_mut().into_iter().for_each(|met| met.is_uncertain = is_unlikely);
+            }
+            None => self.left.extend(walk.state.aliases.iter()),
+        }
+    }
+}

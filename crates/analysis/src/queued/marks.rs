@@ -1,0 +1,199 @@
+//! The marks that queueing calls leave on memory.
+
+use gpulint_ir::{Language, Name, Span};
+
+use super::Queued;
+use super::regions::Region;
+use super::streams::Stream;
+use super::tensors::Placement;
+use super::waits::blocks;
+use crate::index::{Point, Wrappers};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Relation};
+use crate::models::{Gives, Position, Slot, Work};
+use crate::resolve::as_function;
+
+/// The arguments of a launch that come before the kernel's own.
+const LAUNCH_ARGUMENTS: usize = 5;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mark {
+    pub(super) region: Region,
+    pub(super) stream: Stream,
+    /// The work writes the memory.
+    pub(super) fills: bool,
+    pub(super) by: By,
+    /// The work is recorded, and runs when it is replayed.
+    pub(super) is_captured: bool,
+    /// The library's call, and where it is.
+    pub(super) api: Name,
+    pub(super) source: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum By {
+    /// A copy that is done with pageable memory when its call returns.
+    StagedCopy,
+    Copy,
+    Kernel,
+    /// A kernel whose body is out of sight, so that it may write whatever is not `const`.
+    UnseenKernel,
+    /// Code that runs later, of which only the lifetime of what it uses is judged.
+    Closure,
+}
+
+impl By {
+    pub(super) fn is_kernel(self) -> bool {
+        matches!(self, By::Kernel | By::UnseenKernel)
+    }
+}
+
+impl<'a> Queued<'a> {
+    pub(super) fn marks(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, wrappers: &Wrappers<Mark>) -> Vec<Mark> {
+        if let Some(work) = mir.work(call) {
+            return if blocks(mir, call, work) { Vec::new() } else { self.modelled_marks(mir, op, call, work) };
+        }
+        if !wrappers.has_name(call.name) {
+            return Vec::new();
+        }
+        // Overloads must agree, since they are told apart by their arity alone.
+        let functions = mir.target(call).certain_functions();
+        let Some(&id) = functions.first().filter(|_| functions.iter().all(|&it| !wrappers.of(it).is_empty())) else {
+            return Vec::new();
+        };
+        let callee = (self.index.mirs.of(id), 0);
+        let in_caller = |mark: &Mark| {
+            let Region { place, behind, partial } = mark.region;
+            let given = mir.argument_in_caller(call, callee, &place)?;
+            let value = if place.is_bare() { given } else { Operand::Path(given.at(place.steps())?) };
+            let value = if behind { value } else { Operand::Address(*value.path()?) };
+            let region = Region::of(mir, op, &value).map(|it| Region { partial: it.partial || partial, ..it })?;
+            let stream = match mark.stream {
+                Stream::At(inner) if inner.is_bare() => mir.argument_in_caller(call, callee, &inner),
+                Stream::At(inner) => mir.place_in_caller(call, callee, &inner).map(Operand::Path),
+                _ => None,
+            };
+            let unmapped = if mark.stream == Stream::Ambient { Stream::Ambient } else { Stream::Unknown };
+            Some(Mark { region, stream: stream.map_or(unmapped, |it| self.stream(mir, op, &it)), ..*mark })
+        };
+        wrappers.of(id).iter().filter_map(in_caller).collect()
+    }
+
+    /// The memory that a modelled call uses on its stream, whether or not it then waits.
+    pub(super) fn modelled_marks(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, work: &'a Work) -> Vec<Mark> {
+        if !work.transfers() && work.runs.is_none() {
+            return Vec::new();
+        }
+        let is_python = mir.language == Language::Python;
+        let stream = if is_python { Stream::Unknown } else { self.stream_at(mir, op, call, work.on.as_ref()) };
+        let is_captured = work.captures || self.is_capturing(mir, op);
+        let mark = |value: Operand, fills, by| {
+            let (region, api, source) = (Region::of(mir, op, &value)?, call.name.into(), mir.ops[op].span);
+            Some(Mark { region, stream, fills, by, is_captured, api, source })
+        };
+        match work.runs.as_ref().and_then(|slot| call.at(slot)) {
+            Some(Operand::Closure(unit)) => {
+                let is_used = |freed: &Operand| {
+                    let uses = |place: &AccessPath| {
+                        let inside = mir.ops_on(place.base).iter().filter(|&&it| mir.is_within(mir.unit_of(it), unit));
+                        inside
+                            .flat_map(|&it| mir.ops[it].paths())
+                            .any(|it| matches!(place.relate(&it), Relation::Same | Relation::Inside(_)))
+                    };
+                    freed.path().is_some_and(uses)
+                };
+                let freed = mir.calls().filter_map(|(_, it)| it.at(mir.work(it)?.frees.as_ref()?));
+                return freed.filter(is_used).filter_map(|it| mark(it, false, By::Closure)).collect();
+            }
+            Some(kernel) => {
+                let name = kernel.path().and_then(|it| mir.dotted(it));
+                let body =
+                    name.and_then(|it| mir.lookup(it).iter().find_map(as_function)).map(|id| self.index.mirs.of(id));
+                let fills = |position: usize| {
+                    let param = body.and_then(|it| Some((it, *it.body.units[0].params.get(position)?)));
+                    let region = |local| Region { place: AccessPath::local(local), behind: true, partial: false };
+                    param.is_some_and(|(kernel, local)| self.accesses_in(kernel, &region(local), 1).writes)
+                };
+                let is_pointer = |value: &Operand| {
+                    let typed = value.path().and_then(|it| mir.type_of(it));
+                    matches!(value, Operand::Path(_)) && typed.is_none_or(|it| mir.resolver.unalias(it).is_indirect())
+                };
+                let arguments = call.args.iter().skip(LAUNCH_ARGUMENTS).enumerate().filter(|it| is_pointer(it.1));
+                let is_mutable =
+                    |value: &Operand| value.path().and_then(|it| mir.type_of(it)).is_some_and(|it| !it.ty.constant);
+                let each = |(position, value): (usize, &Operand)| match body {
+                    Some(_) => mark(*value, fills(position), By::Kernel),
+                    None => mark(*value, is_mutable(value), By::UnseenKernel),
+                };
+                return arguments.filter_map(each).collect();
+            }
+            None => {}
+        }
+        let each = |(slot, fills): (&Slot, bool)| {
+            // PyTorch pins the result of a download that does not block.
+            let is_result = slot.position == Position::Result;
+            if is_result && self.destination(mir, op, call, work) != Some(Placement::Host) {
+                return None;
+            }
+            let by = if work.stages && !is_result && !is_captured { By::StagedCopy } else { By::Copy };
+            mark(call.at(slot)?, fills, by)
+                .filter(|it| is_result || !is_python || self.is_host_side(mir, op, call, work, it))
+        };
+        work.writes
+            .iter()
+            .map(|it| (it, true))
+            .chain(work.reads.iter().map(|it| (it, false)))
+            .filter_map(each)
+            .collect()
+    }
+
+    /// Whether an operand of a Python transfer is on the host, and the other is not.
+    fn is_host_side(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, work: &Work, mark: &Mark) -> bool {
+        let placement = |value: Operand| self.placement(mir, op, &value);
+        let others = if mark.fills { &work.reads } else { &work.writes };
+        let is_other_host = others
+            .iter()
+            .filter(|it| it.position != Position::Result)
+            .filter_map(|it| call.at(it))
+            .any(|it| placement(it).is_some_and(Placement::is_host))
+            || self.destination(mir, op, call, work) == Some(Placement::Host);
+        let is_host = match placement(Operand::Path(mark.region.place)) {
+            Some(Placement::Pinned) => true,
+            Some(Placement::Host) => !work.stages || work.gives.is_none(),
+            _ => call.is_vendor && self.pinning(mir, &mark.region.place).is_some(),
+        };
+        is_host && !is_other_host
+    }
+
+    /// Whether the function has begun a capture on the way to an operation, and ends it later.
+    fn is_capturing(&self, mir: &Mir<'a>, op: OpId) -> bool {
+        let state = |(other, call): (OpId, &Call<'a>)| {
+            let work = mir.work(call).filter(|_| mir.dominates(other, op))?;
+            work.opens.as_deref().filter(|_| work.captures).map(|state| (other, state))
+        };
+        let is_open = |(begin, state): (OpId, &str)| {
+            let closes = |call| mir.work(call).is_some_and(|it| it.closes.as_deref() == Some(state));
+            !mir.calls().any(|(other, call)| (begin..op).contains(&other) && closes(call))
+        };
+        mir.calls().take_while(|it| it.0 < op).filter_map(state).any(is_open)
+    }
+
+    /// Where a mark's memory was pinned, if it was.
+    pub(super) fn pinned_at(&'a self, mir: &'a Mir<'a>, op: OpId, mark: &Mark) -> Option<Span> {
+        let (place, value) = (mark.region.place, Operand::Path(mark.region.place));
+        if mir.language == Language::Python && self.placement(mir, op, &value) == Some(Placement::Pinned) {
+            return self.origins(mir, op, &value).into_iter().flatten().next().map(|it: Point| it.span());
+        }
+        // `&block->count` lies in what `block` points at.
+        let pointer = if mark.region.behind {
+            Some(place)
+        } else {
+            place.last_field().map(|(position, _)| place.prefix(position))
+        };
+        let pointer = pointer.filter(|it| it.base != Base::This || !it.is_bare())?;
+        let life = match mark.by {
+            By::Kernel => self.acquired_as(mir, &pointer, Gives::Managed),
+            _ => self.pinning(mir, &pointer),
+        };
+        life.map(|it| it.span())
+    }
+}

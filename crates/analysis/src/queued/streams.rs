@@ -1,0 +1,181 @@
+//! Which stream an operand is, and which is current.
+
+use gpulint_ir::{Language, Name};
+use smallvec::smallvec;
+
+use super::Queued;
+use crate::index::Point;
+use crate::mir::{AccessPath, Call, Mir, OpId, Operand};
+use crate::models::{Gives, Position, Slot};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stream {
+    /// The default stream; in a library that has a current stream, the one that the caller left current.
+    #[default]
+    Ambient,
+    /// A parameter, a field, a global, or a local that this function makes.
+    At(AccessPath),
+    /// What a function with no arguments gives.
+    Given(Name),
+    /// It may be any.
+    Unknown,
+}
+
+impl<'a> Queued<'a> {
+    /// The stream at a slot of a call's model.
+    pub(super) fn stream_at(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, slot: Option<&Slot>) -> Stream {
+        match (slot, slot.and_then(|slot| call.at(slot))) {
+            (Some(Slot { position: Position::None, keyword: None }), _) => Stream::Unknown,
+            (_, Some(value)) => self.stream(mir, op, &value),
+            (_, None) => self.current(mir, op),
+        }
+    }
+
+    pub(super) fn stream(&'a self, mir: &'a Mir<'a>, op: OpId, value: &Operand) -> Stream {
+        self.stream_under(mir, op, value, &|op| self.current(mir, op))
+    }
+
+    fn stream_under(&'a self, mir: &'a Mir<'a>, op: OpId, value: &Operand, current: &dyn Fn(OpId) -> Stream) -> Stream {
+        let path = match value {
+            _ if mir.truth(value) == Some(false) => return Stream::Ambient,
+            Operand::Path(path) => *path,
+            _ => return Stream::Unknown,
+        };
+        let Some(local) = path.as_local().filter(|&local| mir.parameter(local).is_none()) else {
+            let is_vendors = matches!(path.base, crate::mir::Base::Global(name) if mir.models.is_vendor_type(&name));
+            return if path.is_element() || is_vendors { Stream::Unknown } else { Stream::At(path) };
+        };
+        if let Some(from) = mir.copied_from(&path, op).filter(|_| mir.definitions[local].len() == 1) {
+            let copy = mir.definition(&path, mir.ops[op].block, op).unwrap_or(op);
+            return if copy < op {
+                self.stream_under(mir, copy, &Operand::Path(from), current)
+            } else {
+                Stream::Unknown
+            };
+        }
+        if mir.language != Language::Python {
+            return if self.acquisitions(mir, &path).is_empty() { Stream::Unknown } else { Stream::At(path) };
+        }
+        let made = mir.definition(&path, mir.ops[op].block, op).filter(|_| mir.definitions[local].len() == 1);
+        let Some((made, call)) = made.and_then(|it| Some((it, mir.ops[it].call()?))) else { return Stream::Unknown };
+        match mir.work(call).and_then(|work| work.gives) {
+            Some(Gives::CurrentStream) => current(made),
+            Some(Gives::Stream) => Stream::At(path),
+            _ if call.args.is_empty() && call.receiver.is_none() && self.gives_own_stream(mir, call) => {
+                Stream::Given(call.path)
+            }
+            _ => Stream::Unknown,
+        }
+    }
+
+    fn gives_own_stream(&'a self, mir: &'a Mir<'a>, call: &Call<'a>) -> bool {
+        let [callee] = *mir.target(call).certain_functions() else { return false };
+        let results = self.results(callee);
+        !results.is_empty() && results.iter().all(|it| gives(*it) == Some(Gives::Stream))
+    }
+
+    /// Whether a stream is one that this function makes.
+    pub(super) fn is_fresh(&self, mir: &Mir, stream: Stream) -> bool {
+        matches!(stream, Stream::At(path) if path.as_local().is_some() && !mir.is_from_parameter(&path))
+    }
+
+    /// Whether work on one stream may run beside work on the other, and a wait for one does not cover the other.
+    pub(super) fn are_unordered(&'a self, mir: &'a Mir<'a>, one: Stream, other: Stream) -> bool {
+        match (one, other) {
+            (Stream::At(one), Stream::At(other)) => one != other,
+            // The default stream waits for the others, and they for it.
+            (Stream::At(place), Stream::Ambient) | (Stream::Ambient, Stream::At(place)) => {
+                self.acquired_as(mir, &place, Gives::NonBlockingStream).is_some()
+            }
+            _ => false,
+        }
+    }
+
+    /// The current stream at an operation.
+    pub(super) fn current(&'a self, mir: &'a Mir<'a>, op: OpId) -> Stream {
+        if mir.language != Language::Python {
+            return Stream::Ambient;
+        }
+        self.currents.get(mir.id, || self.currents_in(mir))[op]
+    }
+
+    /// A `with` makes a stream current until its exit, and `set_stream` until the next change.
+    fn currents_in(&'a self, mir: &'a Mir<'a>) -> Vec<Stream> {
+        type Stack = Vec<(Option<AccessPath>, Stream)>;
+        let currents = std::cell::RefCell::new(vec![Stream::Unknown; mir.ops.len()]);
+        let transfer = |block: usize, mut stack: Stack| {
+            for op in mir.ranges[block].clone() {
+                currents.borrow_mut()[op] = stack.last().map_or(Stream::Ambient, |it| it.1);
+                let Some(call) = mir.ops[op].call() else { continue };
+                let current = |op: OpId| currents.borrow()[op];
+                match (call.name, call.receiver, mir.work(call)) {
+                    ("__enter__", Some(manager), _) => {
+                        stack.extend(self.entered(mir, op, manager, &current).map(|it| (Some(manager), it)));
+                    }
+                    ("__exit__", manager @ Some(_), _) => {
+                        stack.truncate(stack.iter().rposition(|it| it.0 == manager).unwrap_or(stack.len()));
+                    }
+                    (_, _, Some(work)) if work.selects => {
+                        let value = work.on.as_ref().and_then(|slot| call.at(slot)).unwrap_or(Operand::Unknown);
+                        stack.pop_if(|it| it.0.is_none());
+                        stack.push((None, self.stream_under(mir, op, &value, &current)));
+                    }
+                    _ => {}
+                }
+            }
+            mir.body.blocks[block].successors().fold(smallvec![], |mut all: smallvec::SmallVec<_>, next| {
+                all.push((next, stack.clone()));
+                all
+            })
+        };
+        let meet = |one: &mut Stack, other: &Stack| {
+            if one != other {
+                *one = vec![(None, Stream::Unknown)];
+            }
+        };
+        mir.cfg.must(transfer, meet);
+        currents.into_inner()
+    }
+
+    /// The stream that entering a context manager makes current, if it may make one so.
+    fn entered(
+        &'a self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        manager: AccessPath,
+        current: &dyn Fn(OpId) -> Stream,
+    ) -> Option<Stream> {
+        let selected = |made: Point<'a>| {
+            let call = made.call()?;
+            let value = match made.mir.work(call) {
+                Some(work) if work.gives == Some(Gives::Stream) => {
+                    return Some(self.stream_under(mir, op, &Operand::Path(manager), current));
+                }
+                Some(work) if work.gives == Some(Gives::Scope) => call.at(work.on.as_ref()?),
+                Some(_) => return None,
+                None => self.scoped_by_callee(made)?,
+            };
+            let value = value.filter(|_| made.mir.id == mir.id);
+            Some(value.map_or(Stream::Unknown, |it| self.stream_under(mir, made.op, &it, current)))
+        };
+        self.origins(mir, op, &Operand::Path(manager)).into_iter().flatten().find_map(selected)
+    }
+
+    /// For a function in sight that gives or enters a stream's scope: the argument that is that stream, if one is.
+    fn scoped_by_callee(&'a self, made: Point<'a>) -> Option<Option<Operand>> {
+        let call = made.call()?;
+        let callee = self.index.mirs.of(*made.mir.target(call).certain_functions().first()?);
+        let scopes = |(_, inner): (OpId, &Call<'a>)| {
+            let work = callee.work(inner).filter(|it| it.gives == Some(Gives::Scope) || it.selects)?;
+            let place = work.on.as_ref().and_then(|slot| inner.at(slot)).and_then(|it| it.path().copied());
+            Some(place.and_then(|it| made.mir.place_in_caller(call, (callee, 0), &it)).map(Operand::Path))
+        };
+        callee.calls().find_map(scopes)
+    }
+}
+
+/// What the model of an origin's call says that it gives.
+pub(super) fn gives(origin: Option<Point>) -> Option<Gives> {
+    let origin = origin?;
+    origin.mir.work(origin.call()?)?.gives
+}

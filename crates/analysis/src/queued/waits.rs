@@ -1,0 +1,166 @@
+//! Which calls wait for queued work.
+
+use gpulint_ir::{Callee, FunctionId, Language, LocalId, UnitId};
+
+use super::Queued;
+use super::streams::Stream;
+use crate::heuristics;
+use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand, Target};
+use crate::models::{Role, Waits, Work};
+
+/// How many calls deep a wait is looked for.
+const DEPTH: u8 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wait {
+    No,
+    /// The host waits for this stream.
+    For(Stream),
+    /// One stream is made to wait for another, or for an event.
+    Orders {
+        waiter: Stream,
+        after: Stream,
+    },
+    /// A callee waits for something, or may.
+    Inside,
+    /// A callee out of sight may do anything.
+    Unseen,
+}
+
+/// Whether a modelled call waits before it returns. A flag that is not a constant may say that it does.
+pub(super) fn blocks(mir: &Mir, call: &Call, work: &Work) -> bool {
+    let is_told_not_to = match (&work.waits_if, &work.waits_unless) {
+        (Some(slot), _) => call.at(slot).map_or(work.gives.is_some(), |flag| mir.truth(&flag) == Some(false)),
+        // Being given a stream is such a flag.
+        (_, Some(slot)) => {
+            call.at(slot).is_some_and(|flag| mir.truth(&flag).unwrap_or(slot.keyword.is_some_and(|it| it == "stream")))
+        }
+        _ => false,
+    };
+    work.waits.is_some() && !is_told_not_to && !super::tensors::only_converts(mir, call, work)
+}
+
+impl<'a> Queued<'a> {
+    pub(super) fn wait(&'a self, mir: &'a Mir<'a>, op: OpId) -> Wait {
+        let call = match &mir.ops[op].kind {
+            OpKind::Call(call) => call,
+            OpKind::Drop(local) if self.waits_at_end(mir, *local) => return Wait::Inside,
+            OpKind::Unknown(_) => return Wait::Unseen,
+            _ => return Wait::No,
+        };
+        if let Some(work) = mir.work(call) {
+            let on = || self.stream_at(mir, op, call, work.on.as_ref());
+            return match (work.waits.filter(|_| blocks(mir, call, work)), &work.after) {
+                (Some(Waits::All), _) => Wait::For(Stream::Unknown),
+                (Some(Waits::Stream), _) => Wait::For(on()),
+                (_, Some(slot)) => Wait::Orders { waiter: on(), after: self.awaited(mir, op, call.at(slot)) },
+                _ => Wait::No,
+            };
+        }
+        let closures =
+            call.args.iter().filter_map(|it| if let Operand::Closure(unit) = it { Some(*unit) } else { None });
+        if closures.into_iter().any(|unit| self.waits_in(mir, unit, DEPTH)) {
+            return Wait::Inside;
+        }
+        if self.call_waits(mir, call, DEPTH) {
+            Wait::Inside
+        } else if call.is_vendor && call.api.is_none() {
+            // A library that is built on the runtime waits when it hands the host a result.
+            let is_runtimes = ["cu", "cl", "ze", "ur"].iter().any(|it| heuristics::is_prefixed(call.name, it));
+            if is_runtimes || mir.models.error_slot(call.name).is_some() { Wait::No } else { Wait::Unseen }
+        } else if mir.is_unseen(call) && !self.is_plain(mir, op, call) {
+            Wait::Unseen
+        } else {
+            Wait::No
+        }
+    }
+
+    /// The stream that a stream or an event stands for.
+    fn awaited(&'a self, mir: &'a Mir<'a>, op: OpId, value: Option<Operand>) -> Stream {
+        let Some(value) = value.filter(|_| mir.language == Language::Python) else { return Stream::Unknown };
+        let is_stream = |it| {
+            matches!(
+                super::streams::gives(it),
+                Some(crate::models::Gives::Stream | crate::models::Gives::CurrentStream)
+            )
+        };
+        match self.origins(mir, op, &value)[..] {
+            [Some(made)]
+                if made.mir.id == mir.id
+                    && let Some(call) = made.call()
+                    && let Some(work) = mir.work(call)
+                    && work.records.is_some() =>
+            {
+                self.stream_at(mir, made.op, call, work.on.as_ref())
+            }
+            ref all
+                if mir.ops[op].call().is_some_and(|it| it.name == "wait_stream")
+                    || !all.is_empty() && all.iter().copied().all(is_stream) =>
+            {
+                self.stream(mir, op, &value)
+            }
+            _ => Stream::Unknown,
+        }
+    }
+
+    /// Whether a callee out of sight plainly has nothing to do with the GPU.
+    fn is_plain(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> bool {
+        let is_standard = |path: &str| path.starts_with("std::");
+        let is_builtin = mir.language == Language::Python
+            && matches!(call.written.callee, Callee::Named(_))
+            && mir.resolver.imported(mir.file(), call.path).is_empty()
+            && mir.global(call.path).is_none();
+        let is_plain_receiver = |receiver: AccessPath| match mir.language {
+            Language::Python => self.placement(mir, op, &Operand::Path(receiver)).is_some(),
+            _ => mir
+                .type_of(&receiver)
+                .is_some_and(|it| is_standard(&it.ty.name) && mir.resolver.type_is(it, Role::Container)),
+        };
+        is_standard(&call.path) && call.receiver.is_none()
+            || is_builtin
+            || heuristics::logs(&call.path)
+            || mir.checked_status(op).is_some()
+            || call.receiver.is_some_and(is_plain_receiver)
+    }
+
+    /// Whether the destructor of a local may wait.
+    pub(super) fn waits_at_end(&'a self, mir: &'a Mir<'a>, local: LocalId) -> bool {
+        if mir.language == Language::Python || mir.body.locals[local].ty.reference {
+            return false;
+        }
+        let Some(typed) = mir.type_of(&AccessPath::local(local)).filter(|it| !it.is_indirect()) else { return false };
+        let destructors = mir.resolver.inner_record(typed).map(|it| mir.resolver.destructors(it)).unwrap_or_default();
+        destructors.into_iter().any(|id| self.function_waits(id, DEPTH))
+    }
+
+    fn call_waits(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, depth: u8) -> bool {
+        if let Some(work) = mir.work(call) {
+            return work.synchronises() && (work.waits.is_none() || blocks(mir, call, work));
+        }
+        match mir.target(call) {
+            Target::Unknown => call.api.is_none() && heuristics::waits(call.name),
+            Target::Closure(unit) => depth > 0 && self.waits_in(mir, *unit, depth - 1),
+            Target::Delete => {
+                let record = call.args.first().and_then(Operand::path).and_then(|it| mir.record_at(it));
+                let destructors = record.map(|it| mir.resolver.destructors(it)).unwrap_or_default();
+                depth > 0 && destructors.into_iter().any(|id| self.function_waits(id, depth - 1))
+            }
+            // Past the bound, and in an overrider out of sight, the name is all there is.
+            target => {
+                let is_open = depth == 0 || target.functions().iter().any(|&id| mir.resolver.is_virtual(id));
+                is_open && heuristics::waits(call.name)
+                    || depth > 0 && target.functions().iter().any(|&id| self.function_waits(id, depth - 1))
+            }
+        }
+    }
+
+    fn function_waits(&'a self, id: FunctionId, depth: u8) -> bool {
+        self.waiters.get((id, depth), || self.waits_in(self.index.mirs.of(id), 0, depth))
+    }
+
+    fn waits_in(&'a self, mir: &'a Mir<'a>, unit: UnitId, depth: u8) -> bool {
+        let own = || mir.calls().filter(|&(op, _)| mir.is_within(mir.unit_of(op), unit)).map(|it| it.1);
+        // The modelled calls come first, since they cost no reading.
+        own().filter(|call| mir.work(call).is_some()).chain(own()).any(|call| self.call_waits(mir, call, depth))
+    }
+}

@@ -1,0 +1,53 @@
+//! What the rules about queued work word alike.
+
+use gpulint_ir::Language;
+
+use super::wording::Wording;
+use crate::finding::{Finding, Rule};
+use crate::queued::Race;
+
+impl Wording<'_, '_> {
+    /// "`staging`", or "this memory" when no variable holds it.
+    pub(super) fn memory(&self, race: &Race) -> String {
+        match race.symbol.as_str() {
+            "" if race.is_tensor => "this tensor".into(),
+            "" => "this memory".into(),
+            symbol => format!("`{symbol}`"),
+        }
+    }
+
+    /// The work, by the call that queues it as the source spells that.
+    pub(super) fn work(&self, race: &Race) -> String {
+        match race.api.as_str() {
+            "$launch" => "a kernel".into(),
+            "" => "queued work".into(),
+            api if race.is_tensor => format!("the work of `{api}`"),
+            api => format!("the work of `{}`", self.written(race.source, api)),
+        }
+    }
+
+    /// A finding whose story starts at the queueing call.
+    pub(super) fn race(&self, rule: &'static Rule, race: &Race, message: String) -> Finding {
+        let queued =
+            if race.fills { "the work that fills it is queued here" } else { "the work that uses it is queued here" };
+        self.finding(rule, message)
+            .with(race.queued, queued)
+            .with(race.source, "by this call, which does not wait")
+            .with(race.other_wait, "this waits for another stream")
+    }
+
+    /// How to wait for the work, in its own library's terms.
+    pub(super) fn waiting(&self, race: &Race) -> &'static str {
+        match race.api.as_str() {
+            api if api.starts_with("cl") || api.starts_with("enqueue") => {
+                "wait for the command's event, or finish its queue,"
+            }
+            "memcpy" | "copy" | "fill" | "memset" | "submit" | "parallel_for" | "single_task"
+                if self.defect.language == Language::C =>
+            {
+                "wait for the command's event, or for its queue,"
+            }
+            _ => "synchronise its stream, or an event recorded after it,",
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Memory that is freed, recycled or goes out of scope while queued work still uses it.
+
+use super::wording::{Wording, rule};
+use crate::finding::Finding;
+use crate::queued::{Hazard, Race};
+
+rule!("released-in-flight", Error, "Memory that is freed or recycled while queued work still uses it");
+
+pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
+    let (memory, work, wait) = (wording.memory(race), wording.work(race), wording.waiting(race));
+    match race.hazard {
+        Hazard::Ends => wording
+            .race(&RULE, race, format!("{memory} goes out of scope while {work} may still use it"))
+            .label("this returns before its work has run")
+            .with(race.at, "its life ends here, and nothing has waited")
+            .help(format!("{wait} before {memory} ends, or keep the data in storage that outlasts the work")),
+        Hazard::Recycles => wording
+            .finding(&RULE, format!("{memory} is dropped while another stream may still use it, so its memory can be handed out again"))
+            .label("this uses it on another stream than the one that made it")
+            .with(race.made, "it is made here, and its memory goes back to this stream")
+            .with(race.at, "it is dropped here, and the allocator does not know of that use")
+            .help("call its `record_stream` with the stream that uses it, or have the stream that made it wait for that one before it is dropped"),
+        Hazard::RecordsOwnStream => wording
+            .finding(&RULE, format!("`record_stream` names the stream that {memory} was made on, and so protects nothing"))
+            .label("this is the allocating stream")
+            .with(race.queued, "it is made here, on the same stream")
+            .help("pass the stream that will use it; take `current_stream()` before the side stream is entered"),
+        _ => wording
+            .race(&RULE, race, format!("{memory} is freed while {work} may still use it"))
+            .label("this does not wait for that work")
+            .with(race.made, "it comes from a stream-ordered pool, so no release of it waits")
+            .help(format!("{wait} first, or free it in order on the stream that uses it")),
+    }
+}

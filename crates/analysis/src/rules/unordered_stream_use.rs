@@ -1,0 +1,34 @@
+//! One stream uses what another is still writing.
+
+use super::wording::{Wording, rule};
+use crate::finding::Finding;
+use crate::queued::{Hazard, Race};
+
+rule!("unordered-stream-use", Error, "One stream uses what another is still writing");
+
+pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
+    let memory = wording.memory(race);
+    match race.hazard {
+        Hazard::Strands => wording
+            .race(
+                &RULE,
+                race,
+                format!("{memory} is handed on while a stream that nothing can wait for may still be writing it"),
+            )
+            .label("the caller cannot name that stream")
+            .help("keep the stream in a variable, and call `current_stream().wait_stream` with it after the block"),
+        Hazard::JoinsOther => wording
+            .race(&RULE, race, format!("this waits for a stream other than the one that is writing {memory}"))
+            .label("this function queued nothing on that stream")
+            .help("wait for the stream that the work was queued on"),
+        _ => wording
+            .race(&RULE, race, format!("{memory} is used on one stream while another may still be writing it"))
+            .label("this stream has not waited for the other")
+            .help(match race.is_tensor {
+                true => "call this stream's `wait_stream` with the other one first",
+                false => {
+                    "record an event after that work and have this stream wait for it, or queue both on one stream"
+                }
+            }),
+    }
+}
