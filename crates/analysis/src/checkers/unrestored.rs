@@ -1,13 +1,13 @@
 //! Ambient state that is put back on some exits only, or never.
 
+use gpulint_ir::Language;
+
 use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, Fact, Unrestored, Wait};
 use super::{Layers, harm, unreached};
 use crate::exec::{Edge, Exit, Known};
-use crate::index::Point;
-use crate::mir::{Mir, OpId};
+use crate::mir::{Call, Mir, OpId, Test};
 use crate::models::Role;
-use crate::ownership::{can_fail, failed_call};
 use crate::queued::{self, Left};
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
@@ -15,24 +15,25 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
 }
 
 fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored<'a>) -> Option<Defect<'a>> {
-    let queued::Unrestored { op, state, api, symbol, restored, .. } = found;
+    let queued::Unrestored { op, state, api, symbol, .. } = found;
     let (left, waits) = match &found.left {
         Left::Unsaved => (None, Some(Wait::CallersDevice)),
-        Left::Always => {
-            // A context that is never popped fails the process at its end, where a library checks that.
-            let is_checked = mir.ops[op].call().is_some_and(|call| !call.is_vendor);
-            (None, (!is_checked && harm::runs_once(layers, Point { mir, op })).then_some(Wait::RunsOnce))
+        // The driver's push is a common way to make a context current for good. PyCUDA aborts at exit over it.
+        Left::Always => (None, mir.ops[op].call().is_some_and(|call| call.is_vendor).then_some(Wait::Benign)),
+        &Left::ByCallback(call) if mir.language != Language::Python => {
+            (Some(mir.ops[call].span), Some(Wait::UnseenException))
         }
         &Left::ByCallback(call) => (Some(mir.ops[call].span), ends_process(layers, mir, Failure::Throws)),
         Left::AtExits(exits) => {
-            let each = exits
-                .iter()
-                .filter_map(|(exit, result, edges)| Some((*exit, why_waits(layers, mir, op, *exit, *result, edges)?)));
-            let (exit, waits) = each.min_by_key(|(exit, waits)| (waits.is_some(), exit.span))?;
-            (Some(exit.span), waits)
+            let exits = exits.iter().filter(|(exit, _, edges)| !is_own_failure(mir, &found, *exit, edges));
+            let each =
+                exits.map(|(exit, result, edges)| (exit.span, why_waits(layers, mir, &found, *exit, *result, edges)));
+            let (span, waits) = each.min_by_key(|(span, waits)| (waits.is_some(), *span))?;
+            (Some(span), waits)
         }
     };
     let (by_callback, is_unsaved) = (matches!(found.left, Left::ByCallback(_)), matches!(found.left, Left::Unsaved));
+    let restored = found.restores.last().map(|&it| mir.ops[it].span);
     let fact = Fact::Unrestored(Unrestored { state, api, left, restored, by_callback, is_unsaved });
     Some(
         Defect { waits, ..Defect::within(mir, fact, mir.ops[op].span, symbol) }
@@ -42,39 +43,56 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored<'a>
     )
 }
 
-/// `None` if the exit is no defect: it is the failure of the change itself.
+/// The call whose outcome an edge depends on, through any helper that is given its status.
+fn deciding_call(mir: &Mir, edge: &Edge) -> Option<OpId> {
+    let call = edge.raised_by.or_else(|| mir.tested_call(edge.from))?;
+    Some(mir.checked_status(call).map_or(call, |it| it.1))
+}
+
+/// Whether the exit is taken because the state did not change after all.
+fn is_own_failure(mir: &Mir, found: &queued::Unrestored, exit: Exit, edges: &[Edge]) -> bool {
+    let gives_up = |edge: &Edge| {
+        let restores = |&op: &OpId| mir.cfg.leads(edge.to, mir.ops[op].block, |it| it == mir.ops[found.op].block);
+        deciding_call(mir, edge) == Some(found.op) && !found.restores.iter().any(restores)
+    };
+    exit.span.contains(mir.ops[found.op].span) || edges.iter().any(gives_up)
+}
+
 fn why_waits<'a>(
     layers: Layers<'a>,
     mir: &'a Mir<'a>,
-    change: OpId,
+    found: &queued::Unrestored,
     exit: Exit,
     result: Option<Known>,
     edges: &[Edge],
-) -> Option<Option<Wait>> {
-    let last = edges.iter().rfind(|edge| edge.free || edge.raised_by.is_some());
-    let failed = exit
-        .raised_by
-        .map(|helper| mir.checked_status(helper).map_or(helper, |it| it.1))
-        .or_else(|| failed_call(mir, last?));
-    if failed == Some(change) || last.is_some_and(|edge| mir.tested_call(edge.from) == Some(change)) {
-        return None;
-    }
-    // A library's call fails in a healthy program only when it acquires, or may be refused.
-    let is_likely = |op: OpId| {
-        let call = mir.ops[op].call().filter(|call| call.is_vendor);
-        let may_fail = |it: &crate::mir::Call| {
-            it.is(Role::MayBeRefused)
-                || it.is(Role::FailsRoutinely)
-                || it.api.is_some_and(|api| !api.acquires.is_empty())
-        };
-        can_fail(mir, op) && call.is_none_or(may_fail)
+) -> Option<Wait> {
+    let follows_restore = |&op: &OpId| {
+        mir.cfg.leads(mir.ops[op].block, exit.block, |it| it == mir.ops[found.op].block && it != mir.ops[op].block)
     };
-    Some(match failed {
-        _ if mir.cfg.is_last_return(exit.block) && !exit.throws => Some(Wait::Conditional),
+    let last = edges.iter().rfind(|edge| edge.free || edge.raised_by.is_some());
+    let is_passed_up = |edge: &Edge| {
+        edge.raised_by.is_some() || mir.is_from_macro(edge.from) || matches!(mir.test(edge.from), Test::Failed(_))
+    };
+    match last.and_then(|edge| deciding_call(mir, edge)) {
+        _ if found.restores.iter().any(follows_restore) => Some(Wait::Conditional),
         _ if edges.iter().any(|edge| edge.is_unseen_raise(mir)) => Some(Wait::UnseenException),
-        Some(op) if !is_likely(op) => Some(Wait::NeedsLostDevice),
+        Some(op) if !may_fail(mir, op) => Some(Wait::NeedsLostDevice),
+        _ if exit.raised_by.is_some() || last.is_some_and(is_passed_up) => Some(Wait::PassedOn),
         _ => Failure::at(mir, exit, result).and_then(|failure| ends_process(layers, mir, failure)),
-    })
+    }
+}
+
+/// In a healthy program a library's call fails only when it acquires or may be refused, and so does a wrapper of one.
+fn may_fail<'a>(mir: &'a Mir<'a>, op: OpId) -> bool {
+    let is_refusable = |call: &Call| {
+        call.is(Role::MayBeRefused)
+            || call.is(Role::FailsRoutinely)
+            || call.api.is_some_and(|it| !it.acquires.is_empty())
+    };
+    let Some(call) = mir.ops[op].call() else { return true };
+    let inside = mir.target(call).certain_functions().iter().flat_map(|&id| mir.of(id).calls()).map(|it| it.1);
+    let vendors = Vec::from_iter(inside.chain([call]).filter(|it| it.is_vendor));
+    vendors.is_empty() || vendors.into_iter().any(is_refusable)
 }
 
 fn ends_process<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, failure: Failure) -> Option<Wait> {

@@ -48,7 +48,8 @@ impl<'a> Queued<'a> {
                     && from.path().is_some_and(is_around)
                     && region.owning_local(mir).is_some()
                     && !mir.is_temporary(to);
-                Access { reads: is_read(from), is_lost: is_moved, ..Access::default() }
+                let is_referred_to = to.base == Base::Return && mir.function.returns.reference;
+                Access { reads: is_read(from) && !is_referred_to, is_lost: is_moved, ..Access::default() }
             }
             OpKind::Compute { from, .. } => Access { reads: from.iter().any(is_read), ..Access::default() },
             OpKind::Test { test, .. } => {

@@ -1,11 +1,11 @@
 //! Ambient state that a function changes and must put back: the device, a pushed context, a capture or a group.
 
-use gpulint_ir::{BlockId, Callee, FunctionId, FunctionKind, Language, Name, Span};
+use gpulint_ir::{BlockId, Callee, FunctionId, FunctionKind, Language, Name};
 
 use super::{MAX_MARKS, Queued};
 use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Trace, Walk};
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand, Target};
+use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand, Target, Test};
 use crate::models::Work;
 
 /// How many calls deep the call that puts a state back is looked for.
@@ -30,7 +30,7 @@ pub(crate) struct Unrestored<'a> {
     pub(crate) symbol: Name,
     pub(crate) left: Left,
     /// Where other paths put it back.
-    pub(crate) restored: Option<Span>,
+    pub(crate) restores: Vec<OpId>,
 }
 
 pub(crate) enum Left {
@@ -58,14 +58,16 @@ impl<'a> Queued<'a> {
             let Change { op, opened: Opened { state, api, .. }, saved } = change;
             let call = mir.ops[op].call()?;
             let (follower, traces) = self.follow_change(mir, change);
-            let restored = follower.restores.first().map(|&it| mir.ops[it].span);
+
             let is_direct = mir.work(call).is_some();
-            let left = match restored {
+            let left = match follower.restores.first() {
                 _ if traces.bounded || self.is_guarded(mir, change) => return None,
                 Some(_) if !follower.exits.is_empty() => Left::AtExits(
                     follower.exits.iter().map(|&(exit, result, trace)| (exit, result, traces.edges(trace))).collect(),
                 ),
-                Some(_) => Left::ByCallback(follower.callback?),
+                Some(_) => {
+                    Left::ByCallback(follower.callback.filter(|_| mir.work(call).is_some_and(|it| it.captures))?)
+                }
                 None if saved.is_none()
                     && is_direct
                     && !follower.exits.is_empty()
@@ -80,11 +82,11 @@ impl<'a> Queued<'a> {
                 .or(call.receiver)
                 .or(call.args.first().and_then(Operand::path).copied());
             let symbol = subject.map(|it| mir.symbol(&it)).filter(|it| !it.is_empty()).unwrap_or(call.name.into());
-            Some(Unrestored { op, state, api, symbol, left, restored })
+            Some(Unrestored { op, state, api, symbol, left, restores: follower.restores })
         };
         let mut found = Vec::from_iter(self.changes(mir, self.openers()).into_iter().filter_map(judge));
         // A function that switches several times has one way out.
-        found.dedup_by_key(|it| (it.state, it.restored));
+        found.dedup_by_key(|it| (it.state, it.restores.last().copied()));
         found.extend(self.unsaved(mir));
         found
     }
@@ -131,8 +133,9 @@ impl<'a> Queued<'a> {
             .calls()
             .any(|(other, call)| other > op && call.is_vendor && call.api.is_some_and(|it| it.has_lifetime_effect()));
         let symbol = call.args.first().and_then(Operand::path).map_or(call.name.into(), |it| mir.symbol(it));
-        (works && !mir.is_main() && !mir.calls().any(|(_, call)| is(call, |it| it.saves.is_some())))
-            .then_some(Unrestored { op, state: DEVICE, api: call.name, symbol, left: Left::Unsaved, restored: None })
+        (works && !mir.is_main() && !mir.calls().any(|(_, call)| is(call, |it| it.saves.is_some()))).then_some(
+            Unrestored { op, state: DEVICE, api: call.name, symbol, left: Left::Unsaved, restores: Vec::new() },
+        )
     }
 
     fn follow_change(&'a self, mir: &'a Mir<'a>, change: Change<'a>) -> (Follower<'a>, crate::exec::Traces) {
@@ -142,6 +145,9 @@ impl<'a> Queued<'a> {
         if let (Some(status), Some(success)) = (mir.ops[change.op].call().and_then(Call::status), change.opened.success)
         {
             condition.learn(terms, status, success);
+        }
+        if let Some(result) = mir.ops[change.op].dest().filter(|_| mir.language == Language::Rust) {
+            condition.assume(terms, &Test::Failed(Operand::Path(result)), false);
         }
         let (restores, exits, callback) = Default::default();
         let mut follower = Follower { queued: self, mir, terms, change, restores, exits, callback };

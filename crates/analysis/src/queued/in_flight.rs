@@ -196,7 +196,11 @@ impl<'a> Follower<'_, 'a> {
         let (queued, mir) = (self.queued, self.mir);
         match queued.wait(mir, op) {
             Wait::No => true,
-            Wait::For(_) if state.is_dormant => true,
+            Wait::For(_)
+                if state.is_dormant && !mir.calls().any(|(_, it)| mir.work(it).is_some_and(|it| it.replays)) =>
+            {
+                true
+            }
             Wait::For(stream) if queued.are_unordered(mir, stream, state.stream) => {
                 state.other_wait = Some(op);
                 true
@@ -248,6 +252,7 @@ impl<'a> Follower<'_, 'a> {
         for other in others.iter().filter(|_| !state.is_dormant) {
             // Kernels that share a buffer usually share it out.
             let overtakes = mark.fills
+                && !state.has_looped
                 && !other.fills
                 && !(mark.by.is_kernel() && other.by.is_kernel())
                 && !other.region.partial
@@ -318,6 +323,9 @@ impl<'a> Follower<'_, 'a> {
         let is_other = (state.has_looped || self.mark.region.partial)
             && before.iter().all(|it| it.many)
             && self.is_in_first_loop(op);
+        if is_other {
+            (used, state.aliases) = (Use::None, before.clone());
+        }
         let mut is_uncertain = false;
         if let (Use::Lends, Some(call)) = (used, call) {
             let only_borrows =
@@ -335,7 +343,6 @@ impl<'a> Follower<'_, 'a> {
         let source = || work?.reads.first().and_then(|slot| queued.placement(mir, op, &call?.at(slot)?));
         let target = || work?.writes.first().and_then(|slot| queued.placement(mir, op, &call?.at(slot)?));
         let hazard = match used {
-            _ if is_other => None,
             Use::Reads | Use::Evaluates | Use::Writes if fills => Some(Hazard::Reads),
             Use::Sends
                 if fills && work.is_some_and(|it| it.to.is_none()) && target().is_some_and(Placement::is_host) =>

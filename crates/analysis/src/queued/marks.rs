@@ -165,7 +165,7 @@ impl<'a> Queued<'a> {
     }
 
     /// Whether the function has begun a capture on the way to an operation, and ends it later.
-    fn is_capturing(&self, mir: &Mir<'a>, op: OpId) -> bool {
+    pub(super) fn is_capturing(&self, mir: &Mir<'a>, op: OpId) -> bool {
         let state = |(other, call): (OpId, &Call<'a>)| {
             let work = mir.work(call).filter(|_| mir.dominates(other, op))?;
             work.opens.as_deref().filter(|_| work.captures).map(|state| (other, state))

@@ -128,7 +128,7 @@ impl Region {
             let Some(whole) = typed(self.place.steps().len()) else { return false };
             let is_container = |it| resolver.type_is(it, Role::Container);
             let derives = |record| resolver.lineage(record).iter().flat_map(|&it| resolver.bases(it)).any(is_container);
-            let is_array = whole.ty.array && mir.parameter(local).is_none();
+            let is_array = whole.ty.array && mir.parameter(local).is_none() && !self.place.is_element();
             !whole.ty.reference && is_array
                 || !whole.is_indirect() && (is_container(whole) || resolver.record_of(whole).is_some_and(derives))
         };

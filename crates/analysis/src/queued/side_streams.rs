@@ -363,7 +363,12 @@ impl Checker for Follower<'_, '_> {
             state.is_shared |= used != Use::None && !mir.is_unseen(call);
         }
         let is_other_element = before.iter().all(|it| it.many) && (state.has_looped || self.product.place.many);
-        if current != own && current != Stream::Unknown && !is_other_element && self.is_device_work(op, used) {
+        if current != own
+            && current != Stream::Unknown
+            && !is_other_element
+            && self.is_device_work(op, used)
+            && !queued.is_capturing(mir, op)
+        {
             if state.is_filling && !state.ordered.iter().any(|&it| self.may_be(it, current)) {
                 // What the caller's stream makes may be on the host, unless the other stream computes with it.
                 let is_uncertain =

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::Queued;
 use crate::index::Point;
-use crate::mir::{AccessPath, Call, Mir, OpId, Operand};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand};
 use crate::models::{Gives, Position, Slot};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +42,7 @@ impl<'a> Queued<'a> {
             _ => return Stream::Unknown,
         };
         let Some(local) = path.as_local().filter(|&local| mir.parameter(local).is_none()) else {
-            let is_vendors = matches!(path.base, crate::mir::Base::Global(name) if mir.models.is_vendor_type(&name));
+            let is_vendors = matches!(path.base, Base::Global(name) if mir.models.is_vendor_type(&name));
             return if path.is_element() || is_vendors { Stream::Unknown } else { Stream::At(path) };
         };
         if let Some(from) = mir.copied_from(&path, op).filter(|_| mir.definitions[local].len() == 1) {
@@ -82,7 +82,14 @@ impl<'a> Queued<'a> {
     /// Whether work on one stream may run beside work on the other, and a wait for one does not cover the other.
     pub(super) fn are_unordered(&'a self, mir: &'a Mir<'a>, one: Stream, other: Stream) -> bool {
         match (one, other) {
-            (Stream::At(one), Stream::At(other)) => one != other,
+            (Stream::At(first), Stream::At(second)) => {
+                // An object is often given the stream that its user has too.
+                let are_peers = first.is_bare() && second.is_bare() || first.base == second.base;
+                first != second
+                    && (are_peers
+                        || self.is_fresh(mir, one) && second.base == Base::This
+                        || self.is_fresh(mir, other) && first.base == Base::This)
+            }
             // The default stream waits for the others, and they for it.
             (Stream::At(place), Stream::Ambient) | (Stream::Ambient, Stream::At(place)) => {
                 self.acquired_as(mir, &place, Gives::NonBlockingStream).is_some()
@@ -149,7 +156,10 @@ impl<'a> Queued<'a> {
             let call = made.call()?;
             let value = match made.mir.work(call) {
                 Some(work) if work.gives == Some(Gives::Stream) => {
-                    return Some(self.stream_under(mir, op, &Operand::Path(manager), current));
+                    // A blocking stream and the default stream wait for each other.
+                    let is_set = |slot| call.at(slot).is_some_and(|flag| made.mir.truth(&flag) == Some(true));
+                    let stream = self.stream_under(mir, op, &Operand::Path(manager), current);
+                    return Some(if work.gives_if.iter().all(is_set) { stream } else { Stream::Unknown });
                 }
                 Some(work) if work.gives == Some(Gives::Scope) => call.at(work.on.as_ref()?),
                 Some(_) => return None,

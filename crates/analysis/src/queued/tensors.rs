@@ -136,7 +136,11 @@ impl<'a> Queued<'a> {
 
 /// The places that hold one tensor, or a view of it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Aliases(SmallVec<[AccessPath; 2]>);
+pub(super) struct Aliases {
+    places: SmallVec<[AccessPath; 2]>,
+    /// It has been in a table, whose keys share a path with its values.
+    is_keyed: bool,
+}
 
 /// What an operation does with a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,19 +162,19 @@ pub(super) enum Use {
 
 impl Aliases {
     pub(super) fn of(place: AccessPath) -> Aliases {
-        Aliases([place].into_iter().collect())
+        Aliases { places: [place].into_iter().collect(), is_keyed: place.many }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.places.is_empty()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &AccessPath> {
-        self.0.iter()
+        self.places.iter()
     }
 
     pub(super) fn retain(&mut self, keeps: impl Fn(&AccessPath) -> bool) {
-        self.0.retain(|it| keeps(it));
+        self.places.retain(|it| keeps(it));
     }
 
     /// Whether a place is the tensor, or a part or a view of it.
@@ -187,7 +191,7 @@ impl Aliases {
                 && used.fields().skip(alias.fields().count()).all(|(_, name)| is_view(mir, name))
                 && (rest.is_empty() || !alias.is_element() || used.is_element())
         };
-        self.0.iter().any(is_it)
+        self.places.iter().any(is_it)
     }
 
     pub(super) fn has_value(&self, mir: &Mir, value: &Operand) -> bool {
@@ -196,7 +200,7 @@ impl Aliases {
 
     /// The steps from a container or an object to the tensor in it.
     fn inside(&self, outer: &AccessPath) -> Option<SmallVec<[Step; 4]>> {
-        self.0
+        self.places
             .iter()
             .find_map(|it| if let Relation::Contains(steps) = it.relate(outer) { Some(steps.into()) } else { None })
     }
@@ -210,7 +214,9 @@ impl Aliases {
 
     pub(super) fn are_tested(&self, mir: &Mir, test: &Test) -> bool {
         // `x is None` and `x == 0` are one test.
-        test.against_zero().is_none_or(|it| it.is_element()) && test.paths().any(|it| self.has(mir, &it))
+        !self.is_keyed
+            && test.against_zero().is_none_or(|it| it.is_element())
+            && test.paths().any(|it| self.has(mir, &it))
     }
 
     /// Says what an operation does with the tensor, and notes where it is afterwards.
@@ -221,7 +227,7 @@ impl Aliases {
             OpKind::Copy { to, from } | OpKind::Insert { to, value: from, .. } => {
                 let is_whole =
                     |it: &AccessPath| to.is_element() && !it.is_element() && it.steps().len() < to.steps().len();
-                if self.has(mir, to) && self.0.iter().any(|it| it.base == to.base && is_whole(it)) {
+                if self.has(mir, to) && self.places.iter().any(|it| it.base == to.base && is_whole(it)) {
                     return Use::Writes;
                 }
                 alias = match from.path() {
@@ -241,22 +247,23 @@ impl Aliases {
             OpKind::Call(call) => (used, alias) = self.called(mir, call),
             OpKind::Unknown(places) if places.iter().any(|it| self.has(mir, it)) => used = Use::Escapes,
             OpKind::Evict { container, all: true } => {
-                self.0.retain(|it| !matches!(it.relate(container), Relation::Contains(_)))
+                self.places.retain(|it| !matches!(it.relate(container), Relation::Contains(_)))
             }
             _ => {}
         }
         if let Some(dest) = about.dest() {
-            self.0.retain(|it| !it.is_replaced_by(&dest));
+            self.places.retain(|it| !it.is_replaced_by(&dest));
         }
         // A temporary is dropped with its last use.
-        self.0.retain(|it| !(it.is_bare() && mir.is_temporary(it) && mir.ops_on(it.base).last() == Some(&op)));
-        if let Some(alias) = alias.filter(|it| !self.0.contains(it)) {
-            if self.0.len() >= MAX_ALIASES || alias.base == Base::Opaque {
+        self.places.retain(|it| !(it.is_bare() && mir.is_temporary(it) && mir.ops_on(it.base).last() == Some(&op)));
+        if let Some(alias) = alias.filter(|it| !self.places.contains(it)) {
+            if self.places.len() >= MAX_ALIASES || alias.base == Base::Opaque {
                 return Use::Escapes;
             }
-            self.0.push(alias);
+            self.places.push(alias);
+            self.is_keyed |= matches!(about.kind, OpKind::Insert { key: Some(_), .. });
         }
-        used
+        if used == Use::Evaluates && self.is_keyed { Use::None } else { used }
     }
 
     fn called<'a>(&self, mir: &Mir<'a>, call: &Call<'a>) -> (Use, Option<AccessPath>) {

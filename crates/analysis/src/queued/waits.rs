@@ -145,9 +145,11 @@ impl<'a> Queued<'a> {
                 let destructors = record.map(|it| mir.resolver.destructors(it)).unwrap_or_default();
                 depth > 0 && destructors.into_iter().any(|id| self.function_waits(id, depth - 1))
             }
-            // Past the bound, and in an overrider out of sight, the name is all there is.
+            // Past the bound, and for an overrider or a specialisation out of sight, the name is all there is.
             target => {
-                let is_open = depth == 0 || target.functions().iter().any(|&id| mir.resolver.is_virtual(id));
+                let is_stub = |id| mir.program.body(id).blocks.iter().all(|block| block.instrs.is_empty());
+                let is_open =
+                    depth == 0 || target.functions().iter().any(|&id| mir.resolver.is_virtual(id) || is_stub(id));
                 is_open && heuristics::waits(call.name)
                     || depth > 0 && target.functions().iter().any(|&id| self.function_waits(id, depth - 1))
             }
