@@ -137,6 +137,12 @@ impl<'a> Index<'a> {
         triggers.any(|trigger| wanted(trigger.api) && names(trigger.word) && trigger.library.is_none_or(names))
     }
 
+    /// The same for the `[[work]]` calls that `wanted` picks.
+    pub(crate) fn may_work(&self, file: FileId, wanted: impl Fn(&Work) -> bool) -> bool {
+        let words = self.resolver.models.work_words(self.program.language(file), wanted);
+        words.into_iter().any(|(word, _)| self.program.file_names(file, &word))
+    }
+
     /// Whether the identifier occurs in the function's own text.
     pub(crate) fn names(&self, id: FunctionId, word: &str) -> bool {
         self.program.file_names(id.file, word)

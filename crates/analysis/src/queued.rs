@@ -9,6 +9,7 @@ mod ambient;
 mod in_flight;
 mod marks;
 mod origins;
+mod protocol;
 mod regions;
 mod side_streams;
 mod streams;
@@ -60,6 +61,8 @@ pub(crate) enum Hazard {
     Overtakes,
     /// A tensor is dropped, and the allocator does not know that another stream uses it.
     Recycles,
+    /// A tensor leaves the side stream that made it, and the allocator is never told.
+    HandsOver,
     /// `record_stream` names the stream that it was made on.
     RecordsOwnStream,
     /// It is handed on, and nothing can wait for its stream any more.

@@ -12,7 +12,11 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     races.sort_by_key(|race| (race.at, race.doubt.is_some(), race.queued));
     races.dedup_by_key(|race| (race.at, race.hazard));
     let defect = |race: Race| {
-        let at = if matches!(race.hazard, Hazard::Ends | Hazard::Recycles) { race.queued } else { race.at };
+        let at = if matches!(race.hazard, Hazard::Ends | Hazard::Recycles | Hazard::HandsOver) {
+            race.queued
+        } else {
+            race.at
+        };
         let waits = race.doubt.map(|doubt| match doubt {
             Doubt::Pageable => Wait::Pageable,
             Doubt::Conditional => Wait::Conditional,

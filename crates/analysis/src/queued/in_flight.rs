@@ -99,6 +99,12 @@ impl<'a> Queued<'a> {
         let (cures, met, left, is_recorded) = Default::default();
         let mut follower = Follower { queued: self, mir, wrappers, first: op, mark, cures, met, left, is_recorded };
         query.executor().explore(mir, &query, (Start::after(mir, op), state, condition), &mut follower);
+        // A wait on the way to an exception or an abort says nothing of the other paths.
+        let returns = mir.cfg.order.iter().copied().filter(|&it| matches!(mir.body.blocks[it].end, End::Return { .. }));
+        if !follower.cures.is_empty() {
+            let goes_on = mir.cfg.towards(returns.collect(), |_| false);
+            follower.cures.retain(|&it| goes_on[mir.ops[it].block] || mir.is_in_loop(it));
+        }
         follower
     }
 }
@@ -150,6 +156,7 @@ impl<'a> Follower<'_, 'a> {
         let doubt = |met: &Met| match () {
             () if is_on_host(met) && mark.by == By::StagedCopy && pinned.is_none() => Some(Doubt::Pageable),
             () if is_cured(met) => Some(Doubt::Conditional),
+            () if met.hazard == Hazard::Ends && mark.region.has_own_allocator(mir) => Some(Doubt::Uncertain),
             () => met.is_uncertain.then_some(Doubt::Uncertain),
         };
         // The host can touch what a kernel uses only in managed memory, and may well mean to signal it.

@@ -55,9 +55,10 @@ impl<'a> Queued<'a> {
         if !wrappers.has_name(call.name) {
             return Vec::new();
         }
-        // Overloads must agree, since they are told apart by their arity alone.
+        // Overloads are told apart by their arity alone, so none of them may wait.
         let functions = mir.target(call).certain_functions();
-        let Some(&id) = functions.first().filter(|_| functions.iter().all(|&it| !wrappers.of(it).is_empty())) else {
+        let agree = || functions.iter().all(|&it| !wrappers.of(it).is_empty() || !self.may_wait(it));
+        let Some(&id) = functions.iter().find(|&&it| !wrappers.of(it).is_empty()).filter(|_| agree()) else {
             return Vec::new();
         };
         let callee = (self.index.mirs.of(id), 0);

@@ -2,6 +2,7 @@
 
 use gpulint_ir::{Arithmetic, Language, LocalId, Name, Storage};
 
+use crate::heuristics::{self, Guess};
 use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand, Relation, Step, Subscript};
 use crate::models::Role;
 
@@ -54,6 +55,14 @@ impl Region {
                     }
                     OpKind::Compute { kind: Arithmetic::Add | Arithmetic::Subtract, from, .. } => {
                         Region::within(mir, made, from.first()?, depth - 1).map(|it| Region { partial: true, ..it })
+                    }
+                    // A span of a container is that container's memory.
+                    OpKind::Call(call)
+                        if call.args.len() == 1
+                            && heuristics::guess(call.name) == Guess::Views
+                            && mir.is_temporary(&path) =>
+                    {
+                        Region::within(mir, made, &call.args[0], depth - 1)
                     }
                     _ => Some(own),
                 }
@@ -114,6 +123,16 @@ impl Region {
         let is_value =
             |length| mir.type_of(&used.prefix(length)).is_some_and(|it| !mir.resolver.unalias(it).is_indirect());
         (self.place.steps().len() + 1..used.steps().len()).all(is_value)
+    }
+
+    /// Whether it lies in a container whose allocator may wait, or free in a stream's order.
+    pub(super) fn has_own_allocator(&self, mir: &Mir) -> bool {
+        let typed = mir.type_of(&self.place).filter(|_| self.behind).map(|it| mir.resolver.unalias(it));
+        typed.is_some_and(|it| {
+            !it.ty.array
+                && (mir.resolver.record_of(it).is_some()
+                    || it.ty.args.iter().skip(1).any(|it| it.name.contains("alloc")))
+        })
     }
 
     /// The local whose end is the end of this memory.

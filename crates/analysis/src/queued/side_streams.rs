@@ -3,10 +3,11 @@
 //! Two things can go wrong. The other stream may not have waited for the work that fills it. And the caching allocator
 //! gives a dropped tensor's memory straight back to the stream that made it, unless `record_stream` names the other.
 
-use gpulint_ir::{BlockId, End, FunctionId, Name, Span};
+use gpulint_ir::{BlockId, End, FunctionId, FunctionKind, Name, Span};
 use smallvec::SmallVec;
 
 use super::origins::viewed;
+use super::protocol::Protocol;
 use super::streams::Stream;
 use super::tensors::{Aliases, Placement, Use};
 use super::waits::{Wait, blocks};
@@ -190,7 +191,7 @@ impl<'a> Follower<'_, 'a> {
         let doubt = |met: &Met| {
             let is_before = |&(cure, keeps): &(OpId, bool)| match met.hazard {
                 Hazard::Recycles => keeps,
-                Hazard::RecordsOwnStream => false,
+                Hazard::RecordsOwnStream | Hazard::HandsOver => false,
                 _ => !keeps && met.op.is_none_or(|op| leads_past(mir, cure, op, product.op)),
             };
             let is_conditional = self.cures.iter().any(is_before);
@@ -319,6 +320,24 @@ impl<'a> Follower<'_, 'a> {
         }
     }
 
+    /// What the methods of its class, or the function alone, do about its stream.
+    fn protocol(&self) -> Protocol {
+        self.queued.protocol(self.mir, self.product.stream)
+    }
+
+    /// Whether a tensor that leaves the function now is used on the caller's stream, unknown to the allocator.
+    fn is_handed_over(&self, state: &State) -> bool {
+        let (mir, own) = (self.mir, self.product.stream);
+        let recurs = mir.function.kind != FunctionKind::Constructor
+            && !mir.is_main()
+            && (!self.queued.is_fresh(mir, own) || mir.is_in_loop(self.product.op));
+        let is_plain = own != Stream::Ambient && self.product.allocates && self.product.placement.is_some() && recurs;
+        is_plain && !self.is_forked() && !self.queued.index.may_work(mir.file(), |it| it.keeps.is_some()) && {
+            let protocol = self.protocol();
+            !protocol.forks && !protocol.host_waits && (!state.ordered.is_empty() || protocol.joins)
+        }
+    }
+
     /// Whether the function alone could wait for its stream.
     fn has_private_stream(&self) -> bool {
         let (mir, Stream::At(place)) = (self.mir, self.product.stream) else { return false };
@@ -361,6 +380,13 @@ impl Checker for Follower<'_, '_> {
                 _ => queued.lent_use(mir, call, &before).unwrap_or(Use::Escapes),
             };
             state.is_shared |= used != Use::None && !mir.is_unseen(call);
+        }
+        if used == Use::Escapes
+            && about.call().is_some_and(|it| it.name == "$yield")
+            && current == Stream::Ambient
+            && self.is_handed_over(state)
+        {
+            self.meet(Hazard::HandsOver, Some(op), about.span, &before, state, false);
         }
         let is_other_element = before.iter().all(|it| it.many) && (state.has_looped || self.product.place.many);
         if current != own
@@ -414,6 +440,10 @@ impl Checker for Follower<'_, '_> {
         if !state.aliases.iter().any(is_captured) {
             self.recycle(None, exit.span, &state.aliases, state);
         }
+        let leaves = |it: &AccessPath| matches!(it.base, Base::This | Base::Return);
+        if state.aliases.iter().any(leaves) && self.is_handed_over(state) {
+            self.meet(Hazard::HandsOver, None, exit.span, &state.aliases, state, false);
+        }
         if !state.is_filling || own == Stream::Ambient || !state.ordered.is_empty() {
             return;
         }
@@ -426,7 +456,11 @@ impl Checker for Follower<'_, '_> {
             Some(op) if self.is_forked() => {
                 self.meet(Hazard::JoinsOther, None, mir.ops[op].span, &state.aliases, state, false)
             }
-            _ if self.has_private_stream() => self.meet(Hazard::Strands, None, exit.span, &state.aliases, state, false),
+            _ if self.has_private_stream()
+                || self.product.placement.is_some() && self.protocol().is_never_awaited() =>
+            {
+                self.meet(Hazard::Strands, None, exit.span, &state.aliases, state, false)
+            }
             _ => {}
         }
     }

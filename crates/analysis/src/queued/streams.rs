@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::Queued;
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Subscript};
 use crate::models::{Gives, Position, Slot};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub(super) enum Stream {
     Ambient,
     /// A parameter, a field, a global, or a local that this function makes.
     At(AccessPath),
+    /// The entry of a table under a constant key.
+    Entry(AccessPath, Subscript),
     /// What a function with no arguments gives.
     Given(Name),
     /// It may be any.
@@ -43,7 +45,13 @@ impl<'a> Queued<'a> {
         };
         let Some(local) = path.as_local().filter(|&local| mir.parameter(local).is_none()) else {
             let is_vendors = matches!(path.base, Base::Global(name) if mir.models.is_vendor_type(&name));
-            return if path.is_element() || is_vendors { Stream::Unknown } else { Stream::At(path) };
+            return match path.is_element() {
+                true if path.many && path.subscript.is_known() && path.subscript.is_constant() => {
+                    Stream::Entry(path, path.subscript)
+                }
+                false if !is_vendors => Stream::At(path),
+                _ => Stream::Unknown,
+            };
         };
         if let Some(from) = mir.copied_from(&path, op).filter(|_| mir.definitions[local].len() == 1) {
             let copy = mir.definition(&path, mir.ops[op].block, op).unwrap_or(op);
@@ -61,17 +69,16 @@ impl<'a> Queued<'a> {
         match mir.work(call).and_then(|work| work.gives) {
             Some(Gives::CurrentStream) => current(made),
             Some(Gives::Stream) => Stream::At(path),
-            _ if call.args.is_empty() && call.receiver.is_none() && self.gives_own_stream(mir, call) => {
+            None if call.args.is_empty() && mir.work(call).is_none() && !self.may_give_current(mir, call) => {
                 Stream::Given(call.path)
             }
             _ => Stream::Unknown,
         }
     }
 
-    fn gives_own_stream(&'a self, mir: &'a Mir<'a>, call: &Call<'a>) -> bool {
-        let [callee] = *mir.target(call).certain_functions() else { return false };
-        let results = self.results(callee);
-        !results.is_empty() && results.iter().all(|it| gives(*it) == Some(Gives::Stream))
+    fn may_give_current(&'a self, mir: &'a Mir<'a>, call: &Call<'a>) -> bool {
+        let mut results = mir.target(call).functions().iter().flat_map(|&id| self.results(id));
+        results.any(|it| gives(it) == Some(Gives::CurrentStream))
     }
 
     /// Whether a stream is one that this function makes.

@@ -119,6 +119,7 @@ impl<'a> Queued<'a> {
         is_standard(&call.path) && call.receiver.is_none()
             || is_builtin
             || heuristics::logs(&call.path)
+            || heuristics::assertion(call.name).is_some() && mir.language == Language::C
             || mir.checked_status(op).is_some()
             || call.receiver.is_some_and(is_plain_receiver)
     }
@@ -130,7 +131,7 @@ impl<'a> Queued<'a> {
         }
         let Some(typed) = mir.type_of(&AccessPath::local(local)).filter(|it| !it.is_indirect()) else { return false };
         let destructors = mir.resolver.inner_record(typed).map(|it| mir.resolver.destructors(it)).unwrap_or_default();
-        destructors.into_iter().any(|id| self.function_waits(id, DEPTH))
+        destructors.into_iter().any(|id| self.may_wait(id))
     }
 
     fn call_waits(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, depth: u8) -> bool {
@@ -154,6 +155,10 @@ impl<'a> Queued<'a> {
                     || depth > 0 && target.functions().iter().any(|&id| self.function_waits(id, depth - 1))
             }
         }
+    }
+
+    pub(super) fn may_wait(&'a self, id: FunctionId) -> bool {
+        self.function_waits(id, DEPTH)
     }
 
     fn function_waits(&'a self, id: FunctionId, depth: u8) -> bool {

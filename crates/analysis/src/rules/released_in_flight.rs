@@ -20,7 +20,12 @@ pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
             .with(race.made, "it is made here, and its memory goes back to this stream")
             .with(race.at, "it is dropped here, and the allocator does not know of that use")
             .help("call its `record_stream` with the stream that uses it, or have the stream that made it wait for that one before it is dropped"),
-        Hazard::RecordsOwnStream => wording
+        Hazard::HandsOver => wording
+.finding(&RULE, format!("{memory} is made on a side stream, which can reuse its memory while the caller's stream still reads it"))
+.label("once it is dropped, its memory goes straight back to this stream")
+.with(race.at, "it is handed to the caller's stream here, with no `record_stream`")
+.help("call its `record_stream` with the stream that uses it, or have the side stream wait for that one before it allocates again"),
+Hazard::RecordsOwnStream => wording
             .finding(&RULE, format!("`record_stream` names the stream that {memory} was made on, and so protects nothing"))
             .label("this is the allocating stream")
             .with(race.queued, "it is made here, on the same stream")

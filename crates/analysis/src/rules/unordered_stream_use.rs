@@ -13,10 +13,10 @@ pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
             .race(
                 &RULE,
                 race,
-                format!("{memory} is handed on while a stream that nothing can wait for may still be writing it"),
+                format!("{memory} is handed on while a stream that nothing waits for may still be writing it"),
             )
-            .label("the caller cannot name that stream")
-            .help("keep the stream in a variable, and call `current_stream().wait_stream` with it after the block"),
+            .label("no code that can name that stream waits for it")
+            .help("call `current_stream().wait_stream` with that stream before the result is used"),
         Hazard::JoinsOther => wording
             .race(&RULE, race, format!("this waits for a stream other than the one that is writing {memory}"))
             .label("this function queued nothing on that stream")
