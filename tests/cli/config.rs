@@ -110,6 +110,20 @@ fn a_method_releases_through_a_pointer_too() {
 }
 
 #[test]
+fn a_model_describes_queued_work() {
+    let code = "void f(void* to, void* lane) {\n  int a = 1, b = 2;\n  pool_upload(to, &a, 4, 1, lane);\n  \
+                pool_upload(to, &b, 4, POOL_ASYNC, lane);\n}\n";
+    let model = "constants.POOL_ASYNC = 0\n[[work]]\ncalls = ['pool_upload']\non = 'arg4'\nreads = ['arg1']\n\
+                 waits = 'stream'\nwaits-if = 'arg3'\n";
+    let project = Project::new(&[("a.c", code), ("gpulint.toml", "models = ['pool.toml']"), ("pool.toml", model)]);
+    assert_eq!(project.found(&[]), ["a.c:4 released-in-flight"]);
+    project.write("pool.toml", model.replace("pool_upload", "pool_uplaod"));
+    project.run(&["check"]).exits(0).says("`pool_uplaod` matches nothing");
+    project.write("pool.toml", model.replace("arg4", "fifth"));
+    project.run(&["check"]).exits(2).says("pool.toml:4:6: unknown position `fifth`");
+}
+
+#[test]
 fn mistakes_have_a_place_and_the_nearest_name() {
     let project = Project::new(&[]);
     for (settings, complaint) in [
