@@ -1,12 +1,12 @@
 //! Ambient state that is put back on some exits only, or never.
 
-use gpulint_ir::Language;
+use gpulint_ir::{BlockId, End, Language};
 
 use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, Fact, Unrestored, Wait};
 use super::{Layers, harm, unreached};
 use crate::exec::{Edge, Exit, Known};
-use crate::mir::{Call, Mir, OpId, Test};
+use crate::mir::{Base, Call, Guard, Mir, OpId, Test};
 use crate::models::Role;
 use crate::queued::{self, Left};
 
@@ -45,7 +45,11 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored<'a>
 
 /// The call whose outcome an edge depends on, through any helper that is given its status.
 fn deciding_call(mir: &Mir, edge: &Edge) -> Option<OpId> {
-    let call = edge.raised_by.or_else(|| mir.tested_call(edge.from))?;
+    // A call with no arguments is tested as an expression.
+    let is_expression = || mir.test(edge.from).paths().any(|it| matches!(it.base, Base::Expression(_)));
+    let last_call =
+        || mir.ranges[edge.from].clone().next_back().filter(|&op| mir.ops[op].call().is_some() && is_expression());
+    let call = edge.raised_by.or_else(|| mir.tested_call(edge.from)).or_else(last_call)?;
     Some(mir.checked_status(call).map_or(call, |it| it.1))
 }
 
@@ -69,12 +73,34 @@ fn why_waits<'a>(
     let follows_restore = |&op: &OpId| {
         mir.cfg.leads(mir.ops[op].block, exit.block, |it| it == mir.ops[found.op].block && it != mir.ops[op].block)
     };
+    let is_jump = |block: BlockId| matches!(mir.body.blocks[block].end, End::Jump(..));
+    let is_behind_goto = |&op: &OpId| !mir.cfg.leads(mir.ops[found.op].block, mir.ops[op].block, is_jump);
     let last = edges.iter().rfind(|edge| edge.free || edge.raised_by.is_some());
+    // `if (is_cuda) push(); if (is_metal) { if (failed) return; }`
+    let is_other_mode = || {
+        let own = mir.cfg.guards(mir.ops[found.op].block);
+        let is_mode = |guard: &Guard| {
+            mir.test(guard.block).when_equal().is_some()
+                && mir.tested_call(guard.block).is_none()
+                && mir.cfg.rank[guard.block] > mir.cfg.rank[mir.ops[found.op].block]
+        };
+        let further = mir
+            .cfg
+            .guards(exit.block)
+            .into_iter()
+            .filter(|it| !own.contains(it) && last.is_none_or(|edge| edge.from != it.block));
+        !mir.cfg.dominates(mir.ops[found.op].block, exit.block) && further.into_iter().any(|it| is_mode(&it))
+    };
     let is_passed_up = |edge: &Edge| {
         edge.raised_by.is_some() || mir.is_from_macro(edge.from) || matches!(mir.test(edge.from), Test::Failed(_))
     };
     match last.and_then(|edge| deciding_call(mir, edge)) {
+        // It may be meant to stay changed, and be put back only when the function fails.
+        _ if mir.cfg.is_last_return(exit.block) && !exit.throws || found.restores.iter().all(is_behind_goto) => {
+            Some(Wait::Conditional)
+        }
         _ if found.restores.iter().any(follows_restore) => Some(Wait::Conditional),
+        _ if is_other_mode() => Some(Wait::Conditional),
         _ if edges.iter().any(|edge| edge.is_unseen_raise(mir)) => Some(Wait::UnseenException),
         Some(op) if !may_fail(mir, op) => Some(Wait::NeedsLostDevice),
         _ if exit.raised_by.is_some() || last.is_some_and(is_passed_up) => Some(Wait::PassedOn),

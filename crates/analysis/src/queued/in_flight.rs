@@ -281,7 +281,10 @@ impl<'a> Follower<'_, 'a> {
     fn pointer_op(&mut self, op: OpId, state: &mut State) -> bool {
         let (mir, mark, about) = (self.mir, self.mark, &self.mir.ops[op]);
         let work = about.call().and_then(|call| mir.work(call));
-        state.is_dormant &= !work.is_some_and(|it| it.replays);
+        if state.is_dormant && work.is_some_and(|it| it.replays) {
+            // It runs on the stream that it is replayed on.
+            (state.is_dormant, state.stream) = (false, Stream::Unknown);
+        }
         self.is_recorded |= work.is_some_and(|it| it.records.is_some());
         if about.call().is_some_and(|call| !self.passes_work(op, call, work, state)) {
             return false;

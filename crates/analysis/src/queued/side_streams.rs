@@ -156,6 +156,8 @@ struct State {
     other_wait: Option<OpId>,
     /// Other code has it, or the allocator knows of its use.
     is_shared: bool,
+    /// Some work has read it since it was made.
+    is_read: bool,
     has_looped: bool,
     is_over: bool,
 }
@@ -367,7 +369,8 @@ impl Checker for Follower<'_, '_> {
             if queued.stream_at(mir, op, call, work.on.as_ref()) != own || !self.product.allocates {
                 (state.is_shared, self.is_kept) = (true, true);
                 self.cures.push((op, true));
-            } else if before.iter().any(|it| it.as_local().is_none())
+            } else if !state.is_read
+                && before.iter().any(|it| it.as_local().is_none())
                 && (own != Stream::Ambient || queued.runs_on_side_stream(mir.id, CLIMB))
             {
                 self.meet(Hazard::RecordsOwnStream, Some(op), about.span, &before, state, false);
@@ -410,6 +413,7 @@ impl Checker for Follower<'_, '_> {
             || state.aliases.iter().any(|it| {
                 it.base_local().is_none() || it.last_field().is_some() || !it.is_bare() && mir.is_from_parameter(it)
             });
+        state.is_read |= matches!(used, Use::Reads | Use::Sends | Use::Evaluates);
         self.wait(op, state);
         if let OpKind::Drop(local) = about.kind {
             state.aliases.retain(|it| it.base != Base::Local(local));
