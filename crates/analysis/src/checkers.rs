@@ -88,11 +88,7 @@ pub(crate) fn candidates(layers: Layers, language: Language) -> Search {
                 && ([Role::GpuObject, Role::MayBeRefused, Role::TakesOrdinal].iter().any(|&role| api.is(role)))
     };
     let statuses: Vec<Name> = last_error::status_words(layers.models).collect();
-    layers
-        .index
-        .using(language, is_wanted)
-        .and(layers.index.candidates(language, &statuses))
-        .and(layers.queued.candidates(language))
+    layers.index.using(language, is_wanted).and(layers.index.candidates(language, &statuses))
 }
 
 /// Where two checkers speak of one handle at one place, the earlier in these lists is the more specific.

@@ -192,7 +192,10 @@ impl Run<'_> {
         // Tensors are everywhere, and matter only to a function that may cache one.
         let tensors = layers.index.using(language, |api| api.is(Role::Tensor) || api.is(Role::MayCopy));
         let mut files = BTreeSet::from_iter(layers.lives.files(language).chain(others.files()).chain(tensors.files()));
-        files.extend(layers.queued.files().filter(|&file| layers.program.language(file) == language));
+        let streams = layers.queued.candidates(language);
+        files.extend(
+            layers.queued.files().chain(streams.files()).filter(|&file| layers.program.language(file) == language),
+        );
         files.retain(|file| focus.is_none_or(|focus| focus.contains(file)));
         layers.index.tasks.each(
             &Vec::from_iter(files),
@@ -203,7 +206,7 @@ impl Run<'_> {
                 functions.extend(makers.filter(|&id| checkers::may_insert(layers.program, id)));
                 functions.extend(layers.lives.acquirers_in(file));
                 functions.extend(layers.deallocators.releasers_in(file));
-                functions.extend(layers.queued.users_in(file));
+                functions.extend(layers.queued.users_in(file).chain(layers.queued.candidates_in(&streams, file)));
                 functions.into_iter().collect()
             },
         )

@@ -51,6 +51,10 @@ impl<'a> Index<'a> {
         Index { mirs, resolver, program: resolver.program, tasks, prefilters, callers, reaches }
     }
 
+    pub(crate) fn has_prefilters(&self) -> bool {
+        self.prefilters
+    }
+
     pub(crate) fn files(&self, language: Language) -> impl Iterator<Item = FileId> {
         (0..self.program.file_count() as u32).map(FileId).filter(move |&file| self.program.language(file) == language)
     }
@@ -79,7 +83,7 @@ impl<'a> Index<'a> {
     }
 
     /// Each word comes with the library that its file must name.
-    fn spelling(&self, language: Language, words: impl IntoIterator<Item = (Name, Option<Name>)>) -> Search {
+    pub(crate) fn spelling(&self, language: Language, words: impl IntoIterator<Item = (Name, Option<Name>)>) -> Search {
         let mut by_library: FxHashMap<Option<Name>, Vec<Name>> = FxHashMap::default();
         for (word, library) in words {
             by_library.entry(library).or_default().push(word);

@@ -23,9 +23,9 @@ use gpulint_ir::{FileId, FunctionId, Language, Name, Span};
 pub(crate) use ambient::{Left, Unrestored};
 
 use crate::db::{Memo, Table};
-use crate::index::{Index, Search, Wrappers};
+use crate::index::{Index, Search, Wrappers, identifiers};
 use crate::mir::{Mir, OpId};
-use crate::models::{Gives, Work};
+use crate::models::{Gives, Position, Work};
 use crate::ownership::{Lives, Owners};
 use crate::summary::Summaries;
 use marks::Mark;
@@ -125,20 +125,31 @@ impl<'a> Queued<'a> {
 
     /// A transfer that blocks unless it has some keyword is looked for by that keyword.
     fn transferring(&self, language: Language) -> Search {
-        let keyword = |work: &Work| match (&work.waits_unless, &work.waits_if) {
-            (Some(slot), _) | (_, Some(slot)) => slot.keyword,
-            _ => None,
-        };
         let may_queue = |work: &Work| work.transfers() && (work.waits.is_none() || work.waits_if.is_some());
         let keywords =
-            self.index.resolver.models.works.entries(language).filter(|it| it.transfers()).filter_map(keyword);
-        let plain = self.index.working(language, |work| may_queue(work) && keyword(work).is_none());
-        plain.and(self.index.candidates(language, &Vec::from_iter(keywords)))
+            self.index.resolver.models.works.keywords(language, |work| work.transfers() && work.waits.is_some());
+        let plain = self.index.working(language, |work| may_queue(work) && work.blocking_keyword().is_none());
+        plain.and(self.index.spelling(language, keywords))
     }
 
-    /// The functions to judge, besides those that [`Queued::users_in`] gives.
+    /// Where streams are ordered or a device is selected.
     pub(crate) fn candidates(&self, language: Language) -> Search {
-        self.index.working(language, |work| orders_streams(work) || work.sets.is_some())
+        self.index.working(language, is_candidate)
+    }
+
+    /// Those of a file's [`Queued::candidates`] that call such a name, since `stream` is as often a variable.
+    pub(crate) fn candidates_in(&self, search: &Search, file: FileId) -> Vec<FunctionId> {
+        let (mut functions, program) = (self.index.functions_in(search, file), self.index.resolver.program);
+        if program.language(file) == Language::Python && !functions.is_empty() && self.index.has_prefilters() {
+            let words = self.index.resolver.models.work_words(Language::Python, is_candidate);
+            let is_called = |code: &str, word: &str| {
+                identifiers(code, word).any(|at| code[at + word.len()..].trim_start().starts_with('('))
+            };
+            functions.retain(|&id| {
+                words.iter().any(|(word, _)| is_called(program.snippet(program.function(id).span), word))
+            });
+        }
+        functions
     }
 
     /// The files that name a queueing call, or one that opens ambient state, or a wrapper of either.
@@ -167,8 +178,14 @@ impl<'a> Queued<'a> {
     }
 }
 
+fn is_candidate(work: &Work) -> bool {
+    orders_streams(work) || work.sets.is_some()
+}
+
+/// An event's `wait` is left out, since too much else has that name.
 fn orders_streams(work: &Work) -> bool {
-    work.gives == Some(Gives::Scope) || work.selects || work.keeps.is_some() || work.after.is_some()
+    let is_streams = work.on.as_ref().is_some_and(|slot| slot.position == Position::Receiver);
+    work.gives == Some(Gives::Scope) || work.selects || work.keeps.is_some() || work.after.is_some() && is_streams
 }
 
 /// Whether control can go from one operation to another without passing a third.

@@ -89,6 +89,10 @@ impl Work {
         !(self.at_once || self.reads.is_empty() && self.writes.is_empty())
     }
 
+    pub(crate) fn blocking_keyword(&self) -> Option<Name> {
+        self.waits_unless.as_ref().or(self.waits_if.as_ref())?.keyword
+    }
+
     /// Whether it can make the host or a stream wait, or prepares for that.
     pub(crate) fn synchronises(&self) -> bool {
         self.waits.is_some() || self.after.is_some() || self.records.is_some()
@@ -199,8 +203,10 @@ impl Works {
         all.filter(|it| it.language.is_none_or(|own| own == language) && wanted(&self.entries[it.work])).collect()
     }
 
-    pub(crate) fn entries(&self, language: Language) -> impl Iterator<Item = &Work> {
-        self.spellings(language, |_| true).into_iter().map(|it| &self.entries[it.work])
+    /// The keywords that keep those calls from blocking, each with its library.
+    pub(crate) fn keywords(&self, language: Language, wanted: impl Fn(&Work) -> bool) -> Vec<(Name, Option<Name>)> {
+        let keyword = |it: &Spelling| Some((self.entries[it.work].blocking_keyword()?, it.library().map(Name::from)));
+        self.spellings(language, wanted).into_iter().filter_map(keyword).collect()
     }
 
     /// Every name, as it was written.
