@@ -19,6 +19,7 @@ mod input;
 mod notebooks;
 mod outcomes;
 mod properties;
+mod provenance;
 mod reach;
 mod released;
 #[cfg(unix)]

@@ -46,6 +46,7 @@ use gpulint_ir::{Language, Name, Program};
 pub(crate) use caches::may_insert;
 use defect::Defect;
 pub(crate) use enumeration::check as in_listings;
+pub(crate) use unreached::by_provenance;
 
 use crate::index::{Index, Search};
 use crate::mir::Mir;

@@ -166,7 +166,7 @@ impl Run<'_> {
         let (layers, focus) = (self.layers, focus.filter(|files| files.len() <= MAX_FOCUS));
         let functions: Vec<FunctionId> = self.languages.iter().flat_map(|&it| self.functions(it, focus)).collect();
         let judge = |subject: &Subject| {
-            let defects = match *subject {
+            let defects: Vec<_> = match *subject {
                 Subject::Function(id) => checkers::in_function(layers, layers.index.mirs.of(id)),
                 Subject::Group(group) => {
                     layers.owners.of(group).iter().flat_map(|it| checkers::in_holding(layers, it)).collect()
@@ -176,6 +176,7 @@ impl Run<'_> {
                 }
                 Subject::Listings(language) => checkers::in_listings(layers, language),
             };
+            let defects = Vec::from_iter(defects.into_iter().map(|it| checkers::by_provenance(layers, it)));
             let (links, findings) = (links::of(&defects), choose::worded(defects, &self.fixer).into_iter());
             vec![(Vec::from_iter(findings.filter_map(|finding| self.affected.confine(*subject, finding))), links)]
         };

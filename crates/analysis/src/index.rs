@@ -4,6 +4,7 @@
 //! changes no finding.
 
 mod call_graph;
+mod provenance;
 mod upward;
 
 use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Program, Span, last_segment};
@@ -27,6 +28,7 @@ pub(crate) struct Index<'a> {
     prefilters: bool,
     callers: Table<FunctionId, Callers<'a>>,
     reaches: Memo<(FunctionId, Role, u8), bool>,
+    vendored: Memo<FileId, bool>,
 }
 
 /// The files that may name some words. Finding them parses nothing.
@@ -47,8 +49,8 @@ impl Search {
 
 impl<'a> Index<'a> {
     pub(crate) fn new(mirs: &'a Mirs<'a>, tasks: &'a Tasks, prefilters: bool) -> Index<'a> {
-        let (resolver, (callers, reaches)) = (mirs.resolver, Default::default());
-        Index { mirs, resolver, program: resolver.program, tasks, prefilters, callers, reaches }
+        let (resolver, (callers, reaches, vendored)) = (mirs.resolver, Default::default());
+        Index { mirs, resolver, program: resolver.program, tasks, prefilters, callers, reaches, vendored }
     }
 
     pub(crate) fn has_prefilters(&self) -> bool {

@@ -61,6 +61,8 @@ pub struct Function {
     pub never_returns: bool,
     /// The `__del__` of a `cdef class`, where Cython may be too old to call it. Its body is empty.
     pub never_runs: bool,
+    /// `noexcept`, as a C++ destructor is unless it says otherwise: an exception that leaves it ends the process.
+    pub never_throws: bool,
     /// `__global__`, or OpenCL's `__kernel`: it runs on the device.
     pub is_kernel: bool,
     /// `virtual`, `override` or `final`, here or in its class if that is in the same file. For a class in another file,

@@ -32,7 +32,7 @@ impl Failure {
         let fails_with_zero = returns.pointers > 0 || returns.is_bool();
         match result {
             _ if exit.throws => Some(Failure::Throws),
-            _ if mir.language == Language::Rust => (returns.base_name() == "Result").then_some(Failure::Fails),
+            _ if mir.language == Language::Rust => returns.base_name().ends_with("Result").then_some(Failure::Fails),
             Some(result) if (result == Known::Int(0)) == fails_with_zero => Some(Failure::Returns(result)),
             _ => None,
         }
@@ -64,7 +64,8 @@ pub(super) fn aftermath<'a>(
         if super::harm::is_cells(layers, callee) {
             return Aftermath::Unknown;
         }
-        if layers.resolver.is_main(callee) {
+        if layers.resolver.is_main(callee) || failure == Failure::Throws && layers.program.function(callee).never_throws
+        {
             ends = true;
             continue;
         }

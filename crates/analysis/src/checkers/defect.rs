@@ -56,6 +56,7 @@ pub(crate) enum Wait {
     OnePerProcess,
     EndsProcess,
     Unreached,
+    Vendored,
     SwitchedOff,
     NeverRead,
     NeedsLostDevice,

@@ -15,6 +15,8 @@ use crate::ownership::Life;
 const CLIMB: u8 = 6;
 /// With more files than this that name a type, it is not one for the process.
 const MAX_FILES: usize = 40;
+/// With more calls than this in one function, they are not taken to exclude each other.
+const MAX_CHOICES: usize = 32;
 /// How many records deep an object may lie inside one that is made once.
 const NESTING: u8 = 2;
 
@@ -141,9 +143,18 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
     (!callers.is_open || !callers.is_taken && is_test_or_sample(layers, id))
         && !callers.calls.is_empty()
         && by_caller.all(|calls| {
-            calls.len() <= 2
+            are_at_most_two(calls)
                 && calls.iter().all(|&call| speaks_for(layers, call, id.file) && is_once(layers, call, climb))
         })
+}
+
+/// Whether no path through a function makes more than two of its calls, as when a `switch` chooses one for each type.
+fn are_at_most_two(calls: &[Point]) -> bool {
+    let is_between = |it: &Point| {
+        calls.iter().any(|other| it.mir.precedes(other.op, it.op))
+            && calls.iter().any(|other| it.mir.precedes(it.op, other.op))
+    };
+    calls.len() <= MAX_CHOICES && !calls.iter().any(is_between)
 }
 
 /// What a sample or a test does with a library says nothing of the library's other users.

@@ -3,6 +3,7 @@
 use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language};
 
 use super::Layers;
+use super::defect::{Defect, Fact, Wait};
 use crate::heuristics;
 use crate::index::identifiers;
 
@@ -10,6 +11,16 @@ use crate::index::identifiers;
 const CLIMB: u8 = 3;
 /// So many of a file's functions must be declared elsewhere to show that it has a header.
 const DECLARED_SIBLINGS: usize = 3;
+
+/// A leak or a stale error in a header that the project only carries along is not its maintainer's to fix.
+pub(crate) fn by_provenance<'a>(layers: Layers, defect: Defect<'a>) -> Defect<'a> {
+    let is_leak = matches!(
+        defect.fact,
+        Fact::Unreleased(_) | Fact::EarlyExit(_) | Fact::Overwritten(_) | Fact::Field(_) | Fact::StaleError(_)
+    );
+    let file = defect.at.file;
+    defect.waits_if(Wait::Vendored, || is_leak && layers.index.is_vendored(file))
+}
 
 pub(super) fn is_unreached(layers: Layers, id: FunctionId) -> bool {
     layers.program.language(id.file) == Language::C && climb(layers, id, CLIMB)

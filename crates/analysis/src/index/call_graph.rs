@@ -1,6 +1,6 @@
 //! Who calls what.
 
-use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Name, Span};
+use gpulint_ir::{Callee, FileId, Function, FunctionId, FunctionKind, Language, Name, Span};
 
 use super::Index;
 use crate::bounds;
@@ -52,12 +52,18 @@ impl<'a> Index<'a> {
         self.callers.get(id, || {
             let Some(users) = self.possible_callers(id) else { return Callers { is_open: true, ..Callers::default() } };
             let (name, mut callers) = (called_as(self.program.function(id)), Callers::default());
+            let is_plain = self.program.language(id.file) == Language::C && self.program.function(id).record.is_none();
             for mir in users.into_iter().map(|user| self.mirs.of(user)) {
                 let is_it = |path: &_| mir.symbol(path) == name && path_is_item(mir, path);
                 let passes = |value: &Operand| value.path().is_some_and(is_it);
                 for (op, about) in mir.ops.iter().enumerate() {
                     match about.call() {
                         Some(call) if call.args.iter().any(passes) => callers.passes.push(Point { mir, op }),
+                        // A pointer in a field reaches the function only once that has been taken.
+                        Some(call)
+                            if is_plain
+                                && call.name == name.as_str()
+                                && matches!(call.written.callee, Callee::Method(..)) => {}
                         Some(call) if call.name == name.as_str() || call.is(Role::Constructs) => match mir.target(call)
                         {
                             target if target.certain_functions().contains(&id) => callers.calls.push(Point { mir, op }),

@@ -97,6 +97,10 @@ impl Outliner<'_> {
         self.note_special_member(&declarator, cursor.rest(), scope);
         function.is_virtual = self.note_virtual(name, &specifiers, cursor.rest(), scope);
         function.is_const = cursor.rest().first().is_some_and(|token| token.text == "const");
+        function.never_throws = match cursor.find(|token| token.text == "noexcept") {
+            Some(at) => cursor.tokens.get(at + 1).is_none_or(|next| next.text != "("),
+            None => function.kind == FunctionKind::Destructor && cursor.rest().is_empty(),
+        };
         if function.kind != FunctionKind::Constructor {
             function.returns = declarator.ty;
         }
