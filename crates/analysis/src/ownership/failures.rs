@@ -1,6 +1,6 @@
 //! Which branches follow a call's failure, and which calls can really fail.
 
-use gpulint_ir::{Callee, Comparison, Language};
+use gpulint_ir::{BlockId, Callee, Comparison, Language};
 
 use crate::exec::Edge;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Test};
@@ -50,6 +50,13 @@ fn fails_with_zero<'a>(mir: &Mir<'a>, call: &Call<'a>, tested: &AccessPath, edge
         }
         _ => None,
     }
+}
+
+/// The Rust lock whose failure a block's branch asks about. Its result stands for what it guards.
+pub(super) fn tested_lock(mir: &Mir, block: BlockId) -> Option<OpId> {
+    let Test::Failed(Operand::Path(guarded)) = *mir.test(block) else { return None };
+    let locks = |call: &Call| call.is(Role::Locks) && call.args.is_empty() && call.receiver == Some(guarded);
+    mir.ranges[block].clone().rfind(|&op| mir.ops[op].call().is_some_and(locks))
 }
 
 /// The call whose status a throwing helper is given. A helper that makes the call itself is its own.
@@ -107,6 +114,8 @@ pub(crate) fn can_fail(mir: &Mir, op: OpId) -> bool {
     match call.api {
         Some(api) if is_host(api) => takes_callers(),
         Some(api) if api.is(Role::FailsRoutinely) || api.is(Role::MayBeRefused) => true,
+        // A lock is poisoned only after a panic.
+        Some(api) if api.is(Role::Locks) && mir.language == Language::Rust && call.args.is_empty() => false,
         Some(api) if api.is(Role::FailsIfDeviceLost) || api.is(Role::ClearsError) || api.is(Role::ReadsError) => false,
         // An event that comes with queued work is not what the call is for.
         Some(api)

@@ -4,10 +4,10 @@ mod verdicts;
 
 use gpulint_ir::{BlockId, Comparison, End as BlockEnd, Language, Span};
 
-use verdicts::asks_runtime;
+use verdicts::OwnChecks;
 
 use super::Site;
-use super::failures::{can_fail, checked_call, failed_call, is_wrapper, rarity};
+use super::failures::{can_fail, checked_call, failed_call, is_wrapper, rarity, tested_lock};
 use crate::exec::{Edge, Exit, Known, is_inevitable};
 use crate::heuristics;
 use crate::mir::{AccessPath, Mir, OpId, Operand, Test};
@@ -106,11 +106,11 @@ impl Classifier<'_, '_> {
         }
         let start = mir.ops[self.site.op].block;
         let hopeful = mir.cfg.towards(self.settled.to_vec(), |block| block == start && !self.settled.contains(&start));
-        let verdicts = self.verdicts();
+        let checks = OwnChecks::new(self);
         let (first, rest) = lost.split_at(lost.len().min(FIRST_LOSSES));
         let losses = first.iter().chain(&rest[rest.len().saturating_sub(LAST_LOSSES)..]).filter_map(|ended| {
             let edges = self.flow.traces.edges(ended.trace);
-            let Blame { cause, branch, failed } = self.blame(ended, &edges, &hopeful, &verdicts)?;
+            let Blame { cause, branch, failed } = self.blame(ended, &edges, &hopeful, &checks)?;
             let (at, how) = self.place(ended.end);
             let exit = if let End::Exit(exit) = ended.end { Some((exit, ended.result)) } else { None };
             // One failure is likelier than one after another, as of a compilation and then of the fetch of its log.
@@ -159,16 +159,9 @@ impl Classifier<'_, '_> {
         }
     }
 
-    fn blame(&self, ended: &Ended, edges: &[Edge], hopeful: &[bool], verdicts: &[AccessPath]) -> Option<Blame> {
+    fn blame(&self, ended: &Ended, edges: &[Edge], hopeful: &[bool], checks: &OwnChecks) -> Option<Blame> {
         let mir = self.mir;
-        // The runtime's last error is a status like any other, so the side on which all is well is known.
-        let is_well = |edge: &Edge| {
-            mir.tested_call(edge.from).is_some_and(|op| asks_runtime(mir, op)) && failed_call(mir, edge).is_none()
-        };
-        let tests_verdict = |edge: &Edge| {
-            edge.free && mir.test(edge.from).paths().any(|path| verdicts.contains(&path)) && !is_well(edge)
-        };
-        if self.contradicts_success(edges) || self.is_mapped_over(ended.end) {
+        if checks.has_failed(edges) || self.is_mapped_over(ended.end) {
             return None;
         }
         if self.settled.is_empty() {
@@ -184,7 +177,7 @@ impl Classifier<'_, '_> {
                 && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again));
             let cause = if is_sure { Cause::Overwritten(again) } else { Cause::MaybeOverwritten(again) };
             let is_check = again == self.site.op && mir.is_in_checking_loop(again);
-            return (!is_check && !edges.iter().any(tests_verdict)).then_some(Blame::on(cause, None));
+            return (!is_check && !checks.is_retry(edges)).then_some(Blame::on(cause, None));
         }
         if let Some(op) = ended.parted_at {
             let cause = if matches!(ended.end, End::Overwritten(_)) { Cause::Guarded } else { Cause::EarlyExit };
@@ -213,9 +206,11 @@ impl Classifier<'_, '_> {
             return (failed != self.site.op).then(|| failure(failed, Some(mir.ops[helper].span)));
         }
         let span = mir.branch_span(edge.from);
-        let is_verdict = tests_verdict(&edge) && edges[..position].iter().all(|edge| !edge.free || tests_verdict(edge));
-        if is_verdict || self.is_own_check(&edges[..=position]) || self.compares_own_status(&edges[..=position]) {
+        if checks.ends_with_check(&edges[..=position]) {
             return None;
+        }
+        if let Some(lock) = tested_lock(mir, edge.from) {
+            return Some(failure(lock, span));
         }
         if self.is_of_other_build(&edges[..position]) || self.gives_up(ended.end) {
             return Some(Blame::on(Cause::Guarded, span));
@@ -304,6 +299,15 @@ impl Classifier<'_, '_> {
     /// How the path that starts with a deciding branch differs from the one through `other`.
     fn parting(&self, edges: &[Edge], other: BlockId, end: End) -> Cause {
         let (mir, branch) = (self.mir, edges[0].from);
+        // `if failed { Err(…) } else { Ok(()) }?` joins the other path only to leave it.
+        let leaves_with_error =
+            |edge: &Edge| !edge.free && matches!(mir.test(edge.from), Test::Failed(_)) && edge.outcome(mir);
+        if failed_call(mir, &edges[0]).is_some()
+            && matches!(end, End::Exit(_))
+            && edges[1..].iter().find(|edge| mir.branch_span(edge.from).is_some()).is_some_and(leaves_with_error)
+        {
+            return Cause::EarlyExit;
+        }
         // The other path can come in only where several meet.
         let is_shared = |block: BlockId| {
             (block == other || mir.cfg.predecessors[block].len() > 1) && mir.cfg.leads(other, block, |it| it == branch)

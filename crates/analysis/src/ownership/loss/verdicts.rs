@@ -1,6 +1,6 @@
 //! The branches that ask whether the acquisition itself succeeded. A path on which it failed loses nothing.
 
-use gpulint_ir::{BlockId, Comparison, Language, Span};
+use gpulint_ir::{Language, Span};
 
 use super::Classifier;
 use crate::exec::Edge;
@@ -10,6 +10,96 @@ use crate::models::Role;
 use crate::ownership::Site;
 use crate::ownership::failures::{checked_call, failed_call};
 
+/// What one edge says of the acquisition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    /// It has failed, by a test that was not followed.
+    Failed,
+    /// Its status is compared with a value that is not known, so this may be the failing side.
+    Compared,
+    /// The test is of something made from its outcome, or is in the macro round it. That is its check only if no other
+    /// choice comes first.
+    Presumed,
+}
+
+/// The checks that one acquisition may have.
+pub(super) struct OwnChecks<'c, 'a> {
+    of: &'c Classifier<'c, 'a>,
+    /// The places that say whether it succeeded, in a way that could not be followed.
+    outcomes: Vec<AccessPath>,
+}
+
+impl<'c, 'a> OwnChecks<'c, 'a> {
+    pub(super) fn new(of: &'c Classifier<'c, 'a>) -> OwnChecks<'c, 'a> {
+        OwnChecks { of, outcomes: of.outcomes() }
+    }
+
+    /// Whether the acquisition has surely failed on a path.
+    pub(super) fn has_failed(&self, edges: &[Edge]) -> bool {
+        self.first_round(edges).iter().any(|edge| self.verdict(edge) == Some(Verdict::Failed))
+    }
+
+    /// Whether a path tries again after asking how it went.
+    pub(super) fn is_retry(&self, edges: &[Edge]) -> bool {
+        edges.iter().any(|edge| self.reads_outcome(edge))
+    }
+
+    /// Whether the last of a path's edges is a side of the acquisition's own check.
+    pub(super) fn ends_with_check(&self, edges: &[Edge]) -> bool {
+        let Some((last, earlier)) = edges.split_last() else { return false };
+        match self.verdict(last) {
+            Some(Verdict::Presumed) => earlier.iter().all(|edge| !edge.free || self.verdict(edge).is_some()),
+            Some(_) => self.first_round(edges).len() == edges.len() || self.reads_outcome(last),
+            None => false,
+        }
+    }
+
+    /// The edges before a loop brings the acquisition round again.
+    fn first_round<'e>(&self, edges: &'e [Edge]) -> &'e [Edge] {
+        let start = self.of.mir.ops[self.of.site.op].block;
+        &edges[..edges.iter().position(|edge| edge.to == start).unwrap_or(edges.len())]
+    }
+
+    fn verdict(&self, edge: &Edge) -> Option<Verdict> {
+        let (mir, site, test) = (self.of.mir, self.of.site, self.of.mir.test(edge.from));
+        let (made, is_status) = (&mir.ops[site.op], |path: AccessPath| site.status.iter().any(|it| it.0 == path));
+        let is_output =
+            |path| !is_status(path) && made.call().is_some_and(|it| it.args.contains(&Operand::Address(path)));
+        let has_failed = || {
+            !site.status.is_empty()
+                && !test.paths().any(is_output)
+                && failed_call(mir, edge).is_some_and(|op| self.of.is_own(checked_call(mir, op)))
+        };
+        let is_compared = || {
+            let is_fresh =
+                |path| is_status(path) && mir.source(&path, edge.from, mir.ranges[edge.from].end) == Some(site.op);
+            matches!(test, Test::Compare(_, Operand::Path(_), Operand::Path(_)))
+                && test.when_equal().is_some()
+                && test.paths().any(is_fresh)
+        };
+        let is_in_macro = || {
+            let makes_others =
+                |span: Span| self.of.sites.iter().any(|it| it.op > site.op && span.contains(mir.ops[it.op].span));
+            mir.branch_span(edge.from).is_some_and(|span| span.contains(made.span) && !makes_others(span))
+                && mir.is_from_macro(edge.from)
+        };
+        match () {
+            () if edge.raised_by.is_some() || !edge.free => None,
+            () if has_failed() => Some(Verdict::Failed),
+            () if is_compared() => Some(Verdict::Compared),
+            () => (self.reads_outcome(edge) || is_in_macro()).then_some(Verdict::Presumed),
+        }
+    }
+
+    fn reads_outcome(&self, edge: &Edge) -> bool {
+        let mir = self.of.mir;
+        // The runtime's last error is a status like any other, so the side on which all is well is known.
+        let is_well =
+            || mir.tested_call(edge.from).is_some_and(|op| asks_runtime(mir, op)) && failed_call(mir, edge).is_none();
+        edge.free && mir.test(edge.from).paths().any(|path| self.outcomes.contains(&path)) && !is_well()
+    }
+}
+
 impl Classifier<'_, '_> {
     /// Whether a call is the acquisition, or its twin in another branch or build.
     pub(super) fn is_own(&self, op: OpId) -> bool {
@@ -18,51 +108,7 @@ impl Classifier<'_, '_> {
         op == site || self.sites.iter().any(is_twin) && mir.are_alternatives(op, site)
     }
 
-    /// Whether a path finds that the acquisition has failed, by a test that was not followed.
-    pub(super) fn contradicts_success(&self, edges: &[Edge]) -> bool {
-        let (mir, site) = (self.mir, self.site.op);
-        let mut first_round = edges.iter().take_while(|edge| edge.to != mir.ops[site].block);
-        !self.site.status.is_empty()
-            && first_round.any(|edge| {
-                let is_output = |path: AccessPath| {
-                    self.site.status.iter().all(|it| it.0 != path)
-                        && mir.ops[site].call().is_some_and(|it| it.args.contains(&Operand::Address(path)))
-                };
-                edge.raised_by.is_none()
-                    && !mir.test(edge.from).paths().any(is_output)
-                    && failed_call(mir, edge).is_some_and(|op| self.is_own(checked_call(mir, op)))
-            })
-    }
-
-    /// Whether a branch compares the acquisition's own status with a value that is not known.
-    pub(super) fn compares_own_status(&self, edges: &[Edge]) -> bool {
-        let (mir, Some(last)) = (self.mir, edges.last()) else { return false };
-        let Test::Compare(Comparison::Equal | Comparison::NotEqual, Operand::Path(left), Operand::Path(right)) =
-            *mir.test(last.from)
-        else {
-            return false;
-        };
-        let is_status = |path: AccessPath| {
-            self.site.status.iter().any(|it| it.0 == path)
-                && mir.source(&path, last.from, mir.ranges[last.from].end) == Some(self.site.op)
-        };
-        (is_status(left) || is_status(right)) && edges.iter().all(|edge| edge.to != mir.ops[self.site.op].block)
-    }
-
-    /// Whether the last of the edges is a branch of the macro round the acquisition, on the way straight from it.
-    pub(super) fn is_own_check(&self, edges: &[Edge]) -> bool {
-        let (mir, made) = (self.mir, &self.mir.ops[self.site.op]);
-        let is_inside = |block: BlockId| mir.branch_span(block).is_none_or(|span| span.contains(made.span));
-        let makes_others =
-            |span: Span| self.sites.iter().any(|it| it.op > self.site.op && span.contains(mir.ops[it.op].span));
-        edges.iter().all(|edge| is_inside(edge.from) && edge.to != made.block)
-            && edges.last().is_some_and(|edge| {
-                mir.is_from_macro(edge.from) && !mir.branch_span(edge.from).is_some_and(makes_others)
-            })
-    }
-
-    /// The places that say whether the acquisition succeeded, in a way that could not be followed.
-    pub(super) fn verdicts(&self) -> Vec<AccessPath> {
+    fn outcomes(&self) -> Vec<AccessPath> {
         const MAX_PLACES: usize = 12;
         let (mir, site) = (self.mir, self.site);
         let mut places: Vec<_> =
@@ -108,7 +154,7 @@ impl Classifier<'_, '_> {
     }
 }
 
-pub(super) fn asks_runtime(mir: &Mir, op: OpId) -> bool {
+fn asks_runtime(mir: &Mir, op: OpId) -> bool {
     mir.ops[op].call().is_some_and(|call| call.is(Role::ClearsError) || call.is(Role::ReadsError))
 }
 
