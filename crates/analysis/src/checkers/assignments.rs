@@ -46,9 +46,23 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
                     || call.is(Role::Asserts)
                     || mir.is_unseen(call) && crate::heuristics::assertion(call.name).is_some())
         });
+        let by_constructor =
+            |it: &Point| it.mir.function.kind == FunctionKind::Constructor && it.mir.record == mir.record;
+        // A helper of the moves, each of which has nothing yet or lets it go first.
+        let is_prepared_by_callers = || {
+            let has_emptied = |it: &Point<'a>| {
+                let is_earlier = |op| it.mir.dominates(op, it.op) && op != it.op;
+                it.mir.record == mir.record
+                    && (it.mir.calls().any(|(op, call)| call.name.starts_with('~') && is_earlier(op))
+                        || query.scan(it.mir, field, Family::Memory, |op| op < it.op).releases().next().is_some())
+            };
+            let calls = &layers.index.callers(id).calls;
+            calls.iter().any(has_emptied) && calls.iter().all(|it| by_constructor(it) || has_emptied(it))
+        };
         let applies = !is_prepared
             && (mir.function.name == "operator=" || is_always_filled())
-            && query.summary(mir, 0, field, Family::Memory).loses();
+            && query.summary(mir, 0, field, Family::Memory).loses()
+            && !is_prepared_by_callers();
         let fact = Overwritten::Assigned {
             function: mir.function.name,
             release: &owner.api.name,
@@ -57,8 +71,6 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
         // A constructor that hands over to it has nothing to lose yet.
         let only_constructs = || {
             let calls = &layers.index.callers(id).calls;
-            let by_constructor =
-                |it: &Point| it.mir.function.kind == FunctionKind::Constructor && it.mir.record == mir.record;
             !calls.is_empty() && calls.iter().all(by_constructor) && !is_always_filled()
         };
         applies.then(|| {

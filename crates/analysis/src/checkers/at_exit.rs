@@ -1,6 +1,6 @@
 //! A destructor that calls the GPU runtime after it may have shut down.
 
-use gpulint_ir::{End, FunctionId, FunctionKind, Language, Region, Storage};
+use gpulint_ir::{End, FunctionId, FunctionKind, Global, Language, Region, Storage};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
@@ -8,11 +8,31 @@ use crate::exec::Callees;
 use crate::mir::{AccessPath, Mir, Op, Operand};
 use crate::models::{Family, Role};
 use crate::ownership::{Instance, OwningRecord};
+use crate::resolve::Typed;
 
 pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
     let is_c = layers.program.language(owner.record.file) == Language::C;
     let instances = if is_c { layers.statics.instances(owner.record) } else { &[] };
-    instances.iter().filter(|instance| instance.destroyed).map(|instance| judge(layers, owner, instance)).collect()
+    instances
+        .iter()
+        .filter(|it| it.destroyed && !is_never_filled(layers, it))
+        .map(|instance| judge(layers, owner, instance))
+        .collect()
+}
+
+/// Whether it is a smart pointer that only its own file could fill, and no code there names it.
+fn is_never_filled<'a>(layers: Layers<'a>, instance: &Instance) -> bool {
+    let (program, name, declared) = (layers.program, instance.variable.name, instance.variable.declaration);
+    let is_empty_pointer = |global: &'a Global| {
+        let typed = Typed::new(&global.ty, declared.file, &global.scope);
+        global.span == declared
+            && global.internal
+            && typed.is_some_and(|it| layers.resolver.type_is(it, Role::SmartPointer))
+    };
+    let names_it = |id: FunctionId| !layers.index.mirs.of(id).ops_naming(name).is_empty();
+    program.items(declared.file).globals.iter().any(is_empty_pointer)
+        && program.functions_named(declared.file, name).is_empty()
+        && !layers.index.naming_in(Language::C, &[name], &program.includers(declared.file)).into_iter().any(names_it)
 }
 
 /// Whether a failed release throws, asserts or stops the program.

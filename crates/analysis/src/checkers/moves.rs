@@ -18,7 +18,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
 
 fn forgotten<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
     let (resolver, this) = (layers.resolver, Operand::Path(AccessPath::new(Base::This)));
-    let (op, _) = mir.calls().find(|(_, call)| call.is(Role::Forgets) && call.args.first() == Some(&this))?;
+    let (op, forget) = mir.calls().find(|(_, call)| call.is(Role::Forgets) && call.args.first() == Some(&this))?;
     let owns = |about: &&'a gpulint_ir::Field| {
         let by_value =
             resolver.field_type(owner.record, about).filter(|typed| !typed.ty.reference && typed.ty.pointers == 0);
@@ -30,7 +30,10 @@ fn forgotten<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>)
     };
     let is_moved_out = |name: Name| {
         let field = AccessPath::member(name);
-        let is_within = |value: &Operand| value.path().is_some_and(|path| path.prefix(1) == field);
+        // `ManuallyDrop::new(self)` gives it another name.
+        let renamed = forget.dest.map(|dest| dest.join(field.steps()));
+        let is_within =
+            |value: &Operand| value.path().is_some_and(|it| it.prefix(1) == field || Some(it.prefix(1)) == renamed);
         let takes = |call: &Call<'a>| !call.is_vendor && call.args.iter().any(is_within);
         mir.ops.iter().any(|op| op.dest() == Some(field) || op.call().is_some_and(takes))
     };

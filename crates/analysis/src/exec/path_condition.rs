@@ -182,6 +182,18 @@ impl PathCondition {
         let asked = fact(terms, test, true)?;
         let answer = self.about(asked.subject).find_map(|fact| match (fact.claim, asked.claim) {
             (known, wanted) if known == wanted => Some(fact.holds),
+            // A bound settles what lies beyond it. The value may be a fraction, so `< 4` says nothing of `> 3`.
+            (
+                Claim::Less(Side::Int(one)) | Claim::Greater(Side::Int(one)),
+                Claim::Equal(Side::Int(two)) | Claim::Less(Side::Int(two)) | Claim::Greater(Side::Int(two)),
+            ) if one != two => {
+                let is_below = matches!(fact.claim, Claim::Less(_)) == fact.holds;
+                (is_below == (one < two)).then_some(match asked.claim {
+                    Claim::Less(_) => is_below,
+                    Claim::Greater(_) => !is_below,
+                    _ => false,
+                })
+            }
             (
                 Claim::Equal(one) | Claim::Less(one) | Claim::Greater(one),
                 Claim::Equal(two) | Claim::Less(two) | Claim::Greater(two),
@@ -274,7 +286,9 @@ impl PathCondition {
                 let is_past =
                     |fact: &&Fact| Some(fact.subject) == subject && matches!(fact.claim, Claim::Less(_)) && !fact.holds;
                 let past: SmallVec<[Fact; 2]> = self.0.iter().filter(is_past).copied().collect();
-                self.forget(terms, to);
+                // Later counts would multiply the paths.
+                let is_first = !terms.is_in_loop(op.block) && self.known(terms, &from[0]) == Some(Known::Int(0));
+                self.set(terms, *to, if is_first { Operand::Int(1) } else { Operand::Unknown });
                 past.into_iter().for_each(|fact| self.insert(fact));
             }
             OpKind::Compute { to, kind, from } => {

@@ -22,6 +22,8 @@ pub(crate) struct Terms {
     awaited: Vec<AccessPath>,
     /// The counter and the limit of each counting loop.
     pub(super) counters: Vec<(Operand, Operand)>,
+    /// Whether each block is in a loop.
+    looping: Vec<bool>,
     /// What holds on every path into each block. `None` where constants keep every path out.
     on_entry: Vec<Option<PathCondition>>,
 }
@@ -42,6 +44,7 @@ impl Terms {
             _ => None,
         };
         terms.counters = mir.body.loops.iter().filter_map(counter).collect();
+        terms.looping = mir.body.blocks.iter().map(|block| block.in_loop.is_some()).collect();
         terms.need(Operand::Int(0), usize::MAX);
         terms.need(Operand::Path(AccessPath::new(Base::Return)), usize::MAX);
         let mut loop_ends = vec![0; mir.body.loops.len()];
@@ -161,6 +164,10 @@ impl Terms {
             }
             _ => false,
         }
+    }
+
+    pub(super) fn is_in_loop(&self, block: BlockId) -> bool {
+        self.looping[block]
     }
 
     pub(crate) fn is_dead(&self, block: BlockId) -> bool {

@@ -53,8 +53,8 @@ pub(super) fn unbuilt<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
 pub(super) fn build<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
     let mut mir = unbuilt(mirs, id);
     mir.ops.reserve_exact(mir.cfg.order.iter().map(|&block| mir.body.blocks[block].instrs.len()).sum::<usize>() + 2);
-    let (span, numbers) = Default::default();
-    let mut builder = Builder { mir, block: 0, span, region: Region::Plain, numbers };
+    let (span, numbers, on_failure) = Default::default();
+    let mut builder = Builder { mir, block: 0, span, region: Region::Plain, numbers, on_failure };
     for rank in 0..builder.mir.cfg.order.len() {
         builder.block(builder.mir.cfg.order[rank]);
     }
@@ -68,12 +68,18 @@ pub(super) struct Builder<'a> {
     region: Region,
     /// The number of each expression met so far.
     numbers: FxHashMap<Subscript, u32>,
+    /// The calls whose closures run only on a failure, such as `map_err`'s, by the block in which they do.
+    pub(super) on_failure: FxHashMap<BlockId, (Span, &'a ir::Call)>,
 }
 
 impl<'a> Builder<'a> {
     fn block(&mut self, id: BlockId) {
         let (start, block) = (self.mir.ops.len(), &self.mir.body.blocks[id]);
         self.block = id;
+        if let Some((span, written)) = self.on_failure.remove(&id) {
+            self.span = span;
+            self.run_closure(written);
+        }
         for instr in &block.instrs {
             (self.span, self.region) = (instr.span, instr.region);
             self.instr(instr);
@@ -352,6 +358,31 @@ impl<'a> Builder<'a> {
             work,
         };
         self.emit_call(call);
+    }
+
+    /// Calls the closure that is a call's argument.
+    fn run_closure(&mut self, written: &'a ir::Call) {
+        let args = written.args.iter().map(|argument| self.mir.operand(&argument.value)).collect();
+        let path = if let Callee::Method(_, name) = written.callee { name } else { Name::default() };
+        let (dest, receiver, returns, is_vendor, is_relayed, raises, target, checked_status, work) = Default::default();
+        let (name, api) = (path.as_str(), self.mir.modelled(written));
+        let call = Call {
+            dest,
+            path,
+            name,
+            receiver,
+            args,
+            api,
+            returns,
+            is_vendor,
+            is_relayed,
+            raises,
+            written,
+            target,
+            checked_status,
+            work,
+        };
+        self.emit(OpKind::Call(Box::new(call)));
     }
 
     /// A check macro that names its argument again while reporting a failure is not taken to acquire or release twice.

@@ -177,7 +177,16 @@ impl<'a> Builder<'a> {
             Some(object) if api.is(Role::Passes) && api.name == "int" && self.mir.converts_to_pointer(&object) => {
                 return false;
             }
-            _ if api.is(Role::Passes) && (receiver.is_some() || !args.is_empty()) => result(self, subject),
+            _ if api.is(Role::Passes) && (receiver.is_some() || !args.is_empty()) => {
+                // `result.map_err(|error| …)?` runs the closure on its way out.
+                if let ([Operand::Closure(_)], Some(_)) = (args, receiver)
+                    && let End::Branch { condition, then, .. } = &self.mir.body.blocks[self.block].end
+                    && matches!(**condition, ir::Condition::Failed(_))
+                {
+                    self.on_failure.insert(*then, (self.span, written));
+                }
+                result(self, subject)
+            }
             Some(place) if api.is(Role::Address) => result(self, Operand::Address(place)),
             Some(place) if api.is(Role::Element) => result(self, Operand::Path(element(self, original(self, place)))),
             Some(place) if api.is(Role::Iterates) => result(self, Operand::Address(element(self, place))),

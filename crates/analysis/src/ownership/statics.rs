@@ -118,13 +118,15 @@ impl<'a> Statics<'a> {
         local: Option<(FunctionId, LocalId)>,
     ) -> Vec<(RecordId, Instance)> {
         let (resolver, mut found) = (self.resolver, Vec::new());
-        let (mut destroyed, mut single) = (typed.is_some_and(|typed| !typed.ty.reference), true);
+        let (mut destroyed, mut single) = (typed.is_some_and(|it| !it.ty.reference && it.ty.pointers == 0), true);
         for layer in typed.into_iter().flat_map(|typed| resolver.layers(typed)) {
             destroyed &= !layer.is_indirect() || layer.ty.pointers == 0;
             single &= !(layer.is_indirect() && layer.ty.array || resolver.type_is(layer, Role::Container));
             let is_wanted = |&record: &RecordId| name.is_none_or(|name| resolver.program.record(record).name == name);
             let record = resolver.record_of(layer).filter(is_wanted).filter(|_| found.is_empty());
             found.extend(record.map(|record| (record, Instance { variable, destroyed, single, local })));
+            // An alias hides the star that was written after it.
+            destroyed &= resolver.element(layer).is_none_or(|it| it.ty.pointers == 0);
         }
         found
     }

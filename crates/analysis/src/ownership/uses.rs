@@ -82,8 +82,14 @@ impl<'a> Owners<'a> {
             reader.uses.destroyed = resolver.destructors(record).iter().any(releases);
             // A destructor may give the whole object to a release that is chosen at run time.
             let may_release = |effect: &Effect| matches!(effect, Effect::Escape(Escape::Unseen(callee)) if callee.is_empty() || heuristics::guess(last_segment(*callee)) == Guess::Releases);
+            // Or, through any helper, give the handle back to a pool.
+            let is_pooled = |effect: &Effect| {
+                matches!(effect, Effect::Store(next) if next.element.is_some() && next.owner != owner)
+                    || matches!(effect, Effect::Copy { to, .. } if to.is_element() && to.is_lasting() && to.prefix(1) != field.prefix(1))
+            };
             let gives_away = |&id: &FunctionId| {
-                reader.query.summary(self.index.mirs.of(id), 0, field, family).effects().any(may_release)
+                let summary = reader.query.summary(self.index.mirs.of(id), 0, field, family);
+                summary.effects().any(|it| may_release(it) || is_pooled(it))
             };
             reader.uses.escapes = resolver.destructors(record).into_iter().filter(gives_away).collect();
         }

@@ -60,13 +60,15 @@ impl<'a> Resolver<'a> {
     /// The type behind any aliases.
     pub(crate) fn unalias(&self, mut typed: Typed<'a>) -> Typed<'a> {
         for _ in 0..DEPTH {
-            if typed.record.is_some() || self.type_model(typed).is_some() || self.is_handle_type(typed) {
+            // Many a project has a `DeviceBuffer` of its own.
+            let is_modelled = || self.type_model(typed).is_some_and(|api| !api.is(Role::GpuObject));
+            if typed.record.is_some() || is_modelled() || self.is_handle_type(typed) {
                 break;
             }
             let items = self.lookup_type(typed.file, typed.scope, typed.ty.name);
             typed.record = items.iter().find_map(as_record);
             let alias = items.iter().find_map(|item| if let ItemId::Alias(id) = item { Some(*id) } else { None });
-            let Some(id) = alias.filter(|_| typed.record.is_none()) else { break };
+            let Some(id) = alias.filter(|_| typed.record.is_none() && self.type_model(typed).is_none()) else { break };
             let alias = self.program.alias(id);
             // `type Outcome<T> = Result<T, Error>` gives what its argument is, once it is unwrapped.
             let given = typed.ty.args.first().filter(|_| alias.ty.base_name() == "Result");

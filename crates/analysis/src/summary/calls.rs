@@ -364,7 +364,9 @@ impl<'a> Query<'a> {
 fn may_take_the_rest(callee: &Mir) -> bool {
     let releases = |mir: &Mir| mir.calls().any(|(_, call)| call.api.is_some_and(|api| !api.releases.is_empty()));
     let mut inner = callee.calls().flat_map(|(_, call)| callee.target(call).functions());
-    callee.program.code(callee.id).contains("va_arg") || releases(callee) || inner.any(|&id| releases(callee.of(id)))
+    callee.calls().any(|(_, call)| matches!(call.name, "va_arg" | "__builtin_va_arg"))
+        || releases(callee)
+        || inner.any(|&id| releases(callee.of(id)))
 }
 
 /// What one of several callees does: overloads, overriders, or definitions for different builds.

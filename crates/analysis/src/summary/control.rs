@@ -37,7 +37,12 @@ impl<'a> Callees<'a> for Query<'a> {
         // checks is given a status.
         let is_last = || mir.ops[op + 1..mir.ranges[mir.ops[op].block].end].iter().all(|later| later.call().is_none());
         let status = mir.checked_status(op).map(|(position, _)| position);
-        if status.is_none() && !(call.dest.is_none() && (is_last() || call.args.first() == Some(&Operand::Int(0)))) {
+        // `is_good(status)` is worth reading wherever the status came from.
+        let is_asked = matches!(&call.args[..], [only @ Operand::Path(path)] if call.dest.is_some() && path.as_local().is_some() && known(only) == Some(Known::Int(0)));
+        if status.is_none()
+            && !is_asked
+            && !(call.dest.is_none() && (is_last() || call.args.first() == Some(&Operand::Int(0))))
+        {
             return Control::RETURNS;
         }
         let callees: Vec<(FunctionId, UnitId)> = match mir.target(call) {
@@ -138,7 +143,14 @@ impl<'a> Query<'a> {
     pub(super) fn guard(&self, mir: &'a Mir<'a>, unit: UnitId, known: &dyn Fn(usize) -> Option<Known>) -> Guard {
         let terms = self.executor().terms(mir);
         let params = mir.body.units[unit].params.iter().enumerate();
-        let tested = params.filter(|&(_, &param)| terms.has(AccessPath::local(param)));
+        // A class that wraps a status says for itself when it is true.
+        let is_object = |param| {
+            mir.language == Language::C
+                && mir
+                    .type_of(&AccessPath::local(param))
+                    .is_some_and(|it| !it.is_indirect() && mir.resolver.record_of(it).is_some())
+        };
+        let tested = params.filter(|&(_, &param)| terms.has(AccessPath::local(param)) && !is_object(param));
         let relevant = |known: Known| match known {
             Known::Constant(name) if !terms.compares_with(name) => {
                 heuristics::is_failure(&name).then_some(Known::NonZero)

@@ -1,6 +1,6 @@
 //! Evidence from callers that a function runs on an owner which is already filled.
 
-use gpulint_ir::{FunctionId, FunctionKind, Span};
+use gpulint_ir::{Callee, FunctionId, FunctionKind, Instr, InstrKind, RecordId, Span};
 
 use super::{CLIMB, MAX_CALLS, Refill, constructors, is_failure_exit, is_new_object, is_state_test};
 use crate::checkers::defect::Rerun;
@@ -116,6 +116,16 @@ impl<'a> Refill<'a> {
         later.map(|call| (Rerun::CalledAgain, call.0.span())).or(is_entry.then_some((Rerun::Constructed, made)))
     }
 
+    /// Whether a local is declared with no arguments, where the constructor for that has no body: `T() = default`.
+    fn is_made_by_default(&self, mir: &Mir, place: AccessPath, record: RecordId) -> bool {
+        let needs_arguments = |&id: &FunctionId| mir.program.function(id).params.iter().any(|it| !it.has_default);
+        let is_bare = |instr: &&Instr| matches!(&instr.kind, InstrKind::Call(call) if call.args.is_empty() && matches!(call.callee, Callee::Construct { .. }));
+        place
+            .base_local()
+            .is_some_and(|it| mir.stack_object(it) == Some(record) && mir.definitions[it].iter().all(is_bare))
+            && constructors(self.layers, record).iter().all(needs_arguments)
+    }
+
     /// Whether neither a caller nor its own callers have emptied the object, or are themselves making it.
     fn runs_on_filled(&self, Point { mir, op }: Point<'a>, place: AccessPath, climb: u8) -> bool {
         let before = self
@@ -129,7 +139,7 @@ impl<'a> Refill<'a> {
             return false;
         }
         if is_new_object(mir, &place) {
-            return self.life.mir.record.is_some();
+            return self.life.mir.record.is_some_and(|record| !self.is_made_by_default(mir, place, record));
         }
         let callers = self.layers.index.callers(mir.id);
         callers.calls.is_empty()
