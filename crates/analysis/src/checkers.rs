@@ -37,15 +37,16 @@ mod registrations;
 mod shared_handles;
 mod stream_caches;
 mod switched_off;
+mod tensors;
 mod thread_exit;
 mod unreached;
 mod unrestored;
 
 use gpulint_ir::{Language, Name, Program};
 
-pub(crate) use caches::may_insert;
 use defect::Defect;
 pub(crate) use enumeration::check as in_listings;
+pub(crate) use tensors::TensorUsers;
 pub(crate) use unreached::by_provenance;
 
 use crate::index::{Index, Search};
@@ -74,19 +75,14 @@ pub(crate) struct Layers<'a> {
 
 /// The functions to judge, besides those that acquire or release.
 pub(crate) fn candidates(layers: Layers, language: Language) -> Search {
-    let roles = [
-        Role::FailsRoutinely,
-        Role::DeviceSize,
-        Role::MakesQueue,
-        Role::RawPointer,
-        Role::Closes,
-        Role::AddsHook,
-        Role::CachesByStream,
-    ];
+    let roles =
+        [Role::FailsRoutinely, Role::DeviceSize, Role::MakesQueue, Role::Closes, Role::AddsHook, Role::CachesByStream];
     let is_wanted = |api: &crate::models::Api| {
         roles.iter().any(|&role| api.is(role))
             || language != Language::C
-                && ([Role::GpuObject, Role::MayBeRefused, Role::TakesOrdinal].iter().any(|&role| api.is(role)))
+                && ([Role::GpuObject, Role::Takes, Role::MayBeRefused, Role::TakesOrdinal]
+                    .iter()
+                    .any(|&role| api.is(role)))
     };
     let statuses: Vec<Name> = last_error::status_words(layers.models).collect();
     layers.index.using(language, is_wanted).and(layers.index.candidates(language, &statuses))
@@ -114,11 +110,7 @@ pub(crate) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
         in_flight::check,
         unrestored::check,
     ];
-    checks
-        .into_iter()
-        .flat_map(|check| check(layers, mir))
-        .map(|it| kept_for_life::judged(layers, Some(mir), it))
-        .collect()
+    checks.into_iter().flat_map(|check| check(layers, mir)).map(|it| kept_for_life::judged(layers, mir, it)).collect()
 }
 
 pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Defect<'a>> {
@@ -130,11 +122,7 @@ pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
         emptied::in_holding,
         lazy_init::check,
     ];
-    checks
-        .into_iter()
-        .flat_map(|check| check(layers, holding))
-        .map(|it| kept_for_life::judged(layers, None, it))
-        .collect()
+    checks.into_iter().flat_map(|check| check(layers, holding)).collect()
 }
 
 pub(crate) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {

@@ -24,7 +24,7 @@ use crate::finding::Finding;
 use crate::fixes::Fixer;
 use crate::index::Index;
 use crate::mir::{Mirs, OpKind};
-use crate::models::{Models, Role};
+use crate::models::Models;
 use crate::ownership::{Deallocators, Life, Lives, Owners, Raii, Statics};
 use crate::parallel::Tasks;
 use crate::queued::Queued;
@@ -190,8 +190,7 @@ impl Run<'_> {
     /// The functions that may have a defect of their own, in order.
     fn functions(&self, language: Language, focus: Option<&BTreeSet<FileId>>) -> Vec<FunctionId> {
         let (layers, others) = (self.layers, checkers::candidates(self.layers, language));
-        // Tensors are everywhere, and matter only to a function that may cache one.
-        let tensors = layers.index.using(language, |api| api.is(Role::Tensor) || api.is(Role::MayCopy));
+        let tensors = checkers::TensorUsers::new(layers, language);
         let mut files = BTreeSet::from_iter(layers.lives.files(language).chain(others.files()).chain(tensors.files()));
         let streams = layers.queued.candidates(language);
         files.extend(
@@ -203,8 +202,7 @@ impl Run<'_> {
             |&file| file,
             |&file| {
                 let mut functions = BTreeSet::from_iter(layers.index.functions_in(&others, file));
-                let makers = layers.index.functions_in(&tensors, file).into_iter();
-                functions.extend(makers.filter(|&id| checkers::may_insert(layers.program, id)));
+                functions.extend(tensors.functions_in(layers, file));
                 functions.extend(layers.lives.acquirers_in(file));
                 functions.extend(layers.deallocators.releasers_in(file));
                 functions.extend(layers.queued.users_in(file).chain(layers.queued.candidates_in(&streams, file)));

@@ -197,7 +197,7 @@ pub(crate) fn is_status(name: &str) -> bool {
 }
 
 pub(crate) fn is_size(variable: &str) -> bool {
-    has_word(variable, "size bytes nbytes shape length")
+    has_word(variable, "size bytes nbytes shape length len numel")
 }
 
 /// Whether the names in a path, such as `request.id`, speak of something that each piece of work has a new one of.

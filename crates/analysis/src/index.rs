@@ -91,7 +91,7 @@ impl<'a> Index<'a> {
             by_library.entry(library).or_default().push(word);
         }
         let search = |(library, words): (Option<Name>, Vec<Name>)| {
-            let within = |file| library.is_none_or(|library| self.program.file_names(file, &library));
+            let within = |file| library.is_none_or(|library| self.resolver.mentions(file, &library));
             self.candidates_within(language, &words, &within)
         };
         by_library.into_iter().map(search).reduce(Search::and).unwrap_or_default()
@@ -140,7 +140,11 @@ impl<'a> Index<'a> {
     pub(crate) fn may_use(&self, file: FileId, wanted: impl Fn(&Api) -> bool) -> bool {
         let names = |word: Name| self.program.file_names(file, last_segment(word));
         let mut triggers = self.resolver.triggers(self.program.language(file)).iter();
-        triggers.any(|trigger| wanted(trigger.api) && names(trigger.word) && trigger.library.is_none_or(names))
+        triggers.any(|trigger| {
+            wanted(trigger.api)
+                && names(trigger.word)
+                && trigger.library.is_none_or(|it| self.resolver.mentions(file, &it))
+        })
     }
 
     /// The same for the `[[work]]` calls that `wanted` picks.

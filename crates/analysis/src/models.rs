@@ -156,7 +156,7 @@ impl Resource {
 pub(crate) struct Trigger<'a> {
     pub(crate) api: &'a Api,
     pub(crate) word: Name,
-    /// A second word that the file must hold.
+    /// A library that the file must mention.
     pub(crate) library: Option<Name>,
 }
 
@@ -317,7 +317,7 @@ impl Models {
     /// The model of a method or field. A vendor's function counts too, since programs call them through tables.
     pub(crate) fn method(&self, language: Language, name: &str, mentions: impl Fn(&str) -> bool) -> Option<&Api> {
         let fits = |api: &&Api| {
-            let is_near = || api.qualifier.split("::").all(|word| word.is_empty() || mentions(word));
+            let is_near = || api.qualifier.is_empty() || mentions(&api.qualifier);
             api.is_distinctive() || api.method && api.applies_to(language) && is_near()
         };
         self.namesakes(name)?.iter().filter(fits).max_by_key(|api| api.qualifier.len())
@@ -413,7 +413,8 @@ impl Models {
                 } else {
                     Name::from(&api.name)
                 };
-                triggers.push(Trigger { api, word, library: api.library().filter(|_| !is_rare).map(Name::from) });
+                let library = api.library().map(|first| if api.method { api.qualifier.as_str() } else { first });
+                triggers.push(Trigger { api, word, library: library.filter(|_| !is_rare).map(Name::from) });
             }
             if !api.is_distinctive() {
                 continue;

@@ -76,6 +76,13 @@ impl<'a> Resolver<'a> {
         self.in_sight.get((file, path), || self.program.is_in_sight(file, path))
     }
 
+    /// Whether a file spells a library's name, which may be a path such as `cuda::core`. Parses nothing.
+    pub(crate) fn mentions(&self, file: FileId, library: &str) -> bool {
+        let separator = if self.program.language(file) == Language::Python { "." } else { "::" };
+        library.split("::").all(|word| self.program.file_names(file, word))
+            && (!library.contains(':') || self.program.text(file).contains(&library.replace("::", separator)))
+    }
+
     /// The model of a path as a file means it, through its imports.
     pub(crate) fn model(&self, file: FileId, path: Name) -> Option<&'a Api> {
         let language = self.program.language(file);

@@ -1,20 +1,22 @@
 //! A long-lived container that gains a GPU resource for every new key and never loses one.
 
-use gpulint_ir::{
-    self as ir, FunctionId, FunctionKind, InstrKind, Language, Place, Program, Projection, Span, Storage, Value,
-};
+use gpulint_ir::{self as ir, FunctionId, FunctionKind, InstrKind, Language, Place, Projection, Span, Storage, Value};
 
 use super::defect::{Cache, Defect, Fact, Wait};
-use super::{Layers, harm};
+use super::{Layers, harm, tensors};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Mir, OpKind, Operand, Owner, Scope};
+use crate::mir::{AccessPath, Base, Call, Mir, OpKind, Operand, Owner, Scope, Step};
 use crate::models::{Kind, Role};
 
 /// How many copies and helpers a key or a container is followed back through.
 const DEPTH: u8 = 3;
 
+/// As often that of a weight, of which there are only so many.
+const ADDRESS: &str = "address";
 const WORK_ID: &str = "id";
+/// The whole shape of an argument, which changes with the data. Other sizes are as often settings.
+const SHAPE: &str = "shape";
 
 struct Insertion {
     container: AccessPath,
@@ -52,14 +54,13 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     defects
 }
 
-/// Whether a function's text could put something under a key, or have its results cached.
-pub(crate) fn may_insert(program: &dyn Program, id: FunctionId) -> bool {
-    program.function(id).attributes.iter().any(|attribute| attribute.name.contains("cache"))
-        || ["] = ", "]=", ".setdefault("].iter().any(|sign| program.code(id).contains(sign))
+fn pins(mir: &Mir, call: &Call) -> bool {
+    let keywords = call.written.args.iter().filter(|it| it.value != ir::Operand::Int(0)).filter_map(|it| it.keyword);
+    keywords.map(|it| it.as_str()).chain([call.name]).any(|name| mir.models.name_is(name, Role::Pins))
 }
 
 fn makes_tensor(mir: &Mir) -> bool {
-    mir.calls().any(|(_, call)| mir.makes_device_tensor(call)) && may_insert(mir.program, mir.id)
+    mir.calls().any(|(_, call)| mir.makes_device_tensor(call)) && tensors::may_cache(mir.program, mir.id)
 }
 
 /// The calls that made a value or, if it is a tuple or a list, its parts. What is no local is read where it is written.
@@ -133,6 +134,13 @@ fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)
             return Some(("stream", false));
         }
     }
+    if mir.language == Language::Python
+        && mir.is_from_parameter(path)
+        && path.steps() == [Step::Field(SHAPE.into())]
+        && !path.many
+    {
+        return Some((SHAPE, false));
+    }
     if heuristics::is_size(&mir.symbol(path)) {
         return Some(("size", false));
     }
@@ -145,7 +153,16 @@ fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)
         ops.iter().map(|&op| &mir.ops[op]).filter(|op| op.dest().is_some_and(|dest| dest.base == path.base));
     makers.find_map(|op| match &op.kind {
         OpKind::Call(call) if call.is(Role::ThreadId) => Some(("thread", false)),
-        OpKind::Call(call) if call.is(Role::RawPointer) => Some(("address", false)),
+        OpKind::Call(call) if call.is(Role::RawPointer) || call.path == "id" && call.receiver.is_none() => {
+            Some((ADDRESS, false))
+        }
+        OpKind::Call(call)
+            if mir.language == Language::Python
+                && heuristics::is_size(call.name)
+                && call.receiver.is_some_and(|on| mir.is_from_parameter(&on)) =>
+        {
+            Some(("size", false))
+        }
         OpKind::Call(call) if call.name == "id" => unbounded(mir, &Operand::Path(call.receiver?), depth - 1),
         OpKind::Copy { from, .. } => unbounded(mir, from, depth - 1),
         _ => None,
@@ -202,8 +219,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     let root = home.static_variable(&path);
     let lasts = || {
         root.is_some()
-            // An object that tells requests apart serves many.
-            || key == WORK_ID && path.base == Base::This && mir.function.kind != FunctionKind::Constructor
+            // An object that tells requests or inputs apart serves many.
+            || matches!(key, WORK_ID | SHAPE) && path.base == Base::This && mir.function.kind != FunctionKind::Constructor
             || path.base == Base::This && home.record.is_some_and(|it| !layers.statics.instances(it).is_empty())
     };
     // Raw handles that die with each thread have a rule of their own.
@@ -230,6 +247,10 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     Some(
         defect
             .waits_if(Wait::Benign, || is_small)
+            .waits_if(Wait::Conditional, || key == ADDRESS)
+            .waits_if(Wait::Conditional, || {
+                key == "size" && is_tensor && !is_object && !makers.iter().any(|it| pins(mir, it))
+            })
             .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id)),
     )
 }
@@ -273,7 +294,7 @@ fn memoised<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
     let makes = mir.calls().any(|(_, call)| call.is(Role::GpuObject))
         || made_into(mir, &Operand::Path(AccessPath::new(Base::Return)), None)
             .iter()
-            .any(|it| mir.makes_device_tensor(it))
+            .any(|it| mir.makes_device_tensor(it) && pins(mir, it) && makes_tensor(mir))
         || layers.lives.of(mir.id).iter().any(|life| life.is_handed_on());
     let mut keys = mir.body.units[0]
         .params

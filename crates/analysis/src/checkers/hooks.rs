@@ -17,7 +17,16 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
 }
 
 fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Option<Defect<'a>> {
-    if call.dest.is_some_and(|handle| handle.as_local().is_none() || mir.ops_on(handle.base).len() > 1) {
+    // A handle that is kept in a field is of no use to a file that removes nothing.
+    let is_kept = |handle: AccessPath| {
+        let mut users = mir.uses_after(op, handle);
+        let only_stores =
+            users.all(|it| mir.ops[it].call().is_none() && mir.ops[it].dest().is_some_and(|to| to.base == Base::This));
+        let is_stored = handle.base == Base::This || mir.ops_on(handle.base).len() > 1;
+        !(only_stores && (handle.as_local().is_some() || handle.base == Base::This))
+            || is_stored && mir.program.file_names(mir.file(), "remove")
+    };
+    if call.dest.is_some_and(is_kept) {
         return None;
     }
     let wholes = Vec::from_iter(std::iter::successors(call.receiver, |part| whole(mir, part)).take(MAX_STEPS));
@@ -55,7 +64,7 @@ fn whole(mir: &Mir, part: &AccessPath) -> Option<AccessPath> {
     let definition = mir.sole_definition(&part.prefix(0))?;
     match &mir.ops[definition].kind {
         OpKind::Copy { from: Operand::Path(from), .. } => Some(*from),
-        OpKind::Call(call) => call.receiver.filter(|on| *on != AccessPath::new(Base::This) || call.args.is_empty()),
+        OpKind::Call(call) => call.receiver.filter(|_| call.args.is_empty()),
         _ => None,
     }
 }

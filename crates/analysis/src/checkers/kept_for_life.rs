@@ -1,18 +1,20 @@
 //! Resources that programs make at the start and never end, such as process groups.
 
-use super::defect::{Defect, Fact, How, Unreleased, Wait};
+use super::defect::{Defect, Fact, Unreleased, Wait};
 use super::{Layers, harm};
 use crate::mir::{Call, Mir};
 use crate::models::Role;
 
-/// Only one that a function uses and then drops is worth a default finding. `mir` is that function, if there is one.
-pub(super) fn judged<'a>(layers: Layers<'a>, mir: Option<&Mir<'a>>, defect: Defect<'a>) -> Defect<'a> {
+/// Only one that a function uses and then drops is worth a default finding.
+pub(super) fn judged<'a>(layers: Layers<'a>, mir: &Mir<'a>, defect: Defect<'a>) -> Defect<'a> {
     let Some(handle) = defect.handle.filter(|handle| handle.resource.kept_for_life) else { return defect };
-    let (Some(mir), Fact::Unreleased(Unreleased::Lost(loss))) = (mir, &defect.fact) else {
+    if !matches!(defect.fact, Fact::Unreleased(Unreleased::Lost(_))) {
         return defect.waits_if(Wait::OnePerProcess, || true);
-    };
+    }
     // Every process must join in making one, even if it has no use for it.
-    let is_unused = loss.how == How::Discarded;
+    let made = mir.calls().find(|&(op, _)| mir.ops[op].span == defect.at);
+    let is_unused =
+        made.is_none_or(|(op, call)| call.dest.is_none_or(|group| mir.uses_after(op, group).next().is_none()));
     // A release with no argument ends them all.
     let ends_all = |call: &Call| {
         let releases = call.api.into_iter().flat_map(|api| &api.releases);

@@ -8,7 +8,7 @@ use crate::bounds;
 use crate::exec::{Known, Start};
 use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand, Relation};
 use crate::models::{Resource, Role};
-use crate::ownership::{ReleaseSite, Site, real_misuses};
+use crate::ownership::{Life, ReleaseSite, Site, real_misuses};
 use crate::summary::{End, Flow, Misuse, Origin, Subject};
 
 /// Each release is followed with a walk of its own.
@@ -27,7 +27,11 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     for site in sites.iter().take(MAX_FOLLOWED).filter(|site| !mir.is_temporary(&site.holder)) {
         let resource = layers.models.resource(site.resource);
         let retains = |&op: &OpId| mir.ops[op].call().is_some_and(|call| call.is(Role::Retains));
-        if resource.outlasts_release || resource.counted && mir.ops_on(site.holder.base).iter().any(retains) {
+        let is_renewed = |life: &&Life| life.resource().outlasts_release && life.site.holder == Some(site.holder);
+        if resource.outlasts_release
+            || lives.iter().any(is_renewed)
+            || resource.counted && mir.ops_on(site.holder.base).iter().any(retains)
+        {
             continue;
         }
         if let Some(found) = by_hand(layers, mir, site).or_else(|| after_context(layers, mir, site, sites)) {

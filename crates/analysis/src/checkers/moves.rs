@@ -18,7 +18,9 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
 
 fn forgotten<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
     let (resolver, this) = (layers.resolver, Operand::Path(AccessPath::new(Base::This)));
-    let (op, forget) = mir.calls().find(|(_, call)| call.is(Role::Forgets) && call.args.first() == Some(&this))?;
+    let (op, forget) = mir.calls().find(|(_, call)| {
+        call.is(Role::Forgets) && call.dest.is_none_or(|it| mir.is_temporary(&it)) && call.args.first() == Some(&this)
+    })?;
     let owns = |about: &&'a gpulint_ir::Field| {
         let by_value =
             resolver.field_type(owner.record, about).filter(|typed| !typed.ty.reference && typed.ty.pointers == 0);

@@ -1,13 +1,13 @@
 //! Raw pointers that are taken from objects which free themselves: one that outlives its object, one that is given to a
 //! second owner, and one that is lost while its object is forgotten.
 
-use gpulint_ir::{Arithmetic, Language};
+use gpulint_ir::{Arithmetic, FunctionKind, Language, Name};
 
 use super::defect::{Defect, DoubleRelease, Fact, Unreleased, Wait};
 use super::{Layers, harm};
 use crate::heuristics::{self, Guess};
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
+use crate::mir::{AccessPath, Base, Call, Guard, Mir, OpId, OpKind, Operand, Test};
 use crate::models::Role;
 
 /// An operation that takes the address of an object.
@@ -22,6 +22,8 @@ struct Taking {
 /// Where an address goes.
 #[derive(Default)]
 struct Flow {
+    /// The locals that have held it.
+    places: Vec<Base>,
     /// The calls that work with it.
     uses: Vec<OpId>,
     /// Where it goes to the caller or into something that lasts.
@@ -37,11 +39,14 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         return Vec::new();
     }
     let takings = Vec::from_iter((0..mir.ops.len()).flat_map(|op| takings(mir, op)));
-    let each = |taking: &Taking| dangling(mir, &takings, taking).or_else(|| second_owner(mir, taking));
+    let each = |taking: &Taking| dangling(layers, mir, &takings, taking).or_else(|| second_owner(mir, taking));
     let mut defects = Vec::from_iter(takings.iter().filter_map(each));
-    defects.extend(mir.calls().filter_map(|(op, call)| forgotten(layers, mir, &takings, op, call)));
-    let in_test = || harm::is_test_or_sample(layers, mir.id) && mir.function.is_test;
-    defects.into_iter().map(|defect| defect.waits_if(Wait::InTestOrSample, in_test)).collect()
+    defects.extend(
+        mir.calls().filter_map(|(op, call)| {
+            forgotten(layers, mir, &takings, op, call).or_else(|| adopted_again(mir, op, call))
+        }),
+    );
+    defects.into_iter().map(|defect| defect.waits_if(Wait::InTestOrSample, || mir.function.is_test)).collect()
 }
 
 fn takings(mir: &Mir, op: OpId) -> Vec<Taking> {
@@ -86,6 +91,7 @@ fn flow(mir: &Mir, taking: &Taking) -> Flow {
                 flow.is_named |= !mir.is_temporary(&to);
                 flow.is_collected |= matches!(mir.ops[op].kind, OpKind::Insert { .. });
                 places.push(to.base);
+                flow.places.push(to.base);
             }
             None => {}
         }
@@ -101,6 +107,13 @@ fn sole_holder<'m, 'a>(mir: &'m Mir<'a>, takings: &[Taking], object: &AccessPath
     let maker =
         mir.ops[made].call().filter(|it| it.is(Role::GpuObject) || it.is(Role::Tensor) || it.is(Role::MayCopy))?;
     let is_moved_in = made == definition || mir.ops[definition].inputs().iter().all(|from| mir.is_temporary(from));
+    // What `?` returns is no object.
+    let is_failure = |op: OpId| {
+        let has_failed = |it: &Guard| {
+            it.outcome && matches!(mir.test(it.block), Test::Failed(Operand::Path(result)) if result == object)
+        };
+        mir.cfg.guards(mir.ops[op].block).iter().any(has_failed)
+    };
     let only_borrows = |&op: &OpId| {
         let is_whole = mir.ops[op].inputs().contains(object);
         let is_taking = takings.iter().any(|it| it.op == op && it.object == *object);
@@ -116,7 +129,7 @@ fn sole_holder<'m, 'a>(mir: &'m Mir<'a>, takings: &[Taking], object: &AccessPath
                     (call.dest.is_none() || is_lent) && is_plain && mir.target(call).functions().is_empty()
                 }
                 Some(_) => true,
-                None => mir.ops[op].inputs().iter().all(|input| input.base != object.base),
+                None => mir.ops[op].inputs().iter().all(|input| input.base != object.base) || is_failure(op),
             }
     };
     (is_moved_in && mir.ops_on(object.base).iter().all(only_borrows)).then_some((made, maker))
@@ -127,7 +140,7 @@ fn is_given_to(mir: &Mir, object: &AccessPath, role: Role) -> Option<OpId> {
     mir.ops_on(object.base).iter().copied().find(|&op| mir.ops[op].call().is_some_and(is_given))
 }
 
-fn dangling<'a>(mir: &'a Mir<'a>, takings: &[Taking], taking: &Taking) -> Option<Defect<'a>> {
+fn dangling<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, takings: &[Taking], taking: &Taking) -> Option<Defect<'a>> {
     let object = &taking.object;
     let (made, maker) =
         sole_holder(mir, takings, object).filter(|_| is_given_to(mir, object, Role::Forgets).is_none())?;
@@ -161,17 +174,44 @@ fn dangling<'a>(mir: &'a Mir<'a>, takings: &[Taking], taking: &Taking) -> Option
     let ended = end.filter(|_| !is_temporary).map(|op| mir.ops[op].span);
     let fact = Fact::Dangling { made: mir.ops[made].span, taken: mir.ops[taking.op].span, ended };
     let defect = Defect::within(mir, fact, mir.ops[at].span, mir.symbol(object)).doubtful_if(maker.is(Role::MayCopy));
-    Some(defect.waits_if(Wait::Conditional, is_in_time))
+    // Tests keep addresses in order to compare them.
+    let is_compared = || !flow.is_collected && flow.uses.is_empty() && harm::is_test_or_sample(layers, mir.id);
+    Some(defect.waits_if(Wait::Conditional, is_in_time).waits_if(Wait::InTestOrSample, is_compared))
 }
 
+/// The pointer that a call makes an owner for, or releases.
+fn adopted(call: &Call) -> Option<AccessPath> {
+    let api = call.api?;
+    api.releases
+        .first()
+        .map_or_else(|| call.args.first()?.path().copied().filter(|_| api.is(Role::Takes)), |it| call.given_at(it.1))
+}
+
+/// A pointer that an object lends is given to another owner, or released.
 fn second_owner<'a>(mir: &'a Mir<'a>, taking: &Taking) -> Option<Defect<'a>> {
-    let gives_up = |call: &Call| call.is(Role::Forgets) || call.is(Role::Unwraps);
-    if mir.language != Language::Rust || taking.is_field || mir.calls().any(|(_, call)| gives_up(call)) {
+    (mir.language == Language::Rust && !taking.is_field).then_some(())?;
+    let flow = flow(mir, taking);
+    let adopts = |&op: &OpId| {
+        let pointer = mir.ops[op].call().and_then(adopted);
+        pointer.is_some_and(|it| flow.places.contains(&it.base))
+    };
+    let again = flow.uses.iter().copied().find(adopts)?;
+    owned_twice(mir, taking.op, again, mir.symbol(&taking.object))
+}
+
+/// The same for a pointer that has just been given to an owner.
+fn adopted_again<'a>(mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Option<Defect<'a>> {
+    let pointer =
+        adopted(call).filter(|it| mir.language == Language::Rust && call.is(Role::Takes) && it.as_local().is_some())?;
+    let adopts = |&later: &OpId| mir.ops[later].call().and_then(adopted) == Some(pointer) && mir.dominates(op, later);
+    owned_twice(mir, op, mir.uses_after(op, pointer).find(adopts)?, mir.symbol(&pointer))
+}
+
+fn owned_twice<'a>(mir: &'a Mir<'a>, first: OpId, again: OpId, symbol: Name) -> Option<Defect<'a>> {
+    if mir.calls().any(|(op, call)| call.is(Role::Forgets) || call.is(Role::Unwraps) && op > first) {
         return None;
     }
-    let adopted =
-        flow(mir, taking).uses.into_iter().find(|&op| mir.ops[op].call().is_some_and(|it| it.is(Role::Takes)))?;
-    let fact = Fact::DoubleRelease(DoubleRelease::Rewrapped { taken: mir.ops[taking.op].span });
+    let fact = Fact::DoubleRelease(DoubleRelease::Rewrapped { taken: mir.ops[first].span });
     let is_given_up_nearby = || {
         let triggers = mir.resolver.triggers(Language::Rust).iter().map(|trigger| trigger.api);
         let mut ways = triggers.filter(|api| api.is(Role::Forgets) || api.is(Role::Unwraps));
@@ -182,8 +222,14 @@ fn second_owner<'a>(mir: &'a Mir<'a>, taking: &Taking) -> Option<Defect<'a>> {
                 .all(|it| mir.program.file_names(mir.file(), it))
         })
     };
-    let defect = Defect::within(mir, fact, mir.ops[adopted].span, mir.symbol(&taking.object));
-    Some(defect.waits_if(Wait::Uncertain, is_given_up_nearby))
+    let defect = Defect::within(mir, fact, mir.ops[again].span, symbol);
+    // Another function can give up only an owner that it can reach.
+    let is_reachable = || {
+        mir.ops[again].dest().is_some_and(|owner| {
+            mir.uses_after(again, owner).next().is_some() && mir.ops[again].call().is_some_and(|it| it.is(Role::Takes))
+        }) || mir.function.kind == FunctionKind::Destructor
+    };
+    Some(defect.waits_if(Wait::Uncertain, || is_reachable() && is_given_up_nearby()))
 }
 
 fn forgotten<'a>(

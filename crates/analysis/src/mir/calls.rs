@@ -165,7 +165,7 @@ impl<'a> Mir<'a> {
         }
         match &call.callee {
             Callee::Method(receiver, name) => {
-                let mentions = |library: &str| self.program.file_names(self.file(), library);
+                let mentions = |library: &str| resolver.mentions(self.file(), library);
                 let api = models.method(self.language, name, mentions).filter(|api| api.accepts(call.args.len()));
                 // `context.pop()` releases, and `table.pop(key)` is a container's.
                 let closes = |api: &Api| api.releases.iter().any(|&(_, at)| at == Position::Receiver);

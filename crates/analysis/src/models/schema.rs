@@ -216,6 +216,7 @@ pub(crate) enum Role {
     Clears,
     CopiesBytes,
     InnerHandle,
+    DataField,
     PairPart,
     Visits,
     Fills,

@@ -10,7 +10,7 @@ use super::misuses::real_misuses;
 use super::sites::{Output, Product};
 use super::{Cause, How, Loss, Site};
 use crate::exec::Start;
-use crate::mir::{AccessPath, Base, Duty, Mir, OpId, Operand, Store};
+use crate::mir::{AccessPath, Base, Duty, Mir, OpId, OpKind, Operand, Store};
 use crate::models::{Kind, Resource, Role};
 use crate::summary::{Bound, End, Ended, Escape, Flow, Misuse, Origin, Query, Release, Subject};
 
@@ -98,7 +98,9 @@ impl<'a> Life<'a> {
         if resource.kind == Kind::Registration && !is_registered_for_good(mir, site.op, &holder) {
             return Life::unfollowed(mir, site, Some(Escape::Registered));
         }
-        if resource.is_context() && is_fetched_again(mir, site) {
+        if resource.is_context() && is_fetched_again(mir, site)
+            || resource.kept_for_life && is_passed_on(mir, site.op, holder)
+        {
             return Life::unfollowed(mir, site, Some(Escape::Opaque));
         }
         let Product { resource: id, maker, .. } = site.product;
@@ -128,6 +130,15 @@ fn is_registered_for_good(mir: &Mir, site: OpId, holder: &AccessPath) -> bool {
         Some(_) => mir.ops_on(holder.base).iter().any(allocates),
         None => holder.fields().count() == 1 && holder.base == Base::This,
     }
+}
+
+/// Whether a variable is not the only place that a handle is ever in, or a function in sight is given it.
+fn is_passed_on(mir: &Mir, site: OpId, holder: AccessPath) -> bool {
+    let passes_on = |op: OpId| match mir.ops[op].call() {
+        Some(call) => !mir.target(call).functions().is_empty(),
+        None => !matches!(mir.ops[op].kind, OpKind::Test { .. }),
+    };
+    holder.as_local().is_none() || mir.uses_after(site, holder).any(passes_on)
 }
 
 /// A new context is current, so the function can ask for it again and go on under another name.

@@ -218,6 +218,12 @@ impl Classifier<'_, '_> {
         if edges.iter().any(|edge| edge.is_unseen_raise(mir)) {
             return Some(Blame::on(Cause::UnseenException, span));
         }
+        // Rust turns a status into a `Result`, and only then leaves.
+        let propagates =
+            |later: &Edge| !later.free && matches!(mir.test(later.from), Test::Failed(_)) && later.outcome(mir);
+        if let Some(op) = edges[position..].iter().any(propagates).then(|| failed_call(mir, &edge)).flatten() {
+            return (!self.is_own(op) || mir.is_in_loop(op)).then(|| failure(op, span));
+        }
         let cause = match self.parting(&edges[position..], edge.other_side(mir)?, ended.end) {
             _ if self.retries(&edges[position..]) => Cause::MainPath,
             Cause::EarlyExit => match mir.tested_call(edge.from).filter(|&op| self.is_status(edge.from, op)) {

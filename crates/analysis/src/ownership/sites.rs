@@ -7,7 +7,7 @@ use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span
 
 use crate::exec::{Executor, Known, PathCondition};
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Step, Store, Test};
+use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Step, Store, Test};
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 
 #[derive(Clone, Debug)]
@@ -146,11 +146,19 @@ impl<'a> Finder<'_, 'a> {
         if api.is(Role::Unwraps) && !call.receiver.is_some_and(|object| mir.is_object(&object)) {
             return None;
         }
+        let is_callers = |value: &Operand| match value {
+            Operand::Address(own) if mir.duty(mir.unit_of(op), own, true) == Duty::Local => false,
+            _ => value.path().is_some_and(|path| mir.is_from_parameter(path)),
+        };
         let returns_handle = api.acquires.iter().any(|&(_, other)| other == Position::Result);
         let mut status = Vec::from_iter(call.status().filter(|_| !returns_handle));
         let holder = match (at, call.returns) {
             // A binding fills its own kind of struct.
             (Position::Out(_), _) if api.field.is_some() && mir.language == Language::Python => return None,
+            // What is put in the caller's struct is the caller's.
+            (Position::Out(position), _) if api.field.is_some() && is_callers(call.args.get(position)?) => {
+                return None;
+            }
             (Position::Out(_), Some(Returns::Tuple)) => call.dest.map(|dest| dest.then(Step::Index(1))),
             (Position::Out(_), Some(Returns::Handle)) => call.dest,
             (Position::Out(position), None)
@@ -197,8 +205,12 @@ impl<'a> Finder<'_, 'a> {
             };
             mir.cfg.guards(mir.ops[op].block).iter().any(finds)
         };
-        !api.null_if.is_empty()
-            && (call.args.iter().any(|it| matches!(it, Operand::Constant(name) if is_listed(*name))) || was_found())
+        let is_given = |value: &Operand| match value {
+            Operand::Constant(name) => is_listed(*name),
+            Operand::Int(number) => api.null_if.contains(&number.to_string()),
+            _ => false,
+        };
+        !api.null_if.is_empty() && (call.args.iter().any(is_given) || was_found())
             || api.lent_by.iter().any(|lender| mir.program.file_names(mir.file(), lender))
     }
 
@@ -220,7 +232,13 @@ impl<'a> Finder<'_, 'a> {
             return None;
         }
         let holds_them = |typed| resolver.unalias(typed).ty.array || resolver.type_is(typed, Role::Container);
-        let is_known = pointer.is_bare()
+        let is_computed = || {
+            mir.is_temporary(pointer)
+                && mir.sole_definition(pointer).is_some_and(|it| {
+                    matches!(mir.ops[it].kind, OpKind::Compute { kind: ir::Arithmetic::Multiply, .. })
+                })
+        };
+        let is_known = pointer.is_bare() && !is_computed()
             || !pointer.is_element()
                 && (mir.type_of(pointer).is_some_and(holds_them) || self.is_allocated_here(pointer));
         // An array may be filled whole.

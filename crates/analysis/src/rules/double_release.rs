@@ -25,9 +25,9 @@ pub(super) fn word(wording: &Wording, fact: &DoubleRelease) -> Finding {
             .with(again, "released again here")
             .help(format!("remove the call to `{release}`, and reset the owner if it must go early")),
         DoubleRelease::Rewrapped { taken } => wording
-            .finding(&RULE, format!("what `{symbol}` holds gets a second owner, so it is released twice"))
-            .label("this releases it when it is dropped")
-            .with(taken, format!("`{symbol}` only lends it here"))
+            .finding(&RULE, format!("what `{symbol}` holds already has an owner, so it is released twice"))
+            .label("this releases it, or makes an owner that does")
+            .with(taken, "its first owner has it here, and keeps it")
             .help("take the handle out of its first owner, or borrow that owner"),
         DoubleRelease::SecondOwner { record, released } => wording
             .finding(

@@ -30,7 +30,7 @@ pub(super) fn word(wording: &Wording, fact: &Unreleased) -> Finding {
             .help(format!("call `{}` once `{owner}` is done with it", wording.release())),
         Unreleased::Hook { run } => wording
             .finding(&RULE, "this hook is never removed, so each call adds another")
-            .label("its handle is dropped")
+            .label("added here")
             .with(*run, "this runs every hook so far, and each keeps what it captures")
             .help("keep the handle, and call `remove` on it in a `finally` block"),
         Unreleased::Forgotten(forgotten) => never_released()

@@ -71,7 +71,10 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
         && given.argument.is_none()
         && matches!(&call.args[..], [only] if is_function(only))
         && !call.name.contains("err");
+    // A library's object is mostly given to a function in order to be wrapped.
+    let may_wrap = asked.family == Family::Object && call.dest.is_some();
     if constructs
+        || may_wrap
         || is_mapped
         || may_delete && guess != Guess::Queries
         || inside_object

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{Bound, Effect, Escape, Query, Release, Summary};
 use crate::exec::Known;
 use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Relation, Step};
-use crate::models::Family;
+use crate::models::{Family, Role};
 
 /// A scan gives up on a handle with more copies than this.
 const MAX_COPIES: usize = 24;
@@ -35,6 +35,13 @@ impl Carried {
 pub(super) fn carried(mir: &Mir, holder: &AccessPath, value: &Operand) -> Option<Carried> {
     let (used, is_address) = (value.path()?, matches!(value, Operand::Address(_)));
     let (steps, exact): (&[Step], bool) = match holder.relate(used) {
+        // An element's fields share its cell, unless a model says that they are only data.
+        Relation::Same
+            if holder != used
+                && used.last_field().is_some_and(|(_, name)| mir.models.name_is(&name, Role::DataField)) =>
+        {
+            return None;
+        }
         Relation::Same if is_address => (&[Step::Element], holder.is_same_cell(used)),
         Relation::Same => (&[], holder.is_same_cell(used)),
         Relation::Contains(rest) => (rest, holder.has_same_subscript(used)),

@@ -51,7 +51,7 @@ impl Translator<'_> {
         let (path, name_span) = (self.context.path(None, &written.path), self.context.path_span(&written.path));
         let span = join(name_span, self.span(written.delimiter.span().close()));
         let name = last_segment(path);
-        if let Some(expanded) = self.expanded(name, written, span) {
+        if let Some(expanded) = (!is_in_prelude(name)).then(|| self.expanded(name, written, span)).flatten() {
             return expanded;
         }
         match name {
@@ -100,6 +100,12 @@ impl Translator<'_> {
         names.dedup();
         Kind::Unknown(names.into_iter().map(|name| named(name, span)).collect()).at(span)
     }
+}
+
+/// A crate for devices may define these again, and the others still mean the standard ones.
+fn is_in_prelude(name: &str) -> bool {
+    let name = name.strip_prefix("debug_").unwrap_or(name);
+    matches!(name, "assert" | "assert_eq" | "assert_ne" | "panic" | "print" | "println" | "eprintln" | "format" | "vec")
 }
 
 /// The meaning of a standard macro, or else its arguments back.

@@ -6,6 +6,7 @@ use super::{Finder, Output, Product, Site, Switch, untouched_parameter};
 use crate::exec::Known;
 use crate::heuristics;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Target};
+use crate::models::Role;
 use crate::resolve::Typed;
 
 impl<'a> Finder<'_, 'a> {
@@ -20,6 +21,15 @@ impl<'a> Finder<'_, 'a> {
             Target::Construct { .. } => Vec::new(),
             target => target.certain_functions().iter().map(|&function| (function, 0)).collect(),
         };
+        // A cache keeps what such a function returns.
+        let is_cached = |&(id, unit): &(FunctionId, UnitId)| {
+            let mut models =
+                mir.program.function(id).attributes.iter().filter_map(|it| mir.resolver.model(id.file, it.name));
+            unit == 0 && models.any(|api| api.is(Role::Memoises))
+        };
+        if callees.iter().any(is_cached) {
+            return Vec::new();
+        }
         let giving = callees.iter().filter(|callee| !self.outputs(callee).is_empty()).count();
         // Overloads that the arguments cannot tell apart must mostly agree.
         if 2 * giving < callees.len() {
