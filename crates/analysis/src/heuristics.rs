@@ -197,7 +197,12 @@ pub(crate) fn is_status(name: &str) -> bool {
 }
 
 pub(crate) fn is_size(variable: &str) -> bool {
-    has_word(variable, "size bytes nbytes shape length len numel")
+    has_word(variable, "size bytes nbytes shape length")
+}
+
+/// What Python code calls the extent of its input.
+pub(crate) fn is_extent(name: &str) -> bool {
+    is_size(name) || has_word(name, "len numel")
 }
 
 /// Whether the names in a path, such as `request.id`, speak of something that each piece of work has a new one of.

@@ -141,7 +141,8 @@ fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)
     {
         return Some((SHAPE, false));
     }
-    if heuristics::is_size(&mir.symbol(path)) {
+    let is_size = if mir.language == Language::Python { heuristics::is_extent } else { heuristics::is_size };
+    if is_size(&mir.symbol(path)) {
         return Some(("size", false));
     }
     let names = [mir.symbol(&path.prefix(0))].into_iter().chain(path.fields().map(|(_, name)| name));
@@ -158,7 +159,7 @@ fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)
         }
         OpKind::Call(call)
             if mir.language == Language::Python
-                && heuristics::is_size(call.name)
+                && heuristics::is_extent(call.name)
                 && call.receiver.is_some_and(|on| mir.is_from_parameter(&on)) =>
         {
             Some(("size", false))
