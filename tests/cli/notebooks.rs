@@ -167,6 +167,7 @@ fn a_broken_file_is_named_and_the_rest_is_checked() {
         (whole.replacen('\n', "\n<<<<<<< HEAD\n", 1), "merge conflict on line 2"),
         ("version https://git-lfs.github.com/spec/v1\n".into(), "Git LFS"),
         (r#"{"nbformat": 3, "worksheets": []}"#.into(), "format 3"),
+        (whole.replace("\"code\"", "\"Code\""), "unknown variant `Code`"),
         (r#"{"cells": 1}"#.into(), "it is not a notebook"),
         (r#"{"cells": [{"cell_type": "code", "source": [1]}]}"#.into(), "cell 1 is not text"),
         (notebook(&[&"#".repeat(11 << 20)]), "its code is larger than 10 MiB"),

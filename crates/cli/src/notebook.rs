@@ -19,16 +19,27 @@ struct File<'a> {
     cells: Option<Vec<StoredCell<'a>>>,
     #[serde(default)]
     metadata: Option<Metadata>,
-    nbformat: Option<u64>,
+    #[serde(default)]
+    nbformat: Value,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "a cell")]
 struct StoredCell<'a> {
-    cell_type: String,
+    cell_type: CellType,
     #[serde(borrow)]
     source: Option<&'a RawValue>,
     metadata: Option<Metadata>,
+}
+
+/// Any other is refused, since it may be code. `heading` is left over from format 3.
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum CellType {
+    Code,
+    Markdown,
+    Raw,
+    Heading,
 }
 
 /// Only what names a language. The rest may be large, and of any shape.
@@ -74,14 +85,15 @@ impl Notebook {
             return Ok(Notebook::default());
         }
         let file: File = serde_json::from_str(json).map_err(|error| malformed(json, &error))?;
-        let stored = file.cells.ok_or_else(|| match file.nbformat {
+        let stored = file.cells.ok_or_else(|| match file.nbformat.as_u64() {
             Some(old @ ..FORMAT) => format!("it is a notebook of format {old}; save it again, in format {FORMAT}"),
             _ => "it is not a notebook: it has no `cells`".into(),
         })?;
         let is_foreign = file.metadata.is_some_and(|it| it.is_foreign());
         let cell = |(cell, number): (&StoredCell, usize)| {
-            let is_read =
-                !is_foreign && cell.cell_type == "code" && !cell.metadata.as_ref().is_some_and(Metadata::is_foreign);
+            let is_read = !is_foreign
+                && cell.cell_type == CellType::Code
+                && !cell.metadata.as_ref().is_some_and(Metadata::is_foreign);
             let read = cell.source.filter(|_| is_read).map_or_else(|| Ok(Cell::default()), |it| Cell::read(json, it));
             read.map_err(|_| format!("the `source` of cell {number} is not text"))
         };

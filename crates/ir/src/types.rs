@@ -30,7 +30,7 @@ impl Type {
     }
 
     pub fn is_bool(&self) -> bool {
-        matches!(self.base_name(), "bool" | "_Bool" | "BOOL" | "cl_bool" | "gboolean")
+        matches!(self.base_name(), "bool" | "bint" | "_Bool" | "BOOL" | "cl_bool" | "gboolean")
     }
 
     pub fn is_unknown(&self) -> bool {

@@ -152,6 +152,10 @@ impl<'a> Finder<'_, 'a> {
         };
         let returns_handle = api.acquires.iter().any(|&(_, other)| other == Position::Result);
         let mut status = Vec::from_iter(call.status().filter(|_| !returns_handle));
+        let is_no_pointer = |argument: &Operand| {
+            matches!(argument, Operand::Path(path) if path.as_local().is_some() && !mir.is_temporary(path) && !mir.is_from_parameter(path)
+                && mir.type_of(path).is_none_or(|typed| !mir.resolver.unalias(typed).is_indirect()))
+        };
         let holder = match (at, call.returns) {
             // A binding fills its own kind of struct.
             (Position::Out(_), _) if api.field.is_some() && mir.language == Language::Python => return None,
@@ -161,6 +165,12 @@ impl<'a> Finder<'_, 'a> {
             }
             (Position::Out(_), Some(Returns::Tuple)) => call.dest.map(|dest| dest.then(Step::Index(1))),
             (Position::Out(_), Some(Returns::Handle)) => call.dest,
+            // In Cython this is a number that is cast to a pointer, or the size that a hand-written binding takes.
+            (Position::Out(position), None)
+                if mir.is_cython() && call.args.get(position).is_some_and(is_no_pointer) =>
+            {
+                return None;
+            }
             (Position::Out(position), None)
                 if mir.language == Language::Python
                     && !(mir.is_cython() && position < call.args.len())
