@@ -32,10 +32,15 @@ thread_local! {
 }
 
 impl Excerpt {
-    /// At the top level, function definitions are left out.
-    pub(super) fn parse(source: &str, span: Span, dialect: Dialect, extent: Extent) -> Result<(Excerpt, Tree), String> {
+    /// At the top level, function definitions are left out. `syntax_error` words an error at an offset.
+    pub(super) fn parse(
+        source: &str,
+        span: Span,
+        dialect: Dialect,
+        extent: Extent,
+        syntax_error: &dyn Fn(u32) -> String,
+    ) -> Result<(Excerpt, Tree), String> {
         let top_level = extent == Extent::TopLevel;
-        let syntax_error = |offset| dialects::syntax_error(source, dialect, offset);
         let mut excerpt = Excerpt { span, ..Excerpt::default() };
         let (mut hidden, mut broken, mut header) = (None, None, None);
         dialects::statements(source, span.start as usize..span.end as usize, dialect, extent, |statement| {

@@ -11,31 +11,37 @@ use crate::module::Module;
 use crate::module::build::{Depth, Temporaries, assign, declare};
 use crate::tree::{Callable, Expr, Kind};
 
-/// `skip` hears of each cell of a notebook that could not be read. The other cells still are.
+/// `skip` hears of the first cell of a notebook that could not be read. The other cells still are.
 pub(crate) fn callable(source: &str, module: &Module, index: usize, skip: &dyn Fn(String)) -> Result<Callable, String> {
     let function = &module.items.functions[index];
     let mut temporaries = Temporaries::default();
+    let error_at = |offset| syntax_error(source, module.dialect, offset);
     if function.kind != FunctionKind::Initializer {
-        let (excerpt, tree) = Excerpt::parse(source, module.code[index], module.dialect, Extent::Function)?;
+        let (excerpt, tree) = Excerpt::parse(source, module.code[index], module.dialect, Extent::Function, &error_at)?;
         let definition = tree.root_node().named_child(0).filter(|node| node.kind() == "function_definition");
-        let definition = definition.ok_or_else(|| syntax_error(source, module.dialect, function.name_span.start))?;
+        let definition = definition.ok_or_else(|| error_at(function.name_span.start))?;
         let mut translator = Translator::new(source, &excerpt, module, &mut temporaries);
         translator.class = function.record.filter(|_| takes_class(function));
         let callable = translator.function(definition, function);
         return translator.depth.check().map(|()| callable);
     }
-    let mut code = Vec::new();
+    let (mut code, mut is_skipped) = (Vec::new(), false);
     for range in dialects::top_levels(source, module.dialect) {
         let span = Span { start: range.start as u32, end: range.end as u32, ..function.span };
-        let read = Excerpt::parse(source, span, module.dialect, Extent::TopLevel).and_then(|(excerpt, tree)| {
-            let mut translator = Translator::new(source, &excerpt, module, &mut temporaries);
-            let statements = translator.statements(tree.root_node());
-            translator.depth.check().map(|()| statements)
-        });
+        // Numbering a cell takes a search of all that comes before it.
+        let first_error = |offset| if is_skipped { String::new() } else { error_at(offset) };
+        let read =
+            Excerpt::parse(source, span, module.dialect, Extent::TopLevel, &first_error).and_then(|(excerpt, tree)| {
+                let mut translator = Translator::new(source, &excerpt, module, &mut temporaries);
+                let statements = translator.statements(tree.root_node());
+                translator.depth.check().map(|()| statements)
+            });
         match read {
             Ok(statements) => code.extend(statements),
             Err(reason) if module.dialect == Dialect::Notebook => {
-                skip(reason);
+                if !std::mem::replace(&mut is_skipped, true) {
+                    skip(reason);
+                }
                 let names = words_in(&source[range]).into_iter().filter(|&name| module.has_global(name));
                 code.push(Kind::Unknown(names.map(|name| Kind::Name(name).at(span)).collect()).at(span));
             }

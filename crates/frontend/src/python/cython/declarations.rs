@@ -1,6 +1,6 @@
 //! C declarations, respelt as Python's annotations.
 
-use super::expressions;
+use super::expressions::{self, MAX_TYPE_TOKENS};
 use crate::python::lex::{self, Class, Token};
 
 /// In an annotation, `__pointer__[T]` is `T*` and `__array__[T]` is `T[n]`.
@@ -131,7 +131,7 @@ impl<'s, 'a> Declarator<'s, 'a> {
         // The commas of a lambda's parameters separate no variables.
         let parts = if lex::find(tokens, "lambda").is_some() { vec![tokens] } else { lex::split(tokens, ",") };
         let mut all: Vec<Declarator> = parts.into_iter().map(Declarator::read).collect::<Option<_>>()?;
-        let base = all.first()?.base;
+        let base = Some(all.first()?.base).filter(|base| base.len() <= MAX_TYPE_TOKENS).unwrap_or_default();
         all.iter_mut().filter(|it| it.base.is_empty()).for_each(|it| it.base = base);
         Some(all)
     }

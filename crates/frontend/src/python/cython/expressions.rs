@@ -15,7 +15,7 @@ use crate::python::lex::{self, Class, Token};
 pub(in crate::python) const NEW: &str = "__cython_new__";
 
 /// A type is looked for in no more tokens than this, so that the work stays linear.
-const MAX_TYPE_TOKENS: usize = 128;
+pub(super) const MAX_TYPE_TOKENS: usize = 128;
 
 /// The words that an operand follows.
 const KEYWORDS: [&str; 21] = [
