@@ -7,6 +7,7 @@ on:
   pull_request:
 
 permissions:
+  actions: read # for the upload, in a private repository
   contents: read
   security-events: write
 
@@ -14,7 +15,7 @@ jobs:
   gpulint:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - uses: OWNER/gpulint@COMMIT
         with:
           sarif-file: gpulint.sarif

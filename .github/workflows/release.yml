@@ -22,10 +22,10 @@ jobs:
       run:
         shell: bash
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - uses: PyO3/maturin-action@v1
@@ -48,7 +48,7 @@ jobs:
           cp README.md gpulint.schema.json "$NAME"
           tar -czf "dist/$NAME.tar.gz" "$NAME"
           cp wheels/*.whl dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           path: dist/*
@@ -56,12 +56,12 @@ jobs:
   extension:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: npm ci && npm run package
         working-directory: editors/vscode
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: vscode
           path: editors/vscode/gpulint.vsix
@@ -73,9 +73,24 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - env:
           GH_TOKEN: ${{ github.token }}
         run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes ./*
+
+  # Needs the repository variable PUBLISH_WHEELS, and this workflow as a trusted publisher of the package.
+  publish:
+    if: github.ref_type == 'tag' && vars.PUBLISH_WHEELS == 'true'
+    needs: draft
+    runs-on: ubuntu-24.04
+    environment: wheels
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v7
+        with:
+          merge-multiple: true
+      - run: mkdir dist && mv ./*.whl dist
+      - uses: pypa/gh-action-pypi-publish@release/v1

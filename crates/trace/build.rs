@@ -35,7 +35,7 @@ fn rustc(source: &Path, out: &Path) -> Result<Command, env::VarError> {
     rustc.args(["--target", &env::var("TARGET")?]);
     // Always optimised: its speed is the traced program's. It unwinds through its own frames, so it keeps their tables.
     rustc.args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Cforce-unwind-tables", "-Cstrip=symbols"]);
-    rustc.arg("-Clink-arg=-Wl,-z,nodelete");
+    rustc.arg("-Clink-arg=-Wl,-z,nodelete,--wrap=_dl_find_object");
     if let Some(linker) = env::var_os("RUSTC_LINKER") {
         let mut flag = OsString::from("-Clinker=");
         flag.push(linker);

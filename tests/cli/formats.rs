@@ -74,3 +74,26 @@ fn sarif_says_when_it_was_cut() {
     assert_eq!(list(&run["results"]).len(), 5000);
     assert!(text(&run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]).contains("was cut"));
 }
+
+#[test]
+fn a_sarif_fix_keeps_the_files_line_ends() {
+    let code = "void* f(size_t n) {\n  void* p;\n  if (cudaMallocHost(&p, n) != cudaSuccess) {\n    p = malloc(n);\n  }\n  return p;\n}\n";
+    for ending in ["\n", "\r\n"] {
+        let log =
+            Project::new(&[("a.cu", &code.replace('\n', ending))]).run(&["check", "--format=sarif"]).exits(1).json();
+        let change = &log["runs"][0]["results"][0]["fixes"][0]["artifactChanges"][0];
+        let inserted = text(&change["replacements"][0]["insertedContent"]["text"]);
+        assert_eq!(inserted.trim_matches(' ').replace("(void)cudaGetLastError();", "").replace(' ', ""), ending);
+    }
+}
+
+#[test]
+fn github_is_told_of_annotations_that_it_will_not_show() {
+    let leaks = |count| {
+        String::from_iter((0..count).map(|n| format!("void f{n}() {{ cudaStream_t s; cudaStreamCreate(&s); }}\n")))
+    };
+    let notices = |count| {
+        Project::new(&[("a.cu", &leaks(count))]).run(&["check", "--format=github"]).stdout.matches("::notice").count()
+    };
+    assert_eq!((notices(10), notices(11)), (0, 1));
+}

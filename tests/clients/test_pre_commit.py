@@ -77,3 +77,16 @@ def test_staged_files_are_checked_against_the_others(root: Path) -> None:
     assert blocked.returncode == 1
     assert "unreleased-field" in blocked.stdout
     assert "src/histogram.cu:5" in blocked.stdout
+
+
+@pytest.mark.skipif("GPULINT_WHEELS" not in os.environ, reason="set GPULINT_WHEELS to the output of `maturin build`")
+def test_the_wheel_hook_needs_no_compiler(root: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    shutil.copy(TOP / "examples/pre-commit-wheel.yaml", root / ".pre-commit-config.yaml")
+    folders = os.environ["PATH"].split(os.pathsep)
+    bare = [folder for folder in folders if not any(shutil.which(tool, path=folder) for tool in ("cargo", "gpulint"))]
+    monkeypatch.setenv("PATH", os.pathsep.join(bare))
+    monkeypatch.setenv("PIP_FIND_LINKS", os.environ["GPULINT_WHEELS"])
+    (root / "a.cu").write_text(LEAK)
+    assert "1 finding" in commit(root).stdout
+    (root / "a.cu").write_text(CURED)
+    assert commit(root).returncode == 0

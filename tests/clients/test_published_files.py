@@ -1,6 +1,7 @@
 """The schema, the action and the workflows."""
 
 import json
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,26 @@ def test_the_actions_script_annotates_or_writes_sarif(root: Path, tmp_path: Path
     assert annotated.stdout.count("title=gpulint") == 2
     succeed("env", *inputs, "SARIF_FILE=out.sarif", "bash", "-ec", script, cwd=root)
     assert len(json.loads((root / "out.sarif").read_text())["runs"][0]["results"]) == 2
+
+
+@pytest.mark.parametrize(("tag", "output"), [("v1", "found=true\n"), ("main", "")])
+def test_the_action_takes_a_releases_binary_if_there_is_one(tmp_path: Path, tag: str, output: str) -> None:
+    steps = yaml.safe_load((TOP / "action.yml").read_text())["runs"]["steps"]
+    (script,) = (step["run"] for step in steps if step.get("id") == "download")
+    name, program, outputs = "gpulint-x86_64-unknown-linux-gnu", tmp_path / "program", tmp_path / "outputs"
+    program.write_text(f'#!/bin/sh\nexec "{BINARY}" "$@"\n')
+    program.chmod(0o755)
+    outputs.touch()
+    (tmp_path / "v1").mkdir()
+    with tarfile.open(tmp_path / f"v1/{name}.tar.gz", "w:gz") as archive:
+        archive.add(program, f"{name}/gpulint")
+    runner = ("RUNNER_OS=Linux", "RUNNER_ARCH=X64", f"RUNNER_TEMP={tmp_path}", f"GITHUB_OUTPUT={outputs}")
+    release = f"RELEASE={(tmp_path / tag).as_uri()}"
+    succeed("env", *runner, release, "bash", "-eo", "pipefail", "-c", script, cwd=tmp_path)
+    assert outputs.read_text() == output
+    assert (tmp_path / "gpulint/bin/gpulint").exists() == bool(output)
+
+
+def test_every_hook_takes_the_same_files() -> None:
+    (local,) = yaml.safe_load((TOP / "examples/pre-commit-wheel.yaml").read_text())["repos"][0]["hooks"]
+    assert {hook["files"] for hook in yaml.safe_load((TOP / ".pre-commit-hooks.yaml").read_text())} == {local["files"]}

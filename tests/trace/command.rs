@@ -11,6 +11,7 @@ pub(crate) const TESTS: Tests = tests![
     another_profiler_is_named,
     a_static_program_never_loads_the_tracer,
     bad_flags_are_refused_before_the_program_runs,
+    the_tracer_needs_no_newer_glibc_than_gpulint,
 ];
 
 fn no_gpu_use_is_not_an_all_clear() {
@@ -31,6 +32,17 @@ fn another_profiler_is_named() {
 fn a_static_program_never_loads_the_tracer() {
     // glibc's ldconfig is always linked statically.
     assert!(trace(&[], &["/sbin/ldconfig", "--version"]).exits(2).stderr.contains("the tracer never loaded"));
+}
+
+fn the_tracer_needs_no_newer_glibc_than_gpulint() {
+    let newest = |file: &std::ffi::OsStr| {
+        let versions = std::process::Command::new("readelf").arg("--version-info").arg(file).output().unwrap().stdout;
+        let minor = |rest: &str| rest.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>().ok();
+        String::from_utf8_lossy(&versions).split("GLIBC_2.").skip(1).filter_map(minor).max().unwrap()
+    };
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    trace(&[], &["sh", "-c", "cat \"${LD_PRELOAD##*:}\" > \"$0\"", copy.path().to_str().unwrap()]).exits(2);
+    assert!(newest(copy.path().as_os_str()) <= newest(gpulint().get_program()));
 }
 
 fn bad_flags_are_refused_before_the_program_runs() {

@@ -62,6 +62,9 @@ pub(crate) enum Command {
         /// Accepted because many clients pass it
         #[arg(long, hide = true)]
         stdio: bool,
+        /// Accepted for the same reason. The server ends when its input does
+        #[arg(long = "clientProcessId", hide = true)]
+        client_process_id: Option<u32>,
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

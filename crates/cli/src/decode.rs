@@ -142,6 +142,28 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     read.map_err(|reason| anyhow::anyhow!("cannot read {}: {reason}", crate::paths::shown(path)))
 }
 
+pub(crate) struct Line<'a> {
+    pub(crate) start: usize,
+    ending: &'a str,
+}
+
+/// The lines of a text that has its own line ends still.
+pub(crate) fn lines(text: &str) -> Vec<Line<'_>> {
+    let (mut lines, mut start) = (Vec::new(), 0);
+    while let Some(end) = text[start..].find(['\r', '\n']).map(|length| start + length) {
+        let ending = if text[end..].starts_with("\r\n") { "\r\n" } else { &text[end..=end] };
+        lines.push(Line { start, ending });
+        start = end + ending.len();
+    }
+    lines.push(Line { start, ending: "" });
+    lines
+}
+
+/// How a line that is added there should end: as its neighbours do.
+pub(crate) fn ending_at<'a>(lines: &[Line<'a>], index: usize) -> &'a str {
+    lines.iter().take(index + 1).map(|line| line.ending).rfind(|ending| !ending.is_empty()).unwrap_or("\n")
+}
+
 /// Keeps every line and column. A stray NUL becomes a space, as it does for a compiler.
 pub(crate) fn normalise(text: String) -> String {
     if memchr::memchr2(b'\r', 0, text.as_bytes()).is_none() {

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use gpulint_analysis::{Confidence, Finding, Rule, Severity};
 use gpulint_ir::{Dialect, FileId, Language, Program, Span, cells};
 
+use crate::decode::{self, Decoded};
 use crate::files;
 use crate::notebook::Notebook;
 use crate::workspace::Workspace;
@@ -195,9 +196,15 @@ pub(crate) struct Edit {
 impl Edit {
     /// The edit that makes this change to the file as it is stored.
     pub(crate) fn stored(&self) -> Option<Edit> {
-        let quoted = (!self.location.source.cells.is_empty()).then(|| serde_json::Value::from(&*self.text).to_string());
-        let text = quoted.as_ref().map_or(&*self.text, |quoted| &quoted[1..quoted.len() - 1]);
-        Some(Edit { location: self.location.stored()?, text: text.into() })
+        let Location { source, range } = &self.location;
+        let text = if source.cells.is_empty() {
+            let decoded = Decoded::new(std::fs::read(&source.disk).ok()?).ok()?;
+            self.text.replace('\n', decode::ending_at(&decode::lines(&decoded.text), source.line_index(range.start)))
+        } else {
+            let quoted = serde_json::Value::from(&*self.text).to_string();
+            quoted[1..quoted.len() - 1].into()
+        };
+        Some(Edit { location: self.location.stored()?, text })
     }
 }
 

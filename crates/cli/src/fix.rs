@@ -98,11 +98,10 @@ impl Change {
 
     /// The edits for text that differs from the checked text only in its line ends. New lines end as their neighbours do.
     fn replacements(&self, text: &str) -> Vec<Replacement> {
-        let lines = lines(text);
+        let lines = decode::lines(text);
         let place = |offset: usize| lines[self.source.line_index(offset)].start + self.source.line_before(offset).len();
         let replacement = |Edit { location, text }: &Edit| {
-            let above = lines[..=self.source.line_index(location.range.start)].iter();
-            let ending = above.map(|line| line.ending).rfind(|ending| !ending.is_empty()).unwrap_or("\n");
+            let ending = decode::ending_at(&lines, self.source.line_index(location.range.start));
             (place(location.range.start)..place(location.range.end), text.replace('\n', ending))
         };
         self.edits.iter().map(replacement).collect()
@@ -117,22 +116,6 @@ impl Change {
     fn edits_up_to(&self, offset: usize) -> usize {
         self.edits.partition_point(|edit| edit.location.range.start <= offset)
     }
-}
-
-struct Line<'a> {
-    start: usize,
-    ending: &'a str,
-}
-
-fn lines(text: &str) -> Vec<Line<'_>> {
-    let (mut lines, mut start) = (Vec::new(), 0);
-    while let Some(end) = text[start..].find(['\r', '\n']).map(|length| start + length) {
-        let ending = if text[end..].starts_with("\r\n") { "\r\n" } else { &text[end..=end] };
-        lines.push(Line { start, ending });
-        start = end + ending.len();
-    }
-    lines.push(Line { start, ending: "" });
-    lines
 }
 
 /// The changes that cure the `wanted` findings of a run and, checked again, do no harm.

@@ -43,6 +43,7 @@ struct Server {
     phase: Phase,
     projects: Projects,
     client_watches_files: bool,
+    client_takes_actions: bool,
     markup: Markup,
     debounce: Duration,
     /// When the next check is due.
@@ -62,6 +63,7 @@ pub(crate) fn serve() -> Result<Status> {
         phase: Phase::Starting,
         projects: Projects::default(),
         client_watches_files: false,
+        client_takes_actions: false,
         markup: Markup::Plain,
         debounce: DEBOUNCE,
         due: None,
@@ -102,6 +104,7 @@ impl Server {
                 (self.phase, self.due, self.unpublished) = (Phase::ShutDown, None, false);
                 Ok(Value::Null)
             }
+            (_, "textDocument/codeAction") if !self.client_takes_actions => Ok(json!([])),
             (_, "textDocument/codeAction") => {
                 self.check()?;
                 parse(params).map(|params| json!(actions::code_actions(&self.projects, &params))).map_err(invalid)
@@ -133,6 +136,10 @@ impl Server {
         let watching = &params["capabilities"]["workspace"]["didChangeWatchedFiles"];
         self.client_watches_files = watching["dynamicRegistration"] == true;
         self.markup = Markup::preferred(&params["capabilities"]["textDocument"]["hover"]["contentFormat"]);
+        // A client that takes no literals takes only commands, and the server has none.
+        self.client_takes_actions =
+            params["capabilities"]["textDocument"]["codeAction"]["codeActionLiteralSupport"].is_object();
+        let actions = if self.client_takes_actions { json!({ "codeActionKinds": ["quickfix"] }) } else { json!(false) };
         json!({
             "serverInfo": { "name": "gpulint", "version": env!("CARGO_PKG_VERSION") },
             "capabilities": {
@@ -140,7 +147,7 @@ impl Server {
                 "textDocumentSync": { "openClose": true, "change": 1, "save": true },
                 // With no `cells` here, cells of every kind are sent, and are numbered as on the command line.
                 "notebookDocumentSync": { "notebookSelector": [{ "notebook": "jupyter-notebook" }], "save": true },
-                "codeActionProvider": { "codeActionKinds": ["quickfix"] },
+                "codeActionProvider": actions,
                 "hoverProvider": true,
                 "referencesProvider": true,
                 "workspace": { "workspaceFolders": { "supported": true, "changeNotifications": true } },

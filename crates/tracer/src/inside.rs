@@ -4,6 +4,7 @@
 mod cuda;
 mod cupy;
 mod faults;
+mod find_object;
 mod harness;
 mod heap;
 mod interpose;

@@ -9,7 +9,7 @@ use super::tensors::Placement;
 use super::waits::blocks;
 use crate::index::{Point, Wrappers};
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Relation};
-use crate::models::{Gives, Position, Slot, Work};
+use crate::models::{Gives, Position, Role, Slot, Work};
 use crate::resolve::as_function;
 
 /// The arguments of a launch that come before the kernel's own.
@@ -65,7 +65,16 @@ impl<'a> Queued<'a> {
         let in_caller = |mark: &Mark| {
             let Region { place, behind, partial } = mark.region;
             let given = mir.argument_in_caller(call, callee, &place)?;
-            let value = if place.is_bare() { given } else { Operand::Path(given.at(place.steps())?) };
+            // A container that is given for a span is converted to one, so the span's pointer is to its elements.
+            let is_container =
+                |it: Region| mir.type_of(&it.place).is_some_and(|it| mir.resolver.type_is(it, Role::Container));
+            let is_converted = || {
+                behind
+                    && !place.is_element()
+                    && place.last_field().is_some()
+                    && Region::of(mir, op, &given).is_some_and(is_container)
+            };
+            let value = if place.is_bare() || is_converted() { given } else { Operand::Path(given.at(place.steps())?) };
             let value = if behind { value } else { Operand::Address(*value.path()?) };
             let region = Region::of(mir, op, &value).map(|it| Region { partial: it.partial || partial, ..it })?;
             let stream = match mark.stream {

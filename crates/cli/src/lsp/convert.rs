@@ -63,6 +63,10 @@ pub(super) fn location(projects: &Projects, at: &Location) -> lsp::Location {
         range.start.line = range.start.line.saturating_add_signed(moved);
         range.end.line = range.end.line.saturating_add_signed(moved);
     }
+    // The analysis reads the text without its byte-order mark, which the editor counts if it sent it.
+    for position in [&mut range.start, &mut range.end] {
+        position.character += u32::from(position.line == 0 && cell.is_none() && buffer.text.starts_with('\u{feff}'));
+    }
     lsp::Location { uri: lsp::Uri(buffer.uri.clone()), range }
 }
 

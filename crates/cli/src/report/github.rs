@@ -6,8 +6,19 @@ use super::checkout::checkout_path;
 use crate::diagnostic::Diagnostic;
 use crate::terminal::escape_lines;
 
+/// How many annotations of one level GitHub shows for a step.
+const SHOWN: usize = 10;
+
 pub(super) fn annotations(diagnostics: &[Diagnostic]) -> String {
-    diagnostics.iter().map(annotation).collect()
+    let mut commands: String = diagnostics.iter().map(annotation).collect();
+    let count = |severity| diagnostics.iter().filter(|it| it.severity == severity).count();
+    if [Severity::Error, Severity::Warning].into_iter().any(|severity| count(severity) > SHOWN) {
+        let all = diagnostics.len();
+        commands += &format!(
+            "::notice title=gpulint::GitHub shows {SHOWN} annotations of each level. This step's log has all {all} findings.\n"
+        );
+    }
+    commands
 }
 
 fn annotation(diagnostic: &Diagnostic) -> String {
