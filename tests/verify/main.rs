@@ -7,6 +7,7 @@ mod builds;
 mod command;
 mod experiments;
 mod python;
+mod races;
 mod state;
 mod support;
 mod twins;
@@ -33,12 +34,19 @@ fn main() {
         ("command", &[command::ANYWHERE], backends::linux()),
         (
             "opencl",
-            &[command::ON_OPENCL, experiments::ON_OPENCL, verdicts::ON_OPENCL, builds::ON_OPENCL, state::ON_OPENCL],
+            &[
+                command::ON_OPENCL,
+                experiments::ON_OPENCL,
+                verdicts::ON_OPENCL,
+                builds::ON_OPENCL,
+                state::ON_OPENCL,
+                races::ON_OPENCL,
+            ],
             opencl,
         ),
         ("ucx", &[], ucx),
-        ("cuda", &[experiments::ON_CUDA, builds::ON_CUDA, state::ON_CUDA], backends::cuda()),
-        ("cuda-python", &[experiments::IN_PYTHON], bindings),
+        ("cuda", &[experiments::ON_CUDA, builds::ON_CUDA, state::ON_CUDA, races::ON_CUDA], backends::cuda()),
+        ("cuda-python", &[experiments::IN_PYTHON, races::IN_PYTHON], bindings),
         ("cuda-arrays", &[python::WITH_LIBRARIES], libraries),
         ("cudarc", &[], gpu().and_then(|()| cargo())),
         ("dpctl", &[], dpctl),
@@ -47,6 +55,6 @@ fn main() {
     backends::run(groups.map(|(group, lists, available)| {
         let listed = lists.iter().flat_map(|tests| backends::trials(group, tests));
         let fixtures = if group == "opencl" { verdicts::fixtures() } else { Vec::new() };
-        (group, listed.chain(fixtures).chain(twins::trials(group)).collect(), available)
+        (group, listed.chain(fixtures).chain(twins::trials(group)).chain(races::twins(group)).collect(), available)
     }));
 }
