@@ -108,9 +108,7 @@ int main(int count, char** words) {{
 "
     );
     let project = Project::new(&[("a.c", &code)]);
-    let built =
-        Command::new("cc").args(["-g", "-w", "a.c", "-lOpenCL", "-o", "app"]).current_dir(project.root()).output();
-    assert!(built.unwrap().status.success());
+    project.build_app("cc", "a.c");
     let evidence = &project.expect("confirmed", &["--", "./app", "leak"])["evidence"];
     assert_eq!((&evidence["mode"], &evidence["bytes"]), (&json!("program"), &json!(800)));
     says(&project.expect("inconclusive", &["--", "./app"])["evidence"]["summary"], "never ran");

@@ -1,7 +1,6 @@
 //! The experiments on queued work and on state to put back.
 
 use std::fs;
-use std::process::Command;
 
 use libtest_mimic::Trial;
 
@@ -11,6 +10,8 @@ use crate::support::{Project, opencl, says};
 pub(crate) const ON_OPENCL: Tests = tests![
     an_early_read_is_confirmed_and_a_wait_clears_it,
     an_exit_that_skips_the_wait_is_found,
+    a_free_under_a_write_is_confirmed,
+    a_transfer_that_was_refused_clears_nothing,
     a_program_confirms_a_race,
 ];
 pub(crate) const ON_CUDA: Tests = tests![a_pushed_context_is_followed_to_each_exit];
@@ -83,6 +84,21 @@ fn an_exit_that_skips_the_wait_is_found() {
     says(&finding["evidence"]["assumptions"], "`rows` is 5001");
 }
 
+fn a_free_under_a_write_is_confirmed() {
+    let code = "void clear(cl_command_queue queue, cl_mem buffer) {
+  void* zeros = calloc(32, 4);
+  clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, 128, zeros, 0, 0, 0);
+  free(zeros);
+}
+";
+    says(&opencl(code).expect("confirmed", &[])["evidence"]["summary"], "released at a.cpp:10");
+}
+
+fn a_transfer_that_was_refused_clears_nothing() {
+    let finding = opencl(&READ.replace("(queue, buffer,", "(queue, 0,")).expect("inconclusive", &[]);
+    says(&finding["evidence"]["summary"], "`clEnqueueReadBuffer` returned error -38");
+}
+
 fn a_program_confirms_a_race() {
     let project = opencl(&format!(
         "{READ}int main(int count, char**) {{
@@ -95,9 +111,7 @@ fn a_program_confirms_a_race() {
 }}
 "
     ));
-    let mut compiler = Command::new("c++");
-    compiler.args(["-g", "-w", "a.cpp", "-lOpenCL", "-o", "app"]).current_dir(project.root());
-    assert!(compiler.output().unwrap().status.success());
+    project.build_app("c++", "a.cpp");
     project.at("confirmed", "seen = value", &["--rule", "read-before-sync", "--", "./app", "race"]);
     project.at("inconclusive", "seen = value", &["--rule", "read-before-sync", "--", "./app"]);
 }

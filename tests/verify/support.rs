@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -36,6 +37,16 @@ impl Project {
         let text = fs::read_to_string(self.root().join(path)).unwrap();
         let (number, _) = (1..).zip(text.lines()).filter(|(_, line)| line.contains(code)).last().unwrap();
         format!("{path}:{number}")
+    }
+
+    /// Builds `app`, with the system's OpenCL loader. The CUDA toolkit's often comes first, and cannot be traced.
+    pub(crate) fn build_app(&self, compiler: &str, source: &str) {
+        let loader = Command::new(compiler).arg("-print-file-name=libOpenCL.so").output().unwrap().stdout;
+        let loader = String::from_utf8(loader).unwrap();
+        let folder = format!("-Wl,-rpath,{}", Path::new(loader.trim()).parent().unwrap().display());
+        let mut command = Command::new(compiler);
+        command.args(["-g", "-w", source, "-lOpenCL", &folder, "-o", "app"]).current_dir(self.root());
+        assert!(command.output().unwrap().status.success());
     }
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Run {

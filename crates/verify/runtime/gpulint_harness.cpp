@@ -1,6 +1,7 @@
 // Rounds, facts and threads. See gpulint_harness.h.
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -28,6 +29,7 @@ struct {
   void (*arm)(int);
   void (*mark)(const char*, long);
   void (*wrappers)(void*, void*);
+  void (*freed)(void*, size_t);
   void (*keep)(const uintptr_t*, size_t);
   void (*census)(const char*, const uintptr_t*, size_t);
 } tracer;
@@ -100,6 +102,10 @@ void give_up(const char* key, const char* reason) {
 
 void arm_tracer(bool on) {
   if (tracer.arm) tracer.arm(on);
+}
+
+void note_freed(void* block) {
+  if (tracer.freed) tracer.freed(block, malloc_usable_size(block));
 }
 
 void mark(const char* name, long code) {
@@ -216,6 +222,7 @@ int __wrap_main(int count, char** arguments) {
   find(tracer.census, "gpulint_census");
   find(tracer.wrappers, "gpulint_wrappers");
   if (tracer.wrappers) tracer.wrappers(__start_gpulint_wraps, __stop_gpulint_wraps);
+  if (choice("#in-flight", 0)) find(tracer.freed, "gpulint_freed");
   find_owning_libraries();
   setvbuf(stdout, nullptr, _IOLBF, 0);
   arm_tracer(false);

@@ -394,6 +394,8 @@ def _context_state() -> dict[str, object]:
 def check_restored(one_round: Callable[[], object], first: int, last: int) -> None:
     """Says what these lines change of the thread's state, and what of that is left changed."""
     global _after_line
+    # The tracer knows that CUDA has started only once a handle is made.
+    start_cuda().cuEventCreate(ctypes.byref(ctypes.c_void_p()), 0)
     before, changed = _context_state(), set[str]()
 
     def look() -> None:

@@ -93,6 +93,8 @@ void after_context_call(const Api& api, Word* arguments, bool at_target);
 
 // gpulint_harness.cpp
 
+// Tells the tracer of a block that is about to be freed, which queued work may still need.
+void note_freed(void* block);
 // Counts the threads and callbacks that the code under test has started, and that have not ended.
 void add_pending(int count);
 

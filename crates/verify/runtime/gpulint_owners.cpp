@@ -191,6 +191,7 @@ int posix_memalign(void** result, size_t alignment, size_t size) noexcept {
 void free(void* block) noexcept {
   // The code may take a made-up buffer for its own.
   if (!block || gpulint::is_made_up(block)) return;
+  gpulint::note_freed(block);
   gpulint::untrack_memory(uintptr_t(block));
   __libc_free(block);
 }

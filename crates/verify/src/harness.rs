@@ -144,7 +144,7 @@ pub(crate) fn calls_to_fail<'a>(job: &Job<'_, 'a>, function: FunctionId) -> Vec<
     calls.retain(|call| match question.experiment {
         Experiment::StaleError => call.span == target,
         Experiment::EarlyExit => call.span.start > target.start && !releases(call),
-        Experiment::Context => call.span.start > target.start && !undoes(call.name),
+        Experiment::Context => call.span.start >= target.end && !undoes(call.name),
         // With no handle made, any code would misuse it.
         Experiment::Misuse => call.span.start < target.start && !releases(call) && !makes_it(call),
         _ => false,
@@ -162,9 +162,9 @@ pub(crate) fn calls_to_fail<'a>(job: &Job<'_, 'a>, function: FunctionId) -> Vec<
     calls.into_iter().filter_map(with_api).take(MAX_FAULTS).collect()
 }
 
-/// No function can put its state back if the call for that fails.
+/// No function can put its state back if the calls that read or set it fail.
 pub(crate) fn undoes(api: &str) -> bool {
-    ["SetDevice", "SetCurrent", "PopCurrent", "EndCapture", "GroupEnd"].iter().any(|part| api.contains(part))
+    ["SetDevice", "Current", "EndCapture", "GroupEnd"].iter().any(|part| api.contains(part))
 }
 
 /// The first runs to make of a Python or Rust driver. A C-family one finds its calls to fail as it runs.

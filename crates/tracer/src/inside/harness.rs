@@ -16,6 +16,12 @@ extern "C" fn wrappers(start: usize, end: usize) {
     races::step::WRAPPERS.iter().zip([start, end]).for_each(|(place, address)| place.store(address, Relaxed));
 }
 
+/// A harness has a `free` of its own, which does not come through ours.
+#[cfg_attr(preload, unsafe(export_name = "gpulint_freed"))]
+extern "C" fn freed(block: usize, len: usize) {
+    races::host::freed(block, len);
+}
+
 /// Records an event as if it were a failed call.
 ///
 /// # Safety

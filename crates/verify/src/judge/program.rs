@@ -35,7 +35,9 @@ pub fn judge_program(question: &Question, trace: &Trace) -> Outcome {
     let judge = || match (question.experiment, failure) {
         (Experiment::StaleError, _) => stale(question, trace),
         (Experiment::InFlight, _) => races::known_race(question, trace).unwrap_or_else(|| {
-            if races::was_watched(question, trace, &question.lines) && trace.ending.status() < 128 {
+            if let Some(doubt) = races::blind_spot(question, trace).filter(|_| question.flagged) {
+                inconclusive(doubt)
+            } else if races::was_watched(question, trace, &question.lines) && trace.ending.status() < 128 {
                 not_reproduced("the line ran with queued work held back, and raced with none")
             } else {
                 inconclusive("no race showed, but a trace cannot tell that the line ran; leave out the command")

@@ -3,7 +3,7 @@
 use gpulint_trace::{Call, Hazard, Queued, Race, Trace};
 
 use super::growth::is_made_up;
-use super::{NEVER_RAN, confirmed, inconclusive, not_reproduced};
+use super::{NEVER_RAN, confirmed, errors, inconclusive, not_reproduced};
 use crate::Outcome;
 use crate::question::{Lines, Question};
 use crate::run::Observation;
@@ -67,10 +67,13 @@ pub(super) fn known_race(question: &Question, trace: &Trace) -> Option<Outcome> 
     }
 }
 
+fn is_of_host(question: &Question) -> bool {
+    matches!(question.rule.as_str(), "modified-in-flight" | "read-before-sync")
+}
+
 /// Whether the tracer was watching the work on these lines.
 pub(super) fn was_watched(question: &Question, trace: &Trace, lines: &[Lines]) -> bool {
-    let is_of_host = matches!(question.rule.as_str(), "modified-in-flight" | "read-before-sync");
-    trace.queued.iter().any(|Queued { call, on_host }| lies_in(lines, call) && (*on_host || !is_of_host))
+    trace.queued.iter().any(|Queued { call, on_host }| lies_in(lines, call) && (*on_host || !is_of_host(question)))
 }
 
 fn unfinished(seen: &Observation) -> Option<Outcome> {
@@ -81,15 +84,32 @@ fn unfinished(seen: &Observation) -> Option<Outcome> {
         .map(|what| inconclusive(format!("the code left early ({what}), which made-up arguments may have caused")))
 }
 
-pub(super) fn in_flight(question: &Question, seen: &Observation, line_ran: bool) -> Outcome {
-    let is_watched = || [&question.story, &question.lines].iter().any(|it| was_watched(question, &seen.trace, it));
-    known_race(question, &seen.trace).or_else(|| unfinished(seen)).unwrap_or_else(|| match () {
+/// Why seeing no race says nothing against a finding.
+pub(super) fn blind_spot(question: &Question, trace: &Trace) -> Option<&'static str> {
+    if !is_of_host(question) {
+        Some("no race showed, but the tracer does not see every use of this memory")
+    } else if ![&question.story, &question.lines].iter().any(|lines| was_watched(question, trace, lines)) {
+        Some("no race showed, but the tracer saw no such work queued")
+    } else {
+        None
+    }
+}
+
+/// With `is_bare`, the fields and globals that the code reads may all be the default stream.
+pub(super) fn in_flight(question: &Question, seen: &Observation, line_ran: bool, is_bare: bool) -> Outcome {
+    if let Some(outcome) = known_race(question, &seen.trace).or_else(|| unfinished(seen)) {
+        return outcome;
+    }
+    let refusal = seen.trace.failures.iter().find(|failure| failure.count > failure.forced);
+    match (refusal, blind_spot(question, &seen.trace).filter(|_| question.flagged)) {
         _ if !line_ran => inconclusive(NEVER_RAN),
-        _ if question.flagged && !is_watched() => {
-            inconclusive("the line ran, but the tracer saw no such work queued; try `gpulint verify -- COMMAND`")
+        (Some(refusal), _) => {
+            inconclusive(format!("{}, which made-up arguments may have caused", errors::told(refusal)))
         }
+        (_, Some(doubt)) => inconclusive(doubt),
+        _ if question.flagged && is_bare => inconclusive("no race showed, but its streams may not have been set up"),
         _ => not_reproduced("the line ran with queued work held back, and raced with none"),
-    })
+    }
 }
 
 pub(super) fn unrestored(seen: &Observation, line_ran: bool) -> Outcome {

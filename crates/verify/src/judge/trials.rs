@@ -121,7 +121,10 @@ impl Trials<'_> {
         let unforced = trial.without_failure();
         let reached = self.map().is_some_and(|map| seen.points().any(|point| point == map.target));
         let mut outcome = match question.experiment {
-            Experiment::InFlight => races::in_flight(question, seen, reached),
+            Experiment::InFlight => {
+                let is_bare = harness.kind == Kind::Native && trial.chosen("#fill").is_none();
+                races::in_flight(question, seen, reached, is_bare)
+            }
             Experiment::Context => races::unrestored(seen, reached),
             Experiment::StaleError => errors::stale(question, seen, self.results.get(&unforced)),
             Experiment::Misuse => errors::misuse(question, seen, harness.kind == Kind::Native && harness.map.is_some()),
