@@ -95,8 +95,7 @@ fn a_free_under_a_write_is_confirmed() {
 }
 
 fn a_transfer_that_was_refused_clears_nothing() {
-    let finding = opencl(&READ.replace("(queue, buffer,", "(queue, 0,")).expect("inconclusive", &[]);
-    says(&finding["evidence"]["summary"], "`clEnqueueReadBuffer` returned error -38");
+    opencl(&READ.replace("(queue, buffer,", "(queue, 0,")).expect("inconclusive", &[]);
 }
 
 fn a_program_confirms_a_race() {

@@ -12,10 +12,12 @@ fn lies_in(lines: &[Lines], call: &Call) -> bool {
     Question::lie_in(lines, &call.place, &call.callers)
 }
 
+/// The innermost of its places that is not the harness's.
 fn at(call: &Call) -> String {
-    let file = call.place.path.as_deref().and_then(|path| path.file_name()?.to_str());
-    let place = file.filter(|file| !file.starts_with("gpulint_")).zip(call.place.line);
-    place.map(|(file, line)| format!(" at {file}:{line}")).unwrap_or_default()
+    let places = std::iter::once(&call.place).chain(&call.callers);
+    let mut places = places.filter_map(|place| Some((place.path.as_deref()?.file_name()?.to_str()?, place.line?)));
+    let own = places.find(|(file, _)| !file.starts_with("gpulint_") && !["driver.py", "driver.cpp"].contains(file));
+    own.map(|(file, line)| format!(" at {file}:{line}")).unwrap_or_default()
 }
 
 fn told(Race { hazard, queued, access, released, .. }: &Race) -> String {
