@@ -259,7 +259,10 @@ impl<'a> Follower<'_, 'a> {
         for other in others.iter().filter(|_| !state.is_dormant) {
             // Kernels that share a buffer usually share it out.
             let is_shared_out = mark.by.is_kernel() && other.by.is_kernel() || other.region.partial || state.has_looped;
-let overtakes = mark.fills && !other.fills && !is_shared_out && other.region.coincides(&mark.region)
+            let overtakes = mark.fills
+                && !other.fills
+                && !is_shared_out
+                && other.region.coincides(&mark.region)
                 && queued.are_unordered(mir, other.stream, state.stream);
             if overtakes {
                 return self.meet_at(Hazard::Overtakes, op, state);
