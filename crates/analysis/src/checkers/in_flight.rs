@@ -11,6 +11,8 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     // One missing wait is one mistake, however many copies it leaves in flight.
     races.sort_by_key(|race| (race.at, race.doubt.is_some(), race.queued));
     races.dedup_by_key(|race| (race.at, race.hazard));
+    races.sort_by_key(|race| (race.queued, race.doubt.is_some(), race.at));
+    races.dedup_by_key(|race| race.queued);
     let defect = |race: Race| {
         let at = if matches!(race.hazard, Hazard::Ends | Hazard::Recycles | Hazard::HandsOver) {
             race.queued

@@ -39,6 +39,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored<'a>
         Defect { waits, ..Defect::within(mir, fact, mir.ops[op].span, symbol) }
             .waits_if(Wait::InTestOrSample, || left.is_some() && harm::is_test_or_sample(layers, mir.id))
             .waits_if(Wait::EndsProcess, || left.is_some() && mir.is_main())
+            .waits_if(Wait::Vendored, || layers.index.is_vendored(mir.file()))
             .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id)),
     )
 }
@@ -75,7 +76,10 @@ fn why_waits<'a>(
     };
     let is_jump = |block: BlockId| matches!(mir.body.blocks[block].end, End::Jump(..));
     let is_behind_goto = |&op: &OpId| !mir.cfg.leads(mir.ops[found.op].block, mir.ops[op].block, is_jump);
-    let last = edges.iter().rfind(|edge| edge.free || edge.raised_by.is_some());
+    // The branch that gives the restore up. Those after it only choose how the failure is told.
+    let may_restore =
+        |from: BlockId| found.restores.iter().any(|&op| mir.cfg.leads(from, mir.ops[op].block, |_| false));
+    let last = edges.iter().rfind(|edge| edge.raised_by.is_some() || edge.free && may_restore(edge.from));
     // `if (is_cuda) push(); if (is_metal) { if (failed) return; }`
     let is_other_mode = || {
         let own = mir.cfg.guards(mir.ops[found.op].block);

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{
     AccessPath, Base, Binding, Call, Cfg, Mir, Mirs, Op, OpKind, Operand, Paths, Step, Subscript, Target, Test,
 };
-use crate::models::Role;
+use crate::models::{Returns, Role};
 use crate::resolve::Typed;
 
 /// A MIR with no operations, which is enough to resolve names.
@@ -129,6 +129,20 @@ impl<'a> Builder<'a> {
         {
             return Operand::Constant(last_segment(name).into());
         }
+        // A Python binding's status is an enumerator, whose `value` is its number.
+        if let (Operand::Path(path), Operand::Int(0), Language::Python) = (value, other, self.mir.language)
+            && let (Some(_), [Step::Field(field)]) = (path.base_local(), path.steps())
+            && self.mir.models.is_inner_handle(*field)
+            && self
+                .mir
+                .ops
+                .iter()
+                .rev()
+                .take(8)
+                .any(|op| op.call().is_some_and(|call| call.returns == Some(Returns::Tuple)))
+        {
+            return Operand::Path(path.prefix(0));
+        }
         let mut reads = Paths::new();
         match self.maker(&value).map(|_| self.number(&value, &mut reads, 3)) {
             Some(number) if number.is_known() => Operand::Path(self.expression(number, reads)),
@@ -175,8 +189,8 @@ impl<'a> Builder<'a> {
     fn instr(&mut self, instr: &'a Instr) {
         match &instr.kind {
             // The value of a block or a branch is a true copy, since what it came from may end first.
-            InstrKind::Assign(dest, Value::Use(from @ ir::Operand::Place(_)))
-                if dest.as_local().is_some_and(|local| self.mir.body.locals[local].name.is_empty()) =>
+            InstrKind::Assign(dest, Value::Use(from @ ir::Operand::Place(source)))
+                if self.is_value_of_block(dest, source) =>
             {
                 self.emit(OpKind::Copy { to: self.dest(dest), from: self.mir.operand(from) });
             }
@@ -206,6 +220,18 @@ impl<'a> Builder<'a> {
                 self.emit(OpKind::Unknown(places.iter().map(|place| self.mir.path(place)).collect()));
             }
         }
+    }
+
+    /// Whether a temporary takes the value of a block. What a pattern unpacks is held before the block's locals are made.
+    fn is_value_of_block(&self, dest: &Place, source: &Place) -> bool {
+        let is_held = |local| {
+            self.mir.language == Language::Rust
+                && self.mir.is_temporary(&AccessPath::local(local))
+                && source
+                    .as_local()
+                    .is_some_and(|inner| inner > local && !self.mir.is_temporary(&AccessPath::local(inner)))
+        };
+        dest.as_local().is_some_and(|local| self.mir.body.locals[local].name.is_empty() || is_held(local))
     }
 
     /// Copies `from` to `dest`, or makes `dest` another name for it.

@@ -198,6 +198,10 @@ impl<'a> Builder<'a> {
                 }
                 result(self, Operand::Path(to));
             }
+            // With no arguments it adds an element for the caller to fill.
+            Some(container) if api.is(Role::Appends) && args.is_empty() && receiver.is_some() => {
+                result(self, Operand::Path(container.element(Subscript::current(std::ptr::from_ref(written)))));
+            }
             Some(container) if api.is(Role::Evicts) || api.is(Role::Clears) => {
                 result(self, Operand::Path(container.any_element()));
                 self.emit(OpKind::Evict { container, all: api.is(Role::Clears) });

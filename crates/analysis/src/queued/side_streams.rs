@@ -3,7 +3,7 @@
 //! Two things can go wrong. The other stream may not have waited for the work that fills it. And the caching allocator
 //! gives a dropped tensor's memory straight back to the stream that made it, unless `record_stream` names the other.
 
-use gpulint_ir::{BlockId, End, FunctionId, FunctionKind, Name, Span};
+use gpulint_ir::{BlockId, Callee, End, FunctionId, FunctionKind, Name, Span};
 use smallvec::SmallVec;
 
 use super::origins::viewed;
@@ -15,7 +15,7 @@ use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
 use crate::bounds;
 use crate::exec::{Checker, Edge, Exit, Start, Walk};
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Mir, OpId, OpKind};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind};
 use crate::models::{Gives, Position};
 
 /// How many callers up a side stream is looked for.
@@ -113,6 +113,12 @@ impl<'a> Queued<'a> {
         is_on_device.then_some(Product { fills: product.fills && !has_waited, ..product })
     }
 
+    fn may_allocate(&'a self, mir: &'a Mir<'a>, op: OpId) -> bool {
+        let is_opaque =
+            |call: &Call<'a>| mir.work(call).is_none() && call.api.is_none() && self.wait(mir, op) != Wait::Inside;
+        mir.ops[op].call().is_some_and(is_opaque) || self.result(Point { mir, op }).is_some_and(|it| !it.is_host())
+    }
+
     /// A copy between two tensors on the device does not wait, though it is not told so.
     fn side_wait(&'a self, mir: &'a Mir<'a>, op: OpId) -> Wait {
         let stays_on_device = |call| {
@@ -158,6 +164,8 @@ struct State {
     is_shared: bool,
     /// Some work has read it since it was made.
     is_read: bool,
+    /// Where it was dropped while that use was pending, and what held it.
+    dropped: Option<(Span, Aliases)>,
     has_looped: bool,
     is_over: bool,
 }
@@ -361,6 +369,15 @@ impl Checker for Follower<'_, '_> {
 
     fn op(&mut self, op: OpId, walk: &mut Walk<State>, _: &mut Vec<Walk<State>>) -> bool {
         let (queued, mir, own, state) = (self.queued, self.mir, self.product.stream, &mut walk.state);
+        if let Some((at, aliases)) = state.dropped.clone() {
+            // Its memory is at risk once its own stream next allocates.
+            if queued.current(mir, op) == own && queued.may_allocate(mir, op) {
+                self.recycle(Some(op), at, &aliases, state);
+                return false;
+            }
+            self.wait(op, state);
+            return state.used.is_some();
+        }
         let (about, current, before) = (&mir.ops[op], queued.current(mir, op), state.aliases.clone());
         let mut used = state.aliases.apply(mir, op);
         if let Some((call, work)) = about.call().and_then(|call| Some((call, mir.work(call)?)))
@@ -402,7 +419,9 @@ impl Checker for Follower<'_, '_> {
                 // What the caller's stream makes may be on the host, unless the other stream computes with it.
                 let is_uncertain =
                     used == Use::Lends && self.product.placement != Some(Placement::Device) && own == Stream::Ambient;
-                self.meet(Hazard::Overtakes, Some(op), about.span, &before, state, is_uncertain);
+                // A kernel of the project's own may well poll the tensor.
+                let is_launch = about.call().is_some_and(|it| matches!(&it.written.callee, Callee::Value(value) if mir.operand(value).path().is_some_and(|it| it.is_element() && it.is_static())));
+                self.meet(Hazard::Overtakes, Some(op), about.span, &before, state, is_uncertain || is_launch);
                 return false;
             }
             if used != Use::Lends || self.product.placement == Some(Placement::Device) || own != Stream::Ambient {
@@ -419,9 +438,9 @@ impl Checker for Follower<'_, '_> {
             state.aliases.retain(|it| it.base != Base::Local(local));
         }
         if state.aliases.is_empty() {
-            self.recycle(Some(op), about.span, &before, state);
+            state.dropped = Some((about.span, before));
         }
-        !state.aliases.is_empty()
+        !state.aliases.is_empty() || state.used.is_some()
     }
 
     fn enter(&mut self, _: BlockId, walk: &mut Walk<State>) -> bool {
@@ -441,6 +460,9 @@ impl Checker for Follower<'_, '_> {
         }
         let is_captured =
             |it: &AccessPath| mir.ops_on(it.base).iter().any(|&op| mir.unit_of(op) != mir.unit_of(self.product.op));
+        if let Some((at, aliases)) = &state.dropped {
+            return self.recycle(None, *at, aliases, state);
+        }
         if !state.aliases.iter().any(is_captured) {
             self.recycle(None, exit.span, &state.aliases, state);
         }

@@ -22,7 +22,11 @@ impl Wording<'_, '_> {
             "$launch" => "a kernel".into(),
             "" => "queued work".into(),
             api if race.is_tensor => format!("the work of `{api}`"),
-            api => format!("the work of `{}`", self.written(race.source, api)),
+            // A macro that pastes the call's name together stands for many calls.
+            api => match self.written(race.source, api) {
+                written if written.contains(char::is_lowercase) => format!("the work of `{written}`"),
+                _ => format!("the work of `{api}`"),
+            },
         }
     }
 

@@ -84,7 +84,10 @@ impl Wording<'_, '_> {
                 self.fixer.spell(it.release, ApiCall { span: it.made, name: it.origin })
             }
             // A model names a method as `library::.method`.
-            handle => handle.and_then(|it| it.release.rsplit("::.").next()).unwrap_or("its release").into(),
+            handle => {
+                let release = handle.and_then(|it| it.release.rsplit("::.").next()).unwrap_or("its release");
+                release.replace("::", if self.defect.language == Language::Python { "." } else { "::" })
+            }
         }
     }
 
