@@ -83,11 +83,6 @@ pub(crate) fn waits(callee: &str) -> bool {
     words(callee).any(|word| is_waiting(word) && !has_stem(word, "async"))
 }
 
-/// `cu` starts `cuInit`, but not `cublasCreate`.
-pub(crate) fn is_prefixed(callee: &str, prefix: &str) -> bool {
-    words(callee).next() == Some(prefix)
-}
-
 pub(crate) fn is_element_type(variable: &str) -> bool {
     has_stem(variable, "type")
 }

@@ -1,7 +1,7 @@
 //! What calls do to queued work and to a thread's ambient state: the `[[work]]` entries of a model.
 
 use gpulint_ir::{Language, Name};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use smallvec::SmallVec;
 
@@ -32,6 +32,8 @@ pub(crate) struct Work {
     pub(crate) waits_unless: Option<Slot>,
     /// The stream or event that the stream is made to wait for.
     pub(crate) after: Option<Slot>,
+    /// That is always a stream.
+    pub(crate) after_stream: bool,
     pub(crate) records: Option<Slot>,
     /// The memory that the allocator is to keep until the stream is done with it.
     pub(crate) keeps: Option<Slot>,
@@ -146,6 +148,8 @@ pub(crate) struct Works {
     /// By the last segment of the name. A later model's come later, and win.
     spellings: FxHashMap<&'static str, SmallVec<[Spelling; 1]>>,
     constants: FxHashMap<String, i64>,
+    /// The prefixes of the C libraries whose waiting calls are listed.
+    waiting: FxHashSet<&'static str>,
 }
 
 impl Works {
@@ -154,6 +158,8 @@ impl Works {
             let (qualifier, last) = split_path(path);
             let (name, is_method) = last.strip_prefix('.').map_or((last, false), |name| (name, true));
             let (name, work) = (Name::from(name), self.entries.len());
+            self.waiting
+                .extend((entry.waits.is_some() && qualifier.is_empty() && !is_method).then(|| prefix(name.as_str())));
             let spelling = Spelling { name, qualifier: qualifier.into(), is_method, language, work };
             self.spellings.entry(name.as_str()).or_default().push(spelling);
         }
@@ -166,6 +172,11 @@ impl Works {
 
     pub(crate) fn constant(&self, name: &str) -> Option<i64> {
         self.constants.get(name).copied()
+    }
+
+    /// Whether the models say which calls of this one's library wait, so that the others do not.
+    pub(crate) fn lists_waits_of(&self, call: &str) -> bool {
+        self.waiting.contains(prefix(call))
     }
 
     fn best(&self, language: Language, name: &str, fits: impl Fn(&Spelling) -> bool) -> Option<&Work> {
@@ -213,4 +224,9 @@ impl Works {
     pub(super) fn names(&self) -> impl Iterator<Item = &String> {
         self.entries.iter().flat_map(|entry| &entry.calls)
     }
+}
+
+/// `cu` for `cuInit`.
+fn prefix(name: &str) -> &str {
+    name.split(char::is_uppercase).next().unwrap_or(name)
 }

@@ -66,8 +66,7 @@ impl<'a> Queued<'a> {
             Wait::Inside
         } else if call.is_vendor && call.api.is_none() {
             // A library that is built on the runtime waits when it hands the host a result.
-            let is_runtimes = ["cu", "cl", "ze", "ur"].iter().any(|it| heuristics::is_prefixed(call.name, it));
-            if is_runtimes || mir.models.error_slot(call.name).is_some() { Wait::No } else { Wait::Unseen }
+            if mir.models.works.lists_waits_of(call.name) { Wait::No } else { Wait::Unseen }
         } else if mir.is_unseen(call) && !self.is_plain(mir, op, call) {
             Wait::Unseen
         } else {
@@ -94,7 +93,7 @@ impl<'a> Queued<'a> {
                 self.stream_at(mir, made.op, call, work.on.as_ref())
             }
             ref all
-                if mir.ops[op].call().is_some_and(|it| it.name == "wait_stream")
+                if mir.ops[op].call().and_then(|it| mir.work(it)).is_some_and(|it| it.after_stream)
                     || !all.is_empty() && all.iter().copied().all(is_stream) =>
             {
                 self.stream(mir, op, &value)
