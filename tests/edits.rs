@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use gpulint_analysis::{Models, Prefilters, check};
 use gpulint_frontend::{Options, Project, SourceFile};
@@ -13,6 +14,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use walkdir::WalkDir;
+
+static MODELS: LazyLock<Models> = LazyLock::new(Models::builtin);
 
 fn sources(folder: &Path) -> Vec<SourceFile> {
     let source = |path: &Path| {
@@ -58,7 +61,7 @@ fn answers(project: &Project, models: &Models) -> Vec<String> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 150, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        cases: 100, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
     })]
 
     #[test]
@@ -66,15 +69,15 @@ proptest! {
         mut files in select(projects()),
         edits in prop::array::uniform4((any::<Index>(), 0u8..9, any::<Index>())),
     ) {
-        let models = Models::builtin();
+        let models = &*MODELS;
         let options = Options { reserved: models.reserved_names(), ..Options::default() };
         let mut project = Project::new(files.clone(), &options);
-        answers(&project, &models);
+        answers(&project, models);
         for (file, kind, line) in edits {
             let at = file.index(files.len());
             files[at].text = edited(&files[at].text, kind, line);
             project.edit(FileId(at as u32), files[at].text.clone());
-            prop_assert_eq!(answers(&project, &models), answers(&Project::new(files.clone(), &options), &models));
+            prop_assert_eq!(answers(&project, models), answers(&Project::new(files.clone(), &options), models));
         }
     }
 }

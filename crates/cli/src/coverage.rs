@@ -80,8 +80,8 @@ impl Coverage {
                 format!("{none}: no call in these files has a model that says it acquires one.")
             }
             names => format!(
-                "{none}. The tensors, arrays and streams of {names} free themselves, and are checked only for \
-                 unbounded caches; `gpulint trace` shows what a run keeps."
+                "{none}. The tensors, arrays and streams of {names} free themselves, and are checked for \
+                 races and unbounded caches; `gpulint trace` shows what a run keeps."
             ),
         }
     }
