@@ -18,23 +18,30 @@ pub(super) struct Children<'a> {
     folder: &'a Path,
     /// Every running process, and whether it is the program's. One stays so when its parent has gone.
     known: FxHashMap<u32, bool>,
+    /// Whether the last look left a process out of `known`, because it could not yet be told whose it is.
+    is_in_doubt: bool,
     /// Those seen with a GPU library and without the tracer, with their names.
     untraced: BTreeMap<u32, String>,
 }
 
 impl<'a> Children<'a> {
     pub(super) fn new(root: u32, folder: &'a Path) -> Self {
-        Self { folder, known: FxHashMap::from_iter([(root, true)]), untraced: BTreeMap::new() }
+        Self { folder, known: FxHashMap::from_iter([(root, true)]), is_in_doubt: false, untraced: BTreeMap::new() }
     }
 
     pub(super) fn look(&mut self) {
         let mut known = FxHashMap::default();
+        self.is_in_doubt = false;
         // Parents come first, unless ids have wrapped round.
         for pid in tree::all() {
-            let is_ours = self.known.get(&pid).copied().unwrap_or_else(|| {
+            let is_ours = self.known.get(&pid).copied().or_else(|| {
                 let parent = tree::parent(pid).and_then(|parent| known.get(&parent).or(self.known.get(&parent)));
-                parent == Some(&true) || tree::records_in(pid, self.folder)
+                if parent == Some(&true) { Some(true) } else { tree::records_in(pid, self.folder) }
             });
+            let Some(is_ours) = is_ours else {
+                self.is_in_doubt = true;
+                continue;
+            };
             known.insert(pid, is_ours);
             if is_ours && !self.untraced.contains_key(&pid) && uses_gpu_untraced(pid) {
                 self.untraced.insert(pid, name(pid));
@@ -62,7 +69,7 @@ impl<'a> Children<'a> {
             self.look();
             let ours = self.known.iter().filter(|&(&pid, &is_ours)| is_ours && tree::is_alive(pid));
             let running: BTreeMap<_, _> = ours.map(|(&pid, _)| (pid, name(pid))).collect();
-            if running.is_empty() || start.elapsed() > GRACE {
+            if running.is_empty() && !self.is_in_doubt || start.elapsed() > GRACE {
                 let warning = |(pid, name)| {
                     format!(
                         "`{name}` (process {pid}) is still running, and the report covers it only up to now. Make the \

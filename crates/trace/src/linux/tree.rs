@@ -15,7 +15,8 @@ pub(super) fn members(root: Option<u32>, recording: &[u32], folder: &Path) -> Ve
             children.entry(parent).or_default().push(pid);
         }
     }
-    let mut members: Vec<_> = recording.iter().copied().filter(|&pid| records_in(pid, folder)).chain(root).collect();
+    let is_ours = |&pid: &u32| records_in(pid, folder) == Some(true);
+    let mut members: Vec<_> = recording.iter().copied().filter(is_ours).chain(root).collect();
     let mut next = 0;
     while let Some(pid) = members.get(next) {
         members.extend(children.remove(pid).unwrap_or_default());
@@ -46,9 +47,21 @@ pub(super) fn is_alive(pid: u32) -> bool {
 }
 
 /// Process ids are reused, so one from a table's name proves nothing by itself.
-pub(super) fn records_in(pid: u32, folder: &Path) -> bool {
+///
+/// `None` for a process that may be starting a program: meanwhile its environment reads as empty, or cut short.
+pub(super) fn records_in(pid: u32, folder: &Path) -> Option<bool> {
     let setting = [env::FOLDER.as_bytes(), b"=", folder.as_os_str().as_encoded_bytes()].concat();
-    fs::read(format!("/proc/{pid}/environ")).is_ok_and(|all| all.split(|&byte| byte == 0).any(|one| one == setting))
+    let Ok(all) = fs::read(format!("/proc/{pid}/environ")) else { return Some(false) };
+    if all.split(|&byte| byte == 0).any(|one| one == setting) {
+        return Some(true);
+    }
+    let number = |pid, field| status(pid, field)?.parse::<u64>().ok();
+    let (started, memory, first_byte, last_byte) = (19, 20, 47, 48);
+    let end = number(pid, first_byte).map(|first| first + all.len() as u64);
+    let is_whole = !all.is_empty() && end == number(pid, last_byte);
+    // A kernel thread or a zombie has no memory.
+    let may_descend = || number(pid, memory) > Some(0) && number(pid, started) >= number(std::process::id(), started);
+    (is_whole || !may_descend()).then_some(false)
 }
 
 /// Whether the processes together hold more than `limit` bytes of memory.
@@ -71,5 +84,29 @@ pub(super) fn signal(pid: u32, signal: Signal) {
     if let Some(pid) = Pid::from_raw(pid as i32) {
         // It may have exited just now.
         let _ = kill_process(pid, signal);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_process_that_is_starting_a_program_is_never_called_a_stranger() {
+        let folder = Path::new("/records");
+        let mut relay = Command::new("env");
+        let mut child =
+            relay.args(["env"; 200]).arg("cat").env(env::FOLDER, folder).stdin(Stdio::piped()).spawn().unwrap();
+        let pid = child.id();
+        let is_relaying = |_: &_| fs::read(format!("/proc/{pid}/comm")).unwrap() != b"cat\n";
+        let answers = std::iter::repeat_with(|| records_in(pid, folder)).take_while(is_relaying);
+        // At first it may still have this process's environment.
+        assert_eq!(
+            answers.skip_while(|&answer| answer != Some(true)).filter(|&answer| answer == Some(false)).count(),
+            0
+        );
+        child.wait().unwrap();
     }
 }
