@@ -76,8 +76,24 @@ impl Excerpt {
             return self.text.push_str("pass\n");
         }
         let (mut end, mut constants, mut is_aligned) = (None, 0, false);
-        let mut rest = statement.tokens;
+        // A bit for each open bracket, set for a parenthesis.
+        let (mut rest, mut parentheses, mut previous) = (statement.tokens, 0u128, ",");
         while let [token, later @ ..] = rest {
+            match token.class {
+                Class::Open => parentheses = parentheses << 1 | u128::from(token.text == "("),
+                Class::Close => parentheses >>= 1,
+                _ => {}
+            }
+            // In a bare tuple or a subscript the grammar unpacks only names. `*(a, b)` holds what `(a, b)` does.
+            let before = std::mem::replace(&mut previous, token.text);
+            if token.text == "*"
+                && parentheses & 1 == 0
+                && matches!(before, "," | "=" | "+=" | "[" | "return" | "yield" | "in")
+                && later.first().is_some_and(|next| matches!(next.class, Class::Open | Class::String))
+            {
+                rest = later;
+                continue;
+            }
             let is_constant = token.class == Class::Number && later.first().is_some_and(|next| next.text == ",");
             constants = if is_constant { constants + 1 } else { constants * usize::from(token.text == ",") };
             if is_constant && constants > MAX_CONSTANTS {

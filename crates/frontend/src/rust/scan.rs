@@ -90,13 +90,16 @@ struct Group {
     is_binding: bool,
 }
 
-/// How far a `static` or `const` has been read.
+/// How far a `static`, `const` or `type` has been read.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Part {
     #[default]
     None,
     Type,
     Value,
+    Alias,
+    /// Where its `where` starts.
+    Bounds(usize),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -240,7 +243,9 @@ impl Scanner {
             b"const" => group.part = Part::Type,
             b"static" => (group.part, group.has_items) = (Part::Type, true),
             b"enum" => (group.expects_body, group.has_items) = (true, true),
-            b"struct" | b"use" | b"type" => (group.part, group.has_items) = (Part::None, true),
+            b"struct" | b"use" => (group.part, group.has_items) = (Part::None, true),
+            b"type" => (group.part, group.has_items) = (Part::Alias, true),
+            b"where" if group.part == Part::Alias => group.part = Part::Bounds(start),
             b"return" | b"break" | b"yield" | b"become" | b"if" | b"else" | b"match" | b"while" | b"for" | b"in"
             | b"let" | b"as" | b"move" | b"async" | b"box" | b"impl" | b"dyn" => {
                 group.lengthen();
@@ -274,7 +279,16 @@ impl Scanner {
                 group.restart();
                 self.at += 1;
             }
-            (b'=', _) if group.part == Part::Type && group.angles == 0 => group.part = Part::Value,
+            (b'=', _) if group.angles == 0 => match group.part {
+                Part::Type => group.part = Part::Value,
+                Part::Alias => group.part = Part::None,
+                // The compiler still takes `type A<'a> where Self: 'a = B;` in an `impl` or a trait, and syn does not.
+                Part::Bounds(start) => {
+                    self.text[start..self.at - 1].fill(b' ');
+                    group.part = Part::None;
+                }
+                Part::None | Part::Value => {}
+            },
             (b'-', Some(b'>')) | (b':', Some(b':')) => self.at += 1,
             (b'|', Some(b'|')) if !group.in_parameters => self.at += 1,
             (b'<', Some(b'<')) if self.last == Last::Value => self.at += 1,

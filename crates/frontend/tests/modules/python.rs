@@ -211,3 +211,19 @@ fn rest_parameters_have_a_name_and_a_position() {
     }
     check_function("a.py", "def f(entry, *args): entry(1, *args)", "f", &["args = ?; (entry)(1, *=args)"]);
 }
+
+#[test]
+fn any_expression_may_be_unpacked_without_parentheses() {
+    let lowered = |code: &str| {
+        let project = project(&[("a.py", &format!("def f(a, n):\n {code}"))]);
+        (crate::paths(project.body(function(&project, "f"))).join("\n").replace("*=", ""), crate::reasons(&project))
+    };
+    for (bare, enclosed) in [
+        ("return a, *(None,) * n", "return (a, *(None,) * n)"),
+        ("x = *[a], *'bc'", "x = (*[a], *'bc')"),
+        ("for x in *{a}, n: g(x)", "for x in (*{a}, n): g(x)"),
+    ] {
+        assert_eq!(lowered(bare), (lowered(enclosed).0, Vec::new()), "for {bare}");
+    }
+    assert_eq!(lowered("g(a[..., *(None,) * n])").1, [""; 0]);
+}

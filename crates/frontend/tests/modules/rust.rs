@@ -135,3 +135,11 @@ fn spans_point_into_the_file() {
     let expected = ["g('}', \"é{\", r#\"\"}\"#, 'é')", "h::<'a>()"];
     assert_eq!(calls.map(|call| project.snippet(call.span)).collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn an_associated_types_bounds_may_come_before_its_value() {
+    for bounds in ["where Self: 'a = &'a u8", "where T: Iterator<Item = u8>, Self: 'a, = u8", "= u8 where Self: 'a"] {
+        let source = format!("impl Lend for A {{ type Item<'a> {bounds}; fn f() {{ g(); }} }}");
+        check_function("a.rs", &source, "f", &["g()"]);
+    }
+}
