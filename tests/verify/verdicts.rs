@@ -23,7 +23,8 @@ pub(crate) const ON_OPENCL: Tests = tests![
     a_program_clears_no_exit_that_it_did_not_take,
 ];
 
-pub(crate) const IN_RUST: Tests = tests![a_rust_exit_is_forced_and_a_bound_is_found];
+pub(crate) const IN_RUST: Tests =
+    tests![a_rust_exit_is_forced_and_a_bound_is_found, each_rust_finding_gets_its_own_harness];
 
 /// Each file of `tests/verify/cases`, as `bench/runs.py` scores it.
 pub(crate) fn fixtures() -> Vec<Trial> {
@@ -225,6 +226,14 @@ pub unsafe fn work(count: usize) -> i32 {
     }
 }
 
+fn each_rust_finding_gets_its_own_harness() {
+    let head = "#[link(name = \"OpenCL\")] extern \"C\" { \
+                fn clCreateContextFromType(properties: usize, kind: u64, notify: usize, data: usize, status: usize) -> usize; }\n";
+    let leak = |name| format!("pub unsafe fn {name}() {{ let context = clCreateContextFromType(0, 1, 0, 0, 0); }}\n");
+    let run = Project::new(&[("a.rs", &format!("{head}{}{}", leak("first"), leak("second")))]).run(&["--jobs", "2"]);
+    assert!(run.stderr.contains("2 findings: 2 confirmed"), "{}{}", run.stdout, run.stderr);
+}
+
 fn a_large_cache_is_not_unbounded() {
     let code = "static std::map<size_t, cl_mem> cache;
 cl_mem get(cl_context context, size_t bytes) {
@@ -255,9 +264,6 @@ int main() {
 }
 ",
     );
-    let mut compiler = std::process::Command::new("c++");
-    assert!(
-        compiler.args(["-g", "-w", "a.cpp", "-lOpenCL"]).current_dir(project.root()).output().unwrap().status.success()
-    );
-    project.at("inconclusive", "= BUFFER", &["--rule", "leak-on-early-exit", "--fail", "clFlush", "--", "./a.out"]);
+    project.build_app("c++", "a.cpp");
+    project.at("inconclusive", "= BUFFER", &["--rule", "leak-on-early-exit", "--fail", "clFlush", "--", "./app"]);
 }

@@ -135,7 +135,7 @@ impl Report {
         let went_wrong = self.misuses().count() + self.races().count() + self.stale_errors().count() > 0;
         if !trace.problems.is_empty() {
             Outcome::Untraced
-        } else if self.sites().any(|site| site.growing || (self.strict && site.live > 0)) {
+        } else if self.sites().any(|site| site.state.is_leak() || (self.strict && site.live > 0)) {
             Outcome::Leaked
         } else if trace.ending != Ending::Exited(0) || trace.stopped.is_some() || went_wrong {
             Outcome::Failed

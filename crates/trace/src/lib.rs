@@ -5,7 +5,7 @@
 //!
 //! let options = Options { faults: vec!["cudaMalloc:2".parse()?], ..Options::default() };
 //! let trace = run(std::process::Command::new("./app"), &options)?;
-//! for site in trace.sites.iter().filter(|site| site.growing) {
+//! for site in trace.sites.iter().filter(|site| site.state.is_leak()) {
 //!     println!("{:?}:{:?} leaks {} {}", site.place.path, site.place.line, site.live, site.kind.name());
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -38,6 +38,12 @@ pub fn run(command: Command, options: &Options) -> Result<Trace, Error> {
         let _ = (command, options);
         Err(Error::Unsupported)
     }
+}
+
+/// Judges the records that a program left in `folder`, as if it had succeeded. The fuzzer comes in here.
+#[cfg(traceable)]
+pub fn read(folder: &std::path::Path) -> Result<Trace, Error> {
+    linux::read(folder)
 }
 
 /// Why a program was not run, or its records not read.

@@ -26,12 +26,19 @@ use gpulint_tracer::tables;
 use self::errors::Errors;
 use self::sites::Sites;
 use self::symbols::Symbols;
-use crate::{Error, Options, Trace};
+use crate::{Error, Fault, Options, Trace};
 
 pub(crate) fn run(mut command: Command, options: &Options) -> Result<Trace, Error> {
     let folder = launch::prepare(&mut command, options)?;
-    let folder = folder.path();
-    let run = watch::run(command, folder, options)?;
+    let run = watch::run(command, folder.path(), options)?;
+    judge(folder.path(), run, &options.faults)
+}
+
+pub(crate) fn read(folder: &Path) -> Result<Trace, Error> {
+    judge(folder, watch::ended(folder), &[])
+}
+
+fn judge(folder: &Path, run: watch::Run, faults: &[Fault]) -> Result<Trace, Error> {
     let processes = records::read_all(folder).map_err(failed_to("read the tracer's records"))?;
     let (mut symbols, mut sites, mut errors) = (Symbols::default(), Sites::default(), Errors::default());
     let mut censuses = Vec::new();
@@ -58,7 +65,7 @@ pub(crate) fn run(mut command: Command, options: &Options) -> Result<Trace, Erro
     } else if backends.is_empty() && problems.is_empty() {
         problems.push(why_nothing_was_traced(folder));
     }
-    for fault in &options.faults {
+    for fault in faults {
         if problems.is_empty()
             && !errors.failures.values().any(|failure| failure.forced > 0 && failure.api == fault.api)
         {

@@ -125,8 +125,6 @@ pub struct Site {
     pub in_flight: u64,
     pub peak_bytes: u64,
     pub state: State,
-    /// It is lost or growing.
-    pub growing: bool,
     /// Live handles that the last search of memory found no pointer to.
     pub unreachable: u64,
     /// It is growing, and no search of memory could tell whether its handles are lost.

@@ -1,15 +1,18 @@
 //! Compiling harnesses. No command goes through a shell.
 
 mod compile;
+mod database;
 mod defines;
 mod diagnostics;
 mod flags;
 mod headers;
+mod libraries;
 mod link;
 mod overlay;
 mod prune;
 mod symbols;
 mod tools;
+mod wrappers;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};

@@ -193,7 +193,7 @@ impl<'a> Project<'a> {
             let is_member = [".", "->"].iter().any(|sign| text.contains(&format!("{sign}{symbol}")));
             // A local may have the same name.
             let is_hidden = self.program.body(id).locals.iter().any(|local| local.name == symbol);
-            let is_named = text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == symbol);
+            let is_named = words(text).any(|word| word == symbol);
             is_named && (is_member || !is_hidden) && self.find_through(call, &releases).is_some()
         };
         let mut found = if symbol.is_empty() { Vec::new() } else { self.naming(maker.file, symbol) };
@@ -208,6 +208,10 @@ impl<'a> Project<'a> {
         found.retain(|id| !inner.contains(id));
         found.split_off(found.len().saturating_sub(ENOUGH))
     }
+}
+
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 pub(crate) fn acquires(call: &CallSite) -> bool {

@@ -8,8 +8,9 @@ mod races;
 mod search;
 mod trials;
 
+use crate::backend::Backend;
 use crate::harness::Trial;
-use crate::question::{Backend, Experiment, Question};
+use crate::question::{Experiment, Question};
 use crate::run::{Observation, Runner};
 use crate::{Mode, Outcome, Verdict};
 

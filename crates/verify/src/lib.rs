@@ -7,11 +7,13 @@
 //!
 //! This crate runs a project's code, so nothing but `gpulint verify` may call it.
 
+mod backend;
 mod build;
 mod code;
 mod cxx;
 mod device;
 mod driver;
+mod faults;
 mod harness;
 mod judge;
 mod map;
@@ -33,10 +35,10 @@ pub use outcome::{Evidence, Growth, Mode, Outcome, Verdict};
 pub use question::Question;
 pub use subject::Subject;
 
+use backend::Backend;
 use build::{Job, Linker, Tools};
 use device::Gpu;
 use harness::Harness;
-use question::Backend;
 
 pub struct Settings {
     /// Counted among CUDA's devices, or among those of all OpenCL platforms.

@@ -15,11 +15,13 @@ use gpulint_ir::{BlockId, FunctionId, FunctionKind, Projection};
 pub(crate) use route::Route;
 pub(crate) use write::literal;
 
+use crate::backend::Backend;
 use crate::build::{Job, Linker, Tools};
 use crate::code::destinations;
-use crate::driver::cpp::{SAY_LAST_ERROR, backend_switch, repeat};
-use crate::harness::{Harness, Kind, Trial, calls_to_fail};
-use crate::question::{Backend, Experiment};
+use crate::driver::cpp::write::{SAY_LAST_ERROR, backend_switch, repeat};
+use crate::faults::calls_to_fail;
+use crate::harness::{Harness, Kind, Trial};
+use crate::question::Experiment;
 
 /// `kOtherWay` in gpulint_slice.h.
 const OTHER_WAY: u32 = 100;

@@ -93,7 +93,7 @@ pub(super) fn site(site: &Site) -> Block<'_> {
     block.site = Some(site);
     block.place("at", &site.place);
     block.callers(site.callers());
-    if site.growing {
+    if site.state.is_leak() {
         for path in site.worst_paths().take(MAX_PATHS).skip(1) {
             block.lines.push(format!("and for {} of them", number(path.kept)));
             block.callers(&path.callers);
@@ -120,13 +120,14 @@ fn notes(site: &Site) -> impl Iterator<Item = String> {
         site.unsearched.then(|| "no search of memory could tell whether the program still has them".into()),
         (site.orphaned > 0 && site.kind != Kind::Tensor)
             .then(|| format!("{} outlived the thread that made them", number(site.orphaned))),
-        (site.growing && site.torn_down > 0).then(|| format!("{} went only at exit{owner}", number(site.torn_down))),
+        (site.state.is_leak() && site.torn_down > 0)
+            .then(|| format!("{} went only at exit{owner}", number(site.torn_down))),
         (growing && site.is_cache)
             .then(|| "the allocator's cache grew though its tensors did not: look for new streams or sizes".into()),
         (growing && !site.is_cache && may_be_cached).then(|| {
             "if the library caches memory, this line found the cache empty and another may be keeping it".into()
         }),
-        (site.growing && site.in_flight > 0)
+        (site.state.is_leak() && site.in_flight > 0)
             .then(|| format!("it was asking for {} more when the program ended", size(site.in_flight))),
     ];
     notes.into_iter().flatten()

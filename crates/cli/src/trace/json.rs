@@ -117,7 +117,7 @@ fn site(site: &Site, allowed: bool) -> Value {
         "bytes": site.bytes,
         "peak_bytes": site.peak_bytes,
         "state": words::state(site.state),
-        "growing": site.growing,
+        "growing": site.state.is_leak(),
         "unreachable": site.unreachable,
         "cache": site.is_cache,
         "allowed": allowed,

@@ -102,11 +102,11 @@ pub(super) fn summary(report: &Report) -> String {
     let untraced = report.outcome() == Outcome::Untraced;
     let count = |wanted: &dyn Fn(&Site) -> bool| report.sites().filter(|site| wanted(site)).count();
     let some = |count: usize, noun: &str| (count > 0).then(|| counted(count, noun));
-    let leaks = some(count(&|site| site.growing), "leak").or_else(|| {
+    let leaks = some(count(&|site| site.state.is_leak()), "leak").or_else(|| {
         (!untraced).then(|| if trace.missed_a_process { "No leaks in what was traced" } else { "No leaks" }.into())
     });
-    let held = count(&|site| report.strict && !site.growing && site.live > 0);
-    let allowed = trace.sites.iter().filter(|site| site.growing && report.allowed.site(site)).count()
+    let held = count(&|site| report.strict && !site.state.is_leak() && site.live > 0);
+    let allowed = trace.sites.iter().filter(|site| site.state.is_leak() && report.allowed.site(site)).count()
         + (trace.misuses.len() - report.misuses().count())
         + (trace.races.len() - report.races().count())
         + (trace.stale_errors.len() - report.stale_errors().count());

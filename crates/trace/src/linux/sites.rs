@@ -189,7 +189,6 @@ impl Entry {
         site.paths = self.paths.into_iter().map(|(callers, path)| CallPath { callers, ..path }).collect();
         site.paths.sort_by_key(|path| Reverse((path.state, path.kept, path.made)));
         site.state = site.paths.first().map_or(State::Released, |path| path.state);
-        site.growing = site.state.is_leak();
         site.unsearched &= site.state == State::Growing;
         site.retains = self.retains.into_iter().collect();
         site.retains.sort_by_key(|&(_, count)| Reverse(count));
@@ -214,7 +213,6 @@ fn empty_site(stack: &Stack, at: &Located) -> Site {
         in_flight: 0,
         peak_bytes: 0,
         state: State::Released,
-        growing: false,
         unreachable: 0,
         unsearched: false,
         is_cache: false,

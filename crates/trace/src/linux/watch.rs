@@ -46,14 +46,7 @@ pub(super) fn run(mut command: Command, folder: &Path, options: &Options) -> Res
     let name = command.get_program().to_string_lossy().into_owned();
     let start = Instant::now();
     let mut child = command.spawn().map_err(failed_to(format!("run {name}")))?;
-    let mut watcher = Watcher {
-        folder,
-        options,
-        child: Some(child.id()),
-        timeline: Timeline::default(),
-        finished: FxHashMap::default(),
-        kinds: FxHashMap::default(),
-    };
+    let mut watcher = Watcher::new(folder, options, Some(child.id()));
 
     let mut children = Children::new(child.id(), folder);
     let (mut stopped, mut interrupted, mut checked) = (None, None, Duration::ZERO);
@@ -96,12 +89,19 @@ pub(super) fn run(mut command: Command, folder: &Path, options: &Options) -> Res
     if stopped.is_some() {
         watcher.kill();
     }
-    let mut missed = children.escaped(&watcher.recording());
-    if stopped.is_none() {
-        missed.extend(children.outliving());
-    }
+    // This looks at the processes once more, so it comes first.
+    let outliving = if stopped.is_none() { children.outliving() } else { Vec::new() };
+    let missed = [children.escaped(&watcher.recording()), outliving].concat();
     let ending = status.code().map_or_else(|| Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited);
     Ok(Run { ending, stopped, duration, timeline: watcher.timeline, missed })
+}
+
+/// A run that was over when it was first looked at.
+pub(super) fn ended(folder: &Path) -> Run {
+    let (options, duration) = (Options::default(), Duration::ZERO);
+    let mut watcher = Watcher::new(folder, &options, None);
+    watcher.sample(duration);
+    Run { ending: Ending::Exited(0), stopped: None, duration, timeline: watcher.timeline, missed: Vec::new() }
 }
 
 /// Catching a signal that `nohup` or a shell has set to be ignored would let it reach the program.
@@ -115,7 +115,12 @@ fn is_running(pid: u32) -> bool {
     Path::new("/proc").join(pid.to_string()).exists()
 }
 
-impl Watcher<'_> {
+impl<'a> Watcher<'a> {
+    fn new(folder: &'a Path, options: &'a Options, child: Option<u32>) -> Self {
+        let (timeline, finished, kinds) = Default::default();
+        Watcher { folder, options, child, timeline, finished, kinds }
+    }
+
     fn tables(&self) -> Vec<(PathBuf, u32)> {
         records::tables(self.folder).unwrap_or_default()
     }

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpulint_ir::FileId;
 
 use super::diagnostics::Error;
-use super::flags::{self, words};
+use super::flags;
 use crate::code::Project;
+use crate::code::words;
 use crate::cxx::{Directive, Outline, Role, directives};
 
 /// Names and values, from the files nearest the root first.

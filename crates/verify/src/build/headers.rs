@@ -9,8 +9,8 @@ use gpulint_ir::FileId;
 
 use super::compile::Dialect;
 use super::{Compiler, Job, flags, run_tool};
+use crate::backend::Backend;
 use crate::cxx::directives;
-use crate::question::Backend;
 
 /// What a missing header would most likely have included.
 #[rustfmt::skip]

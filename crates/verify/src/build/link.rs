@@ -9,41 +9,19 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use gpulint_analysis::Slot;
 use gpulint_ir::FileId;
 
+use super::libraries::{DRIVER_STUB, driver_stub, is_core, library_of};
 use super::symbols::{definition, readable};
+use super::wrappers::wrapper;
 use super::{Compiler, Job, first_error, flags, run_tool};
-use crate::code::acquires;
-use crate::question::{Backend, Experiment, backend_of, is_library_call};
+use crate::question::Experiment;
 use crate::slice::literal;
 
 /// No more of the project's files are compiled once they have taken this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// After a file that a run needs, others are compiled for this long, since the next run may well need them.
 const AHEAD: Duration = Duration::from_secs(2);
-
-/// Libraries by the start of their symbols.
-#[rustfmt::skip]
-const LIBRARIES: &[(&str, &str)] = &[
-    ("cublasLt", "cublasLt"), ("cublas", "cublas"), ("cudnn", "cudnn"), ("cufft", "cufft"), ("curand", "curand"),
-    ("cusolver", "cusolver"), ("cusparse", "cusparse"), ("nccl", "nccl"), ("nvrtc", "nvrtc"), ("nvjpeg", "nvjpeg"),
-    ("nvml", "nvidia-ml"), ("nvJitLink", "nvJitLink"), ("cuda", "cudart"), ("__cuda", "cudart"), ("ucp_", "ucp"),
-    ("ucs_", "ucs"), ("omp_", "gomp"), ("fftwf_", "fftw3f"), ("fftw_", "fftw3"), ("cblas_", "blas"), ("ibv_", "ibverbs"),
-    ("numa_", "numa"),
-];
-
-/// OpenCL's calls that return a handle, with the argument that receives their status.
-#[rustfmt::skip]
-const OPENCL_STATUS: &[(&str, i32)] = &[
-    ("clCreateContext", 5), ("clCreateContextFromType", 4), ("clCreateCommandQueue", 3),
-    ("clCreateCommandQueueWithProperties", 3), ("clCreateBuffer", 4), ("clCreateBufferWithProperties", 5),
-    ("clCreateSubBuffer", 4), ("clCreatePipe", 5), ("clCreateImage", 5), ("clCreateImage2D", 7), ("clCreateImage3D", 9),
-    ("clCreateImageWithProperties", 6), ("clCreateSampler", 4), ("clCreateSamplerWithProperties", 2),
-    ("clCreateProgramWithSource", 4), ("clCreateProgramWithBinary", 6), ("clCreateProgramWithBuiltInKernels", 4),
-    ("clCreateProgramWithIL", 3), ("clLinkProgram", 8), ("clCreateKernel", 2), ("clCloneKernel", 1),
-    ("clCreateUserEvent", 1), ("clEnqueueMapBuffer", 9), ("clEnqueueMapImage", 11), ("clSVMAlloc", -2),
-];
 
 pub(crate) struct Linker<'j, 'a> {
     job: &'j Job<'j, 'a>,
@@ -245,69 +223,4 @@ fn undefined(output: &str) -> Vec<String> {
     let mut seen = BTreeSet::new();
     let symbols = output.lines().filter_map(|line| line.split_once("undefined reference to `")?.1.strip_suffix('\''));
     symbols.filter(|symbol| seen.insert(*symbol)).map(String::from).collect()
-}
-
-fn library_of(symbol: &str) -> Option<&'static str> {
-    if !symbol.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        None
-    } else if is_driver_call(symbol) {
-        Some("cuda")
-    } else if backend_of(symbol) == Some(Backend::Opencl) {
-        Some("OpenCL")
-    } else {
-        LIBRARIES.iter().find(|(start, _)| symbol.starts_with(start)).map(|&(_, library)| library)
-    }
-}
-
-/// A project's own file of stubs for these must never take their place.
-fn is_core(library: &str) -> bool {
-    ["cuda", "cudart", "OpenCL", "ucp", "ucs", "gomp"].contains(&library)
-}
-
-/// The line that sends a symbol through `gpulint_calls.cpp`, if it gives a status.
-fn wrapper(job: &Job, symbol: &str) -> Option<String> {
-    const NO_STATUS: &[&str] =
-        &["String", "Name", "Version", "ChannelDesc", "ExtensionFunction", "FromGL", "cudaLaunchKernel", "_string"];
-    let name = if symbol.starts_with("ucp_") { symbol } else { symbol.split('_').next()? };
-    if backend_of(name).is_none() || NO_STATUS.iter().any(|part| symbol.contains(part)) {
-        return None;
-    }
-    let status = OPENCL_STATUS.iter().find(|(api, _)| *api == name).map_or(-1, |&(_, status)| status);
-    let call = job.project.call_in(job.subject.span).and_then(|call| job.project.find_through(&call, &acquires));
-    let counted = call.filter(|call| call.name.split('_').next() == Some(name) && is_library_call(name));
-    let slot = counted
-        .and_then(|call| call.acquires.iter().find_map(|it| if let Slot::Out(at) = it { Some(*at) } else { None }));
-    let slot = match slot {
-        _ if job.question.is_mapping && job.question.api.as_deref() == Some(name) => "gpulint::kMapping".into(),
-        slot => slot.map_or(-1, |at| at as i32).to_string(),
-    };
-    Some(format!("GPULINT_WRAP({symbol}, \"{name}\", {status}, {slot})\n"))
-}
-
-fn is_driver_call(symbol: &str) -> bool {
-    symbol.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase))
-        && symbol.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-const DRIVER_STUB: &str = "libcuda-stub.so";
-
-/// Stands in for the driver while linking, since the machine that builds may have none.
-fn driver_stub<'c>(job: &Job, calls: impl Iterator<Item = &'c str>) -> Result<OsString, String> {
-    let code: String = calls.map(|name| format!("void {name}(void) {{}}\n")).collect();
-    job.write("libcuda-stub.c", code)?;
-    let mut command = job.tools.compiler();
-    command.args(["-x", "c", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "libcuda-stub.c", "-o", DRIVER_STUB]);
-    run_tool(&mut command, job.folder).map_err(|output| first_error(&output))?;
-    Ok(job.folder.join(DRIVER_STUB).into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn knows_a_library_by_its_symbols() {
-        let symbols = ["cublasLtCreate", "cuInit", "fftwf_malloc", "fftw_malloc", "cut_rows"];
-        assert_eq!(symbols.map(library_of), [Some("cublasLt"), Some("cuda"), Some("fftw3f"), Some("fftw3"), None]);
-    }
 }

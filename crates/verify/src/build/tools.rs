@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::{env, fs};
 
 use super::{first_error, run_tool, write};
-use crate::question::Backend;
+use crate::backend::Backend;
 
 macro_rules! runtime {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../runtime/", $name)))),*] };
@@ -129,7 +129,7 @@ impl Tools {
                 let text = String::from_utf8_lossy(&text);
                 let code = text.split("/*").map(|part| part.split_once("*/").map_or(part, |(_, code)| code));
                 let lines = code.flat_map(str::lines).filter_map(|line| line.split("//").next());
-                let names = lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+                let names = lines.flat_map(crate::code::words);
                 words.extend(names.filter(|name| name.len() > 3).map(String::from));
             }
             words

@@ -8,11 +8,13 @@ use gpulint_ir::{Callee, FunctionId, FunctionKind, InstrKind, Language};
 
 use super::life::Life;
 use super::{assumptions, entry, is_called_back_to_back, unsupported};
+use crate::backend::Backend;
 use crate::build::Job;
 use crate::code::{Project, place_of};
-use crate::harness::{Harness, Kind, driver_trials};
+use crate::faults::driver_trials;
+use crate::harness::{Harness, Kind};
 use crate::map::by_lines;
-use crate::question::{Backend, Experiment, THREADS};
+use crate::question::{Experiment, THREADS};
 
 pub(super) fn build(job: &Job) -> Result<Harness, String> {
     let (project, experiment) = (job.project, job.question.experiment);

@@ -1,19 +1,20 @@
 //! Drivers for Rust: a test, added to a copy of the user's package so that it reaches private functions.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 
 use gpulint_ir::{FunctionId, FunctionKind, Param};
 use serde_json::Value;
 
 use super::{assumptions, unsupported};
+use crate::backend::Backend;
 use crate::build::{Job, first_error, run_tool};
 use crate::code::Project;
-use crate::harness::{Harness, Kind, Trial, driver_trials};
+use crate::faults::driver_trials;
+use crate::harness::{Harness, Kind, Trial};
 use crate::map::by_lines;
-use crate::question::{Backend, Experiment, THREADS};
+use crate::question::{Experiment, THREADS};
 
 /// What a file outside any package is built with, if it names the crate.
 const CRATES: &[(&str, &str)] = &[
@@ -52,11 +53,14 @@ pub(super) fn build(job: &Job) -> Result<Harness, String> {
         let map = by_lines(job, entry).filter(|_| experiment.follows_paths());
         Harness { map, ..Harness::new(Kind::RustDriver, driver_trials(job, entry), assumptions(job, entry)) }
     };
+    let shared = std::env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
+    let builds = shared.unwrap_or_else(|| job.tools.scratch.join("cargo"));
+    let _turn = take_turn(&builds).map_err(|error| format!("cannot use {}: {error}", builds.display()))?;
     let copy = tempfile::tempdir_in(&job.tools.scratch).map_err(|error| format!("cannot make a folder: {error}"))?;
     let (package, target) = lay_out(project, path, &text, copy.path())?;
     crate::build::write(&copy.path().join(path), &text)?;
     job.write(Path::new("source").join(path), text)?;
-    compile(job, &package, &target)?;
+    compile(job, &package, &target, &builds)?;
     Ok(harness)
 }
 
@@ -189,14 +193,18 @@ fn copy_tree(from: &Path, to: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-fn compile(job: &Job, package: &Path, target: &[String]) -> Result<(), String> {
-    // Harnesses share a target folder, in which one's binary may replace another's.
-    static CARGO: Mutex<()> = Mutex::new(());
-    let _turn = CARGO.lock().unwrap_or_else(PoisonError::into_inner);
-    let shared = std::env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
+/// Cargo takes all copies of a package for one, and keeps its last build unless a source is newer. So a copy is made only
+/// once the build before it is over, in this process or another, and its binary is taken before the next begins.
+fn take_turn(builds: &Path) -> std::io::Result<File> {
+    fs::create_dir_all(builds)?;
+    let turn = File::create(builds.join("gpulint.lock"))?;
+    turn.lock().map(|()| turn)
+}
+
+fn compile(job: &Job, package: &Path, target: &[String], builds: &Path) -> Result<(), String> {
     let mut command = Command::new("cargo");
     command.args(["test", "--no-run", "--message-format=json-render-diagnostics"]).args(target).current_dir(package);
-    command.env("CARGO_TARGET_DIR", shared.unwrap_or_else(|| job.tools.scratch.join("cargo")));
+    command.env("CARGO_TARGET_DIR", builds);
     command.env("CARGO_PROFILE_TEST_DEBUG", "line-tables-only").env("CARGO_PROFILE_TEST_OPT_LEVEL", "0");
     let output = run_tool(&mut command, job.folder).map_err(|output| {
         let messages: Vec<_> = output.lines().filter(|line| line.starts_with("error")).collect();
@@ -207,5 +215,7 @@ fn compile(job: &Job, package: &Path, target: &[String]) -> Result<(), String> {
         .filter(|it| it["profile"]["test"] == true)
         .find_map(|it| it["executable"].as_str().map(PathBuf::from));
     let binary = binary.ok_or("cargo built no test binary")?;
-    fs::copy(binary, job.folder.join("harness")).map(drop).map_err(|error| format!("cannot copy the harness: {error}"))
+    // A file that this process writes stays open in any child that another thread is starting, and cannot run meanwhile.
+    let copied = run_tool(Command::new("cp").arg("--").arg(binary).arg("harness"), job.folder);
+    copied.map(drop).map_err(|output| format!("cannot copy the harness: {}", output.trim_end()))
 }

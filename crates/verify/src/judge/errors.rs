@@ -5,7 +5,8 @@ use gpulint_trace::{Failure, Trace};
 use super::growth::{is_made_up, made_any};
 use super::{NEVER_RAN, confirmed, inconclusive, not_reproduced};
 use crate::Outcome;
-use crate::question::{Backend, Question};
+use crate::backend::Backend;
+use crate::question::Question;
 use crate::run::Observation;
 
 /// What the harness calls a fatal signal inside a library, and one in the code under test.

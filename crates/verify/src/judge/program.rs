@@ -3,7 +3,8 @@
 use gpulint_trace::{Failure, Kind, Races, Site, Trace};
 
 use super::{NEVER_RAN, confirmed, errors, handles, inconclusive, not_reproduced, races};
-use crate::question::{Backend, Experiment, Question, UNTRACED_MAPPING};
+use crate::backend::Backend;
+use crate::question::{Experiment, Question, UNTRACED_MAPPING};
 use crate::{Growth, Mode, Outcome, Verdict};
 
 /// Handles made at a line that level off say something only if there were this many.
@@ -103,7 +104,7 @@ fn growth(question: &Question, trace: &Trace) -> Outcome {
     // Handles that go only at exit are kept all the same, but are not told apart by caller.
     let left = |site: &Site| through(site).1 + if through(site).0 == site.made { site.torn_down } else { 0 };
     let sites = trace.sites.iter().filter(|site| through(site).0 > 0 && site.kind != Kind::UnreceivedMessage);
-    let grows = |site: &Site| site.growing && left(site) >= REPEATED;
+    let grows = |site: &Site| site.state.is_leak() && left(site) >= REPEATED;
     let Some(site) = sites.max_by_key(|site| (grows(site), left(site), site.bytes)) else {
         return inconclusive(match question.experiment {
             Experiment::Cache => {

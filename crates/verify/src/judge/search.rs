@@ -9,7 +9,9 @@ use std::collections::BTreeSet;
 use gpulint_trace::Limit;
 
 use super::growth::made_any;
-use crate::harness::{Harness, Kind, Trial, undoes};
+use crate::code::words;
+use crate::faults::undoes;
+use crate::harness::{Harness, Kind, Trial};
 use crate::map::{END, Map, PointId};
 use crate::question::{Experiment, Question};
 use crate::run::Observation;
@@ -136,7 +138,7 @@ impl<'s> Search<'s> {
         };
         let names = |point, name: &str| {
             let point = map.as_ref().and_then(|map| map.point(point));
-            point.is_some_and(|it| it.text.split(is_gap).any(|word| word == name))
+            point.is_some_and(|it| words(&it.text).any(|word| word == name))
         };
         let stored = proposals("try-stored").filter(|&(point, name, _)| names(point, name));
         let proposed: Vec<(PointId, &str, &str)> = stored.chain(proposals("try")).collect();
@@ -266,8 +268,4 @@ fn after_failures(question: &Question) -> u32 {
 /// As in `before`, in gpulint_calls.cpp. The harness itself refuses the other calls.
 fn is_really_failed(api: &str) -> bool {
     api.starts_with("ucp_") || api.starts_with("cuda") && !api.contains("LastError")
-}
-
-fn is_gap(c: char) -> bool {
-    !c.is_alphanumeric() && c != '_'
 }

@@ -5,8 +5,9 @@ use gpulint_ir::{Call, Callee, Operand, Place, Root, Span};
 
 use super::Part;
 use super::write::{Writer, literal};
+use crate::backend::backend_of;
 use crate::code::{acquires, place_of};
-use crate::question::{Experiment, backend_of};
+use crate::question::Experiment;
 
 /// Calls that would wreck the harness, or that need what it cannot make up. They run only when under test.
 #[rustfmt::skip]

@@ -228,7 +228,7 @@ impl<'a> Writer<'_, '_, '_, 'a> {
             Operand::Closure(unit) => {
                 let (body, text) = (self.route.body, self.route.body.units[*unit].span);
                 let code = self.slicer.job.project.program.snippet(text);
-                let words: BTreeSet<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+                let words: BTreeSet<_> = crate::code::words(code).collect();
                 let outer = (0..body.locals.len()).filter(|&local| {
                     body.locals[local].unit == self.route.unit
                         && !body.locals[local].name.is_empty()
