@@ -237,8 +237,9 @@ async def test_an_edit_is_judged_with_the_other_files_and_updates_them(editor: E
     editor.open(constructor)
     editor.open(destructor)
     await editor.shows(constructor)
+    await editor.shows(destructor)
 
-    # The first answer already knows of the destructor.
+    # No earlier answer is still on its way, and the first to come already knows of the destructor.
     editor.type(constructor, constructor.read_text() + LEAK)
     while constructor.as_uri() not in editor.client.diagnostics:
         await asyncio.sleep(0.01)

@@ -72,11 +72,15 @@ fn is_clean(program: &[&str]) {
 }
 
 fn loses_unless_cured(program: &str, file: &str, case: Case) {
-    let run = hunt(&[program, case.0]).exits(1);
-    race(&run, file, case);
-    assert_eq!(races(&run).len(), 1, "{}", run.report["races"]);
-    // What a dead frame holds is anyone's guess.
-    assert!(run.stdout == "wrong\n" || case.2 == "return", "{}: {}", case.0, run.stdout);
+    let loses = || {
+        let run = hunt(&[program, case.0]).exits(1);
+        race(&run, file, case);
+        assert_eq!(races(&run).len(), 1, "{}", run.report["races"]);
+        // What a dead frame holds is anyone's guess.
+        run.stdout == "wrong\n" || case.2 == "return"
+    };
+    // The race is reported every time. But a CUDA call that is slow to return lets the work run, which may then win.
+    assert!((0..if file == CUDA { 5 } else { 1 }).any(|_| loses()), "{} gave the right result", case.0);
     is_clean(&[program, case.0, "cured"]);
 }
 

@@ -67,9 +67,9 @@ fn a_child_that_outlives_the_command_is_named() {
 }
 
 fn a_child_that_escapes_the_tracer_is_named() {
-    // The second lasts until its input ends.
-    let script = "\"$0\" pool; sleep 1 | env -i \"$0\" echo; env -i sleep 0.1";
+    // Two have no environment and last as long as gpulint. The command ends once the one with a GPU library has loaded it.
+    let script = "\"$0\" pool; lasts() { tail --pid=$PPID -s 0.1 -f /dev/null; }; exec 2>/dev/null; \
+                  { lasts | env -i cat; } >/dev/null & { { lasts | env -i \"$0\" listens; :; } & } | read ready";
     let run = trace(&[], &["sh", "-c", script, &opencl::program()]).exits(0);
-    assert_eq!(run.report["warnings"].as_array().unwrap().len(), 1, "{}", run.stderr);
-    assert!(run.stderr.contains("loaded a GPU library and was not traced"), "{}", run.stderr);
+    assert_eq!(run.stderr.matches("loaded a GPU library and was not traced").count(), 1, "{}", run.stderr);
 }

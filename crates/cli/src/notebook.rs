@@ -165,6 +165,10 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
         #[test]
         fn each_character_is_found_in_the_json(lines in proptest::collection::vec("[a\"\\\\\n\té😀\u{1}]{0,6}", 1..4), escaped: bool) {
             let json = serde_json::json!({ "cells": [{ "cell_type": "code", "source": lines }] }).to_string();

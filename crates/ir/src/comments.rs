@@ -115,6 +115,10 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
         #[test]
         fn any_text_gives_whole_characters(text in r#"[/*#'"\\\nRr(é1 ]{0,24}"#) {
             for language in [Language::C, Language::Python, Language::Rust] {

@@ -130,6 +130,7 @@ static void hog(void) {
 static void killed(void) { leak(), raise(SIGKILL); }
 static void crashed(void) { leak(), abort(); }
 static void waits(void) { leak(), puts("ready"), fflush(stdout), sleep(120); }
+static void listens(void) { puts("ready"), fflush(stdout), getchar(); }
 static void deaf(void) { signal(SIGINT, SIG_IGN), waits(); }
 
 static void echo(void) {
@@ -146,5 +147,6 @@ int main(int argc, char **argv) {
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), 0;
   CASE(leak) CASE(pool) CASE(clean) CASE(retained) CASE(events) CASE(kernels) CASE(threads) CASE(cached) CASE(forked)
   CASE(fallback) CASE(runaway) CASE(hog) CASE(killed) CASE(crashed) CASE(waits) CASE(deaf) CASE(echo)
+  CASE(listens)
   return 9;
 }

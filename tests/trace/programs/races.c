@@ -1,5 +1,6 @@
 // `races CASE` races with a non-blocking OpenCL transfer, and `races CASE cured` waits first.
 // Each says if it got the right result.
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -186,13 +187,15 @@ static int correct(void) {
   return right ? 7 : 0;
 }
 
-// No call shows that it waits, so the hold must end by itself.
+// No call shows that it waits, so the hold must end by itself. It looks through the kernel, which the tracer cannot see.
 static int sleeps(void) {
   static int got;
+  int seen = 0, memory = open("/proc/self/mem", O_RDONLY);
   fill_with_sevens();
   clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof got, &got, 0, 0, 0);
   clFlush(queue);
-  usleep(1800000);
+  for (int tries = 0; seen != 7 && tries < 600; ++tries)
+    if (usleep(100000) || pread(memory, &seen, sizeof seen, (off_t)&got) < 0) abort();
   return got;
 }
 

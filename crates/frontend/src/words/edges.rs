@@ -111,6 +111,10 @@ mod tests {
     use crate::words::each_word;
 
     proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
         #[test]
         fn every_processor_finds_the_identifiers(text in r"([a-zA-Z0-9_é/:@\[`{ ]{0,9}|(a ){40}|[0-9][a-z]{130}){0,14}") {
             let (mut page, mut plain) = ([b' '; PAGE], Vec::new());
