@@ -8,57 +8,50 @@ use gpulint_frontend::{Options, Project, SourceFile};
 use gpulint_ir::{Body, End, FileId, FunctionId, Items, Language, Program, Span};
 
 /// Starts a line that names the file which follows.
-pub(crate) const FILE_MARK: &str = "//-";
+const FILE_MARK: &str = "//-";
 
 static MODELS: LazyLock<Models> = LazyLock::new(Models::builtin);
+static OPTIONS: LazyLock<Options> =
+    LazyLock::new(|| Options { reserved: MODELS.reserved_names(), ..Options::default() });
 
-/// Outlines every file and lowers every function, whether or not it names a GPU call.
-pub(crate) fn lower(language: Language, text: &str) -> Result<(), String> {
-    check_front_end(&project(language, text))
-}
-
-pub(crate) fn analyse(language: Language, text: &str) -> Result<(), String> {
-    let project = project(language, text);
-    let report = gpulint_analysis::check(&project, &MODELS, None, gpulint_analysis::Prefilters::On);
-    check_front_end(&project)?;
+pub(crate) fn check_analysis(project: &Project) -> Result<(), String> {
+    let report = gpulint_analysis::check(project, &MODELS, None, gpulint_analysis::Prefilters::On);
+    check_front_end(project)?;
     if let Some((_, message)) = report.failures.first() {
         return Err(format!("in the analysis: {message}"));
     }
     report.findings.iter().try_for_each(|finding| {
         let steps = finding.related.iter().map(|step| step.span);
         let edits = finding.fix.iter().flat_map(|fix| &fix.edits).map(|edit| edit.span);
-        check_spans(&project, finding.rule.name, steps.chain(edits).chain([finding.span]))
+        check_spans(project, finding.rule.name, steps.chain(edits).chain([finding.span]))
     })
 }
 
-fn project(language: Language, text: &str) -> Project {
-    let mut path = match language {
-        Language::C => "a.cu",
-        Language::Python => "a.py",
-        Language::Rust => "src/lib.rs",
-    };
+/// `path` names the first file.
+pub(crate) fn project<'a>(mut path: &'a str, text: &'a str) -> Project {
     let mut files: BTreeMap<&str, String> = BTreeMap::new();
     for line in text.split_inclusive('\n') {
         match line.strip_prefix(FILE_MARK).map(str::trim) {
-            Some(name) if is_path_of(language, name) => path = name,
+            Some(name) if language_of(name).is_some() => path = name,
             _ => files.entry(path).or_default().push_str(line),
         }
     }
     // A file that ends inside a token is the likeliest to trip a lexer, so the last line end goes.
     let files = files.into_iter().map(|(path, text)| SourceFile {
         path: path.into(),
-        language,
+        language: language_of(path).unwrap(),
         text: text.strip_suffix('\n').unwrap_or(&text).into(),
     });
-    Project::new(files.collect(), &Options { reserved: MODELS.reserved_names(), ..Options::default() })
+    Project::new(files.collect(), &OPTIONS)
 }
 
-fn is_path_of(language: Language, name: &str) -> bool {
-    name.split('/').all(|part| !["", ".", ".."].contains(&part))
-        && name.rsplit_once('.').and_then(|(_, extension)| Language::of_extension(extension)) == Some(language)
+fn language_of(path: &str) -> Option<Language> {
+    let is_plain = path.split('/').all(|part| !["", ".", ".."].contains(&part));
+    Language::of_extension(path.rsplit_once('.').filter(|_| is_plain)?.1)
 }
 
-fn check_front_end(project: &Project) -> Result<(), String> {
+/// Outlines every file and lowers every function, whether or not it names a GPU call.
+pub(crate) fn check_front_end(project: &Project) -> Result<(), String> {
     for file in (0..project.file_count() as u32).map(FileId) {
         let items = project.items(file);
         check_spans(project, "an item", item_spans(items))?;

@@ -1,0 +1,3 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(init: gpulint_fuzz::start(), |bytes: &[u8]| gpulint_fuzz::parse("a.py", bytes));
