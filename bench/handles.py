@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from history import pinned_trees
+from clones import pinned_trees
 from linter import BINARY, HERE
 
 Handle = dict[str, Any]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from history import pinned_trees
+from clones import pinned_trees
 from linter import BINARY, HERE
 
 TARGET = 0.98

@@ -15,8 +15,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from clones import pinned_trees
 from corpus import packages
-from history import pinned_trees
 from linter import CACHE, HERE, check, read_table, tally
 
 SUFFIXES = {".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip"}

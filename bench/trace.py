@@ -14,20 +14,12 @@ import tempfile
 import time
 from pathlib import Path
 
-PROGRAMS = Path(__file__).resolve().parent / "traced"
-TRACE = [os.environ.get("GPULINT", "gpulint"), "trace", "--"]
+from linter import BINARY
+from timed import PROGRAMS, microseconds, name_gpu
+
+TRACE = [BINARY, "trace", "--"]
 SANITIZER = ["compute-sanitizer", "--leak-check", "full"]
 MIB = 1 << 20
-
-
-def microseconds(command: list[str], check: bool = True) -> float:
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    found = re.search(r"^each (\S+)$", result.stdout, re.MULTILINE)
-    if not found or (check and result.returncode):
-        sys.exit(f"{' '.join(command)} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
-    if command[: len(TRACE) + 1] == [*TRACE, sys.executable] and "in tensors" not in result.stdout:
-        sys.exit(f"{' '.join(command)} followed no tensors")
-    return float(found[1])
 
 
 def spread(times: list[float]) -> str:
@@ -74,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5, help="runs of each timing (default 5), tripled for launches")
     runs = parser.parse_args().runs
-    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
+    name_gpu()
     with tempfile.TemporaryDirectory() as folder:
         calls = f"{folder}/calls"
         subprocess.run(["nvcc", "-g", "-O2", "-arch=native", PROGRAMS / "calls.cu", "-o", calls], check=True)
