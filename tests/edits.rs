@@ -3,11 +3,12 @@
 // Everything here is test code, helpers included.
 #![cfg(test)]
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use gpulint_analysis::{Models, Prefilters, check};
+use gpulint_analysis::{Cache, Models, Prefilters, Report, check};
 use gpulint_frontend::{Options, Project, SourceFile};
 use gpulint_ir::{FileId, FunctionId, Language, Program};
 use proptest::prelude::*;
@@ -47,8 +48,12 @@ fn edited(text: &str, kind: u8, line: Index) -> String {
     lines.join("\n")
 }
 
-fn answers(project: &Project, models: &Models) -> Vec<String> {
-    let mut answers = vec![format!("{:#?}", check(project, models, None, Prefilters::On).findings)];
+fn told(report: Report) -> String {
+    format!("{:#?}\n{:#?}\n{:?}", report.findings, report.handles, report.failures)
+}
+
+fn parsed(project: &Project) -> Vec<String> {
+    let mut answers = Vec::new();
     for file in (0..project.file_count() as u32).map(FileId) {
         let functions = (0..project.items(file).functions.len() as u32).map(|index| FunctionId { file, index });
         answers.extend(
@@ -68,16 +73,26 @@ proptest! {
     fn an_edited_project_is_like_a_new_one(
         mut files in select(projects()),
         edits in prop::array::uniform4((any::<Index>(), 0u8..9, any::<Index>())),
+        open in prop::collection::vec(any::<Index>(), 1..4),
     ) {
         let models = &*MODELS;
         let options = Options { reserved: models.reserved_names(), ..Options::default() };
-        let mut project = Project::new(files.clone(), &options);
-        answers(&project, models);
+        let open = Vec::from_iter(BTreeSet::from_iter(open.iter().map(|it| FileId(it.index(files.len()) as u32))));
+        let (mut project, mut cache) = (Project::new(files.clone(), &options), Cache::default());
+        cache.check(&project, models, &open);
+        parsed(&project);
         for (file, kind, line) in edits {
-            let at = file.index(files.len());
-            files[at].text = edited(&files[at].text, kind, line);
-            project.edit(FileId(at as u32), files[at].text.clone());
-            prop_assert_eq!(answers(&project, models), answers(&Project::new(files.clone(), &options), models));
+            let file = *file.get(&open);
+            let source = &mut files[file.0 as usize];
+            source.text = edited(&source.text, kind, line);
+            match project.edit(file, source.text.clone()) {
+                true => cache.note_edit(file),
+                false => cache = Cache::default(),
+            }
+            let new = Project::new(files.clone(), &options);
+            let afresh = check(&new, models, Some(&open), Prefilters::On);
+            prop_assert_eq!(told(cache.check(&project, models, &open)), told(afresh));
+            prop_assert_eq!(parsed(&project), parsed(&new));
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::resolve::Resolver;
 
 pub struct Calls<'a> {
     program: &'a dyn Program,
-    models: &'a Models,
+    models: &'static Models,
     known: Table<FunctionId, Vec<CallSite<'a>>>,
 }
 
@@ -51,7 +51,7 @@ pub enum Purpose {
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(program: &'a dyn Program, models: &'a Models) -> Calls<'a> {
+    pub fn new(program: &'a dyn Program, models: &'static Models) -> Calls<'a> {
         Calls { program, models, known: Table::default() }
     }
 

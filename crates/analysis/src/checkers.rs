@@ -61,7 +61,7 @@ use crate::summary::Summaries;
 #[derive(Clone, Copy)]
 pub(crate) struct Layers<'a> {
     pub(crate) program: &'a dyn Program,
-    pub(crate) models: &'a Models,
+    pub(crate) models: &'static Models,
     pub(crate) resolver: &'a Resolver<'a>,
     pub(crate) index: &'a Index<'a>,
     pub(crate) summaries: &'a Summaries<'a>,
@@ -125,7 +125,7 @@ pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
     checks.into_iter().flat_map(|check| check(layers, holding)).collect()
 }
 
-pub(crate) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(crate) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let checks = [
         moves::check,
         early_close::check,

@@ -1,15 +1,44 @@
 //! Tables of answers, shared between threads.
 //!
-//! Two threads may work out one answer at once, so the work must depend on the key alone.
+//! Two threads may work out one answer at once, so the work must depend on the key alone. In a table that outlasts its
+//! check, the work must also fetch all that it reads, and capture nothing but the key.
 
-use std::hash::Hash;
-use std::sync::{PoisonError, RwLock};
+mod reads;
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::sync::{OnceLock, PoisonError, RwLock};
 
 use elsa::sync::FrozenVec;
 use rustc_hash::FxHashMap;
 
+pub(crate) use reads::Reads;
+
+/// Stands for a value that is only ever compared.
+pub(crate) type Fingerprint = u64;
+
+pub(crate) fn fingerprint(value: impl Hash) -> Fingerprint {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+/// For one answer, which only one thread works out.
+pub(crate) struct Once<V>(OnceLock<(V, Reads)>);
+
+impl<V> Default for Once<V> {
+    fn default() -> Self {
+        Once(OnceLock::new())
+    }
+}
+
+impl<V> Once<V> {
+    pub(crate) fn get_or_init(&self, work: impl FnOnce() -> V) -> &V {
+        let (answer, reads) = self.0.get_or_init(|| Reads::of(work));
+        reads.note();
+        answer
+    }
+}
+
 /// For answers that are cheap to clone.
-pub(crate) struct Memo<K, V>(RwLock<FxHashMap<K, V>>);
+pub(crate) struct Memo<K, V>(RwLock<FxHashMap<K, (V, Reads)>>);
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
@@ -20,13 +49,24 @@ impl<K, V> Default for Memo<K, V> {
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     pub(crate) fn get(&self, key: K, work: impl FnOnce() -> V) -> V {
         self.known(&key).unwrap_or_else(|| {
-            let answer = work();
-            self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(answer).clone()
+            let answer = Reads::of(work);
+            self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(answer).0.clone()
         })
     }
 
+    /// Drops the answers that read what has changed, and those whose key will not be asked for again.
+    pub(crate) fn forget(&mut self, changed: Reads, is_current: impl Fn(&K) -> bool) {
+        self.answers().retain(|key, (_, reads)| !reads.meets(changed) && is_current(key));
+    }
+
+    fn answers(&mut self) -> &mut FxHashMap<K, (V, Reads)> {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn known(&self, key: &K) -> Option<V> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+        let (answer, reads) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()?;
+        reads.note();
+        Some(answer)
     }
 }
 
@@ -51,6 +91,9 @@ impl<K: Eq + Hash, V> Table<K, V> {
         self.values.get(position).expect("a position is recorded after its value")
     }
 }
+
+/// The position of an answer that is the fallback.
+const IN_CYCLE: usize = usize::MAX;
 
 /// A [`Table`] whose answers may ask for each other.
 ///
@@ -93,7 +136,6 @@ impl<K: Eq + Hash + Clone, V> Recursive<K, V> {
     }
 
     pub(crate) fn get(&self, stack: &std::cell::RefCell<Stack<K>>, key: K, work: impl FnOnce() -> V) -> &V {
-        const IN_CYCLE: usize = usize::MAX;
         let answer = |position| if position == IN_CYCLE { &self.fallback } else { self.table.at(position) };
         if let Some(position) = self.table.positions.known(&key) {
             return answer(position);
@@ -109,7 +151,8 @@ impl<K: Eq + Hash + Clone, V> Recursive<K, V> {
             stack.keys.push(key.clone());
             stack.keys.len() - 1
         };
-        let value = stacker::maybe_grow(256 << 10, 4 << 20, work);
+        // The head of a cycle has the reads of all its members, so they are kept or dropped together.
+        let (value, reads) = Reads::of(|| stacker::maybe_grow(256 << 10, 4 << 20, work));
         let stack = &mut *stack.borrow_mut();
         let lowest = stack.frames.pop().map_or(usize::MAX, |(_, lowest)| lowest);
         if lowest < own {
@@ -121,9 +164,19 @@ impl<K: Eq + Hash + Clone, V> Recursive<K, V> {
         let mut positions = self.table.positions.0.write().unwrap_or_else(PoisonError::into_inner);
         for member in stack.keys.drain(own..) {
             stack.positions.remove(&member);
-            positions.entry(member).or_insert(position);
+            positions.entry(member).or_insert((position, reads));
         }
-        answer(positions[&key])
+        answer(positions[&key].0)
+    }
+
+    /// Drops the answers that read what has changed.
+    pub(crate) fn forget(&mut self, changed: Reads) {
+        let Table { positions, values } = &mut self.table;
+        let mut earlier = Vec::from_iter(std::mem::take(values).into_vec().into_iter().map(Some));
+        positions.forget(changed, |_| true);
+        for (position, _) in positions.answers().values_mut().filter(|it| it.0 != IN_CYCLE) {
+            *position = values.push_get_index(earlier[*position].take().expect("each value has one key"));
+        }
     }
 }
 
@@ -146,5 +199,17 @@ mod tests {
             depth(&table, &stack, first);
             assert_eq!([0, 1, 2, 3, 4].map(|node| depth(&table, &stack, node)), [-99, -100, -100, -100, 0]);
         }
+    }
+
+    #[test]
+    fn an_answer_goes_with_what_a_known_answer_below_it_read() {
+        let (below, mut above) = (Memo::default(), Memo::default());
+        let ask = |above: &Memo<usize, _>, file, answer| {
+            above.get(file, || (below.get(file, || Reads::file(file).note()), answer).1)
+        };
+        below.get(0, || Reads::file(0).note());
+        assert_eq!([ask(&above, 0, "old"), ask(&above, 1, "old")], ["old", "old"]);
+        above.forget(Reads::file(0), |_| true);
+        assert_eq!([ask(&above, 0, "new"), ask(&above, 1, "new")], ["new", "old"]);
     }
 }

@@ -1,6 +1,7 @@
 //! Builds the layers, chooses what to judge, and gathers the findings.
 
 mod affected;
+mod cache;
 mod choose;
 mod describe;
 mod disowned;
@@ -16,6 +17,8 @@ use std::collections::BTreeSet;
 use gpulint_ir::{FileId, FunctionId, Language, Program, Span};
 
 use affected::{Affected, Subject};
+pub use cache::Cache;
+use cache::Kept;
 pub use inventory::{Fate, Handle};
 use links::Link;
 
@@ -73,24 +76,33 @@ pub enum Prefilters {
 ///
 /// With a `focus`, the findings are those of the whole program that lie in, or mention, one of those files, and all
 /// the others that lie in the same files as these, and any that a handle of those files refers to.
-pub fn check(program: &dyn Program, models: &Models, focus: Option<&[FileId]>, prefilters: Prefilters) -> Report {
-    let mut languages = LANGUAGES.to_vec();
-    languages
-        .retain(|&language| focus.is_none_or(|files| files.iter().any(|&file| program.language(file) == language)));
-    with_layers(program, models, &languages, prefilters, |layers| {
-        let run = Run {
-            layers,
-            affected: Affected::new(layers, &languages),
-            fixer: Fixer::new(layers.program),
-            languages: languages.clone(),
-        };
-        run.report(focus)
-    })
+pub fn check(
+    program: &dyn Program,
+    models: &'static Models,
+    focus: Option<&[FileId]>,
+    prefilters: Prefilters,
+) -> Report {
+    let (kept, languages) = (Kept::default(), languages_of(program, focus));
+    with_layers(program, models, &kept, prefilters, |layers| run(layers, &kept, &languages, focus))
+}
+
+fn languages_of(program: &dyn Program, focus: Option<&[FileId]>) -> Vec<Language> {
+    let is_wanted =
+        |&language: &Language| focus.is_none_or(|files| files.iter().any(|&it| program.language(it) == language));
+    LANGUAGES.into_iter().filter(is_wanted).collect()
+}
+
+fn run(layers: Layers, kept: &Kept, languages: &[Language], focus: Option<&[FileId]>) -> Report {
+    find_wrappers(layers, kept, languages);
+    let (affected, fixer) = (Affected::new(layers, languages), Fixer::new(layers.program));
+    Run { layers, kept, languages, affected, fixer }.report(focus)
 }
 
 /// Each function's MIR, its summary and the lives of its handles, as text.
-pub fn describe(program: &dyn Program, models: &Models, functions: &[FunctionId]) -> Vec<String> {
-    with_layers(program, models, &LANGUAGES, Prefilters::On, |layers| {
+pub fn describe(program: &dyn Program, models: &'static Models, functions: &[FunctionId]) -> Vec<String> {
+    let kept = Kept::default();
+    with_layers(program, models, &kept, Prefilters::On, |layers| {
+        find_wrappers(layers, &kept, &LANGUAGES);
         functions.iter().map(|&id| describe::function(layers, id)).collect()
     })
 }
@@ -98,19 +110,20 @@ pub fn describe(program: &dyn Program, models: &Models, functions: &[FunctionId]
 /// The layers borrow from each other, so they live on this frame.
 pub(crate) fn with_layers<T>(
     program: &dyn Program,
-    models: &Models,
-    languages: &[Language],
+    models: &'static Models,
+    kept: &Kept,
     prefilters: Prefilters,
     work: impl FnOnce(Layers) -> T,
 ) -> T {
     let tasks = Tasks::default();
     let resolver = Resolver::new(program, models);
     let mirs = Mirs::new(&resolver);
-    let index = Index::new(&mirs, &tasks, prefilters == Prefilters::On);
-    let summaries = Summaries::new(&index);
+    let index = Index::new(&mirs, &tasks, &kept.stages, &kept.watched, prefilters == Prefilters::On);
+    let summaries = Summaries::new(&index, &kept.summaries);
     let deallocators = Deallocators::new(&summaries);
     let lives = Lives::new(&summaries, &deallocators);
-    let (owners, raii, statics) = (Owners::new(&summaries, &lives), Raii::new(&summaries), Statics::new(&index));
+    let (owners, raii, statics) =
+        (Owners::new(&summaries, &lives, &kept.filled), Raii::new(&summaries), Statics::new(&index));
     let queued = Queued::new(&summaries, &lives, &owners);
     let layers = Layers {
         program,
@@ -125,20 +138,26 @@ pub(crate) fn with_layers<T>(
         statics: &statics,
         queued: &queued,
     };
-    deallocators.find(languages);
-    lives.find_wrappers(languages);
-    queued.find_wrappers(languages);
     work(layers)
 }
 
-struct Run<'a> {
+/// This comes before any question about handles or queued work.
+fn find_wrappers(layers: Layers, kept: &Kept, languages: &[Language]) {
+    languages.iter().for_each(|&language| kept.stages.restart(language));
+    layers.deallocators.find(languages, &kept.deallocators);
+    layers.lives.find_wrappers(languages, &kept.allocators);
+    layers.queued.find_wrappers(languages, &kept.marks, &kept.openers);
+}
+
+struct Run<'r, 'a> {
     layers: Layers<'a>,
-    languages: Vec<Language>,
+    kept: &'r Kept,
+    languages: &'r [Language],
     affected: Affected<'a>,
     fixer: Fixer<'a>,
 }
 
-impl Run<'_> {
+impl Run<'_, '_> {
     fn report(&self, focus: Option<&[FileId]>) -> Report {
         let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
         let (mut findings, mut links, stats) = self.judge(files.as_ref());
@@ -155,7 +174,7 @@ impl Run<'_> {
         }
         let mut findings = choose::one_at_each_place(findings);
         let is_wanted = |finding: &Finding| files.as_ref().is_none_or(|files| files.contains(&finding.span.file));
-        let handles = inventory::take(self.layers, &self.languages, focus, &mut findings, &links, is_wanted);
+        let handles = inventory::take(self.layers, self.languages, focus, &mut findings, &links, is_wanted);
         let resolver = self.layers.resolver;
         let hit = |(id, bound)| BoundHit { span: resolver.name_span(id), function: resolver.qualified_name(id), bound };
         let bounds = resolver.bounds.take().into_iter().map(hit).collect();
@@ -178,12 +197,16 @@ impl Run<'_> {
             };
             let defects = Vec::from_iter(defects.into_iter().map(|it| checkers::by_provenance(layers, it)));
             let (links, findings) = (links::of(&defects), choose::worded(defects, &self.fixer).into_iter());
-            vec![(Vec::from_iter(findings.filter_map(|finding| self.affected.confine(*subject, finding))), links)]
+            (Vec::from_iter(findings.filter_map(|finding| self.affected.confine(*subject, finding))), links)
+        };
+        let verdict = |subject: &Subject| {
+            let stage = self.kept.stages.current(subject.language(layers.program));
+            vec![self.kept.verdicts.get((stage, *subject), || judge(subject))]
         };
         let mut subjects: Vec<Subject> = functions.iter().map(|&id| Subject::Function(id)).collect();
         subjects.extend(self.affected.others(focus));
         let (findings, links): (Vec<_>, Vec<_>) =
-            layers.index.tasks.each(&subjects, Subject::file, judge).into_iter().unzip();
+            layers.index.tasks.each(&subjects, Subject::file, verdict).into_iter().unzip();
         (findings.into_iter().flatten().collect(), links.into_iter().flatten().collect(), self.stats(&functions))
     }
 

@@ -12,10 +12,12 @@ mod release;
 mod spelling;
 mod text;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use gpulint_ir::Name;
 use gpulint_ir::{FileId, Program, Span};
-use rustc_hash::FxHashMap;
+
+use crate::db::Memo;
 
 pub(crate) use last_error::HandledFailure;
 pub(crate) use release::WrongRelease;
@@ -31,14 +33,14 @@ pub(crate) struct ApiCall<'s> {
 /// Makes fixes. Share one among many findings, since it keeps the files that it has split into tokens.
 pub(crate) struct Fixer<'a> {
     program: &'a dyn Program,
-    texts: Mutex<FxHashMap<FileId, Arc<Text<'a>>>>,
+    texts: Memo<FileId, Arc<Text<'a>>>,
     /// The files that may `#define` each word.
-    definers: Mutex<FxHashMap<String, Arc<[FileId]>>>,
+    definers: Memo<Name, Arc<[FileId]>>,
 }
 
 impl<'a> Fixer<'a> {
     pub(crate) fn new(program: &'a dyn Program) -> Fixer<'a> {
-        Fixer { program, texts: Mutex::default(), definers: Mutex::default() }
+        Fixer { program, texts: Memo::default(), definers: Memo::default() }
     }
 
     /// Whether advice for the file must do without C++.
@@ -48,9 +50,7 @@ impl<'a> Fixer<'a> {
     }
 
     fn text(&self, file: FileId) -> Arc<Text<'a>> {
-        let (source, functions) = (self.program.text(file), &self.program.items(file).functions);
-        let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(texts.entry(file).or_insert_with(|| Arc::new(Text::new(source, functions))))
+        self.texts.get(file, || Arc::new(Text::new(self.program.text(file), &self.program.items(file).functions)))
     }
 }
 

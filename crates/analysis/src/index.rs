@@ -5,18 +5,21 @@
 
 mod call_graph;
 mod provenance;
+mod stages;
 mod upward;
 
 use gpulint_ir::{FileId, FunctionId, Language, Mentions, Name, Program, Span, last_segment};
 use rustc_hash::FxHashMap;
 
 pub(crate) use call_graph::{Callers, Point};
-pub(crate) use upward::Wrappers;
+pub(crate) use stages::{Stage, Stages};
+pub(crate) use upward::{Readings, Wrappers};
 
 use crate::db::{Memo, Table};
 use crate::mir::Mirs;
 use crate::models::{Api, Role, Work};
 use crate::parallel::Tasks;
+use crate::recorder::Watched;
 use crate::resolve::Resolver;
 
 pub(crate) struct Index<'a> {
@@ -24,6 +27,8 @@ pub(crate) struct Index<'a> {
     pub(crate) resolver: &'a Resolver<'a>,
     program: &'a dyn Program,
     pub(crate) tasks: &'a Tasks,
+    pub(crate) stages: &'a Stages,
+    watched: &'a Watched,
     /// Off, every search gives every function.
     prefilters: bool,
     callers: Table<FunctionId, Callers<'a>>,
@@ -48,9 +53,26 @@ impl Search {
 }
 
 impl<'a> Index<'a> {
-    pub(crate) fn new(mirs: &'a Mirs<'a>, tasks: &'a Tasks, prefilters: bool) -> Index<'a> {
+    pub(crate) fn new(
+        mirs: &'a Mirs<'a>,
+        tasks: &'a Tasks,
+        stages: &'a Stages,
+        watched: &'a Watched,
+        prefilters: bool,
+    ) -> Index<'a> {
         let (resolver, (callers, reaches, vendored)) = (mirs.resolver, Default::default());
-        Index { mirs, resolver, program: resolver.program, tasks, prefilters, callers, reaches, vendored }
+        Index {
+            mirs,
+            resolver,
+            program: resolver.program,
+            tasks,
+            stages,
+            watched,
+            prefilters,
+            callers,
+            reaches,
+            vendored,
+        }
     }
 
     pub(crate) fn has_prefilters(&self) -> bool {

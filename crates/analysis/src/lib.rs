@@ -17,6 +17,7 @@ mod models;
 mod ownership;
 mod parallel;
 mod queued;
+mod recorder;
 mod resolve;
 mod rules;
 mod summary;
@@ -24,7 +25,7 @@ mod summary;
 mod tests;
 
 pub use calls::{CallSite, Calls, Purpose, Slot};
-pub use driver::{BoundHit, Fate, Handle, Prefilters, Report, Stats, check, describe};
+pub use driver::{BoundHit, Cache, Fate, Handle, Prefilters, Report, Stats, check, describe};
 pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
 pub use models::{ModelError, ModelFile, Models};
 pub use rules::RULES;

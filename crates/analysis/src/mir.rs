@@ -24,7 +24,7 @@ pub(crate) use calls::Target;
 pub(crate) use cfg::{Cfg, Guard};
 pub(crate) use storage::{Duty, Owner, Scope, Store, Variable};
 
-use crate::db::Memo;
+use crate::db::{Memo, Once};
 use crate::models::{Api, Models, Position, Returns, Role, Work};
 use crate::resolve::{Resolver, Typed};
 
@@ -37,10 +37,10 @@ pub(crate) struct Mirs<'a> {
     /// By file and function. Threads often want the same callers at once, and here only one builds each.
     built: Vec<OnceLock<Cells<'a>>>,
     getters: Memo<FunctionId, Option<(Operand, bool)>>,
-    renames: OnceLock<rustc_hash::FxHashMap<Name, Vec<(FileId, &'a Api)>>>,
+    renames: OnceLock<rustc_hash::FxHashMap<Name, Vec<(FileId, &'static Api)>>>,
 }
 
-type Cells<'a> = Box<[OnceLock<Box<Mir<'a>>>]>;
+type Cells<'a> = Box<[Once<Box<Mir<'a>>>]>;
 
 impl<'a> Mirs<'a> {
     pub(crate) fn new(resolver: &'a Resolver<'a>) -> Mirs<'a> {
@@ -49,7 +49,7 @@ impl<'a> Mirs<'a> {
     }
 
     pub(crate) fn of(&'a self, id: FunctionId) -> &'a Mir<'a> {
-        let cells = || self.resolver.functions_of(id.file).map(|_| OnceLock::new()).collect();
+        let cells = || self.resolver.functions_of(id.file).map(|_| Once::default()).collect();
         self.built[id.file.0 as usize].get_or_init(cells)[id.index as usize]
             .get_or_init(|| build::build(self, id).into())
     }
@@ -59,7 +59,7 @@ pub(crate) struct Mir<'a> {
     mirs: &'a Mirs<'a>,
     pub(crate) resolver: &'a Resolver<'a>,
     pub(crate) program: &'a dyn Program,
-    pub(crate) models: &'a Models,
+    pub(crate) models: &'static Models,
     pub(crate) id: FunctionId,
     pub(crate) function: &'a Function,
     pub(crate) body: &'a Body,
@@ -78,7 +78,7 @@ pub(crate) struct Mir<'a> {
     /// The places that each [`Base::Expression`] reads.
     pub(crate) expressions: Vec<Paths>,
     bindings: Vec<Option<Box<Binding>>>,
-    def_use: OnceLock<def_use::DefUse>,
+    def_use: Once<def_use::DefUse>,
 }
 
 pub(crate) struct Op<'a> {
@@ -136,7 +136,7 @@ pub(crate) struct Call<'a> {
     pub(crate) name: &'static str,
     pub(crate) receiver: Option<AccessPath>,
     pub(crate) args: Vec<Operand>,
-    pub(crate) api: Option<&'a Api>,
+    pub(crate) api: Option<&'static Api>,
     /// How a Python binding returns.
     pub(crate) returns: Option<Returns>,
     /// It is a library's call, modelled or not, and no definition in the project stands for it.
@@ -146,9 +146,9 @@ pub(crate) struct Call<'a> {
     /// That helper throws when the call fails.
     pub(crate) raises: bool,
     pub(crate) written: &'a gpulint_ir::Call,
-    target: OnceLock<Target<'a>>,
-    checked_status: OnceLock<Option<(usize, OpId)>>,
-    work: OnceLock<Option<&'a Work>>,
+    target: Once<Target<'a>>,
+    checked_status: Once<Option<(usize, OpId)>>,
+    work: Once<Option<&'static Work>>,
 }
 
 /// What a local that is assigned once stands for.
@@ -294,6 +294,11 @@ impl<'a> Mir<'a> {
     /// Another function's MIR.
     pub(crate) fn of(&self, id: FunctionId) -> &'a Mir<'a> {
         self.mirs.of(id)
+    }
+
+    /// Itself, as a read of the answer that is being worked out.
+    pub(crate) fn reread(&self) -> &'a Mir<'a> {
+        self.of(self.id)
     }
 
     pub(crate) fn test(&self, block: BlockId) -> &Test {

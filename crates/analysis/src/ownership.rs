@@ -14,14 +14,15 @@ mod statics;
 mod uses;
 
 pub(crate) use allocators::Lives;
-pub(crate) use deallocators::{Deallocators, ReleaseSite};
+pub(crate) use deallocators::{Deallocators, Entry, ReleaseSite};
 pub(crate) use expected::is_meant_to_fail;
 pub(crate) use failures::{can_fail, failed_call};
 pub(crate) use life::Life;
 pub(crate) use loss::{Cause, How, Loss};
 pub(crate) use misuses::real_misuses;
-pub(crate) use owners::{Group, Holding, Owners};
+pub(crate) use owners::{Filled, Group, Holding, Owners};
 pub(crate) use raii::{OwningRecord, Raii};
+pub(crate) use sites::Output;
 pub(crate) use sites::Site;
 pub(crate) use statics::{Instance, Statics};
 pub(crate) use uses::{OwnerRelease, Thoroughness, Uses};

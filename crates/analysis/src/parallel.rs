@@ -6,6 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use gpulint_ir::FileId;
 use rayon::prelude::*;
 
+use crate::db::Reads;
+
 #[derive(Default)]
 pub(crate) struct Tasks {
     failures: Mutex<Vec<(FileId, String)>>,
@@ -28,8 +30,13 @@ impl Tasks {
                 Vec::new()
             })
         };
+        // What other threads read counts for the answer that this one is working out.
+        let is_recorded = Reads::are_recorded();
+        let recorded =
+            |item: &I| if is_recorded { Reads::of(|| attempt(item)) } else { (attempt(item), Reads::default()) };
         // Items differ a thousandfold in cost, so each can be stolen on its own.
-        items.par_iter().with_max_len(1).flat_map_iter(attempt).collect()
+        let results: Vec<_> = items.par_iter().with_max_len(1).map(recorded).collect();
+        results.into_iter().inspect(|(_, reads)| reads.note()).flat_map(|(results, _)| results).collect()
     }
 
     pub(crate) fn take_failures(&self) -> Vec<(FileId, String)> {

@@ -20,15 +20,15 @@ use std::sync::OnceLock;
 
 use gpulint_ir::{FileId, FunctionId, Language, Name, Span};
 
-pub(crate) use ambient::{Left, Unrestored};
+pub(crate) use ambient::{Left, Opened, Unrestored};
+pub(crate) use marks::Mark;
 
 use crate::db::{Memo, Table};
-use crate::index::{Index, Search, Wrappers, identifiers};
+use crate::index::{Index, Readings, Search, Wrappers, identifiers};
 use crate::mir::{Mir, OpId};
 use crate::models::{Gives, Position, Work};
 use crate::ownership::{Lives, Owners};
 use crate::summary::Summaries;
-use marks::Mark;
 
 /// How many of one function's queued operands are followed, each with a walk of its own.
 const MAX_MARKS: usize = 256;
@@ -43,7 +43,7 @@ pub(crate) struct Queued<'a> {
     /// The marks that each leaves on its caller's memory.
     wrappers: OnceLock<Wrappers<Mark>>,
     /// The ambient state that each leaves open.
-    openers: OnceLock<Wrappers<ambient::Opened<'a>>>,
+    openers: OnceLock<Wrappers<Opened>>,
     waiters: Memo<(FunctionId, u8), bool>,
     closers: Memo<(FunctionId, &'a str, u8), bool>,
     currents: Table<FunctionId, Vec<streams::Stream>>,
@@ -108,18 +108,23 @@ impl<'a> Queued<'a> {
         Queued { index: summaries.index, summaries, lives, owners, wrappers, openers, waiters, closers, currents }
     }
 
-    pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {
+    pub(crate) fn find_wrappers(&'a self, languages: &[Language], marks: &Readings<Mark>, states: &Readings<Opened>) {
         let index = self.index;
         let short = |id: FunctionId| {
             let span = index.resolver.program.function(id).span;
             (span.end - span.start <= LONGEST_WRAPPER).then(|| index.mirs.of(id))
         };
         let pending = |id, wrappers: &_| short(id).map(|mir| self.left_pending(mir, wrappers)).unwrap_or_default();
-        let found = Wrappers::find(index, languages, |language| self.transferring(language), pending);
+        let found = Wrappers::find(index, languages, marks, |language| self.transferring(language), pending);
         self.wrappers.get_or_init(|| found);
         let opened = |id, openers: &_| short(id).map(|mir| self.left_open(mir, openers)).unwrap_or_default();
-        let found =
-            Wrappers::find(index, languages, |language| index.working(language, |it| it.opens.is_some()), opened);
+        let found = Wrappers::find(
+            index,
+            languages,
+            states,
+            |language| index.working(language, |it| it.opens.is_some()),
+            opened,
+        );
         self.openers.get_or_init(|| found);
     }
 
@@ -165,7 +170,7 @@ impl<'a> Queued<'a> {
         self.wrappers.get().expect("the wrappers are found first")
     }
 
-    fn openers(&self) -> &Wrappers<ambient::Opened<'a>> {
+    fn openers(&self) -> &Wrappers<Opened> {
         self.openers.get().expect("the wrappers are found first")
     }
 

@@ -24,7 +24,7 @@ type LookupKey<'a> = (FileId, &'a [Name], Name);
 
 pub(crate) struct Resolver<'a> {
     pub(crate) program: &'a dyn Program,
-    pub(crate) models: &'a Models,
+    pub(crate) models: &'static Models,
     pub(crate) bounds: Bounds,
     items: Memo<LookupKey<'a>, Arc<[ItemId]>>,
     types: Memo<LookupKey<'a>, Arc<[ItemId]>>,
@@ -35,12 +35,12 @@ pub(crate) struct Resolver<'a> {
     methods: Table<RecordId, Vec<(Name, FunctionId)>>,
     namesakes: Table<Name, Vec<FunctionId>>,
     inner_scopes: Memo<RecordId, &'a [Name]>,
-    triggers: [OnceLock<Vec<Trigger<'a>>>; LANGUAGES.len()],
-    symbols: OnceLock<symbols::Symbols<'a>>,
+    triggers: [OnceLock<Vec<Trigger<'static>>>; LANGUAGES.len()],
+    symbols: OnceLock<symbols::Symbols>,
 }
 
 impl<'a> Resolver<'a> {
-    pub(crate) fn new(program: &'a dyn Program, models: &'a Models) -> Resolver<'a> {
+    pub(crate) fn new(program: &'a dyn Program, models: &'static Models) -> Resolver<'a> {
         let (items, types, imports, in_sight, lineages, members, methods, namesakes, inner_scopes) = Default::default();
         Resolver {
             program,
@@ -84,7 +84,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The model of a path as a file means it, through its imports.
-    pub(crate) fn model(&self, file: FileId, path: Name) -> Option<&'a Api> {
+    pub(crate) fn model(&self, file: FileId, path: Name) -> Option<&'static Api> {
         let language = self.program.language(file);
         if language == Language::C {
             return self.models.find(language, &path);
@@ -96,7 +96,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The ways in which the program may spell a modelled name.
-    pub(crate) fn triggers(&self, language: Language) -> &[Trigger<'a>] {
+    pub(crate) fn triggers(&self, language: Language) -> &[Trigger<'static>] {
         self.triggers[language as usize].get_or_init(|| {
             let program = self.program;
             let occurs = |word: &str| !program.files_naming(language, word).is_empty();

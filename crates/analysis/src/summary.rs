@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 pub(crate) use flow::{Alias, End, Ended, Flow, Misuse};
 pub(crate) use follow::{Origin, Subject};
 
-use crate::db::{Recursive, Stack};
+use crate::db::{Reads, Recursive, Stack};
 use crate::exec::{Control, Executor, Known};
 use crate::index::Index;
 use crate::mir::{AccessPath, OpId, Store};
@@ -29,17 +29,17 @@ use crate::models::{Api, Family};
 /// No cases at all means that the handle is left alone. The first case is the usual one, and a second is a refusal: the
 /// callee rejects its arguments and leaves before it has done its work.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Summary<'a> {
-    pub(crate) cases: Vec<Case<'a>>,
+pub(crate) struct Summary {
+    pub(crate) cases: Vec<Case>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Case<'a> {
-    pub(crate) effects: Vec<Effect<'a>>,
+pub(crate) struct Case {
+    pub(crate) effects: Vec<Effect>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Effect<'a> {
+pub(crate) enum Effect {
     /// The GPU library or the host reads through it.
     Use,
     /// Code that is out of sight has it for a while, and is taken to give it back.
@@ -53,7 +53,7 @@ pub(crate) enum Effect<'a> {
     },
     /// It goes into an owner that the caller has no name for.
     Store(Store),
-    Release(Release<'a>),
+    Release(Release),
     /// The object that holds it in a field is freed.
     Orphan,
     /// The place no longer holds it.
@@ -64,9 +64,9 @@ pub(crate) enum Effect<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Release<'a> {
+pub(crate) struct Release {
     /// `None` for a function that is out of sight and named like a release.
-    pub(crate) api: Option<&'a Api>,
+    pub(crate) api: Option<&'static Api>,
     pub(crate) op: OpId,
     pub(crate) span: Span,
     /// It has happened by the end of the operation, whatever path a callee took.
@@ -104,26 +104,26 @@ pub(crate) enum Bound {
     Acquisitions,
 }
 
-impl<'a> Summary<'a> {
-    pub(crate) fn of(effects: impl IntoIterator<Item = Effect<'a>>) -> Summary<'a> {
+impl<'a> Summary {
+    pub(crate) fn of(effects: impl IntoIterator<Item = Effect>) -> Summary {
         let effects = Vec::from_iter(effects);
         Summary { cases: if effects.is_empty() { Vec::new() } else { vec![Case { effects }] } }
     }
 
-    fn escaped(why: Escape) -> Summary<'a> {
+    fn escaped(why: Escape) -> Summary {
         Summary::of([Effect::Escape(why)])
     }
 
-    fn copied(to: Option<AccessPath>, exact: bool) -> Summary<'a> {
+    fn copied(to: Option<AccessPath>, exact: bool) -> Summary {
         Summary::of(to.map(|to| Effect::Copy { to, exact, is_key: false }))
     }
 
     /// What any case does.
-    pub(crate) fn effects(&self) -> impl Iterator<Item = &Effect<'a>> {
+    pub(crate) fn effects(&self) -> impl Iterator<Item = &Effect> {
         self.cases.iter().flat_map(|case| &case.effects)
     }
 
-    pub(crate) fn releases(&self) -> impl Iterator<Item = &Release<'a>> {
+    pub(crate) fn releases(&self) -> impl Iterator<Item = &Release> {
         self.effects().filter_map(|effect| if let Effect::Release(release) = effect { Some(release) } else { None })
     }
 
@@ -155,7 +155,7 @@ impl<'a> Summary<'a> {
     }
 
     /// Adds what happens besides, in every case.
-    fn and(&mut self, other: Summary<'a>) {
+    fn and(&mut self, other: Summary) {
         if self.cases.is_empty() {
             *self = other;
         } else if other.cases.len() > 1 && self.cases.len() == 1 {
@@ -188,8 +188,26 @@ type ControlKey = (FunctionId, UnitId, Guard);
 pub(crate) struct Summaries<'a> {
     pub(crate) index: &'a Index<'a>,
     pub(crate) executor: Executor,
-    effects: Recursive<Key, Summary<'a>>,
+    kept: &'a KeptSummaries,
+}
+
+pub(crate) struct KeptSummaries {
+    effects: Recursive<Key, Summary>,
     controls: Recursive<ControlKey, Control>,
+}
+
+impl Default for KeptSummaries {
+    fn default() -> KeptSummaries {
+        let effects = Recursive::new(Summary::escaped(Escape::Bound(Bound::Recursion)));
+        KeptSummaries { effects, controls: Recursive::new(Control::RETURNS) }
+    }
+}
+
+impl KeptSummaries {
+    pub(crate) fn forget(&mut self, changed: Reads) {
+        self.effects.forget(changed);
+        self.controls.forget(changed);
+    }
 }
 
 /// One thread's questions. It remembers which are open, and so sees recursion.
@@ -200,13 +218,8 @@ pub(crate) struct Query<'a> {
 }
 
 impl<'a> Summaries<'a> {
-    pub(crate) fn new(index: &'a Index<'a>) -> Summaries<'a> {
-        Summaries {
-            index,
-            executor: Executor::default(),
-            effects: Recursive::new(Summary::escaped(Escape::Bound(Bound::Recursion))),
-            controls: Recursive::new(Control::RETURNS),
-        }
+    pub(crate) fn new(index: &'a Index<'a>, kept: &'a KeptSummaries) -> Summaries<'a> {
+        Summaries { index, executor: Executor::default(), kept }
     }
 
     pub(crate) fn query(&'a self) -> Query<'a> {

@@ -14,10 +14,10 @@ use crate::models::Models;
 
 /// Runs a test on the function `f` of some C++.
 fn with_f<T>(source: &str, test: impl for<'a> FnOnce(Layers<'a>, &'a Mir<'a>) -> T) -> T {
-    let models = Models::builtin();
+    let models = Box::leak(Box::new(Models::builtin()));
     let file = SourceFile { path: "test.cpp".into(), language: Language::C, text: source.into() };
     let project = Project::new(vec![file], &Options { reserved: models.reserved_names(), ..Options::default() });
-    crate::driver::with_layers(&project, &models, &[Language::C], Prefilters::On, |layers| {
+    crate::driver::with_layers(&project, models, &Default::default(), Prefilters::On, |layers| {
         test(layers, layers.index.mirs.of(layers.program.functions_named(FileId(0), "f".into())[0]))
     })
 }

@@ -3,10 +3,11 @@
 mod file;
 mod patterns;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use gpulint_analysis::{Models, Rule, Severity};
@@ -35,8 +36,7 @@ pub(crate) struct Config {
     pub(crate) left_out: Patterns,
     per_path_ignores: Vec<(Patterns, Vec<Ignored>)>,
     pub(crate) baseline: Option<PathBuf>,
-    /// `None` if the project adds none.
-    models: Option<Models>,
+    models: &'static Models,
     model_files: Vec<Origin>,
     pub(crate) defines: Vec<(String, String)>,
     pub(crate) include_folders: Vec<String>,
@@ -45,18 +45,34 @@ pub(crate) struct Config {
 
 static BUILT_IN: LazyLock<Models> = LazyLock::new(Models::builtin);
 
+/// The built-in models with a project's own. Summaries point into them and outlast a reading of the settings, so each
+/// distinct set lives as long as the process.
+fn models_with(files: &[Origin]) -> Result<&'static Models> {
+    static LOADED: Mutex<BTreeMap<Vec<String>, &Models>> = Mutex::new(BTreeMap::new());
+    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    match loaded.entry(files.iter().map(|file| file.text.clone()).collect()) {
+        _ if files.is_empty() => Ok(&BUILT_IN),
+        Entry::Occupied(known) => Ok(known.get()),
+        Entry::Vacant(new) => {
+            let mut models = BUILT_IN.clone();
+            for file in files {
+                models.add(&file.text).map_err(|error| file.error(error.range, &error.message))?;
+            }
+            Ok(new.insert(Box::leak(Box::new(models))))
+        }
+    }
+}
+
 impl Config {
     pub(crate) fn load(root: &Path, selection: &Selection) -> Result<Config> {
         let (origin, file) = selection.reading.config.as_deref().map_or_else(|| read(root), read_named)?;
-        let (mut models, mut model_files) = (None, Vec::new());
+        let mut model_files = Vec::new();
         for name in &file.models {
             let path = origin.beside(name.get_ref());
             let text = decode::read(&path).map_err(|error| origin.error(Some(name.span()), &error.to_string()))?;
-            let model = Origin { path, text };
-            let models = models.get_or_insert_with(|| BUILT_IN.clone());
-            models.add(&model.text).map_err(|error| model.error(error.range, &error.message))?;
-            model_files.push(model);
+            model_files.push(Origin { path, text });
         }
+        let models = models_with(&model_files)?;
         let include_folders = file.include_folders.iter().map(|folder| include_folder(root, folder, &origin));
         let include_folders = include_folders.collect::<Result<_>>()?;
         let per_path =
@@ -77,8 +93,8 @@ impl Config {
         })
     }
 
-    pub(crate) fn models(&self) -> &Models {
-        self.models.as_ref().unwrap_or_else(|| &BUILT_IN)
+    pub(crate) fn models(&self) -> &'static Models {
+        self.models
     }
 
     /// The project's own model files, in the order in which they follow the built-in ones.

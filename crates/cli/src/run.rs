@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpulint_analysis::{BoundHit, Finding, Handle, Report, Stats};
+use gpulint_analysis::{BoundHit, Cache, Finding, Handle, Report, Stats};
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Program};
 use rayon::prelude::*;
@@ -90,15 +90,23 @@ impl Run {
 
     pub(crate) fn of(workspace: &Workspace, mut files: Files) -> Run {
         let unread = std::mem::take(&mut files.skipped);
-        Run::on(workspace, files.into_project(&workspace.config.options()), unread)
+        Run::on(workspace, files.into_project(&workspace.config.options()), unread, None)
     }
 
     /// `unread` gives the reason for each file that is not in the project.
-    pub(crate) fn on(workspace: &Workspace, project: Project, unread: BTreeMap<String, String>) -> Run {
+    pub(crate) fn on(
+        workspace: &Workspace,
+        project: Project,
+        unread: BTreeMap<String, String>,
+        cache: Option<&mut Cache>,
+    ) -> Run {
         let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
         let marked = with_markers(&project, focus.iter().copied()).collect();
-        let focus = (focus.len() < project.file_count()).then_some(&focus[..]);
-        let report = gpulint_analysis::check(&project, workspace.config.models(), focus, workspace.prefilters);
+        let (models, part) = (workspace.config.models(), (focus.len() < project.file_count()).then_some(&focus[..]));
+        let report = match cache {
+            Some(cache) => cache.check(&project, models, &focus),
+            None => gpulint_analysis::check(&project, models, part, workspace.prefilters),
+        };
         Run::from_report(workspace, project, report, marked, unread)
     }
 

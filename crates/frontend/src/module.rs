@@ -192,13 +192,20 @@ impl Modules {
     }
 
     /// Forgets what was read from a file whose text has changed, and what other files learnt through it.
-    pub(crate) fn forget(&mut self, file: FileId) {
+    /// True if their items come out as they were.
+    pub(crate) fn forget(&mut self, file: FileId) -> bool {
         (self.files[file.0 as usize], self.headers, self.cython.is_3) = Default::default();
-        for cells in &mut self.files {
-            cells.completed.take();
+        let mut completed = Vec::new();
+        for (cells, other) in self.files.iter_mut().zip(0..) {
+            completed.extend(cells.completed.take().map(|items| (FileId(other), items)));
             cells.hosts.take();
             cells.module.get_mut().into_iter().for_each(|module| module.glob_sources.fill_with(OnceLock::new));
         }
+        let is_same = |(other, items): &(FileId, Option<Box<Items>>)| match items {
+            Some(items) => self.items(*other) == &**items,
+            None => std::ptr::eq(self.items(*other), &self.module(*other).items),
+        };
+        completed.iter().all(is_same)
     }
 
     fn language(&self, file: FileId) -> Language {

@@ -2,7 +2,7 @@
 
 use crate::{FileId, Name, Span, Type};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Items {
     /// Definitions only, never prototypes.
     pub functions: Vec<Function>,
@@ -34,7 +34,7 @@ pub enum ItemId {
     Alias(AliasId),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Function {
     /// Unqualified: `run`, `~Pool`, `operator=`, `operator()`, `__init__`. Every conversion operator is `operator`.
     /// `TEST(Suite, Case)` is `Suite.Case`.
@@ -93,7 +93,7 @@ pub enum FunctionKind {
     Initializer,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Param {
     /// Empty when unnamed.
     pub name: Name,
@@ -109,7 +109,7 @@ pub struct RestParam {
     pub position: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Attribute {
     /// Its path as written, joined with `::`.
     pub name: Name,
@@ -119,7 +119,7 @@ pub struct Attribute {
 }
 
 /// A class, struct, union or Rust enum.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     /// Unqualified. An unnamed struct takes the name of its `typedef`, or else one made from its position.
     pub name: Name,
@@ -150,7 +150,7 @@ pub enum Copying {
     Forbidden,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Field {
     pub name: Name,
     /// In Python the annotation, or else what is first assigned: `dict` for `{}`, `a::B` for `a.B()`.
@@ -172,7 +172,7 @@ pub enum Storage {
 }
 
 /// A variable outside any function, or a Rust `static` anywhere.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Global {
     pub name: Name,
     /// For the definition of a static member, this ends with the class.
@@ -188,7 +188,7 @@ pub struct Global {
 }
 
 /// `typedef`, `using` or `type`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Alias {
     pub name: Name,
     pub scope: Vec<Name>,

@@ -28,7 +28,7 @@ impl<'a> Project<'a> {
     /// `root` is canonical, and `include_folders` are relative to it.
     pub fn new(
         program: &'a dyn Program,
-        models: &'a Models,
+        models: &'static Models,
         root: &'a Path,
         defines: &'a [(String, String)],
         include_folders: &'a [String],

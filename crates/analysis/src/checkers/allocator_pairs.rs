@@ -18,7 +18,7 @@ const MAX_METHODS: usize = 24;
 struct Intake<'a> {
     mir: &'a Mir<'a>,
     param: AccessPath,
-    summary: &'a Summary<'a>,
+    summary: &'a Summary,
 }
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {

@@ -11,7 +11,7 @@ use crate::models::{Family, Role};
 use crate::ownership::OwningRecord;
 
 /// A method that takes a new handle over the old one, in a record that always holds one or in its assignment operator.
-pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     if owner.elements || !owner.release.certain || layers.program.language(owner.record.file) != Language::C {
         return Vec::new();
     }

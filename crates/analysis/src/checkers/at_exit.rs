@@ -10,7 +10,7 @@ use crate::models::{Family, Role};
 use crate::ownership::{Instance, OwningRecord};
 use crate::resolve::Typed;
 
-pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let is_c = layers.program.language(owner.record.file) == Language::C;
     let instances = if is_c { layers.statics.instances(owner.record) } else { &[] };
     instances
@@ -36,7 +36,7 @@ fn is_never_filled<'a>(layers: Layers<'a>, instance: &Instance) -> bool {
 }
 
 /// Whether a failed release throws, asserts or stops the program.
-fn fails_loudly<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, owner: &OwningRecord<'a>) -> bool {
+fn fails_loudly<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, owner: &OwningRecord) -> bool {
     let (query, status) = (layers.summaries.query(), mir.ops[owner.release.op].dest().map(Operand::Path));
     mir.cfg.order.iter().any(|&block| matches!(mir.body.blocks[block].end, End::Throw(_) | End::Halt))
         || mir.calls().any(|(op, call)| {
@@ -48,7 +48,7 @@ fn fails_loudly<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, owner: &OwningRecord<'
         })
 }
 
-fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, instance: &Instance) -> Defect<'a> {
+fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord, instance: &Instance) -> Defect<'a> {
     let (variable, destructor) = (instance.variable, layers.index.mirs.of(owner.destructor));
     let is_loud = fails_loudly(layers, destructor, owner);
     let tolerates = destructor

@@ -15,7 +15,7 @@ use crate::ownership::OwningRecord;
 const MAX_FILES: usize = 24;
 const MAX_BYTES: usize = 36 << 10;
 
-pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let (record, language) = (layers.program.record(owner.record), layers.program.language(owner.record.file));
     let is_c = language == Language::C;
     if !matches!(record.copying, Copying::Implicit | Copying::Defaulted)

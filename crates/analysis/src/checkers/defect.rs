@@ -39,7 +39,7 @@ pub(crate) enum Fold {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Handle<'a> {
-    pub(crate) resource: &'a Resource,
+    pub(crate) resource: &'static Resource,
     pub(crate) made: Span,
     /// The modelled call at the bottom of any wrappers, and where that is.
     pub(crate) origin: &'a str,

@@ -10,7 +10,7 @@ use crate::mir::Base;
 use crate::ownership::{OwningRecord, real_misuses};
 use crate::summary::{Origin, Subject};
 
-pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let Some(&(id, _)) = owner.api.releases.first() else { return Vec::new() };
     let (resource, query) = (layers.models.resource(id), layers.summaries.query());
     if layers.program.language(owner.record.file) != Language::C

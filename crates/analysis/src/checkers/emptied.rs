@@ -36,7 +36,7 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
     defects
 }
 
-pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let mut defects = Vec::new();
     if owner.elements {
         let (scope, element, span) = (Scope::Record(owner.record), Some(Step::Element), owner.release.span);
@@ -113,7 +113,7 @@ fn emptied<'a>(
     layers: Layers<'a>,
     store: &Store,
     family: Family,
-    uses: &Uses<'a>,
+    uses: &Uses,
     mir: &'a Mir<'a>,
     op: OpId,
 ) -> Option<Defect<'a>> {

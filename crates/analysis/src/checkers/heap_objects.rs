@@ -12,7 +12,7 @@ use crate::ownership::{Cause, Life, OwningRecord, Site};
 /// With more files than this that name the type, it is not looked for.
 const MAX_FILES: usize = 200;
 
-pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let (program, name) = (layers.program, layers.program.record(owner.record).name);
     let mut files = program.files_naming(Language::C, &name);
     if program.language(owner.record.file) != Language::C
@@ -36,7 +36,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
     makers.map(|id| layers.index.mirs.of(id)).flat_map(judge_all).collect()
 }
 
-fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>, op: OpId) -> Option<Defect<'a>> {
+fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord, mir: &'a Mir<'a>, op: OpId) -> Option<Defect<'a>> {
     let (call, query) = (mir.ops[op].call().filter(|call| call.api.is_none())?, layers.summaries.query());
     let Target::Construct { heap: true, record: Some(record), constructors, .. } = mir.target(call) else {
         return None;

@@ -13,7 +13,7 @@ fn is_wrong(life: &Life, api: Option<&Api>) -> bool {
     !life.site.product.ambiguous && api.is_some_and(|api| !life.mir.models.suits(api, life.site.product.resource))
 }
 
-fn defect<'a>(life: &Life<'a>, mir: &Mir, (at, api): (Span, &'a Api), symbol: Name) -> Defect<'a> {
+fn defect<'a>(life: &Life<'a>, mir: &Mir, (at, api): (Span, &'static Api), symbol: Name) -> Defect<'a> {
     let used = if mir.program.snippet(at).starts_with("delete") { "delete" } else { api.name.as_str() };
     Defect::within(mir, Fact::Mismatch(Mismatch::Gpu { function: mir.id, used }), at, symbol).about(life)
 }
@@ -77,7 +77,7 @@ pub(super) fn in_function<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defec
                 && mir.ops[it.op].call().is_some_and(|call| call.api.is_none())
                 && life.site.holder.is_some_and(|it| !it.many)
         };
-        let judged = |it: &Release<'a>| {
+        let judged = |it: &Release| {
             Some(defect(life, mir, (it.span, it.api?), life.symbol).waits_if(Wait::Conditional, || is_up_to_callee(it)))
         };
         defects.extend(wrong.filter_map(judged));
@@ -112,7 +112,7 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
         })
     };
     let (adopts, is_never_right) = (holding.adopters().next().is_some(), releases().all(is_wrong_for_all));
-    let judge = |release: &OwnerRelease<'a>| {
+    let judge = |release: &OwnerRelease| {
         let is_wrong_here = releases()
             .filter(|other| other.function == release.function && other.holder == release.holder)
             .all(is_wrong_for_all);

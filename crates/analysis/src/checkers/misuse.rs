@@ -86,7 +86,7 @@ fn aliases(mir: &Mir, site: &ReleaseSite) -> Vec<AccessPath> {
         .collect()
 }
 
-fn follow<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite) -> Flow<'a> {
+fn follow<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite) -> Flow {
     let query = layers.summaries.query();
     let subject = Subject {
         unit: mir.unit_of(site.op),
@@ -102,8 +102,8 @@ fn follow<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite) -> Flow<
 pub(super) fn defect<'a>(
     layers: Layers<'a>,
     mir: &'a Mir<'a>,
-    resource: &'a Resource,
-    misuse: &Misuse<'a>,
+    resource: &'static Resource,
+    misuse: &Misuse,
 ) -> Defect<'a> {
     let (noun, first) = (resource.name.as_str(), misuse.first.span);
     let (at, fact) = match misuse.op {
@@ -170,7 +170,7 @@ fn by_hand<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite) -> Opti
 }
 
 /// A release of a long-lived object's handle by code outside it, which leaves the object to use and release it again.
-fn borrowed<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite, flow: &Flow<'a>) -> Option<Defect<'a>> {
+fn borrowed<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite, flow: &Flow) -> Option<Defect<'a>> {
     let api = mir.ops[site.op].call()?.api?;
     let left = flow.ends.iter().filter(|ended| matches!(ended.end, End::Exit(_)) && ended.released.is_some());
     let field = left

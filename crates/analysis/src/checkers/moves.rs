@@ -8,7 +8,7 @@ use crate::mir::{AccessPath, Base, Call, Mir, Operand};
 use crate::models::{Family, Role};
 use crate::ownership::OwningRecord;
 
-pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let members = layers.resolver.members(owner.record).iter();
     let consuming = members
         .filter(|&&id| layers.program.language(id.file) == Language::Rust && layers.program.function(id).consumes_self);
@@ -16,7 +16,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Def
     consuming.map(|&id| layers.index.mirs.of(id)).filter_map(judge).collect()
 }
 
-fn forgotten<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
+fn forgotten<'a>(layers: Layers<'a>, owner: &OwningRecord, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
     let (resolver, this) = (layers.resolver, Operand::Path(AccessPath::new(Base::This)));
     let (op, forget) = mir.calls().find(|(_, call)| {
         call.is(Role::Forgets) && call.dest.is_none_or(|it| mir.is_temporary(&it)) && call.args.first() == Some(&this)
@@ -44,7 +44,7 @@ fn forgotten<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>)
     Some(Defect::within(mir, Fact::Field(Field::Forgotten { declared: lost.span }), mir.ops[op].span, lost.name))
 }
 
-fn second_owner<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
+fn second_owner<'a>(layers: Layers<'a>, owner: &OwningRecord, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
     let (holder, whole) = (owner.holder, AccessPath::new(Base::This));
     let copy = mir.ops.iter().rfind(|op| {
         let field = holder.prefix(1);

@@ -12,7 +12,7 @@ use crate::ownership::{Instance, OwningRecord};
 /// How many getters in a row the handle is followed through.
 const CLIMB: u8 = 2;
 
-pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord<'a>) -> Vec<Defect<'a>> {
+pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let language = layers.program.language(owner.record.file);
     let judge = |&Instance { variable, local, .. }: &Instance| {
         let (base, users) = match local {

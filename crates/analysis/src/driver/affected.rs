@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, RecordId, Span};
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Program, RecordId, Span};
 
 use crate::checkers::Layers;
 use crate::db::Table;
@@ -15,7 +15,7 @@ use crate::models::{Api, Role};
 use crate::ownership::Group;
 
 /// What the checkers judge at a time.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Subject {
     Function(FunctionId),
     Group(Group),
@@ -33,6 +33,10 @@ impl Subject {
             Subject::Record(id) => id.file,
             Subject::Listings(_) => FileId::default(),
         }
+    }
+
+    pub(super) fn language(&self, program: &dyn Program) -> Language {
+        if let Subject::Listings(language) = *self { language } else { program.language(self.file()) }
     }
 }
 

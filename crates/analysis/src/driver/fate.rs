@@ -116,7 +116,7 @@ impl<'a> Teller<'a> {
         }
     }
 
-    fn released(&mut self, release: &Release<'a>) -> Ending {
+    fn released(&mut self, release: &Release) -> Ending {
         let Some(api) = release.api else {
             self.step(release.span, "it may be released here");
             return guessed(self.mir, release.op);
@@ -271,7 +271,7 @@ impl<'a> Teller<'a> {
     }
 
     /// `None` if nothing even seems to release it.
-    fn released_by_owner(&mut self, store: &Store, uses: &Uses<'a>, all: Vec<&OwnerRelease<'a>>) -> Option<Ending> {
+    fn released_by_owner(&mut self, store: &Store, uses: &Uses, all: Vec<&OwnerRelease>) -> Option<Ending> {
         let (layers, resolver) = (self.layers, self.layers.resolver);
         let destructors = store.owner.scope.record().filter(|_| uses.destroyed).map(|it| resolver.destructors(it));
         let (query, field) = (layers.summaries.query(), store.holder(AccessPath::member(store.owner.name)));
@@ -285,7 +285,7 @@ impl<'a> Teller<'a> {
         let others = all.iter().filter(|it| it.is_direct || !has_direct);
         releases.extend(others.map(|it| (it.function, it.op, it.span, it.api)));
 
-        let fitted = |&(function, op, span, api): &(FunctionId, OpId, Span, Option<&'a Api>)| {
+        let fitted = |&(function, op, span, api): &(FunctionId, OpId, Span, Option<&'static Api>)| {
             let mir = layers.index.mirs.of(function);
             let (fit, api) = fit::best(layers, (mir, op), api?, self.resource);
             let calls = modelled(self.mir, self.life.site.op).zip(modelled(mir, op));
@@ -381,7 +381,7 @@ impl<'a> Teller<'a> {
     }
 }
 
-fn modelled<'a>(mir: &Mir<'a>, op: OpId) -> Option<&'a Api> {
+fn modelled<'a>(mir: &Mir<'a>, op: OpId) -> Option<&'static Api> {
     mir.ops[op].call()?.api
 }
 

@@ -47,9 +47,9 @@ pub(super) fn are_apart(models: &Models, acquire: &Api, release: &Api, fit: Fit)
 pub(super) fn best<'a>(
     layers: Layers<'a>,
     (mir, op): (&'a Mir<'a>, OpId),
-    found: &'a Api,
+    found: &'static Api,
     resource: ResourceId,
-) -> (Fit, &'a Api) {
+) -> (Fit, &'static Api) {
     let mut best = (Fit::of(layers.models, found, resource), found);
     let mut calls = Vec::from_iter(mir.ops[op].call().map(|call| (mir, call)));
     let mut read = FxHashSet::default();

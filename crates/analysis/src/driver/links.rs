@@ -25,6 +25,7 @@ fn place(span: Span, symbol: Name) -> Place {
 }
 
 /// From an acquisition to the finding that its defect became.
+#[derive(Clone)]
 pub(super) struct Link {
     made: Span,
     symbol: Name,

@@ -8,8 +8,8 @@ use crate::mir::AccessPath;
 use crate::models::{Api, ResourceId, Role};
 use crate::resolve::{Typed, as_function};
 
-pub(super) struct WrapperRelease<'a> {
-    pub(super) api: &'a Api,
+pub(super) struct WrapperRelease {
+    pub(super) api: &'static Api,
     /// The destructor or deleter, if it is in sight.
     pub(super) by: Option<FunctionId>,
 }
@@ -20,7 +20,7 @@ pub(super) fn release_by<'a>(
     file: FileId,
     typed: Typed<'a>,
     resource: ResourceId,
-) -> Option<WrapperRelease<'a>> {
+) -> Option<WrapperRelease> {
     let judge = Judge { layers, file, resource };
     layers.resolver.layers(typed).find_map(|layer| {
         let record = layers.resolver.record_of(layer);
@@ -39,14 +39,14 @@ impl<'a> Judge<'a> {
         Fit::of(self.layers.models, api, self.resource) <= Fit::SameKind
     }
 
-    fn by_destructor(&self, record: RecordId) -> Option<WrapperRelease<'a>> {
+    fn by_destructor(&self, record: RecordId) -> Option<WrapperRelease> {
         let lineage = self.layers.resolver.lineage(record);
         let owner = lineage.iter().filter_map(|&it| self.layers.raii.of(it)).find(|owner| self.suits(owner.api))?;
         Some(WrapperRelease { api: owner.api, by: Some(owner.destructor) })
     }
 
     /// `unique_ptr<T, Deleter>`, or `Wrapper<cl_mem, clReleaseMemObject>` with a destructor.
-    fn by_argument(&self, typed: Typed<'a>, record: Option<RecordId>) -> Option<WrapperRelease<'a>> {
+    fn by_argument(&self, typed: Typed<'a>, record: Option<RecordId>) -> Option<WrapperRelease> {
         let resolver = self.layers.resolver;
         let destructor = record.and_then(|record| resolver.destructors(record).first().copied());
         if destructor.is_none() && !resolver.type_is(typed, Role::SmartPointer) {
@@ -65,7 +65,7 @@ impl<'a> Judge<'a> {
     }
 
     /// How a function releases its first parameter.
-    fn release_in(&self, id: FunctionId) -> Option<&'a Api> {
+    fn release_in(&self, id: FunctionId) -> Option<&'static Api> {
         let (mir, family) = (self.layers.index.mirs.of(id), self.layers.models.resource(self.resource).family());
         let given = AccessPath::local(*mir.body.units[0].params.first()?);
         let summary = self.layers.summaries.query().summary(mir, 0, given, family);

@@ -7,7 +7,7 @@ use gpulint_ir::{BlockId, End, Name};
 use rustc_hash::FxHashMap;
 
 use super::{Callees, Control};
-use crate::mir::{AccessPath, Base, Mir, OpKind, Step};
+use crate::mir::{AccessPath, Base, Mir, OpKind, Step, Test};
 
 /// The most blocks in one step.
 const MAX_STEP: usize = 16;
@@ -55,9 +55,14 @@ impl SparseCfg {
                 let step = sparse.heads.len();
                 sparse.heads.push(block);
                 sparse.steps.insert(block, step);
+                let goes_on = |&block: &BlockId| {
+                    ending(block).is_none_or(|control| control.returns && !control.throws)
+                        && matches!(mir.body.blocks[block].end, End::Goto(_) | End::Branch { .. })
+                };
+                let is_plain = next.is_some() && blocks.iter().all(goes_on);
                 for block in blocks {
                     placed[block] = true;
-                    sparse.note(mir, block, ending(block), step);
+                    sparse.note(mir, block, ending(block), step, is_plain);
                 }
                 head = next.filter(|&next| !placed[next]);
                 if head.is_none() {
@@ -68,13 +73,17 @@ impl SparseCfg {
         sparse
     }
 
-    fn note(&mut self, mir: &Mir, block: BlockId, ending: Option<Control>, step: usize) {
+    /// `is_plain` says that every way through the step leads to the next.
+    fn note(&mut self, mir: &Mir, block: BlockId, ending: Option<Control>, step: usize, is_plain: bool) {
         let mut mention = |path: AccessPath| {
             for part in [part_of(&path), Part::Any] {
                 add(self.mentions.entry((path.base, part)).or_default(), step);
             }
         };
-        mir.test(block).paths().for_each(&mut mention);
+        // A walk knows of an `#if` for good, so it would stop at every repeat of one.
+        if !(is_plain && matches!(mir.test(block), Test::Configured(_))) {
+            mir.test(block).paths().for_each(&mut mention);
+        }
         for (id, op) in mir.ranges[block].clone().map(|id| (id, &mir.ops[id])) {
             let dropped = if let OpKind::Drop(local) = op.kind { Some(AccessPath::local(local)) } else { None };
             op.paths().chain(dropped).for_each(&mut mention);

@@ -1,7 +1,5 @@
 //! How a file would write another call of the library that it is calling.
 
-use std::sync::{Arc, PoisonError};
-
 use gpulint_ir::{FileId, Language, Span};
 
 use super::text::Macro;
@@ -88,11 +86,8 @@ impl<'a> Fixer<'a> {
             };
             memchr::memmem::find_iter(source.as_bytes(), name).any(follows_keyword)
         };
-        let all = {
-            let mut known = self.definers.lock().unwrap_or_else(PoisonError::into_inner);
-            let find = || self.program.files_naming(Language::C, name).into_iter().filter(defines).collect();
-            Arc::clone(known.entry(name.into()).or_insert_with(find))
-        };
+        let find = || self.program.files_naming(Language::C, name).into_iter().filter(defines).collect();
+        let all = self.definers.get(name.into(), find);
         let is_distinctive = name.contains(|letter: char| letter.is_ascii_uppercase());
         let is_seen =
             |&home: &FileId| is_distinctive && is_header(self.program.path(home)) || self.program.includes(file, home);

@@ -5,37 +5,57 @@ use std::collections::BTreeMap;
 use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Index, Search, identifiers};
+use super::{Index, Search, Stage, identifiers};
+use crate::db::{Memo, Reads};
+use crate::recorder::Watched;
+
+/// What each function was found to do for its caller, at each stage of the search.
+pub(crate) type Readings<T> = Memo<(Stage, FunctionId), Vec<T>>;
 
 /// The wrappers, each with a list of what it does for its caller.
 pub(crate) struct Wrappers<T> {
-    found: FxHashMap<FunctionId, Vec<T>>,
+    found: FxHashMap<FunctionId, (Vec<T>, Reads)>,
     names: FxHashSet<&'static str>,
     /// The files that name a modelled call or a wrapper, each with the functions that may call one, in order.
     users: BTreeMap<FileId, Vec<FunctionId>>,
+    watched: Watched,
 }
 
-impl<T: Send + Sync> Wrappers<T> {
+impl<T: Clone + Send + Sync> Wrappers<T> {
     /// Each round reads the functions that may call a wrapper found in the one before. `read` is given those found so
     /// far.
     pub(crate) fn find(
         index: &Index,
         languages: &[Language],
+        kept: &Readings<T>,
         seeds: impl Fn(Language) -> Search,
         read: impl Fn(FunctionId, &Wrappers<T>) -> Vec<T> + Sync,
     ) -> Wrappers<T> {
         let (found, names, users) = Default::default();
-        let mut all = Wrappers { found, names, users };
+        let mut all = Wrappers { found, names, users, watched: index.watched.clone() };
         for &language in languages {
             let mut round = Round { in_any_way: seeds(language), as_methods: Search::default() };
             loop {
-                let as_wrapper = |&id: &FunctionId| match index.program.function(id).kind {
+                let stage = index.stages.current(language);
+                let does = |id: FunctionId| match index.program.function(id).kind {
                     // A constant that is another name for the call has the call's model.
-                    FunctionKind::Initializer => Vec::from_iter(index.mirs.renamed_call(id).map(|_| (id, Vec::new()))),
-                    _ => Vec::from_iter(Some((id, read(id, &all))).filter(|(_, does)| !does.is_empty())),
+                    FunctionKind::Initializer => index.mirs.renamed_call(id).map(|_| Vec::new()),
+                    _ => Some(kept.get((stage, id), || read(id, &all))).filter(|does| !does.is_empty()),
+                };
+                let as_wrapper = |&id: &FunctionId| {
+                    let (does, reads) = Reads::of(|| does(id));
+                    Vec::from_iter(does.map(|does| (id, (does, reads))))
                 };
                 let users = round.functions(index);
                 let wrappers = index.tasks.each(&users, |id| id.file, as_wrapper);
+                let is_fixed = |file: FileId| !index.watched.holds(file);
+                let names = Vec::from_iter(
+                    wrappers.iter().map(|&(id, _)| (index.program.function(id).name, is_fixed(id.file).then_some(id))),
+                );
+                let files = Vec::from_iter(round.files().filter(|&file| is_fixed(file)));
+                index
+                    .stages
+                    .advance(language, (names, files, Vec::from_iter(users.iter().filter(|id| is_fixed(id.file)))));
                 round.files().for_each(|file| _ = all.users.entry(file).or_default());
                 users.into_iter().for_each(|id| all.users.entry(id.file).or_default().push(id));
                 let mut new: BTreeMap<Name, Vec<FunctionId>> = BTreeMap::new();
@@ -59,8 +79,15 @@ impl<T: Send + Sync> Wrappers<T> {
         all
     }
 
+    fn consult(&self, file: FileId) {
+        if self.watched.holds(file) {
+            Reads::ALL_FILES.note();
+        }
+    }
+
     pub(crate) fn of(&self, id: FunctionId) -> &[T] {
-        self.found.get(&id).map_or(&[], Vec::as_slice)
+        self.consult(id.file);
+        self.found.get(&id).inspect(|(_, reads)| reads.note()).map_or(&[], |(does, _)| does)
     }
 
     /// Whether a call of this name is worth resolving.
@@ -70,11 +97,13 @@ impl<T: Send + Sync> Wrappers<T> {
 
     /// Those that name a modelled call or a wrapper, in order.
     pub(crate) fn files(&self) -> impl Iterator<Item = FileId> {
+        self.watched.files().iter().for_each(|&file| self.consult(file));
         self.users.keys().copied()
     }
 
     /// The functions that may call one, in order. `None` if the file names none.
     pub(crate) fn users_in(&self, file: FileId) -> Option<&[FunctionId]> {
+        self.consult(file);
         self.users.get(&file).map(Vec::as_slice)
     }
 }

@@ -1,7 +1,5 @@
 //! Turns a body's instructions into operations.
 
-use std::sync::OnceLock;
-
 use gpulint_ir::{self as ir, Argument, Arithmetic, BlockId, Callee, Condition, End, FunctionId, Instr, InstrKind};
 use gpulint_ir::{FunctionKind, Language, Name, Place, Projection, Region, Span, Storage, Value, last_segment};
 use rustc_hash::FxHashMap;
@@ -9,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{
     AccessPath, Base, Binding, Call, Cfg, Mir, Mirs, Op, OpKind, Operand, Paths, Step, Subscript, Target, Test,
 };
+use crate::db::Once;
 use crate::models::{Returns, Role};
 use crate::resolve::Typed;
 
@@ -46,7 +45,7 @@ pub(super) fn unbuilt<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
         definitions,
         expressions: Vec::new(),
         bindings: vec![None; body.locals.len()],
-        def_use: OnceLock::new(),
+        def_use: Once::default(),
     }
 }
 

@@ -118,7 +118,7 @@ impl<'a> Mir<'a> {
         }
     }
 
-    pub(super) fn modelled(&self, call: &'a ir::Call) -> Option<&'a Api> {
+    pub(super) fn modelled(&self, call: &'a ir::Call) -> Option<&'static Api> {
         let (resolver, models) = (self.resolver, self.models);
         let own = |record: Option<RecordId>, name| record.is_some_and(|it| !resolver.methods(it, name).is_empty());
         if let Some(path) = self.callee_path(&call.callee) {
@@ -196,7 +196,7 @@ impl<'a> Mir<'a> {
     }
 
     /// The call that a constant stands for: `static constexpr auto done = cudaStreamDestroy`.
-    fn renamed(&self, path: Name) -> Option<&'a Api> {
+    fn renamed(&self, path: Name) -> Option<&'static Api> {
         let constants =
             (self.language == Language::C).then(|| self.mirs.renames().get(&last_segment(path).into()))??;
         let in_file = |file| constants.iter().find(|it| it.0 == file).map(|it| it.1);
@@ -205,7 +205,7 @@ impl<'a> Mir<'a> {
     }
 
     /// The vendor's function that a Rust table's field was loaded with, as in `(api.alloc)(…)`.
-    fn loaded_into_field(&self, receiver: &ir::Place, name: Name) -> Option<&'a Api> {
+    fn loaded_into_field(&self, receiver: &ir::Place, name: Name) -> Option<&'static Api> {
         (self.language == Language::Rust && self.resolver.is_loaded(name)).then_some(())?;
         let home = match self.type_of(&self.path(receiver)) {
             Some(table) => self.resolver.field(self.resolver.inner_record(table)?, name)?.0.file,
@@ -438,7 +438,7 @@ impl<'a> super::Mirs<'a> {
     }
 
     /// The constants that stand for modelled calls. There are seldom any, and then no callee need be looked up as one.
-    fn renames(&self) -> &FxHashMap<Name, Vec<(FileId, &'a Api)>> {
+    pub(crate) fn renames(&self) -> &FxHashMap<Name, Vec<(FileId, &'static Api)>> {
         self.renames.get_or_init(|| {
             let (program, models) = (self.resolver.program, self.resolver.models);
             let calls = self.resolver.triggers(Language::C).iter().filter(|it| it.api.is_distinctive());
@@ -461,7 +461,7 @@ impl<'a> super::Mirs<'a> {
     }
 
     /// The modelled call that a global's initialiser names, if that is all it does.
-    pub(crate) fn renamed_call(&self, initialiser: FunctionId) -> Option<&'a Api> {
+    pub(crate) fn renamed_call(&self, initialiser: FunctionId) -> Option<&'static Api> {
         let (program, models) = (self.resolver.program, self.resolver.models);
         let mut instrs = program.body(initialiser).blocks.iter().flat_map(|block| &block.instrs);
         match (&instrs.next()?.kind, instrs.next()) {

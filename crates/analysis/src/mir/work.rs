@@ -6,13 +6,13 @@ use super::{Base, Call, Mir, Operand, Step, Target};
 use crate::models::{Position, Returns, Slot, Work};
 
 impl<'a> Mir<'a> {
-    pub(crate) fn work(&self, call: &Call<'a>) -> Option<&'a Work> {
+    pub(crate) fn work(&self, call: &Call<'a>) -> Option<&'static Work> {
         *call
             .work
             .get_or_init(|| if call.receiver.is_some() { self.method_work(call) } else { self.function_work(call) })
     }
 
-    fn method_work(&self, call: &Call<'a>) -> Option<&'a Work> {
+    fn method_work(&self, call: &Call<'a>) -> Option<&'static Work> {
         let work = self.named_work(call.name)?;
         let is_of = |name: &String| {
             let typed = call.receiver.and_then(|receiver| self.type_of(&receiver));
@@ -22,11 +22,11 @@ impl<'a> Mir<'a> {
     }
 
     /// The model of a method or a field of this name.
-    pub(crate) fn named_work(&self, name: &str) -> Option<&'a Work> {
+    pub(crate) fn named_work(&self, name: &str) -> Option<&'static Work> {
         self.models.works.method(self.language, name, |library| self.program.file_names(self.file(), library))
     }
 
-    fn function_work(&self, call: &Call<'a>) -> Option<&'a Work> {
+    fn function_work(&self, call: &Call<'a>) -> Option<&'static Work> {
         let (works, language) = (&self.models.works, self.language);
         if language == Language::C || call.is_vendor && call.returns.is_some() {
             let name = if language == Language::C { call.path.as_str() } else { call.name };

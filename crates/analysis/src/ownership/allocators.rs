@@ -8,7 +8,7 @@ use super::sites::{Finder, Maker, Output, empty_handle};
 use super::{Deallocators, Life, Site};
 use crate::db::Table;
 use crate::exec::Known;
-use crate::index::{Index, Wrappers};
+use crate::index::{Index, Readings, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::ResourceId;
 use crate::resolve::{Resolver, Typed};
@@ -24,7 +24,7 @@ pub(crate) struct Lives<'a> {
     index: &'a Index<'a>,
     summaries: &'a Summaries<'a>,
     pub(super) deallocators: &'a Deallocators<'a>,
-    wrappers: OnceLock<Wrappers<Output<'a>>>,
+    wrappers: OnceLock<Wrappers<Output>>,
     followed: Table<SiteKey, Life<'a>>,
     by_function: Table<FunctionId, Vec<&'a Life<'a>>>,
     acquirers: Table<FileId, Vec<FunctionId>>,
@@ -37,21 +37,21 @@ impl<'a> Lives<'a> {
         Lives { index: summaries.index, summaries, deallocators, wrappers, followed, by_function, acquirers, makers }
     }
 
-    pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {
+    pub(crate) fn find_wrappers(&'a self, languages: &[Language], kept: &Readings<Output>) {
         let (index, models) = (self.index, self.index.resolver.models);
         let seeds = |language| {
             let modelled = index.using(language, |api| models.acquires_tracked(api));
             modelled.and(index.candidates(language, &models.types_filled_by_libraries()))
         };
-        let read = |id, wrappers: &Wrappers<Output<'a>>| match may_give(index.resolver, id) {
+        let read = |id, wrappers: &Wrappers<Output>| match may_give(index.resolver, id) {
             true => outputs(&self.lives_with(index.mirs.of(id), wrappers), 0),
             false => Vec::new(),
         };
-        let found = Wrappers::find(index, languages, seeds, read);
+        let found = Wrappers::find(index, languages, kept, seeds, read);
         self.wrappers.get_or_init(|| found);
     }
 
-    fn wrappers(&self) -> &Wrappers<Output<'a>> {
+    fn wrappers(&self) -> &Wrappers<Output> {
         self.wrappers.get().expect("the wrappers are found first")
     }
 
@@ -104,7 +104,7 @@ impl<'a> Lives<'a> {
         })
     }
 
-    fn lives_with(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Output<'a>>) -> Vec<&'a Life<'a>> {
+    fn lives_with(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Output>) -> Vec<&'a Life<'a>> {
         // A project that implements the API itself is described by the model.
         if mir.language == Language::C
             && mir.function.record.is_none()
@@ -153,8 +153,8 @@ impl<'a> Lives<'a> {
     }
 }
 
-fn outputs<'a>(lives: &[&Life<'a>], unit: UnitId) -> Vec<Output<'a>> {
-    let mut all: Vec<Output<'a>> = Vec::new();
+fn outputs<'a>(lives: &[&Life<'a>], unit: UnitId) -> Vec<Output> {
+    let mut all: Vec<Output> = Vec::new();
     for new in lives.iter().filter(|life| life.mir.unit_of(life.site.op) == unit).flat_map(|life| &life.outputs) {
         match all.iter_mut().find(|known| known.at == new.at && known.product.resource == new.product.resource) {
             Some(known) => known.switch = known.switch.filter(|&switch| Some(switch) == new.switch),

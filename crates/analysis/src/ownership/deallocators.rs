@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use gpulint_ir::{FileId, FunctionId, Language};
 
 use crate::db::Table;
-use crate::index::{Index, Wrappers};
+use crate::index::{Index, Readings, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::{Position, ResourceId};
 use crate::summary::Summaries;
@@ -22,7 +22,7 @@ pub(crate) struct ReleaseSite {
 }
 
 /// A place in a function's parameters that it releases.
-type Entry = (AccessPath, ResourceId);
+pub(crate) type Entry = (AccessPath, ResourceId);
 
 pub(crate) struct Deallocators<'a> {
     index: &'a Index<'a>,
@@ -37,10 +37,10 @@ impl<'a> Deallocators<'a> {
         Deallocators { index: summaries.index, summaries, wrappers, sites }
     }
 
-    pub(crate) fn find(&self, languages: &[Language]) {
+    pub(crate) fn find(&self, languages: &[Language], kept: &Readings<Entry>) {
         let (index, models) = (self.index, self.index.resolver.models);
         let seeds = |language| index.using(language, |api| models.releases_tracked(api));
-        let found = Wrappers::find(index, languages, seeds, |id, wrappers| self.entries(id, wrappers));
+        let found = Wrappers::find(index, languages, kept, seeds, |id, wrappers| self.entries(id, wrappers));
         self.wrappers.get_or_init(|| found);
     }
 

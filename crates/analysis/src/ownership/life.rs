@@ -16,11 +16,11 @@ use crate::summary::{Bound, End, Ended, Escape, Flow, Misuse, Origin, Query, Rel
 
 pub(crate) struct Life<'a> {
     pub(crate) mir: &'a Mir<'a>,
-    pub(crate) site: Site<'a>,
+    pub(crate) site: Site,
     /// The first variable or field that holds it.
     pub(crate) symbol: Name,
-    pub(crate) releases: Vec<Release<'a>>,
-    pub(crate) misuses: Vec<Misuse<'a>>,
+    pub(crate) releases: Vec<Release>,
+    pub(crate) misuses: Vec<Misuse>,
     /// The owners that it is left with. One of them has to release it.
     pub(crate) stores: Vec<Store>,
     /// Where the function itself first puts it in an owner.
@@ -43,11 +43,11 @@ pub(crate) struct Life<'a> {
     pub(crate) with_parent: Option<OpId>,
     /// It was lent to code that is out of sight.
     pub(crate) doubtful: bool,
-    pub(super) outputs: Vec<Output<'a>>,
+    pub(super) outputs: Vec<Output>,
 }
 
 impl<'a> Life<'a> {
-    pub(crate) fn resource(&self) -> &'a Resource {
+    pub(crate) fn resource(&self) -> &'static Resource {
         self.mir.models.resource(self.site.product.resource)
     }
 
@@ -65,7 +65,7 @@ impl<'a> Life<'a> {
         self.is_returned || !self.stores.is_empty() || self.escape.is_some()
     }
 
-    pub(super) fn unfollowed(mir: &'a Mir<'a>, site: &Site<'a>, escape: Option<Escape>) -> Life<'a> {
+    pub(super) fn unfollowed(mir: &'a Mir<'a>, site: &Site, escape: Option<Escape>) -> Life<'a> {
         Life {
             mir,
             site: site.clone(),
@@ -88,7 +88,7 @@ impl<'a> Life<'a> {
     }
 
     /// `sites` are all of the unit's, in order.
-    pub(crate) fn follow(query: &Query<'a>, mir: &'a Mir<'a>, site: &Site<'a>, sites: &[Site<'a>]) -> Life<'a> {
+    pub(crate) fn follow(query: &Query<'a>, mir: &'a Mir<'a>, site: &Site, sites: &[Site]) -> Life<'a> {
         let resource = mir.models.resource(site.product.resource);
         let Some(holder) = site.holder else {
             // Mapping a buffer that lives in host memory gives back a pointer that the program already has.
@@ -158,9 +158,9 @@ type WayOut<'e> = (AccessPath, &'e Ended);
 struct Reading<'r, 'a> {
     query: &'r Query<'a>,
     mir: &'a Mir<'a>,
-    site: &'r Site<'a>,
-    sites: &'r [Site<'a>],
-    flow: &'r Flow<'a>,
+    site: &'r Site,
+    sites: &'r [Site],
+    flow: &'r Flow,
 }
 
 impl<'a> Reading<'_, 'a> {
@@ -176,10 +176,10 @@ impl<'a> Reading<'_, 'a> {
         let is_retained =
             self.site.product.maker.is_some_and(|api| api.is(Role::Retains) && !life.resource().is_context());
         // Retains in a loop are not counted.
-        let is_uncounted =
-            life.resource().counted && mir.calls().any(|(op, call)| call.is(Role::Retains) && mir.is_in_loop(op));
-        if !is_retained && !is_uncounted {
-            life.misuses = real_misuses(mir, flow, life.resource().counted);
+        let is_uncounted = || mir.calls().any(|(op, call)| call.is(Role::Retains) && mir.is_in_loop(op));
+        let (counted, misuses) = (life.resource().counted, real_misuses(mir, flow, life.resource().counted));
+        if !(misuses.is_empty() || is_retained || counted && is_uncounted()) {
+            life.misuses = misuses;
         }
         life.kept_at = flow.stores.iter().find_map(|&(_, op, place)| Some((op, place?)));
         let (mut lost, mut left_stored, mut outputs, mut is_adopted) = (Vec::new(), Vec::new(), Vec::new(), false);

@@ -88,10 +88,10 @@ impl Blame {
 
 pub(super) struct Classifier<'c, 'a> {
     pub(super) mir: &'a Mir<'a>,
-    pub(super) site: &'c Site<'a>,
+    pub(super) site: &'c Site,
     /// All of the unit's, in order.
-    pub(super) sites: &'c [Site<'a>],
-    pub(super) flow: &'c Flow<'a>,
+    pub(super) sites: &'c [Site],
+    pub(super) flow: &'c Flow,
     /// The blocks where a path did right by the handle.
     pub(super) settled: &'c [BlockId],
     /// Whether the code names a release of it that no path reached.

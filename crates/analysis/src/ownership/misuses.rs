@@ -8,7 +8,7 @@ use crate::mir::{AccessPath, Mir};
 use crate::summary::{Flow, Misuse};
 
 /// The misuses that do not stand under a condition of their own, which might exclude the release.
-pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow<'a>, is_counted: bool) -> Vec<Misuse<'a>> {
+pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow, is_counted: bool) -> Vec<Misuse> {
     let is_real = |misuse: &&Misuse| {
         let edges = flow.traces.edges(misuse.traces.1);
         let since = &edges[flow.traces.edges(misuse.traces.0).len().min(edges.len())..];

@@ -1,14 +1,14 @@
 //! The fields, globals and statics that hold handles, each with the acquisitions that fill it.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use gpulint_ir::{FileId, FunctionId, Language, Name};
 
 use super::uses::{Thoroughness, Uses};
 use super::{Life, Lives, OwnerRelease};
-use crate::db::{Memo, Table};
-use crate::index::Index;
+use crate::db::{Memo, Once, Table};
+use crate::index::{Index, Stage};
 use crate::mir::{Owner, Scope, Step, Store};
 use crate::models::{Family, Resource};
 use crate::summary::Summaries;
@@ -38,9 +38,12 @@ pub(crate) struct Holding<'a> {
     /// In the order of their functions.
     pub(crate) lives: Vec<&'a Life<'a>>,
     pub(crate) group: Group,
-    uses: OnceLock<Uses<'a>>,
-    final_releases: OnceLock<Vec<OwnerRelease<'a>>>,
+    uses: Once<Uses>,
+    final_releases: Once<Vec<OwnerRelease>>,
 }
+
+/// The owners that each file's functions fill, sorted by group.
+pub(crate) type Filled = Memo<(Stage, FileId), Arc<[(Group, Owner)]>>;
 
 pub(crate) struct Owners<'a> {
     pub(super) index: &'a Index<'a>,
@@ -50,13 +53,14 @@ pub(crate) struct Owners<'a> {
     /// The functions of some files that name a word.
     pub(super) namers: Table<(Name, Vec<FileId>), Vec<FunctionId>>,
     fillings: Table<FileId, Vec<(Group, &'a Life<'a>, Store)>>,
+    filled: &'a Filled,
     released: Memo<(Owner, Option<Step>, FileId, Family), bool>,
 }
 
 impl<'a> Owners<'a> {
-    pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>) -> Owners<'a> {
+    pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>, filled: &'a Filled) -> Owners<'a> {
         let (groups, namers, fillings, released) = Default::default();
-        Owners { index: summaries.index, summaries, lives, groups, namers, fillings, released }
+        Owners { index: summaries.index, summaries, lives, groups, namers, fillings, filled, released }
     }
 
     /// Sorted by owner.
@@ -86,8 +90,8 @@ impl<'a> Owners<'a> {
                 store,
                 lives,
                 group,
-                uses: OnceLock::new(),
-                final_releases: OnceLock::new(),
+                uses: Once::default(),
+                final_releases: Once::default(),
             };
             holdings.into_values().map(holding).collect()
         })
@@ -95,7 +99,7 @@ impl<'a> Owners<'a> {
 
     /// The groups that a file's functions fill, in order.
     pub(crate) fn filled_by(&'a self, file: FileId) -> Vec<Group> {
-        let mut groups: Vec<Group> = self.fillings(file).iter().map(|entry| entry.0).collect();
+        let mut groups: Vec<Group> = self.filled(file).iter().map(|entry| entry.0).collect();
         groups.dedup();
         groups
     }
@@ -111,11 +115,13 @@ impl<'a> Owners<'a> {
                 && (other == file || program.may_share(other, file) || program.may_share(file, other))
         };
         let files = program.files_naming(program.language(file), &owner.name).into_iter().filter(is_linked);
-        files
-            .flat_map(|file| self.fillings(file))
-            .filter(|entry| entry.2.owner.may_be(&owner))
-            .map(|entry| entry.0)
-            .collect()
+        let holding = |file| Vec::from_iter(self.filled(file).iter().filter(|it| it.1.may_be(&owner)).map(|it| it.0));
+        files.flat_map(holding).collect()
+    }
+
+    fn filled(&'a self, file: FileId) -> Arc<[(Group, Owner)]> {
+        let stage = self.index.stages.current(self.index.resolver.program.language(file));
+        self.filled.get((stage, file), || self.fillings(file).iter().map(|it| (it.0, it.2.owner)).collect())
     }
 
     /// The holding that a life's store is part of.
@@ -185,11 +191,11 @@ impl<'a> Owners<'a> {
 }
 
 impl<'a> Holding<'a> {
-    pub(crate) fn resource(&self) -> &'a Resource {
+    pub(crate) fn resource(&self) -> &'static Resource {
         self.lives[0].resource()
     }
 
-    pub(crate) fn uses(&self) -> &Uses<'a> {
+    pub(crate) fn uses(&self) -> &Uses {
         self.uses.get_or_init(|| self.owners.uses(&self.store, self.resource().family(), Thoroughness::Everything))
     }
 
@@ -207,7 +213,7 @@ impl<'a> Holding<'a> {
     }
 
     /// The releases that end the owner's last handle. One on the way to or from a fill only makes room or backs out.
-    pub(crate) fn final_releases(&self) -> impl Iterator<Item = &OwnerRelease<'a>> {
+    pub(crate) fn final_releases(&self) -> impl Iterator<Item = &OwnerRelease> {
         let is_final = |release: &&OwnerRelease| {
             self.lives_in(release.function).iter().all(|life| {
                 let is_later = release.is_deferred || life.mir.unit_of(release.op) != life.mir.unit_of(life.site.op);

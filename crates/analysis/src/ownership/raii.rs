@@ -10,7 +10,7 @@ use crate::summary::{Release, Summaries};
 
 /// A record whose destructor releases one of its fields.
 #[derive(Clone, Copy)]
-pub(crate) struct OwningRecord<'a> {
+pub(crate) struct OwningRecord {
     pub(crate) record: RecordId,
     pub(crate) field: Name,
     /// Where the handle is: in the field, among its elements, or in the plain record that it holds.
@@ -18,13 +18,13 @@ pub(crate) struct OwningRecord<'a> {
     /// The field is an array or container of handles.
     pub(crate) elements: bool,
     pub(crate) destructor: FunctionId,
-    pub(crate) api: &'a Api,
-    pub(crate) release: Release<'a>,
+    pub(crate) api: &'static Api,
+    pub(crate) release: Release,
 }
 
 pub(crate) struct Raii<'a> {
     summaries: &'a Summaries<'a>,
-    records: Memo<RecordId, Option<OwningRecord<'a>>>,
+    records: Memo<RecordId, Option<OwningRecord>>,
 }
 
 impl<'a> Raii<'a> {
@@ -32,15 +32,15 @@ impl<'a> Raii<'a> {
         Raii { summaries, records: Memo::default() }
     }
 
-    pub(crate) fn of(&self, record: RecordId) -> Option<OwningRecord<'a>> {
+    pub(crate) fn of(&self, record: RecordId) -> Option<OwningRecord> {
         self.records.get(record, || self.find(record))
     }
 
-    pub(crate) fn of_scope(&self, scope: Scope) -> Option<OwningRecord<'a>> {
+    pub(crate) fn of_scope(&self, scope: Scope) -> Option<OwningRecord> {
         self.of(scope.record()?)
     }
 
-    fn find(&self, record: RecordId) -> Option<OwningRecord<'a>> {
+    fn find(&self, record: RecordId) -> Option<OwningRecord> {
         let (index, query) = (self.summaries.index, self.summaries.query());
         let destructor = *index.resolver.members_of_kind(record, FunctionKind::Destructor).first()?;
         let (mir, fields) = (index.mirs.of(destructor), &index.resolver.program.record(record).fields);

@@ -11,11 +11,11 @@ use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Step, Store
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Site<'a> {
+pub(crate) struct Site {
     pub(crate) op: OpId,
     /// `None` when the result is thrown away.
     pub(crate) holder: Option<AccessPath>,
-    pub(crate) product: Product<'a>,
+    pub(crate) product: Product,
     /// The places that report success, with their values then.
     pub(crate) status: Vec<(AccessPath, Known)>,
     /// The callee acquires only for some values of an argument, and this call's is not known.
@@ -29,11 +29,11 @@ pub(super) type Switch = (usize, bool);
 
 /// What an acquisition gives, however many wrappers it has come through.
 #[derive(Clone, Debug)]
-pub(crate) struct Product<'a> {
+pub(crate) struct Product {
     pub(crate) resource: ResourceId,
     /// The call at the bottom of any wrappers, its model if it has one, and the function that makes it.
-    pub(crate) origin: &'a str,
-    pub(crate) maker: Option<&'a Api>,
+    pub(crate) origin: &'static str,
+    pub(crate) maker: Option<&'static Api>,
     pub(crate) home: FunctionId,
     pub(crate) made: Span,
     /// A wrapper may as well give something else.
@@ -44,10 +44,10 @@ pub(crate) struct Product<'a> {
 
 /// A handle that a function acquires for its caller.
 #[derive(Clone, Debug)]
-pub(super) struct Output<'a> {
+pub(crate) struct Output {
     /// In the result or behind a parameter.
     pub(super) at: AccessPath,
-    pub(super) product: Product<'a>,
+    pub(super) product: Product,
     /// What the function returns when it has acquired.
     pub(super) success: Option<Known>,
     pub(super) switch: Option<Switch>,
@@ -56,15 +56,21 @@ pub(super) struct Output<'a> {
 /// A callee out of sight that fills this argument with a handle, as is shown by a caller that releases it.
 pub(super) type Maker = (Name, usize, ResourceId);
 
-impl<'a> Site<'a> {
-    pub(crate) fn new(mir: &Mir, op: OpId, resource: ResourceId, origin: &'a str, holder: Option<AccessPath>) -> Self {
+impl<'a> Site {
+    pub(crate) fn new(
+        mir: &Mir,
+        op: OpId,
+        resource: ResourceId,
+        origin: &'static str,
+        holder: Option<AccessPath>,
+    ) -> Self {
         let made = mir.ops[op].span;
         let product =
             Product { resource, origin, maker: None, home: mir.id, made, ambiguous: false, registries: Vec::new() };
         Site::of(op, holder, product)
     }
 
-    fn of(op: OpId, holder: Option<AccessPath>, product: Product<'a>) -> Self {
+    fn of(op: OpId, holder: Option<AccessPath>, product: Product) -> Self {
         Site { op, holder, product, status: Vec::new(), is_optional: false, switch: None }
     }
 
@@ -100,14 +106,14 @@ impl<'a> Site<'a> {
 pub(super) struct Finder<'f, 'a> {
     pub(super) mir: &'a Mir<'a>,
     pub(super) executor: &'a Executor,
-    pub(super) wrappers: &'f Wrappers<Output<'a>>,
+    pub(super) wrappers: &'f Wrappers<Output>,
     /// What each of the function's own closures acquires for its caller.
-    pub(super) closures: &'f [Vec<Output<'a>>],
+    pub(super) closures: &'f [Vec<Output>],
     pub(super) makers: &'f [Maker],
 }
 
 impl<'a> Finder<'_, 'a> {
-    pub(super) fn sites(&self, op: OpId, call: &Call<'a>) -> Vec<Site<'a>> {
+    pub(super) fn sites(&self, op: OpId, call: &Call<'a>) -> Vec<Site> {
         let mut sites = match call.api {
             Some(api) if api.is(Role::Collects) => Vec::from_iter(self.collected(op, call)),
             Some(api) if api.is(Role::Fills) => Vec::from_iter(self.lazy(op, call)),
@@ -131,10 +137,10 @@ impl<'a> Finder<'_, 'a> {
         &self,
         op: OpId,
         call: &Call<'a>,
-        api: &'a Api,
+        api: &'static Api,
         resource: ResourceId,
         at: Position,
-    ) -> Option<Site<'a>> {
+    ) -> Option<Site> {
         let (mir, about) = (self.mir, self.mir.models.resource(resource));
         let is_owed = about.only_if.is_none_or(|position| matches!(call.args.get(position), Some(Operand::Int(1..))));
         if !is_owed || !about.is_tracked() || self.gives_nothing_new(op, call, api) {
@@ -291,7 +297,7 @@ impl<'a> Finder<'_, 'a> {
 
     /// A callee with no model hands out a handle through a pointer to an empty variable. The evidence is that the
     /// function goes on to wait for it, or that another caller releases what it got.
-    fn inferred(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
+    fn inferred(&self, op: OpId, call: &Call<'a>) -> Option<Site> {
         let mir = self.mir;
         let filled = |(position, argument): (usize, &Operand)| {
             let (holder, resource) = empty_handle(mir, op, argument)?;

@@ -26,8 +26,8 @@ pub(crate) enum Thoroughness {
 }
 
 #[derive(Default)]
-pub(crate) struct Uses<'a> {
-    pub(crate) releases: Vec<OwnerRelease<'a>>,
+pub(crate) struct Uses {
+    pub(crate) releases: Vec<OwnerRelease>,
     /// The record's destructor reaches a release.
     pub(crate) destroyed: bool,
     /// The functions in which the handle goes out of sight.
@@ -46,18 +46,18 @@ pub(crate) struct Uses<'a> {
     getters: Vec<FunctionId>,
 }
 
-impl Uses<'_> {
+impl Uses {
     pub(crate) fn has_escapes(&self) -> bool {
         !self.escapes.is_empty()
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct OwnerRelease<'a> {
+pub(crate) struct OwnerRelease {
     pub(crate) function: FunctionId,
     pub(crate) op: OpId,
     pub(crate) span: Span,
-    pub(crate) api: Option<&'a Api>,
+    pub(crate) api: Option<&'static Api>,
     /// Where the function finds the handle.
     pub(crate) holder: AccessPath,
     /// The types show that it is this owner, and not a namesake.
@@ -70,7 +70,7 @@ pub(crate) struct OwnerRelease<'a> {
 }
 
 impl<'a> Owners<'a> {
-    pub(crate) fn uses(&'a self, store: &Store, family: Family, thoroughness: Thoroughness) -> Uses<'a> {
+    pub(crate) fn uses(&'a self, store: &Store, family: Family, thoroughness: Thoroughness) -> Uses {
         let (resolver, program, owner) = (self.index.resolver, self.index.resolver.program, store.owner);
         let mut reader = Reader { query: self.summaries.query(), store, family, uses: Uses::default() };
         let members = owner.scope.record().map_or(&[][..], |record| resolver.members(record));
@@ -220,7 +220,7 @@ struct Reader<'r, 'a> {
     query: Query<'a>,
     store: &'r Store,
     family: Family,
-    uses: Uses<'a>,
+    uses: Uses,
 }
 
 /// What one function does with the owner, as far as it has been read.
@@ -322,7 +322,7 @@ impl<'a> Reader<'_, 'a> {
         mir: &'a Mir<'a>,
         op: OpId,
         (holder, is_typed): (AccessPath, bool),
-        effect: Summary<'a>,
+        effect: Summary,
         seen: &mut Seen,
     ) {
         let duty = |copy: &AccessPath| mir.duty(mir.unit_of(op), copy, true);

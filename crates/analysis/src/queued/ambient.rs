@@ -15,8 +15,8 @@ const DEVICE: &str = "current device";
 
 /// A state that a function leaves open for its caller.
 #[derive(Clone, Copy)]
-pub(super) struct Opened<'a> {
-    state: &'a str,
+pub(crate) struct Opened {
+    state: &'static str,
     api: &'static str,
     /// What it returns when it has.
     success: Option<Known>,
@@ -45,16 +45,16 @@ pub(crate) enum Left {
 }
 
 #[derive(Clone, Copy)]
-struct Change<'a> {
+struct Change {
     op: OpId,
-    opened: Opened<'a>,
+    opened: Opened,
     /// Where the device that was current is kept.
     saved: Option<AccessPath>,
 }
 
 impl<'a> Queued<'a> {
     pub(crate) fn unrestored(&'a self, mir: &'a Mir<'a>) -> Vec<Unrestored<'a>> {
-        let judge = |change: Change<'a>| {
+        let judge = |change: Change| {
             let Change { op, opened: Opened { state, api, .. }, saved } = change;
             let call = mir.ops[op].call()?;
             let (follower, traces) = self.follow_change(mir, change);
@@ -92,11 +92,11 @@ impl<'a> Queued<'a> {
     }
 
     /// The states that a function opens on its ordinary way and puts back on no way that succeeds.
-    pub(super) fn left_open(&'a self, mir: &'a Mir<'a>, openers: &Wrappers<Opened<'a>>) -> Vec<Opened<'a>> {
-        let is_left = |change: &Change<'a>| {
+    pub(super) fn left_open(&'a self, mir: &'a Mir<'a>, openers: &Wrappers<Opened>) -> Vec<Opened> {
+        let is_left = |change: &Change| {
             change.saved.is_none() && mir.unit_of(change.op) == 0 && mir.function.kind != FunctionKind::Constructor
         };
-        let left = |change: Change<'a>| {
+        let left = |change: Change| {
             let (follower, _) = self.follow_change(mir, change);
             let last = follower.exits.iter().find(|it| mir.cfg.is_last_return(it.0.block))?;
             (follower.restores.is_empty() && !self.is_guarded(mir, change))
@@ -105,7 +105,7 @@ impl<'a> Queued<'a> {
         self.changes(mir, openers).into_iter().filter(is_left).filter_map(left).take(1).collect()
     }
 
-    fn changes(&'a self, mir: &'a Mir<'a>, openers: &Wrappers<Opened<'a>>) -> Vec<Change<'a>> {
+    fn changes(&'a self, mir: &'a Mir<'a>, openers: &Wrappers<Opened>) -> Vec<Change> {
         let change = |(op, call): (OpId, &Call<'a>)| {
             let Some(work) = mir.work(call) else {
                 let callees = if openers.has_name(call.name) { mir.target(call).certain_functions() } else { &[] };
@@ -138,7 +138,7 @@ impl<'a> Queued<'a> {
         )
     }
 
-    fn follow_change(&'a self, mir: &'a Mir<'a>, change: Change<'a>) -> (Follower<'a>, crate::exec::Traces) {
+    fn follow_change(&'a self, mir: &'a Mir<'a>, change: Change) -> (Follower<'a>, crate::exec::Traces) {
         let query = self.summaries.query();
         let terms = query.executor().terms(mir);
         let mut condition = terms.after(mir, change.op);
@@ -156,7 +156,7 @@ impl<'a> Queued<'a> {
         (follower, traces)
     }
 
-    fn restores(&'a self, mir: &'a Mir<'a>, op: OpId, change: Change<'a>) -> bool {
+    fn restores(&'a self, mir: &'a Mir<'a>, op: OpId, change: Change) -> bool {
         let Some(call) = mir.ops[op].call() else { return false };
         match (change.saved, mir.work(call)) {
             (Some(saved), work) => {
@@ -174,7 +174,7 @@ impl<'a> Queued<'a> {
         }
     }
 
-    fn restores_in(&'a self, mir: &'a Mir<'a>, unit: usize, change: Change<'a>) -> bool {
+    fn restores_in(&'a self, mir: &'a Mir<'a>, unit: usize, change: Change) -> bool {
         let is_direct = |op: OpId| !matches!(mir.ops[op].call().map(|it| mir.target(it)), Some(Target::Closure(_)));
         (0..mir.ops.len())
             .any(|op| mir.is_within(mir.unit_of(op), unit) && is_direct(op) && self.restores(mir, op, change))
@@ -202,7 +202,7 @@ impl<'a> Queued<'a> {
     }
 
     /// Whether a guard's destructor, or a closure that one may run, puts the state back.
-    fn is_guarded(&'a self, mir: &'a Mir<'a>, change: Change<'a>) -> bool {
+    fn is_guarded(&'a self, mir: &'a Mir<'a>, change: Change) -> bool {
         let own = mir.unit_of(change.op);
         let is_handed_over =
             |unit: usize| !mir.calls().any(|(_, call)| matches!(mir.target(call), Target::Closure(it) if *it == unit));
@@ -256,7 +256,7 @@ struct Follower<'a> {
     queued: &'a Queued<'a>,
     mir: &'a Mir<'a>,
     terms: &'a Terms,
-    change: Change<'a>,
+    change: Change,
     restores: Vec<OpId>,
     exits: Vec<(Exit, Option<Known>, Trace)>,
     /// A call of a function that the caller supplied, with no handler round it.

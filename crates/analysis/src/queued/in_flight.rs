@@ -224,7 +224,7 @@ impl<'a> Follower<'_, 'a> {
     }
 
     /// What a release or other queued work does to the mark. False if the path ends.
-    fn passes_work(&mut self, op: OpId, call: &Call<'a>, work: Option<&'a Work>, state: &mut State) -> bool {
+    fn passes_work(&mut self, op: OpId, call: &Call<'a>, work: Option<&'static Work>, state: &mut State) -> bool {
         let (queued, mir, mark) = (self.queued, self.mir, self.mark);
         let freed = match (work, mir.target(call)) {
             (Some(work), _) => work.frees.as_ref().and_then(|slot| call.at(slot)),

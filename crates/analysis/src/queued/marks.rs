@@ -16,7 +16,7 @@ use crate::resolve::as_function;
 const LAUNCH_ARGUMENTS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     pub(super) region: Region,
     pub(super) stream: Stream,
     /// The work writes the memory.
@@ -89,7 +89,13 @@ impl<'a> Queued<'a> {
     }
 
     /// The memory that a modelled call uses on its stream, whether or not it then waits.
-    pub(super) fn modelled_marks(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, work: &'a Work) -> Vec<Mark> {
+    pub(super) fn modelled_marks(
+        &'a self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        call: &Call<'a>,
+        work: &'static Work,
+    ) -> Vec<Mark> {
         if !work.transfers() && work.runs.is_none() {
             return Vec::new();
         }

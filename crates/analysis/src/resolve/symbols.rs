@@ -10,15 +10,15 @@ use crate::models::{Api, Trigger};
 const MAX_LEAD: usize = 400;
 
 /// For each name, the files that load a function into it.
-pub(super) struct Symbols<'a>(FxHashMap<Name, Vec<(FileId, &'a Api)>>);
+pub(super) struct Symbols(FxHashMap<Name, Vec<(FileId, &'static Api)>>);
 
-impl<'a> Symbols<'a> {
-    pub(super) fn triggers(&self) -> impl Iterator<Item = Trigger<'a>> {
+impl Symbols {
+    pub(super) fn triggers(&self) -> impl Iterator<Item = Trigger<'static>> {
         self.0.iter().flat_map(|(&word, loads)| loads.iter().map(move |&(_, api)| Trigger { api, word, library: None }))
     }
 }
 
-pub(super) fn find<'a>(program: &dyn Program, triggers: &[Trigger<'a>]) -> Symbols<'a> {
+pub(super) fn find(program: &dyn Program, triggers: &[Trigger<'static>]) -> Symbols {
     let mut symbols: FxHashMap<Name, Vec<_>> = FxHashMap::default();
     for trigger in triggers.iter().filter(|it| it.api.is_distinctive() && it.word.starts_with(&it.api.name)) {
         let quoted = format!("\"{}", trigger.word);
@@ -69,9 +69,13 @@ fn declared(mut item: &str) -> Option<&str> {
 }
 
 impl<'a> Resolver<'a> {
-    fn loads(&self, name: Name) -> &[(FileId, &'a Api)] {
+    pub(crate) fn loaded(&self) -> Option<&FxHashMap<Name, Vec<(FileId, &'static Api)>>> {
         self.triggers(Language::Rust);
-        self.symbols.get().and_then(|symbols| symbols.0.get(&name)).map_or(&[], Vec::as_slice)
+        self.symbols.get().map(|symbols| &symbols.0)
+    }
+
+    fn loads(&self, name: Name) -> &[(FileId, &'static Api)] {
+        self.loaded().and_then(|all| all.get(&name)).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn is_loaded(&self, name: Name) -> bool {
@@ -79,7 +83,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The function that a file loads under this name. Those of several vendors must put their handles in one place.
-    pub(crate) fn loaded_as(&self, file: FileId, name: Name) -> Option<&'a Api> {
+    pub(crate) fn loaded_as(&self, file: FileId, name: Name) -> Option<&'static Api> {
         let loads = (self.program.language(file) == Language::Rust).then(|| self.loads(name))?;
         let mut apis = loads.iter().filter(|it| it.0 == file).map(|it| it.1);
         let shape = |api: &Api| [&api.acquires, &api.releases].map(|pairs| pairs.first().map(|pair| pair.1));

@@ -86,7 +86,7 @@ impl<'a> Resolver<'a> {
         self.models.handle_type(typed.ty.base_name()).is_some()
     }
 
-    fn type_model(&self, typed: Typed<'a>) -> Option<&'a Api> {
+    fn type_model(&self, typed: Typed<'a>) -> Option<&'static Api> {
         let bare = typed.ty.args.is_empty()
             && !typed.ty.name.contains(':')
             && self.program.language(typed.file) == Language::C;

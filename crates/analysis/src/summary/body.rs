@@ -24,7 +24,7 @@ static TOO_DEEP: LazyLock<Summary> = LazyLock::new(|| Summary::escaped(Escape::B
 
 impl<'a> Query<'a> {
     /// What a function or closure does with a handle in its parameters, its receiver, a capture or a global.
-    pub(crate) fn summary(&self, mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, family: Family) -> &'a Summary<'a> {
+    pub(crate) fn summary(&self, mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, family: Family) -> &'a Summary {
         self.under(mir, unit, entry, family, Guard::new())
     }
 
@@ -36,7 +36,7 @@ impl<'a> Query<'a> {
         entry: AccessPath,
         family: Family,
         known: &dyn Fn(usize) -> Option<Known>,
-    ) -> &'a Summary<'a> {
+    ) -> &'a Summary {
         let general = self.summary(mir, unit, entry, family);
         if general.is_inert() {
             return general;
@@ -46,14 +46,7 @@ impl<'a> Query<'a> {
         if guard.is_empty() { general } else { self.under(mir, unit, entry, family, guard) }
     }
 
-    fn under(
-        &self,
-        mir: &'a Mir<'a>,
-        unit: UnitId,
-        entry: AccessPath,
-        family: Family,
-        guard: Guard,
-    ) -> &'a Summary<'a> {
+    fn under(&self, mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, family: Family, guard: Guard) -> &'a Summary {
         let entry = AccessPath::new(entry.base).join(entry.steps()).many_if(entry.many);
         let mut key = Key { function: mir.id, unit, entry, many: entry.many, family, guard: guard.clone(), blind: 0 };
         let is_blind = entry.last_field().map_or(is_long(mir), |(_, field)| mir.ops_naming(field).is_empty());
@@ -75,20 +68,16 @@ impl<'a> Query<'a> {
             };
         }
         let is_too_deep = key.blind > MAX_BLIND;
-        self.summaries.effects.get(&self.open_effects, key, || match is_too_deep && passes_on(mir, entry) {
-            true => Summary::escaped(Escape::Bound(Bound::Depth)),
-            false => self.summarise(mir, unit, entry, family, &guard),
+        self.summaries.kept.effects.get(&self.open_effects, key, || {
+            let mir = mir.reread();
+            match is_too_deep && passes_on(mir, entry) {
+                true => Summary::escaped(Escape::Bound(Bound::Depth)),
+                false => self.summarise(mir, unit, entry, family, &guard),
+            }
         })
     }
 
-    fn summarise(
-        &self,
-        mir: &'a Mir<'a>,
-        unit: UnitId,
-        entry: AccessPath,
-        family: Family,
-        guard: &Guard,
-    ) -> Summary<'a> {
+    fn summarise(&self, mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, family: Family, guard: &Guard) -> Summary {
         // Most callees only borrow, and those need no walk.
         let is_long = is_long(mir);
         let scanned =
@@ -150,7 +139,7 @@ fn is_visible(mir: &Mir, unit: UnitId, place: &AccessPath) -> bool {
 }
 
 /// Paths that the caller cannot tell apart are one case, in which what only some of them do is uncertain.
-fn cases<'a>(mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, flow: &Flow<'a>) -> Summary<'a> {
+fn cases<'a>(mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, flow: &Flow) -> Summary {
     let returning = || flow.ends.iter().filter(|ended| !matches!(ended.end, End::Exit(exit) if exit.throws));
     let is_refusal = |ended: &&Ended| !flow.releases.is_empty() && refuses(mir, flow, ended);
     let usual = || returning().filter(|ended| !is_refusal(ended));
@@ -173,7 +162,7 @@ fn cases<'a>(mir: &'a Mir<'a>, unit: UnitId, entry: AccessPath, flow: &Flow<'a>)
     let always =
         !flow.traces.bounded && usual().all(|ended| ended.released.is_some() || is_of_other_build(mir, flow, ended));
     let mut told = FxHashSet::default();
-    let is_chosen = |release: &&Release<'a>| told.insert(release.api.map(|api| &api.name));
+    let is_chosen = |release: &&Release| told.insert(release.api.map(|api| &api.name));
     let certain = always && flow.releases.iter().all(|it| it.certain || it.whole && it.api.is_some());
     effects.extend(
         flow.releases.iter().filter(is_chosen).map(|&it| Effect::Release(Release { certain, guard: None, ..it })),
@@ -202,7 +191,7 @@ fn fate_of_entry<'e, 'a>(
     unit: UnitId,
     entry: AccessPath,
     ends: impl Iterator<Item = &'e Ended>,
-) -> Option<Effect<'a>> {
+) -> Option<Effect> {
     let (mut gone, mut orphaned, mut kept) = (false, false, false);
     for ended in ends.filter(|_| is_visible(mir, unit, &entry)) {
         let is_there = ended.aliases.iter().any(|alias| alias.path == entry);

@@ -98,7 +98,7 @@ impl<'a> Mir<'a> {
 }
 
 impl<'a> Query<'a> {
-    pub(super) fn call_effect(&self, asked: Asked<'_, 'a>, call: &Call<'a>) -> Summary<'a> {
+    pub(super) fn call_effect(&self, asked: Asked<'_, 'a>, call: &Call<'a>) -> Summary {
         let Asked { mir, holder, .. } = asked;
         let mut summary = Summary::default();
         for argument in &call.args {
@@ -138,7 +138,7 @@ impl<'a> Query<'a> {
     }
 
     /// What a callee does with a global that it is not given. Only one whose file names the global is read.
-    pub(super) fn effect_on_global(&self, asked: Asked<'_, 'a>, call: &Call<'a>) -> Summary<'a> {
+    pub(super) fn effect_on_global(&self, asked: Asked<'_, 'a>, call: &Call<'a>) -> Summary {
         let Asked { mir, holder, .. } = asked;
         let name = mir.symbol(&holder.prefix(0));
         let callees = mir.target(call).certain_functions().iter();
@@ -148,7 +148,7 @@ impl<'a> Query<'a> {
         either(users.map(|callee| self.applied(asked, call, (callee, 0), *holder, true)).collect(), true)
     }
 
-    fn given_effect(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary<'a> {
+    fn given_effect(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary {
         let mir = asked.mir;
         if let Some(api) = call.api.filter(|api| !api.is(Role::Constructs)) {
             return modelled(asked, call, api, given);
@@ -192,7 +192,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn deleted(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary<'a> {
+    fn deleted(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary {
         let mir = asked.mir;
         if given.carried.is_handle() {
             let free = match asked.family {
@@ -217,16 +217,11 @@ impl<'a> Query<'a> {
     }
 
     /// What the end of an object does to a handle in it.
-    pub(super) fn destruction(
-        &self,
-        asked: Asked<'_, 'a>,
-        record: gpulint_ir::RecordId,
-        carried: &Carried,
-    ) -> Summary<'a> {
+    pub(super) fn destruction(&self, asked: Asked<'_, 'a>, record: gpulint_ir::RecordId, carried: &Carried) -> Summary {
         let (mir, entry) = (asked.mir, carried.within(AccessPath::new(Base::This)));
         let mut summary = Summary::default();
         for destructor in mir.resolver.destructors(record) {
-            let outside = |effect: &Effect<'a>| match *effect {
+            let outside = |effect: &Effect| match *effect {
                 Effect::Release(it) => Some(Effect::Release(asked.release(it.api, it.certain && carried.exact))),
                 Effect::Store(_) | Effect::Escape(_) => Some(*effect),
                 _ => None,
@@ -239,7 +234,7 @@ impl<'a> Query<'a> {
     }
 
     /// A release that is passed along with the handle: a deleter, a finaliser or a completion callback.
-    fn deleter(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Option<Summary<'a>> {
+    fn deleter(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Option<Summary> {
         let mir = asked.mir;
         let never_ends = || {
             let Target::Construct { record: Some(record), .. } = mir.target(call) else { return false };
@@ -301,7 +296,7 @@ impl<'a> Query<'a> {
         call: &Call<'a>,
         given: &Given,
         (callee, unit): (&'a Mir<'a>, UnitId),
-    ) -> Summary<'a> {
+    ) -> Summary {
         let mir = asked.mir;
         let argument = given.argument.filter(|&argument| argument >= shift(mir, call, callee, unit));
         let position = argument.map(|argument| parameter_for(mir, call, callee, unit, argument));
@@ -331,10 +326,10 @@ impl<'a> Query<'a> {
         (callee, unit): (&'a Mir<'a>, UnitId),
         entry: AccessPath,
         exact: bool,
-    ) -> Summary<'a> {
+    ) -> Summary {
         let mir = asked.mir;
         let known = |at: usize| (asked.known)(&call.args[argument_for(mir, call, callee, unit, at)?]);
-        let outside = |effect: &Effect<'a>| match *effect {
+        let outside = |effect: &Effect| match *effect {
             Effect::Release(release) => {
                 let whole = release.whole && entry.many;
                 let certain = release.certain && (exact || whole);
@@ -353,7 +348,7 @@ impl<'a> Query<'a> {
             Effect::Overwrite { .. } | Effect::Orphan | Effect::Use if !exact && !entry.many => None,
             effect => Some(effect),
         };
-        let case = |case: &Case<'a>| Case { effects: case.effects.iter().filter_map(outside).collect() };
+        let case = |case: &Case| Case { effects: case.effects.iter().filter_map(outside).collect() };
         Summary {
             cases: self.guarded_summary(callee, unit, entry, asked.family, &known).cases.iter().map(case).collect(),
         }
@@ -370,13 +365,13 @@ fn may_take_the_rest(callee: &Mir) -> bool {
 }
 
 /// What one of several callees does: overloads, overriders, or definitions for different builds.
-fn either<'a>(mut summaries: Vec<Summary<'a>>, is_certain: bool) -> Summary<'a> {
+fn either<'a>(mut summaries: Vec<Summary>, is_certain: bool) -> Summary {
     if is_certain && summaries.len() == 1 {
         return summaries.swap_remove(0);
     }
-    let all = |wanted: fn(&Summary<'a>) -> bool| is_certain && summaries.iter().all(wanted);
+    let all = |wanted: fn(&Summary) -> bool| is_certain && summaries.iter().all(wanted);
     let (release, overwrite) = (all(|it| it.releases().any(|it| it.certain)), all(Summary::overwrites));
-    let weakened = |effect: &Effect<'a>| match *effect {
+    let weakened = |effect: &Effect| match *effect {
         Effect::Release(it) => Some(Effect::Release(Release { certain: release, ..it })),
         // Which callee runs is not known, so neither is whether anything is lost.
         Effect::Overwrite { .. } if !overwrite => Some(Effect::Escape(Escape::Opaque)),
@@ -392,13 +387,13 @@ fn is_pointee(holder: &AccessPath, receiver: &AccessPath) -> bool {
     *receiver == holder.then(Step::Element)
 }
 
-fn orphaned<'a>(given: &Given) -> Summary<'a> {
+fn orphaned<'a>(given: &Given) -> Summary {
     let is_field = matches!(given.carried.steps[..], [Step::Field(_), ..]);
     Summary::of((is_field && given.carried.exact && !given.is_address).then_some(Effect::Orphan))
 }
 
 /// A model's roles and positions, as effects.
-fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'a Api, given: &Given) -> Summary<'a> {
+fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'static Api, given: &Given) -> Summary {
     let (mir, carried) = (asked.mir, &given.carried);
     let is_registered_variable =
         asked.family == Family::Registration && given.is_address && carried.steps[..] == [Step::Element];

@@ -134,8 +134,11 @@ impl<'a> Query<'a> {
         let mir = caller.of(callee);
         let guard = self.guard(mir, unit, &|at| known(super::calls::argument_for(caller, call, mir, unit, at)?));
         let key = (callee, unit, guard.clone());
-        let control =
-            *self.summaries.controls.get(&self.open_controls, key, || self.explore_control(mir, unit, &guard));
+        let control = *self
+            .summaries
+            .kept
+            .controls
+            .get(&self.open_controls, key, || self.explore_control(mir.reread(), unit, &guard));
         if never_returns { Control { returns: false, halts: !control.throws, ..control } } else { control }
     }
 

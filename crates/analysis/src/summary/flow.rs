@@ -23,16 +23,16 @@ impl PartialEq for Alias {
 }
 
 #[derive(Default)]
-pub(crate) struct Flow<'a> {
+pub(crate) struct Flow {
     /// The release on each path that has one.
-    pub(crate) releases: Vec<Release<'a>>,
+    pub(crate) releases: Vec<Release>,
     /// The owners that it goes into, each with the place if the function itself names one.
     pub(crate) stores: Vec<(Store, OpId, Option<AccessPath>)>,
     /// Every other place that held it.
     pub(crate) copies: Vec<(OpId, AccessPath)>,
     /// Where it was used while live.
     pub(crate) uses: Vec<OpId>,
-    pub(crate) misuses: Vec<Misuse<'a>>,
+    pub(crate) misuses: Vec<Misuse>,
     pub(crate) ends: Vec<Ended>,
     /// The blocks where a path released it or handed it on.
     pub(crate) settled: Vec<BlockId>,
@@ -81,8 +81,8 @@ pub(crate) enum End {
 
 /// Something done with a handle after its release.
 #[derive(Clone, Copy)]
-pub(crate) struct Misuse<'a> {
-    pub(crate) first: Release<'a>,
+pub(crate) struct Misuse {
+    pub(crate) first: Release,
     /// `None` for a destructor that runs when its object's scope ends.
     pub(crate) op: Option<OpId>,
     pub(crate) span: Span,

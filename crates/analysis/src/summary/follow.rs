@@ -28,19 +28,19 @@ use crate::models::{Api, Family, ResourceId};
 const MAX_ALIASES: usize = 12;
 
 /// The handle to follow.
-pub(crate) struct Subject<'a> {
+pub(crate) struct Subject {
     pub(crate) unit: UnitId,
     pub(crate) start: Start,
     pub(crate) condition: PathCondition,
     pub(crate) holders: Vec<AccessPath>,
     pub(crate) family: Family,
-    pub(crate) origin: Origin<'a>,
+    pub(crate) origin: Origin,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Origin<'a> {
+pub(crate) enum Origin {
     /// The function acquires it here.
-    Acquired { op: OpId, resource: ResourceId, maker: Option<&'a Api>, parent: Option<AccessPath> },
+    Acquired { op: OpId, resource: ResourceId, maker: Option<&'static Api>, parent: Option<AccessPath> },
     /// The caller gives it. The object that holds it is followed into every callee.
     Given,
     /// The function comes by it in some other way.
@@ -71,15 +71,15 @@ struct Follower<'q, 'a> {
     terms: &'a Terms,
     unit: UnitId,
     family: Family,
-    origin: Origin<'a>,
-    flow: Flow<'a>,
+    origin: Origin,
+    flow: Flow,
     /// The trace at each release.
     released_at: Vec<Trace>,
-    loops: FxHashMap<(LoopId, AccessPath), Summary<'a>>,
+    loops: FxHashMap<(LoopId, AccessPath), Summary>,
 }
 
 impl<'a> Query<'a> {
-    pub(crate) fn follow(&self, mir: &'a Mir<'a>, subject: Subject<'a>) -> Flow<'a> {
+    pub(crate) fn follow(&self, mir: &'a Mir<'a>, subject: Subject) -> Flow {
         let Subject { unit, start, condition, holders, family, origin } = subject;
         let (terms, (flow, released_at, loops)) = (self.executor().terms(mir), Default::default());
         let mut follower = Follower { query: self, mir, terms, unit, family, origin, flow, released_at, loops };
@@ -210,7 +210,7 @@ impl<'a> Follower<'_, 'a> {
     }
 
     /// What an operation does to the handle in one place.
-    fn effect(&self, op: OpId, alias: &Alias, walk: &mut Walk<State>) -> Summary<'a> {
+    fn effect(&self, op: OpId, alias: &Alias, walk: &mut Walk<State>) -> Summary {
         let (mir, condition) = (self.mir, &walk.condition);
         let known = |value: &Operand| condition.known(self.terms, value);
         let asked = Asked { mir, op, holder: &alias.path, family: self.family, known: &known };

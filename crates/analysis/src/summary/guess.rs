@@ -14,12 +14,12 @@ pub(super) fn releases(path: Name) -> bool {
 }
 
 /// A library's call or a launch works with the handle, unless it only asks about it.
-pub(super) fn used<'a>(call: &Call, given: &Given) -> Summary<'a> {
+pub(super) fn used<'a>(call: &Call, given: &Given) -> Summary {
     let works = call.is_launch() || call.is_vendor && heuristics::guess(call.name) != Guess::Queries;
     Summary::of((works && given.carried.is_handle() && given.argument.is_some()).then_some(Effect::Use))
 }
 
-pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary<'a> {
+pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary {
     let (mir, carried, guess) = (asked.mir, &given.carried, heuristics::guess(call.name));
     let escaped = || Summary::escaped(Escape::Unseen(call.path));
     match guess {
@@ -91,7 +91,7 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
 }
 
 /// An object of a type that is out of sight owns what it is given, unless it is a view.
-pub(super) fn constructed<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary<'a> {
+pub(super) fn constructed<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary {
     match heuristics::guess(call.name) {
         Guess::Views if given.carried.is_handle() => viewed(asked, call),
         _ => Summary::escaped(Escape::Adopted),
@@ -99,7 +99,7 @@ pub(super) fn constructed<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Giv
 }
 
 /// A method on a receiver of unknown type, whose namesakes in sight only borrow.
-pub(super) fn namesake<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary<'a> {
+pub(super) fn namesake<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary {
     let may_release = heuristics::guess(call.name) == Guess::Releases && !is_beside(asked, given);
     Summary::of([if may_release { Effect::Escape(Escape::Unseen(call.path)) } else { Effect::Lend }])
 }
@@ -127,7 +127,7 @@ pub(super) fn is_wrapped_and_returned(asked: Asked, call: &Call) -> bool {
 }
 
 /// A view owns nothing, but one that leaves the function takes the handle along.
-pub(super) fn viewed<'a>(asked: Asked<'_, 'a>, call: &Call<'a>) -> Summary<'a> {
+pub(super) fn viewed<'a>(asked: Asked<'_, 'a>, call: &Call<'a>) -> Summary {
     let (mir, Some(dest)) = (asked.mir, call.dest) else { return Summary::default() };
     let leaves = |to: &AccessPath| to.as_local().is_none() || mir.is_from_parameter(to);
     let mut views = vec![dest];

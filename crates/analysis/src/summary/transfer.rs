@@ -68,7 +68,7 @@ pub(super) struct Asked<'k, 'a> {
 }
 
 impl<'a> Asked<'_, 'a> {
-    pub(super) fn release(&self, api: Option<&'a crate::models::Api>, certain: bool) -> Release<'a> {
+    pub(super) fn release(&self, api: Option<&'static crate::models::Api>, certain: bool) -> Release {
         let span = self.mir.ops[self.op].span;
         Release { api, op: self.op, span, certain, deferred: false, guard: None, whole: false }
     }
@@ -76,7 +76,7 @@ impl<'a> Asked<'_, 'a> {
 
 impl<'a> Query<'a> {
     /// What an operation may do, whatever path led to it.
-    pub(crate) fn effect(&self, mir: &'a Mir<'a>, op: OpId, holder: &AccessPath, family: Family) -> Summary<'a> {
+    pub(crate) fn effect(&self, mir: &'a Mir<'a>, op: OpId, holder: &AccessPath, family: Family) -> Summary {
         let known = |value: &Operand| match *value {
             Operand::Int(value) => Some(Known::Int(value)),
             Operand::Constant(name) => Some(Known::Constant(name)),
@@ -85,7 +85,7 @@ impl<'a> Query<'a> {
         self.transfer(Asked { mir, op, holder, family, known: &known })
     }
 
-    pub(super) fn transfer(&self, asked: Asked<'_, 'a>) -> Summary<'a> {
+    pub(super) fn transfer(&self, asked: Asked<'_, 'a>) -> Summary {
         let Asked { mir, holder, .. } = asked;
         let op = &mir.ops[asked.op];
         let copy = |to: AccessPath, from: &Operand, is_key| match from {
@@ -153,14 +153,14 @@ impl<'a> Query<'a> {
     }
 
     /// What a closure does with a handle that it captures, at once or if it is `kept`, later.
-    pub(super) fn captured(&self, asked: Asked<'_, 'a>, unit: UnitId, kept: bool) -> Summary<'a> {
+    pub(super) fn captured(&self, asked: Asked<'_, 'a>, unit: UnitId, kept: bool) -> Summary {
         let Asked { mir, holder, .. } = asked;
         let is_own = holder.base_local().is_some_and(|local| mir.is_within(mir.body.locals[local].unit, unit));
         if is_own || !mir.ops_on(holder.base).iter().any(|&op| mir.is_within(mir.unit_of(op), unit)) {
             return Summary::default();
         }
         let inner = self.summary(mir, unit, *holder, asked.family);
-        let outside = |effect: &Effect<'a>| match *effect {
+        let outside = |effect: &Effect| match *effect {
             Effect::Release(release) => {
                 let certain = release.certain && !kept;
                 Some(Effect::Release(Release { deferred: kept, ..asked.release(release.api, certain) }))
@@ -181,7 +181,7 @@ impl<'a> Query<'a> {
         holder: AccessPath,
         family: Family,
         wanted: impl Fn(OpId) -> bool,
-    ) -> Summary<'a> {
+    ) -> Summary {
         self.scan_until(mir, holder, family, wanted, |_| false)
     }
 
@@ -192,7 +192,7 @@ impl<'a> Query<'a> {
         family: Family,
         wanted: impl Fn(OpId) -> bool,
         is_enough: impl Fn(&Effect) -> bool,
-    ) -> Summary<'a> {
+    ) -> Summary {
         let (mut holders, mut effects, mut next) = (vec![holder], Vec::new(), 0);
         while let Some(&copy) = holders.get(next) {
             if next == MAX_COPIES {

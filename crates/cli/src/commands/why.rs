@@ -51,7 +51,7 @@ pub(crate) fn run(args: &WhyArgs) -> Result<Status> {
     if text.is_empty() {
         // What is released or stored here may have been acquired in any file.
         let whole = workspace.whole();
-        run = Run::on(&whole, run.project, Default::default());
+        run = Run::on(&whole, run.project, Default::default(), None);
         text = line.as_step(&whole, &mut run, &baseline)?;
     }
     if text.is_empty() {

@@ -1,11 +1,13 @@
 //! One project's findings, kept up with its open documents.
 //!
-//! The parsed project is kept from one check to the next, and each check judges only what the documents reach.
+//! The parsed project and its summaries are kept from one check to the next, and each check judges only what the
+//! documents reach.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use gpulint_analysis::Cache;
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Language, Program};
 
@@ -27,6 +29,7 @@ pub(super) struct Session {
     /// `None` when the disk must be read again.
     settings: Option<Result<Settings>>,
     project: Option<Project>,
+    cache: Cache,
     shown: Vec<Diagnostic>,
     stories: Vec<Story>,
     failures: Vec<String>,
@@ -79,9 +82,10 @@ impl Session {
         let open: Vec<(String, &Document)> = open.iter().filter_map(|&it| Some((settings.path(it)?, it))).collect();
         let mut project = match self.project.take() {
             Some(project) if !is_unread => project,
-            earlier => settings.project(earlier, &open),
+            earlier => settings.project(earlier, &mut self.cache, &open),
         };
-        let is_edited = |(path, document): &&(String, &Document)| edit(&mut project, path, &document.text);
+        let is_edited =
+            |(path, document): &&(String, &Document)| edit(&mut project, &mut self.cache, path, &document.text);
         let mut due: Vec<&Document> = open.iter().filter(is_edited).map(|&(_, document)| document).collect();
         if due.is_empty() {
             due.extend(open.iter().map(|&(_, document)| document));
@@ -89,7 +93,7 @@ impl Session {
         self.is_fresh = due.len() == open.len();
 
         let workspace = settings.workspace.narrowed(due.iter().map(|document| document.disk.clone()));
-        let mut run = Run::on(&workspace, project, Default::default());
+        let mut run = Run::on(&workspace, project, Default::default(), Some(&mut self.cache));
         settings.baseline.silence(&mut run.found);
         self.stories.retain(|old| !self.is_fresh && !workspace.covers(&old.location.source.path));
         self.stories.extend(story::all(&workspace, &run, |path| workspace.covers(path)));
@@ -113,9 +117,13 @@ impl Session {
 }
 
 /// Says whether the text was new.
-fn edit(project: &mut Project, path: &str, text: &str) -> bool {
-    let changed = project.file(path).filter(|&file| project.text(file) != text);
-    changed.inspect(|&file| project.edit(file, text.to_owned())).is_some()
+fn edit(project: &mut Project, cache: &mut Cache, path: &str, text: &str) -> bool {
+    let Some(file) = project.file(path).filter(|&file| project.text(file) != text) else { return false };
+    match project.edit(file, text.to_owned()) {
+        true => cache.note_edit(file),
+        false => *cache = Cache::default(),
+    }
+    true
 }
 
 impl Settings {
@@ -132,7 +140,7 @@ impl Settings {
     }
 
     /// Reads the disk, and keeps what is still true of an earlier project.
-    fn project(&self, earlier: Option<Project>, open: &[(String, &Document)]) -> Project {
+    fn project(&self, earlier: Option<Project>, cache: &mut Cache, open: &[(String, &Document)]) -> Project {
         let (mut files, options) = (Files::read(&self.workspace), &self.workspace.config.options());
         for (path, document) in open {
             files.insert(SourceFile { path: path.clone(), language: document.language, text: document.text.clone() });
@@ -145,10 +153,11 @@ impl Settings {
                 && changed.count() <= MAX_EDITS
         };
         let Some(mut project) = earlier.filter(is_alike) else {
+            *cache = Cache::default();
             return files.into_project(options);
         };
         for file in files.sources() {
-            edit(&mut project, &file.path, &file.text);
+            edit(&mut project, cache, &file.path, &file.text);
         }
         project
     }

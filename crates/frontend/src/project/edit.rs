@@ -32,7 +32,9 @@ impl Change {
 
 impl Project {
     /// Afterwards every answer is that of a new project with this text.
-    pub fn edit(&mut self, file: FileId, text: String) {
+    ///
+    /// False if the edit may have changed the items or bodies of another file, or what any file includes.
+    pub fn edit(&mut self, file: FileId, text: String) -> bool {
         let (language, lowered) = (self.language(file), self.take_bodies(file));
         let change = Change::between(self.text(file).as_bytes(), text.as_bytes());
         let has_macros = |text: &str| language == Language::Rust && text.contains("macro_rules");
@@ -50,11 +52,15 @@ impl Project {
         }
         match directives {
             None => {
-                self.modules.forget(file);
+                let are_items_same = self.modules.forget(file);
                 let others = self.sources.of_language(language).filter(|&other| self.modules.has_finalisers(other));
                 others.for_each(|other| drop(self.bodies[other.0 as usize].take()));
+                are_items_same && !affects_others
             }
-            Some(before) if self.c.forget(file, &before) => self.restore_bodies(file, lowered, change),
+            Some(before) if self.c.forget(file, &before) => {
+                self.restore_bodies(file, lowered, change);
+                true
+            }
             Some(_) => {
                 self.c = c::Family::new(Arc::clone(&self.sources), &self.options);
                 for other in self.sources.of_language(Language::C) {
@@ -63,6 +69,7 @@ impl Project {
                     self.digests[other.0 as usize].codes.take();
                     self.sources.forgive(other);
                 }
+                false
             }
         }
     }

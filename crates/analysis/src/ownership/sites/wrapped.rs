@@ -10,11 +10,11 @@ use crate::models::Role;
 use crate::resolve::Typed;
 
 impl<'a> Finder<'_, 'a> {
-    fn outputs(&self, &(function, unit): &(FunctionId, UnitId)) -> &[Output<'a>] {
+    fn outputs(&self, &(function, unit): &(FunctionId, UnitId)) -> &[Output] {
         if unit == 0 { self.wrappers.of(function) } else { &self.closures[unit] }
     }
 
-    pub(super) fn wrapped(&self, op: OpId, call: &Call<'a>) -> Vec<Site<'a>> {
+    pub(super) fn wrapped(&self, op: OpId, call: &Call<'a>) -> Vec<Site> {
         let mir = self.mir;
         let callees: Vec<_> = match mir.target(call) {
             Target::Closure(unit) => vec![(mir.id, *unit)],
@@ -35,7 +35,7 @@ impl<'a> Finder<'_, 'a> {
         if 2 * giving < callees.len() {
             return Vec::new();
         }
-        let mut sites: Vec<Site<'a>> = Vec::new();
+        let mut sites: Vec<Site> = Vec::new();
         for (callee, output) in callees.iter().flat_map(|it| self.outputs(it).iter().map(move |output| (it, output))) {
             let inner = (mir.of(callee.0), callee.1);
             let holder = match output.at.base {
@@ -63,11 +63,11 @@ impl<'a> Finder<'_, 'a> {
     /// `None` if the call's arguments turn the callee's acquisition off.
     fn switched(
         &self,
-        site: Site<'a>,
+        site: Site,
         call: &Call<'a>,
         (callee, unit): (&Mir<'a>, UnitId),
         switch: Option<Switch>,
-    ) -> Option<Site<'a>> {
+    ) -> Option<Site> {
         let (mir, Some((position, when_zero))) = (self.mir, switch) else { return Some(site) };
         let param = AccessPath::local(callee.body.units[unit].params[position]);
         let Some(value) = mir.argument_in_caller(call, (callee, unit), &param) else { return Some(site) };
@@ -81,7 +81,7 @@ impl<'a> Finder<'_, 'a> {
         }
     }
 
-    fn wrapper_status(&self, call: &Call<'a>, callee: &Mir<'a>, output: &Output<'a>) -> Vec<(AccessPath, Known)> {
+    fn wrapper_status(&self, call: &Call<'a>, callee: &Mir<'a>, output: &Output) -> Vec<(AccessPath, Known)> {
         let error_argument = |argument: &Operand| match argument {
             Operand::Address(path) if heuristics::is_status(&self.mir.symbol(path)) => Some((*path, Known::Int(0))),
             _ => None,
@@ -96,12 +96,12 @@ impl<'a> Finder<'_, 'a> {
         call.dest.map(|dest| (dest, output.success.unwrap_or(usual))).into_iter().collect()
     }
 
-    fn of_closure(&self, op: OpId, output: &Output<'a>, holder: AccessPath) -> Site<'a> {
+    fn of_closure(&self, op: OpId, output: &Output, holder: AccessPath) -> Site {
         Site::of(op, Some(holder), output.product.clone())
     }
 
     /// `new_value(Type, lambda out: create(byref(out)))`: a helper makes a ctypes value, has it filled, and returns it.
-    pub(super) fn filled(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
+    pub(super) fn filled(&self, op: OpId, call: &Call<'a>) -> Option<Site> {
         let fills = |argument: &Operand| match argument {
             Operand::Closure(unit) => self.outputs(&(self.mir.id, *unit)).iter().find(|it| it.at.as_local().is_some()),
             _ => None,
@@ -110,18 +110,18 @@ impl<'a> Finder<'_, 'a> {
         Some(self.of_closure(op, output, call.dest?))
     }
 
-    fn returned_by(&self, call: &Call<'a>) -> Option<&Output<'a>> {
+    fn returned_by(&self, call: &Call<'a>) -> Option<&Output> {
         let Operand::Closure(unit) = call.args.first()? else { return None };
         self.outputs(&(self.mir.id, *unit)).iter().find(|output| output.at.base == Base::Return)
     }
 
     /// `entry.or_insert_with(|| create())`: the closure's result goes into the receiver.
-    pub(super) fn lazy(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
+    pub(super) fn lazy(&self, op: OpId, call: &Call<'a>) -> Option<Site> {
         Some(self.of_closure(op, self.returned_by(call)?, call.receiver?.any_element()))
     }
 
     /// `(0..n).map(|_| create()).collect()`: each result of the closure is an element.
-    pub(super) fn collected(&self, op: OpId, call: &Call<'a>) -> Option<Site<'a>> {
+    pub(super) fn collected(&self, op: OpId, call: &Call<'a>) -> Option<Site> {
         let mapping = self.mir.ops[..op].last()?.call().filter(|it| it.name == "map" && it.dest == call.receiver)?;
         Some(self.of_closure(op, self.returned_by(mapping)?, call.dest?.any_element()))
     }

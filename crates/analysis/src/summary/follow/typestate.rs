@@ -15,7 +15,7 @@ const MAX_REFERENCES: u8 = 4;
 
 impl<'a> Follower<'_, 'a> {
     /// Applies one case of what an operation does to each alias. False when the path has nothing more to tell.
-    pub(super) fn apply(&mut self, op: OpId, effects: &[(Alias, &Effect<'a>)], walk: &mut Walk<State>) -> bool {
+    pub(super) fn apply(&mut self, op: OpId, effects: &[(Alias, &Effect)], walk: &mut Walk<State>) -> bool {
         let span = self.mir.ops[op].span;
         let releases = effects.iter().filter_map(|(alias, effect)| match effect {
             Effect::Release(release) => Some((*alias, Release { certain: release.certain && alias.exact, ..*release })),
@@ -60,8 +60,8 @@ impl<'a> Follower<'_, 'a> {
     fn apply_live(
         &mut self,
         op: OpId,
-        effects: &[(Alias, &Effect<'a>)],
-        releases: &[(Alias, Release<'a>)],
+        effects: &[(Alias, &Effect)],
+        releases: &[(Alias, Release)],
         references: u8,
         walk: &mut Walk<State>,
     ) -> bool {
@@ -111,8 +111,8 @@ impl<'a> Follower<'_, 'a> {
         })
     }
 
-    fn release(&mut self, walk: &mut Walk<State>, release: Release<'a>) {
-        let name = |release: &Release<'a>| (release.op, release.certain, release.api.map(|api| &api.name));
+    fn release(&mut self, walk: &mut Walk<State>, release: Release) {
+        let name = |release: &Release| (release.op, release.certain, release.api.map(|api| &api.name));
         let position = self.flow.releases.iter().position(|known| name(known) == name(&release));
         walk.state.phase = Phase::Released(position.unwrap_or(self.flow.releases.len()));
         if position.is_none() {
@@ -125,13 +125,13 @@ impl<'a> Follower<'_, 'a> {
     fn apply_released(
         &mut self,
         op: OpId,
-        effects: &[(Alias, &Effect<'a>)],
-        releases: &[(Alias, Release<'a>)],
+        effects: &[(Alias, &Effect)],
+        releases: &[(Alias, Release)],
         first: usize,
         walk: &mut Walk<State>,
     ) -> bool {
         let (mir, earlier) = (self.mir, self.flow.releases[first]);
-        let is_again = |(_, release): &&(Alias, Release<'a>)| {
+        let is_again = |(_, release): &&(Alias, Release)| {
             release.certain && (!earlier.whole || release.op == earlier.op) && self.is_same_resource(release, &earlier)
         };
         let again = releases.iter().find(is_again).map(|(alias, _)| (alias.path, true));
@@ -173,8 +173,8 @@ impl<'a> Follower<'_, 'a> {
         !holder.many || self.mir.ops[op].inputs().iter().any(|input| input.is_same_cell(holder))
     }
 
-    fn is_same_resource(&self, one: &Release<'a>, other: &Release<'a>) -> bool {
-        let names = |release: &Release<'a>| {
+    fn is_same_resource(&self, one: &Release, other: &Release) -> bool {
+        let names = |release: &Release| {
             let resources = release.api.into_iter().flat_map(|api| &api.releases);
             resources.map(|&(id, _)| &self.mir.models.resource(id).name)
         };

@@ -36,7 +36,7 @@ impl<'a> Follower<'_, 'a> {
     }
 
     /// What a loop does to an element, on the paths that go round again.
-    fn loop_effect(&mut self, id: LoopId, path: AccessPath) -> Summary<'a> {
+    fn loop_effect(&mut self, id: LoopId, path: AccessPath) -> Summary {
         let (mir, query, family) = (self.mir, self.query, self.family);
         let scan = || {
             // A release on the way out of the loop is an error path's, and does not cover the other rounds.
@@ -94,7 +94,7 @@ impl<'a> Checker for Follower<'_, 'a> {
         let goes_on = summaries.is_empty() || {
             let cases = summaries.iter().map(|(_, summary)| summary.cases.len()).max().unwrap_or(0);
             let effects = |case: usize| -> SmallVec<[(Alias, &Effect); 4]> {
-                let of = |summary: &'_ Summary<'a>| summary.cases.len().min(case + 1).checked_sub(1);
+                let of = |summary: &'_ Summary| summary.cases.len().min(case + 1).checked_sub(1);
                 let chosen =
                     summaries.iter().filter_map(|(alias, summary)| Some((alias, &summary.cases[of(summary)?])));
                 chosen
@@ -158,7 +158,7 @@ impl<'a> Checker for Follower<'_, 'a> {
         for alias in walk.state.aliases.clone().into_iter().filter(|alias| alias.path.is_element()) {
             let summary = self.loop_effect(id, alias.path);
             let is_each = matches!(mir.test(block), Test::Unknown) || alias.path.many;
-            let lasting = |effect: &Effect<'a>| match *effect {
+            let lasting = |effect: &Effect| match *effect {
                 Effect::Release(release) => {
                     Some(Effect::Release(Release { certain: false, whole: is_each, ..release }))
                 }

@@ -1,0 +1,118 @@
+//! What one check of a project leaves for the next: every summary and verdict whose reads have not changed.
+
+use gpulint_ir::{FileId, Language, Program};
+
+use super::affected::Subject;
+use super::links::Link;
+use super::{Prefilters, Report, check, languages_of, run, with_layers};
+use crate::db::{Fingerprint, Memo, Reads, fingerprint};
+use crate::finding::Finding;
+use crate::index::{Readings, Stage, Stages};
+use crate::mir::Mirs;
+use crate::models::Models;
+use crate::ownership::{Entry, Filled, Output};
+use crate::queued::{Mark, Opened};
+use crate::recorder::{Log, Recorder, Watched};
+use crate::resolve::LANGUAGES;
+use crate::summary::KeptSummaries;
+
+/// The tables whose answers borrow nothing from the program, and so can outlast an edit of it.
+#[derive(Default)]
+pub(crate) struct Kept {
+    pub(super) watched: Watched,
+    pub(super) stages: Stages,
+    pub(super) summaries: KeptSummaries,
+    pub(super) deallocators: Readings<Entry>,
+    pub(super) allocators: Readings<Output>,
+    pub(super) marks: Readings<Mark>,
+    pub(super) openers: Readings<Opened>,
+    pub(super) filled: Filled,
+    pub(super) verdicts: Memo<(Stage, Subject), (Vec<Finding>, Vec<Link>)>,
+}
+
+impl Kept {
+    fn forget(&mut self, changed: Reads) {
+        let stages = self.stages.all();
+        self.summaries.forget(changed);
+        self.deallocators.forget(changed, |key| stages.contains(&key.0));
+        self.allocators.forget(changed, |key| stages.contains(&key.0));
+        self.marks.forget(changed, |key| stages.contains(&key.0));
+        self.openers.forget(changed, |key| stages.contains(&key.0));
+        self.filled.forget(changed, |key| stages.contains(&key.0));
+        self.verdicts.forget(changed, |key| stages.contains(&key.0));
+    }
+}
+
+/// Checks a few files of one project again and again, as they are edited.
+///
+/// It must hear of every edit. Start a new one after an edit that changes how other files are read.
+#[derive(Default)]
+pub struct Cache {
+    kept: Kept,
+    log: Log,
+    /// Since the last check.
+    edited: Reads,
+    models: Option<&'static Models>,
+    vocabularies: [Option<Fingerprint>; LANGUAGES.len()],
+}
+
+impl Cache {
+    fn watching(watched: Watched, models: &'static Models) -> Cache {
+        Cache { kept: Kept { watched, ..Kept::default() }, models: Some(models), ..Cache::default() }
+    }
+
+    pub fn note_edit(&mut self, file: FileId) {
+        match self.kept.watched.holds(file) {
+            true => self.edited |= self.kept.watched.reads(file),
+            false => *self = Cache::default(),
+        }
+    }
+
+    /// What [`check`] gives, except that it lists a bound only if it had to do that work again.
+    pub fn check(&mut self, program: &dyn Program, models: &'static Models, focus: &[FileId]) -> Report {
+        let new = Vec::from_iter(focus.iter().copied().filter(|&file| !self.kept.watched.holds(file)));
+        if !new.is_empty() || !self.models.is_some_and(|earlier| std::ptr::eq(earlier, models)) {
+            let all = Watched::new([self.kept.watched.files(), &new].concat());
+            let Some(watched) = all.or_else(|| Watched::new(focus.to_vec())) else {
+                return check(program, models, Some(focus), Prefilters::On);
+            };
+            *self = Cache::watching(watched, models);
+        }
+        if !self.edited.is_empty() {
+            self.kept.forget(self.log.changes(program, std::mem::take(&mut self.edited)));
+        }
+
+        let (kept, languages) = (&self.kept, languages_of(program, Some(focus)));
+        let recorder = Recorder { program, watched: &kept.watched, log: &self.log };
+        let report = with_layers(&recorder, models, kept, Prefilters::On, |layers| {
+            let is_as_before = |&language: &Language| {
+                let now = vocabulary(layers.index.mirs, language);
+                *self.vocabularies[language as usize].get_or_insert(now) == now
+            };
+            languages.iter().all(is_as_before).then(|| run(layers, kept, &languages, Some(focus)))
+        });
+        let Some(report) = report else {
+            *self = Cache::watching(kept.watched.clone(), models);
+            return self.check(program, models, focus);
+        };
+        // An answer may have been built on work that was lost.
+        if !report.failures.is_empty() {
+            *self = Cache::default();
+        }
+        report
+    }
+}
+
+/// How the project spells modelled calls. Finding that reads all of it, and every answer asks, so it is compared whole.
+fn vocabulary(mirs: &Mirs, language: Language) -> Fingerprint {
+    let resolver = mirs.resolver;
+    let triggers = resolver.triggers(language).iter().map(|it| fingerprint((&raw const *it.api, it.word, it.library)));
+    let others = match language {
+        Language::C => Some(mirs.renames()),
+        Language::Rust => resolver.loaded(),
+        Language::Python => None,
+    };
+    let others = others.into_iter().flatten().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
+    let others = others.map(|(name, &(file, api))| fingerprint((name, file, &raw const *api)));
+    triggers.chain(others).fold(0, Fingerprint::wrapping_add)
+}
