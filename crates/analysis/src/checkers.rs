@@ -79,10 +79,9 @@ pub(crate) fn candidates(layers: Layers, language: Language) -> Search {
         [Role::FailsRoutinely, Role::DeviceSize, Role::MakesQueue, Role::Closes, Role::AddsHook, Role::CachesByStream];
     let is_wanted = |api: &crate::models::Api| {
         roles.iter().any(|&role| api.is(role))
+            || language == Language::Rust && api.is(Role::Takes)
             || language != Language::C
-                && ([Role::GpuObject, Role::Takes, Role::MayBeRefused, Role::TakesOrdinal]
-                    .iter()
-                    .any(|&role| api.is(role)))
+                && [Role::GpuObject, Role::MayBeRefused, Role::TakesOrdinal].iter().any(|&role| api.is(role))
     };
     let statuses: Vec<Name> = last_error::status_words(layers.models).collect();
     layers.index.using(language, is_wanted).and(layers.index.candidates(language, &statuses))

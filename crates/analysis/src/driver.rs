@@ -121,7 +121,7 @@ pub(crate) fn with_layers<T>(
     let index = Index::new(&mirs, &tasks, &kept.stages, &kept.watched, prefilters == Prefilters::On);
     let summaries = Summaries::new(&index, &kept.summaries);
     let deallocators = Deallocators::new(&summaries);
-    let lives = Lives::new(&summaries, &deallocators);
+    let lives = Lives::new(&summaries, &deallocators, &kept.lives);
     let (owners, raii, statics) =
         (Owners::new(&summaries, &lives, &kept.filled), Raii::new(&summaries), Statics::new(&index));
     let queued = Queued::new(&summaries, &lives, &owners);
@@ -145,7 +145,7 @@ pub(crate) fn with_layers<T>(
 fn find_wrappers(layers: Layers, kept: &Kept, languages: &[Language]) {
     languages.iter().for_each(|&language| kept.stages.restart(language));
     layers.deallocators.find(languages, &kept.deallocators);
-    layers.lives.find_wrappers(languages, &kept.allocators);
+    layers.lives.find_wrappers(languages);
     layers.queued.find_wrappers(languages, &kept.marks, &kept.openers);
 }
 

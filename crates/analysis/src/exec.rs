@@ -35,6 +35,11 @@ pub(crate) trait Checker {
         None
     }
 
+    /// Whether a call leaves the state as it is, though it is given the whole of an object with a watched field.
+    fn overlooks(&self, _call: OpId, _state: &Self::State) -> bool {
+        false
+    }
+
     /// Called on every edge. `is_next` is false where it goes back round a loop or passes over code.
     fn take(&mut self, _edge: &Edge, _is_next: bool, _walk: &mut Walk<Self::State>) {}
 

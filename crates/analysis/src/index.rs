@@ -46,6 +46,10 @@ impl Search {
         self.0.keys().copied()
     }
 
+    pub(crate) fn holds(&self, file: FileId) -> bool {
+        self.0.contains_key(&file)
+    }
+
     pub(crate) fn and(mut self, other: Search) -> Search {
         other.0.into_iter().for_each(|(file, words)| self.0.entry(file).or_default().extend(words));
         self

@@ -13,7 +13,7 @@ mod sites;
 mod statics;
 mod uses;
 
-pub(crate) use allocators::Lives;
+pub(crate) use allocators::{KeptLives, Lives};
 pub(crate) use deallocators::{Deallocators, Entry, ReleaseSite};
 pub(crate) use expected::is_meant_to_fail;
 pub(crate) use failures::{can_fail, failed_call};
@@ -22,7 +22,7 @@ pub(crate) use loss::{Cause, How, Loss};
 pub(crate) use misuses::real_misuses;
 pub(crate) use owners::{Filled, Group, Holding, Owners};
 pub(crate) use raii::{OwningRecord, Raii};
-pub(crate) use sites::Output;
+
 pub(crate) use sites::Site;
 pub(crate) use statics::{Instance, Statics};
 pub(crate) use uses::{OwnerRelease, Thoroughness, Uses};

@@ -24,6 +24,9 @@ impl TensorUsers {
     }
 
     pub(crate) fn functions_in(&self, layers: Layers, file: FileId) -> Vec<FunctionId> {
+        if !self.makers.holds(file) {
+            return Vec::new();
+        }
         let (program, takers) = (layers.program, layers.index.functions_in(&self.pointers, file));
         if takers.is_empty() && !may_fill(program, file, program.text(file)) && !may_memoise(program, file) {
             return Vec::new();

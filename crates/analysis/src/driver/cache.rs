@@ -10,7 +10,7 @@ use crate::finding::Finding;
 use crate::index::{Readings, Stage, Stages};
 use crate::mir::Mirs;
 use crate::models::Models;
-use crate::ownership::{Entry, Filled, Output};
+use crate::ownership::{Entry, Filled, KeptLives};
 use crate::queued::{Mark, Opened};
 use crate::recorder::{Log, Recorder, Watched};
 use crate::resolve::LANGUAGES;
@@ -23,7 +23,7 @@ pub(crate) struct Kept {
     pub(super) stages: Stages,
     pub(super) summaries: KeptSummaries,
     pub(super) deallocators: Readings<Entry>,
-    pub(super) allocators: Readings<Output>,
+    pub(super) lives: KeptLives,
     pub(super) marks: Readings<Mark>,
     pub(super) openers: Readings<Opened>,
     pub(super) filled: Filled,
@@ -35,7 +35,7 @@ impl Kept {
         let stages = self.stages.all();
         self.summaries.forget(changed);
         self.deallocators.forget(changed, |key| stages.contains(&key.0));
-        self.allocators.forget(changed, |key| stages.contains(&key.0));
+        self.lives.forget(changed, &stages);
         self.marks.forget(changed, |key| stages.contains(&key.0));
         self.openers.forget(changed, |key| stages.contains(&key.0));
         self.filled.forget(changed, |key| stages.contains(&key.0));

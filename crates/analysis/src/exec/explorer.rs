@@ -111,11 +111,12 @@ impl<C: Checker> Explorer<'_, '_, C> {
     /// A later block that the walk can go straight to.
     fn shortcut(&mut self, block: BlockId, walk: &Walk<C::State>) -> Option<BlockId> {
         self.blocks += 1;
-        let mut watched = (self.blocks > BLOCKS_IN_FULL).then(|| self.checker.watched(&walk.state))??;
-        watched.extend(walk.condition.particular(self.terms, block));
+        let watched = (self.blocks > BLOCKS_IN_FULL).then(|| self.checker.watched(&walk.state))??;
+        let known = walk.condition.particular(self.terms, block);
         let find = || self.executor.sparse.get(self.mir.id, || SparseCfg::new(self.mir, self.callees));
         let sparse = *self.sparse.get_or_insert_with(find);
-        let (next, is_exit) = sparse.next(block, &watched, self.exits < EXITS_HEEDED)?;
+        let overlooks = |call| self.checker.overlooks(call, &walk.state);
+        let (next, is_exit) = sparse.next(block, (&watched, &overlooks), known, self.exits < EXITS_HEEDED)?;
         self.exits += usize::from(is_exit && next == block);
         (next != block).then_some(next)
     }

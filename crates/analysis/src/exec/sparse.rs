@@ -7,7 +7,7 @@ use gpulint_ir::{BlockId, End, Name};
 use rustc_hash::FxHashMap;
 
 use super::{Callees, Control};
-use crate::mir::{AccessPath, Base, Mir, OpKind, Step, Test};
+use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Step, Test};
 
 /// The most blocks in one step.
 const MAX_STEP: usize = 16;
@@ -19,6 +19,8 @@ pub(super) struct SparseCfg {
     heads: Vec<BlockId>,
     steps: FxHashMap<BlockId, usize>,
     mentions: FxHashMap<(Base, Part), Vec<usize>>,
+    /// The calls that are given a whole object, each with its step. They are not among its [`Part::Whole`] mentions.
+    passes: FxHashMap<Base, Vec<(usize, OpId)>>,
     /// The last step of each stretch, and those that may affect any handle.
     stops: Vec<usize>,
     /// The steps that may return, throw or jump.
@@ -75,18 +77,21 @@ impl SparseCfg {
 
     /// `is_plain` says that every way through the step leads to the next.
     fn note(&mut self, mir: &Mir, block: BlockId, ending: Option<Control>, step: usize, is_plain: bool) {
-        let mut mention = |path: AccessPath| {
-            for part in [part_of(&path), Part::Any] {
-                add(self.mentions.entry((path.base, part)).or_default(), step);
+        let mut mention = |path: AccessPath, given_to: Option<OpId>| {
+            add(self.mentions.entry((path.base, Part::Any)).or_default(), step);
+            match given_to.filter(|_| path.is_bare()) {
+                Some(call) => self.passes.entry(path.base).or_default().push((step, call)),
+                None => add(self.mentions.entry((path.base, part_of(&path))).or_default(), step),
             }
         };
         // A walk knows of an `#if` for good, so it would stop at every repeat of one.
         if !(is_plain && matches!(mir.test(block), Test::Configured(_))) {
-            mir.test(block).paths().for_each(&mut mention);
+            mir.test(block).paths().for_each(|path| mention(path, None));
         }
         for (id, op) in mir.ranges[block].clone().map(|id| (id, &mir.ops[id])) {
             let dropped = if let OpKind::Drop(local) = op.kind { Some(AccessPath::local(local)) } else { None };
-            op.paths().chain(dropped).for_each(&mut mention);
+            op.inputs().into_iter().for_each(|path| mention(path, op.call().map(|_| id)));
+            op.dest().into_iter().chain(op.evicted()).chain(dropped).for_each(|path| mention(path, None));
             let ends_context = op.call().and_then(|call| call.api).is_some_and(|api| api.ends_context());
             if ends_context || mir.capturing().binary_search(&id).is_ok() {
                 add(&mut self.stops, step);
@@ -100,16 +105,36 @@ impl SparseCfg {
 
     /// The next block that matters to a walk which is entering `block`, if that is a later one, and whether the walk
     /// is held there by an exit.
-    pub(super) fn next(&self, block: BlockId, watched: &[AccessPath], heeds_exits: bool) -> Option<(BlockId, bool)> {
+    ///
+    /// The checker's places come with the calls that it overlooks. `known` are those of the path condition.
+    pub(super) fn next(
+        &self,
+        block: BlockId,
+        (watched, overlooks): (&[AccessPath], &dyn Fn(OpId) -> bool),
+        known: impl Iterator<Item = AccessPath>,
+        heeds_exits: bool,
+    ) -> Option<(BlockId, bool)> {
         let from = *self.steps.get(&block)?;
         let first = |steps: &Vec<usize>| steps.get(steps.partition_point(|&step| step < from)).copied();
-        let keys = watched.iter().flat_map(|path| match part_of(path) {
-            Part::Whole => [Some((path.base, Part::Any)), None],
-            field => [Some((path.base, field)), Some((path.base, Part::Whole))],
-        });
-        let needed = keys.filter_map(|key| self.mentions.get(&key?)).chain([&self.stops]).filter_map(first).min()?;
-        let exit = first(&self.exits).filter(|&exit| heeds_exits && exit < needed);
-        Some((self.heads[exit.unwrap_or(needed)], exit.is_some()))
+        let named = |path: &AccessPath| {
+            let parts = match part_of(path) {
+                Part::Whole => [Some(Part::Any), None],
+                field => [Some(field), Some(Part::Whole)],
+            };
+            parts.into_iter().filter_map(|part| first(self.mentions.get(&(path.base, part?))?)).min()
+        };
+        let passes = |path: &AccessPath| {
+            let all = self.passes.get(&path.base).map_or(&[][..], Vec::as_slice);
+            all[all.partition_point(|it| it.0 < from)..].iter()
+        };
+        let known = known.flat_map(|path| [named(&path), passes(&path).next().map(|it| it.0)]);
+        let mut needed = known.chain(watched.iter().map(named)).chain([first(&self.stops)]).flatten().min()?;
+        let exit = first(&self.exits).filter(|_| heeds_exits).unwrap_or(usize::MAX);
+        for path in watched {
+            let heeded = passes(path).take_while(|it| it.0 < needed && it.0 <= exit).find(|it| !overlooks(it.1));
+            needed = heeded.map_or(needed, |it| it.0);
+        }
+        Some((self.heads[exit.min(needed)], exit < needed))
     }
 }
 

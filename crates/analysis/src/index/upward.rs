@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Index, Search, Stage, identifiers};
 use crate::db::{Memo, Reads};
 use crate::recorder::Watched;
+use crate::resolve::LANGUAGES;
 
 /// What each function was found to do for its caller, at each stage of the search.
 pub(crate) type Readings<T> = Memo<(Stage, FunctionId), Vec<T>>;
@@ -19,6 +20,8 @@ pub(crate) struct Wrappers<T> {
     /// The files that name a modelled call or a wrapper, each with the functions that may call one, in order.
     users: BTreeMap<FileId, Vec<FunctionId>>,
     watched: Watched,
+    /// For each language, the stage at which all were found.
+    stages: [Stage; LANGUAGES.len()],
 }
 
 impl<T: Clone + Send + Sync> Wrappers<T> {
@@ -31,8 +34,8 @@ impl<T: Clone + Send + Sync> Wrappers<T> {
         seeds: impl Fn(Language) -> Search,
         read: impl Fn(FunctionId, &Wrappers<T>) -> Vec<T> + Sync,
     ) -> Wrappers<T> {
-        let (found, names, users) = Default::default();
-        let mut all = Wrappers { found, names, users, watched: index.watched.clone() };
+        let (found, names, users, stages) = Default::default();
+        let mut all = Wrappers { found, names, users, watched: index.watched.clone(), stages };
         for &language in languages {
             let mut round = Round { in_any_way: seeds(language), as_methods: Search::default() };
             loop {
@@ -72,11 +75,16 @@ impl<T: Clone + Send + Sync> Wrappers<T> {
                 round = Round::above(index, language, &new);
             }
         }
+        all.stages = LANGUAGES.map(|language| index.stages.current(language));
         for functions in all.users.values_mut() {
             functions.sort_unstable();
             functions.dedup();
         }
         all
+    }
+
+    pub(crate) fn stage(&self, language: Language) -> Stage {
+        self.stages[language as usize]
     }
 
     fn consult(&self, file: FileId) {

@@ -1,14 +1,15 @@
 //! Which functions acquire a handle, through wrappers of any depth, and the lives of those handles.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{FileId, FunctionId, Language, Name, Param, Type, UnitId};
 
+use super::life::Outcome;
 use super::sites::{Finder, Maker, Output, empty_handle};
 use super::{Deallocators, Life, Site};
-use crate::db::Table;
+use crate::db::{Memo, Once, Reads, Table};
 use crate::exec::Known;
-use crate::index::{Index, Readings, Wrappers};
+use crate::index::{Index, Readings, Stage, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::ResourceId;
 use crate::resolve::{Resolver, Typed};
@@ -20,24 +21,55 @@ const MAX_LIVES: usize = 4096;
 /// All that a site's life depends on.
 type SiteKey = (FunctionId, OpId, ResourceId, Option<AccessPath>, Vec<(AccessPath, Known)>, bool, Vec<OpId>);
 
+#[derive(Default)]
+pub(crate) struct KeptLives {
+    wrappers: Readings<Output>,
+    outcomes: Readings<Arc<Outcome>>,
+}
+
+impl KeptLives {
+    pub(crate) fn forget(&mut self, changed: Reads, stages: &[Stage]) {
+        self.wrappers.forget(changed, |key| stages.contains(&key.0));
+        self.outcomes.forget(changed, |key| stages.contains(&key.0));
+    }
+}
+
 pub(crate) struct Lives<'a> {
     index: &'a Index<'a>,
     summaries: &'a Summaries<'a>,
     pub(super) deallocators: &'a Deallocators<'a>,
     wrappers: OnceLock<Wrappers<Output>>,
-    followed: Table<SiteKey, Life<'a>>,
+    kept: &'a KeptLives,
+    followed: Memo<SiteKey, Arc<Outcome>>,
+    /// One function can cost as much as all the others, so only one thread follows each.
+    lives: Table<FunctionId, Once<Vec<Life<'a>>>>,
     by_function: Table<FunctionId, Vec<&'a Life<'a>>>,
     acquirers: Table<FileId, Vec<FunctionId>>,
     makers: Table<FileId, Vec<Maker>>,
 }
 
 impl<'a> Lives<'a> {
-    pub(crate) fn new(summaries: &'a Summaries<'a>, deallocators: &'a Deallocators<'a>) -> Lives<'a> {
-        let (wrappers, followed, by_function, acquirers, makers) = Default::default();
-        Lives { index: summaries.index, summaries, deallocators, wrappers, followed, by_function, acquirers, makers }
+    pub(crate) fn new(
+        summaries: &'a Summaries<'a>,
+        deallocators: &'a Deallocators<'a>,
+        kept: &'a KeptLives,
+    ) -> Lives<'a> {
+        let (wrappers, followed, lives, by_function, acquirers, makers) = Default::default();
+        Lives {
+            index: summaries.index,
+            summaries,
+            deallocators,
+            wrappers,
+            kept,
+            followed,
+            lives,
+            by_function,
+            acquirers,
+            makers,
+        }
     }
 
-    pub(crate) fn find_wrappers(&'a self, languages: &[Language], kept: &Readings<Output>) {
+    pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {
         let (index, models) = (self.index, self.index.resolver.models);
         let seeds = |language| {
             let modelled = index.using(language, |api| models.acquires_tracked(api));
@@ -47,7 +79,7 @@ impl<'a> Lives<'a> {
             true => outputs(&self.lives_with(index.mirs.of(id), wrappers), 0),
             false => Vec::new(),
         };
-        let found = Wrappers::find(index, languages, kept, seeds, read);
+        let found = Wrappers::find(index, languages, &self.kept.wrappers, seeds, read);
         self.wrappers.get_or_init(|| found);
     }
 
@@ -85,7 +117,18 @@ impl<'a> Lives<'a> {
         if !self.may_acquire_in(id.file) || self.acquirers_in(id.file).binary_search(&id).is_err() {
             return &[];
         }
-        self.by_function.get(id, || self.lives_with(self.index.mirs.of(id), self.wrappers()))
+        let lives = || {
+            let mir = self.index.mirs.of(id);
+            let follow = || self.lives_with(mir.reread(), self.wrappers()).into_iter().map(|it| it.outcome).collect();
+            let outcomes = self.kept.outcomes.get((self.stage(mir.language), id), follow);
+            outcomes.into_iter().map(|outcome| Life { mir, outcome }).collect()
+        };
+        self.by_function.get(id, || self.lives.get(id, Once::default).get_or_init(lives).iter().collect())
+    }
+
+    /// The stage that every life depends on.
+    pub(super) fn stage(&self, language: Language) -> Stage {
+        self.wrappers().stage(language)
     }
 
     /// The callees out of sight whose output some function of the file releases.
@@ -104,7 +147,7 @@ impl<'a> Lives<'a> {
         })
     }
 
-    fn lives_with(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Output>) -> Vec<&'a Life<'a>> {
+    fn lives_with(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Output>) -> Vec<Life<'a>> {
         // A project that implements the API itself is described by the model.
         if mir.language == Language::C
             && mir.function.record.is_none()
@@ -142,10 +185,11 @@ impl<'a> Lives<'a> {
                     site.product.ambiguous,
                     rivals,
                 );
-                lives.push(self.followed.get(key, || match position < MAX_LIVES {
-                    true => Life::follow(&query, mir, site, &sites),
-                    false => Life::unfollowed(mir, site, Some(Escape::Bound(Bound::Acquisitions))),
-                }));
+                let outcome = self.followed.get(key, || match position < MAX_LIVES {
+                    true => Life::follow(&query, mir, site, &sites).outcome,
+                    false => Life::unfollowed(mir, site, Some(Escape::Bound(Bound::Acquisitions))).outcome,
+                });
+                lives.push(Life { mir, outcome });
             }
             closures[unit] = outputs(&lives[earlier..], unit);
         }
@@ -153,7 +197,7 @@ impl<'a> Lives<'a> {
     }
 }
 
-fn outputs<'a>(lives: &[&Life<'a>], unit: UnitId) -> Vec<Output> {
+fn outputs(lives: &[Life], unit: UnitId) -> Vec<Output> {
     let mut all: Vec<Output> = Vec::new();
     for new in lives.iter().filter(|life| life.mir.unit_of(life.site.op) == unit).flat_map(|life| &life.outputs) {
         match all.iter_mut().find(|known| known.at == new.at && known.product.resource == new.product.resource) {

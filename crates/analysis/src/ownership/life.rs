@@ -2,6 +2,9 @@
 
 mod outputs;
 
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
 use gpulint_ir::{BlockId, Language, Name};
 
 use super::failures::failed_call;
@@ -16,6 +19,26 @@ use crate::summary::{Bound, End, Ended, Escape, Flow, Misuse, Origin, Query, Rel
 
 pub(crate) struct Life<'a> {
     pub(crate) mir: &'a Mir<'a>,
+    pub(super) outcome: Arc<Outcome>,
+}
+
+impl Deref for Life<'_> {
+    type Target = Outcome;
+
+    fn deref(&self) -> &Outcome {
+        &self.outcome
+    }
+}
+
+impl DerefMut for Life<'_> {
+    fn deref_mut(&mut self) -> &mut Outcome {
+        Arc::make_mut(&mut self.outcome)
+    }
+}
+
+/// What a walk found out. It borrows nothing, so it outlasts edits of other files.
+#[derive(Clone)]
+pub(crate) struct Outcome {
     pub(crate) site: Site,
     /// The first variable or field that holds it.
     pub(crate) symbol: Name,
@@ -66,8 +89,7 @@ impl<'a> Life<'a> {
     }
 
     pub(super) fn unfollowed(mir: &'a Mir<'a>, site: &Site, escape: Option<Escape>) -> Life<'a> {
-        Life {
-            mir,
+        let outcome = Outcome {
             site: site.clone(),
             symbol: site.holder.map(|holder| mir.symbol(&holder)).unwrap_or_default(),
             releases: Vec::new(),
@@ -84,7 +106,8 @@ impl<'a> Life<'a> {
             with_parent: None,
             doubtful: false,
             outputs: Vec::new(),
-        }
+        };
+        Life { mir, outcome: Arc::new(outcome) }
     }
 
     /// `sites` are all of the unit's, in order.
@@ -93,7 +116,9 @@ impl<'a> Life<'a> {
         let Some(holder) = site.holder else {
             // Mapping a buffer that lives in host memory gives back a pointer that the program already has.
             let loss = (!resource.is_mapping()).then(|| Loss::never(mir.ops[site.op].span, How::Discarded));
-            return Life { loss, ..Life::unfollowed(mir, site, loss.is_none().then_some(Escape::Opaque)) };
+            let mut life = Life::unfollowed(mir, site, loss.is_none().then_some(Escape::Opaque));
+            life.loss = loss;
+            return life;
         };
         if resource.kind == Kind::Registration && !is_registered_for_good(mir, site.op, &holder) {
             return Life::unfollowed(mir, site, Some(Escape::Registered));

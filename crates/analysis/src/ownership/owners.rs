@@ -120,7 +120,7 @@ impl<'a> Owners<'a> {
     }
 
     fn filled(&'a self, file: FileId) -> Arc<[(Group, Owner)]> {
-        let stage = self.index.stages.current(self.index.resolver.program.language(file));
+        let stage = self.lives.stage(self.index.resolver.program.language(file));
         self.filled.get((stage, file), || self.fillings(file).iter().map(|it| (it.0, it.2.owner)).collect())
     }
 

@@ -44,7 +44,7 @@ pub(crate) struct Product {
 
 /// A handle that a function acquires for its caller.
 #[derive(Clone, Debug)]
-pub(crate) struct Output {
+pub(super) struct Output {
     /// In the result or behind a parameter.
     pub(super) at: AccessPath,
     pub(super) product: Product,

@@ -132,6 +132,22 @@ impl<'a> Checker for Follower<'_, 'a> {
             .then(|| paths.chain(parent).chain(guard).collect())
     }
 
+    /// Once an owner has been shown to one callee, the next matters only if it deals with that very field.
+    fn overlooks(&self, op: OpId, state: &State) -> bool {
+        let Some(call) = self.mir.ops[op].call().filter(|call| call.api.is_none() && !call.is_vendor) else {
+            return false;
+        };
+        let is_left = |alias: &Alias| {
+            !self.mir.may_touch(op, alias.path.base)
+                || alias.duty == Duty::Owner
+                    && alias.path.last_field().is_some()
+                    && !alias.path.many
+                    && !self.is_given(alias)
+                    && !self.concerns(call, &alias.path)
+        };
+        state.exposed && matches!(state.phase, Phase::Live { .. }) && state.aliases.iter().all(is_left)
+    }
+
     fn take(&mut self, _: &Edge, is_next: bool, walk: &mut Walk<State>) {
         for alias in walk.state.aliases.iter_mut().filter(|alias| !is_next && !alias.path.subscript.is_constant()) {
             alias.path.subscript = Subscript::default();
