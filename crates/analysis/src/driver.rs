@@ -124,7 +124,7 @@ pub(crate) fn with_layers<T>(
     let lives = Lives::new(&summaries, &deallocators, &kept.lives);
     let (owners, raii, statics) =
         (Owners::new(&summaries, &lives, &kept.filled), Raii::new(&summaries), Statics::new(&index));
-    let queued = Queued::new(&summaries, &lives, &owners);
+    let queued = Queued::new(&summaries, &lives, &owners, &kept.work);
     let layers = Layers {
         program,
         models,
@@ -146,7 +146,7 @@ fn find_wrappers(layers: Layers, kept: &Kept, languages: &[Language]) {
     languages.iter().for_each(|&language| kept.stages.restart(language));
     layers.deallocators.find(languages, &kept.deallocators);
     layers.lives.find_wrappers(languages);
-    layers.queued.find_wrappers(languages, &kept.marks, &kept.openers);
+    layers.queued.find_wrappers(languages);
 }
 
 struct Run<'r, 'a> {

@@ -18,17 +18,18 @@ mod waits;
 
 use std::sync::OnceLock;
 
-use gpulint_ir::{FileId, FunctionId, Language, Name, Span};
+use gpulint_ir::{FileId, Function, FunctionId, Language, Name, Span};
 
-pub(crate) use ambient::{Left, Opened, Unrestored};
-pub(crate) use marks::Mark;
+pub(crate) use ambient::{Left, Unrestored};
 
-use crate::db::{Memo, Table};
-use crate::index::{Index, Readings, Search, Wrappers, identifiers};
+use crate::db::{Memo, Reads, Table};
+use crate::index::{Index, Readings, Search, Stage, Wrappers, identifiers};
 use crate::mir::{Mir, OpId};
 use crate::models::{Gives, Position, Work};
 use crate::ownership::{Lives, Owners};
 use crate::summary::Summaries;
+use ambient::Opened;
+use marks::Mark;
 
 /// How many of one function's queued operands are followed, each with a walk of its own.
 const MAX_MARKS: usize = 256;
@@ -44,9 +45,25 @@ pub(crate) struct Queued<'a> {
     wrappers: OnceLock<Wrappers<Mark>>,
     /// The ambient state that each leaves open.
     openers: OnceLock<Wrappers<Opened>>,
-    waiters: Memo<(FunctionId, u8), bool>,
-    closers: Memo<(FunctionId, &'a str, u8), bool>,
+    kept: &'a KeptWork,
     currents: Table<FunctionId, Vec<streams::Stream>>,
+}
+
+#[derive(Default)]
+pub(crate) struct KeptWork {
+    wrappers: Readings<Mark>,
+    openers: Readings<Opened>,
+    waiters: Memo<(FunctionId, u8), bool>,
+    closers: Memo<(FunctionId, &'static str, u8), bool>,
+}
+
+impl KeptWork {
+    pub(crate) fn forget(&mut self, changed: Reads, stages: &[Stage]) {
+        self.wrappers.forget(changed, |key| stages.contains(&key.0));
+        self.openers.forget(changed, |key| stages.contains(&key.0));
+        self.waiters.forget(changed, |_| true);
+        self.closers.forget(changed, |_| true);
+    }
 }
 
 /// What the program does while the work is still queued.
@@ -103,25 +120,32 @@ pub(crate) struct Race {
 }
 
 impl<'a> Queued<'a> {
-    pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>, owners: &'a Owners<'a>) -> Queued<'a> {
-        let (wrappers, openers, waiters, closers, currents) = Default::default();
-        Queued { index: summaries.index, summaries, lives, owners, wrappers, openers, waiters, closers, currents }
+    pub(crate) fn new(
+        summaries: &'a Summaries<'a>,
+        lives: &'a Lives<'a>,
+        owners: &'a Owners<'a>,
+        kept: &'a KeptWork,
+    ) -> Queued<'a> {
+        let (wrappers, openers, currents) = Default::default();
+        Queued { index: summaries.index, summaries, lives, owners, wrappers, openers, kept, currents }
     }
 
-    pub(crate) fn find_wrappers(&'a self, languages: &[Language], marks: &Readings<Mark>, states: &Readings<Opened>) {
+    pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {
         let index = self.index;
         let short = |id: FunctionId| {
-            let span = index.resolver.program.function(id).span;
-            (span.end - span.start <= LONGEST_WRAPPER).then(|| index.mirs.of(id))
+            let Function { span, name, .. } = index.resolver.program.function(id);
+            // Only subclasses call a constructor by that name, and every class has one.
+            (span.end - span.start <= LONGEST_WRAPPER && *name != "__init__").then(|| index.mirs.of(id))
         };
         let pending = |id, wrappers: &_| short(id).map(|mir| self.left_pending(mir, wrappers)).unwrap_or_default();
-        let found = Wrappers::find(index, languages, marks, |language| self.transferring(language), pending);
+        let found =
+            Wrappers::find(index, languages, &self.kept.wrappers, |language| self.transferring(language), pending);
         self.wrappers.get_or_init(|| found);
         let opened = |id, openers: &_| short(id).map(|mir| self.left_open(mir, openers)).unwrap_or_default();
         let found = Wrappers::find(
             index,
             languages,
-            states,
+            &self.kept.openers,
             |language| index.working(language, |it| it.opens.is_some()),
             opened,
         );

@@ -3,7 +3,7 @@
 use gpulint_ir::{Condition, End, Language, Program};
 
 use crate::index::identifiers;
-use crate::mir::{Guard, Mir, OpId};
+use crate::mir::{Guard, Mir, OpId, Test};
 
 pub(super) fn is_switched_off(mir: &Mir, op: OpId) -> bool {
     // A switch round all of a function's GPU work chooses a back end, which a build may well turn on.
@@ -12,8 +12,9 @@ pub(super) fn is_switched_off(mir: &Mir, op: OpId) -> bool {
         work.any(|(other, _)| mir.cfg.guards(mir.ops[other].block).iter().all(|it| it.block != guard.block))
     };
     mir.language == Language::C
+        && mir.tests().any(|test| matches!(test, Test::Configured(_)))
         && mir.cfg.guards(mir.ops[op].block).iter().any(|guard| {
-            needed_macro(mir, guard).is_some_and(|name| is_aside(guard) && is_commented_out(mir.program, name))
+            needed_macro(mir, guard).is_some_and(|name| is_commented_out(mir.program, name) && is_aside(guard))
         })
 }
 

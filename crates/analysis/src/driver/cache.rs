@@ -11,7 +11,7 @@ use crate::index::{Readings, Stage, Stages};
 use crate::mir::Mirs;
 use crate::models::Models;
 use crate::ownership::{Entry, Filled, KeptLives};
-use crate::queued::{Mark, Opened};
+use crate::queued::KeptWork;
 use crate::recorder::{Log, Recorder, Watched};
 use crate::resolve::LANGUAGES;
 use crate::summary::KeptSummaries;
@@ -24,8 +24,7 @@ pub(crate) struct Kept {
     pub(super) summaries: KeptSummaries,
     pub(super) deallocators: Readings<Entry>,
     pub(super) lives: KeptLives,
-    pub(super) marks: Readings<Mark>,
-    pub(super) openers: Readings<Opened>,
+    pub(super) work: KeptWork,
     pub(super) filled: Filled,
     pub(super) verdicts: Memo<(Stage, Subject), (Vec<Finding>, Vec<Link>)>,
 }
@@ -36,8 +35,7 @@ impl Kept {
         self.summaries.forget(changed);
         self.deallocators.forget(changed, |key| stages.contains(&key.0));
         self.lives.forget(changed, &stages);
-        self.marks.forget(changed, |key| stages.contains(&key.0));
-        self.openers.forget(changed, |key| stages.contains(&key.0));
+        self.work.forget(changed, &stages);
         self.filled.forget(changed, |key| stages.contains(&key.0));
         self.verdicts.forget(changed, |key| stages.contains(&key.0));
     }

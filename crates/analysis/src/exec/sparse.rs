@@ -1,7 +1,7 @@
 //! The straight stretches of a long function, so that a walk can pass over what has nothing to do with its handle.
 //!
 //! A stretch is a row of steps. Each step is a block with its small side branches, all of which come back to the next
-//! step, stop the program, or leave.
+//! step, stop the program, or leave. A long branch that nothing leaves is one step too, with stretches of its own inside.
 
 use gpulint_ir::{BlockId, End, Name};
 use rustc_hash::FxHashMap;
@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 use super::{Callees, Control};
 use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Step, Test};
 
-/// The most blocks in one step.
+/// The most blocks in a step with small side branches, and in one with a long branch.
 const MAX_STEP: usize = 16;
+const MAX_REGION: usize = 512;
 
 /// Steps are numbered through the whole function, and every list of them is sorted.
 #[derive(Default)]
@@ -48,24 +49,19 @@ impl SparseCfg {
             let calls = mir.ranges[block].clone().filter(|&op| mir.ops[op].call().is_some());
             calls.map(|op| callees.control(mir, op, &|_| None)).max_by_key(|control| (!control.returns, control.throws))
         };
+        let endings = Vec::from_iter((0..mir.body.blocks.len()).map(ending));
         let (mut sparse, mut placed) = (SparseCfg::default(), vec![false; mir.body.blocks.len()]);
         for &first in &mir.cfg.order {
             let mut head = Some(first).filter(|&first| !placed[first]);
             while let Some(block) = head {
-                let (blocks, next) =
-                    step_from(mir, block, &ending).map_or((vec![block], None), |(all, next)| (all, Some(next)));
+                let small = step_from(mir, block, &endings);
+                small.iter().flat_map(|it| &it.0).chain([&block]).for_each(|&block| placed[block] = true);
+                let found = small.or_else(|| region_from(mir, block, &endings));
+                let (blocks, next) = found.map_or((vec![block], None), |(all, next)| (all, Some(next)));
                 let step = sparse.heads.len();
                 sparse.heads.push(block);
                 sparse.steps.insert(block, step);
-                let goes_on = |&block: &BlockId| {
-                    ending(block).is_none_or(|control| control.returns && !control.throws)
-                        && matches!(mir.body.blocks[block].end, End::Goto(_) | End::Branch { .. })
-                };
-                let is_plain = next.is_some() && blocks.iter().all(goes_on);
-                for block in blocks {
-                    placed[block] = true;
-                    sparse.note(mir, block, ending(block), step, is_plain);
-                }
+                blocks.into_iter().for_each(|block| sparse.note(mir, block, &endings, step));
                 head = next.filter(|&next| !placed[next]);
                 if head.is_none() {
                     add(&mut sparse.stops, step);
@@ -75,8 +71,7 @@ impl SparseCfg {
         sparse
     }
 
-    /// `is_plain` says that every way through the step leads to the next.
-    fn note(&mut self, mir: &Mir, block: BlockId, ending: Option<Control>, step: usize, is_plain: bool) {
+    fn note(&mut self, mir: &Mir, block: BlockId, endings: &Endings, step: usize) {
         let mut mention = |path: AccessPath, given_to: Option<OpId>| {
             add(self.mentions.entry((path.base, Part::Any)).or_default(), step);
             match given_to.filter(|_| path.is_bare()) {
@@ -85,7 +80,9 @@ impl SparseCfg {
             }
         };
         // A walk knows of an `#if` for good, so it would stop at every repeat of one.
-        if !(is_plain && matches!(mir.test(block), Test::Configured(_))) {
+        let goes_on = |&it: &BlockId| onwards(mir, it, endings).next().is_some() && !may_leave(mir, it, endings);
+        let is_plain = || step_from(mir, block, endings).is_some_and(|(blocks, _)| blocks.iter().all(goes_on));
+        if !(matches!(mir.test(block), Test::Configured(_)) && is_plain()) {
             mir.test(block).paths().for_each(|path| mention(path, None));
         }
         for (id, op) in mir.ranges[block].clone().map(|id| (id, &mir.ops[id])) {
@@ -97,8 +94,7 @@ impl SparseCfg {
                 add(&mut self.stops, step);
             }
         }
-        let leaves = matches!(mir.body.blocks[block].end, End::Return { .. } | End::Throw(_) | End::Jump(..));
-        if ending.map_or(leaves, |control| control.throws || control.returns && leaves) {
+        if may_leave(mir, block, endings) {
             add(&mut self.exits, step);
         }
     }
@@ -138,17 +134,44 @@ impl SparseCfg {
     }
 }
 
+/// For each block, how its least ordinary call ends.
+type Endings = [Option<Control>];
+
+fn may_leave(mir: &Mir, block: BlockId, endings: &Endings) -> bool {
+    let leaves = matches!(mir.body.blocks[block].end, End::Return { .. } | End::Throw(_) | End::Jump(..));
+    endings[block].map_or(leaves, |control| control.throws || control.returns && leaves)
+}
+
+fn onwards(mir: &Mir, block: BlockId, endings: &Endings) -> impl Iterator<Item = BlockId> {
+    let goes_on = endings[block].is_none_or(|control| control.returns)
+        && matches!(mir.body.blocks[block].end, End::Goto(_) | End::Branch { .. });
+    mir.body.blocks[block].successors().filter(move |_| goes_on)
+}
+
+/// The blocks from a branch to where its sides meet again, if nothing leaves or enters on the way, and that block.
+fn region_from(mir: &Mir, head: BlockId, endings: &Endings) -> Option<(Vec<BlockId>, BlockId)> {
+    let (cfg, first) = (&mir.cfg, mir.cfg.rank[head]);
+    // The last block that an edge of the region goes to, or that one comes back from.
+    let mut end = onwards(mir, head, endings).nth(1).map(|_| first)?;
+    for (rank, &block) in cfg.order.iter().enumerate().skip(first).take(MAX_REGION) {
+        for before in cfg.predecessors[block].iter().map(|&it| cfg.rank[it]).filter(|_| rank > first) {
+            end = end.max((first..cfg.order.len()).contains(&before).then_some(before + 1)?);
+        }
+        if rank > first && end <= rank {
+            let is_reached = cfg.predecessors[block].iter().any(|&it| onwards(mir, it, endings).any(|it| it == block));
+            return is_reached.then(|| (cfg.order[first..rank].to_vec(), block));
+        }
+        for next in onwards(mir, block, endings).map(|it| cfg.rank[it]) {
+            end = end.max((next > first).then_some(next)?);
+        }
+        (!may_leave(mir, block, endings)).then_some(())?;
+    }
+    None
+}
+
 /// The blocks of the step that starts here, and the block that it leads to.
-fn step_from(
-    mir: &Mir,
-    head: BlockId,
-    ending: &impl Fn(BlockId) -> Option<Control>,
-) -> Option<(Vec<BlockId>, BlockId)> {
-    let onwards = |block: BlockId| {
-        let goes_on = ending(block).is_none_or(|control| control.returns)
-            && matches!(mir.body.blocks[block].end, End::Goto(_) | End::Branch { .. });
-        mir.body.blocks[block].successors().filter(move |_| goes_on)
-    };
+fn step_from(mir: &Mir, head: BlockId, endings: &Endings) -> Option<(Vec<BlockId>, BlockId)> {
+    let onwards = |block| onwards(mir, block, endings);
     let is_fed_by =
         |block: BlockId, blocks: &[BlockId]| mir.cfg.predecessors[block].iter().all(|it| blocks.contains(it));
     // Takes in all that only the step leads to, short of `next`. The blocks that it could not take in come back too.

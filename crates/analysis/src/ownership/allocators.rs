@@ -25,12 +25,14 @@ type SiteKey = (FunctionId, OpId, ResourceId, Option<AccessPath>, Vec<(AccessPat
 pub(crate) struct KeptLives {
     wrappers: Readings<Output>,
     outcomes: Readings<Arc<Outcome>>,
+    makers: Memo<(Stage, FileId), Vec<Maker>>,
 }
 
 impl KeptLives {
     pub(crate) fn forget(&mut self, changed: Reads, stages: &[Stage]) {
         self.wrappers.forget(changed, |key| stages.contains(&key.0));
         self.outcomes.forget(changed, |key| stages.contains(&key.0));
+        self.makers.forget(changed, |key| stages.contains(&key.0));
     }
 }
 
@@ -45,7 +47,6 @@ pub(crate) struct Lives<'a> {
     lives: Table<FunctionId, Once<Vec<Life<'a>>>>,
     by_function: Table<FunctionId, Vec<&'a Life<'a>>>,
     acquirers: Table<FileId, Vec<FunctionId>>,
-    makers: Table<FileId, Vec<Maker>>,
 }
 
 impl<'a> Lives<'a> {
@@ -54,7 +55,7 @@ impl<'a> Lives<'a> {
         deallocators: &'a Deallocators<'a>,
         kept: &'a KeptLives,
     ) -> Lives<'a> {
-        let (wrappers, followed, lives, by_function, acquirers, makers) = Default::default();
+        let (wrappers, followed, lives, by_function, acquirers) = Default::default();
         Lives {
             index: summaries.index,
             summaries,
@@ -65,7 +66,6 @@ impl<'a> Lives<'a> {
             lives,
             by_function,
             acquirers,
-            makers,
         }
     }
 
@@ -132,8 +132,9 @@ impl<'a> Lives<'a> {
     }
 
     /// The callees out of sight whose output some function of the file releases.
-    fn makers(&'a self, file: FileId) -> &'a [Maker] {
-        self.makers.get(file, || {
+    fn makers(&'a self, file: FileId) -> Vec<Maker> {
+        let stage = self.deallocators.wrappers().stage(self.index.resolver.program.language(file));
+        self.kept.makers.get((stage, file), || {
             let maker = |mir: &'a Mir<'a>, release: &super::ReleaseSite| {
                 let op = mir.definition(&release.holder, mir.ops[release.op].block, release.op)?;
                 let call = mir.ops[op].call().filter(|call| mir.is_unseen(call))?;
@@ -168,9 +169,9 @@ impl<'a> Lives<'a> {
         let is_inferring = mir
             .calls()
             .any(|(op, call)| call.api.is_none() && call.args.iter().any(|it| empty_handle(mir, op, it).is_some()));
-        let makers = if is_inferring { self.makers(mir.file()) } else { &[] };
+        let makers = if is_inferring { self.makers(mir.file()) } else { Vec::new() };
         for unit in units {
-            let finder = Finder { mir, executor, wrappers, closures: &closures, makers };
+            let finder = Finder { mir, executor, wrappers, closures: &closures, makers: &makers };
             let sites: Vec<Site> = calls[unit].iter().flat_map(|&(op, call)| finder.sites(op, call)).collect();
             let earlier = lives.len();
             for (position, site) in sites.iter().enumerate() {

@@ -15,7 +15,7 @@ const DEVICE: &str = "current device";
 
 /// A state that a function leaves open for its caller.
 #[derive(Clone, Copy)]
-pub(crate) struct Opened {
+pub(super) struct Opened {
     state: &'static str,
     api: &'static str,
     /// What it returns when it has.
@@ -25,7 +25,7 @@ pub(crate) struct Opened {
 pub(crate) struct Unrestored<'a> {
     /// The call that changes the state.
     pub(crate) op: OpId,
-    pub(crate) state: &'a str,
+    pub(crate) state: &'static str,
     pub(crate) api: &'static str,
     pub(crate) symbol: Name,
     pub(crate) left: Left,
@@ -180,7 +180,7 @@ impl<'a> Queued<'a> {
             .any(|op| mir.is_within(mir.unit_of(op), unit) && is_direct(op) && self.restores(mir, op, change))
     }
 
-    fn closes(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, state: &'a str, depth: u8) -> bool {
+    fn closes(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, state: &'static str, depth: u8) -> bool {
         match (mir.work(call), mir.target(call)) {
             (Some(work), _) => work.closes.as_deref() == Some(state),
             (_, Target::Closure(unit)) => {
@@ -192,8 +192,8 @@ impl<'a> Queued<'a> {
     }
 
     /// Whether a function closes the state for its caller, and not only what it has opened itself.
-    fn function_closes(&'a self, id: FunctionId, state: &'a str, depth: u8) -> bool {
-        self.closers.get((id, state, depth), || {
+    fn function_closes(&'a self, id: FunctionId, state: &'static str, depth: u8) -> bool {
+        self.kept.closers.get((id, state, depth), || {
             let mir = self.index.mirs.of(id);
             let opens = |call| mir.work(call).is_some_and(|it| it.opens.as_deref() == Some(state));
             let is_own = |op| mir.calls().any(|(earlier, call)| opens(call) && mir.dominates(earlier, op));
@@ -224,7 +224,7 @@ impl<'a> Queued<'a> {
     }
 
     /// Whether anything in the project closes the state for some other function.
-    fn is_ever_closed(&'a self, language: Language, state: &'a str) -> bool {
+    fn is_ever_closed(&'a self, language: Language, state: &'static str) -> bool {
         let closers = self.index.working(language, |it| it.closes.as_deref() == Some(state));
         let closes = |id: FunctionId| {
             let mir = self.index.mirs.of(id);

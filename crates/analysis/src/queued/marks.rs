@@ -16,7 +16,7 @@ use crate::resolve::as_function;
 const LAUNCH_ARGUMENTS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Mark {
+pub(super) struct Mark {
     pub(super) region: Region,
     pub(super) stream: Stream,
     /// The work writes the memory.

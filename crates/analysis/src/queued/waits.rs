@@ -161,7 +161,7 @@ impl<'a> Queued<'a> {
     }
 
     fn function_waits(&'a self, id: FunctionId, depth: u8) -> bool {
-        self.waiters.get((id, depth), || self.waits_in(self.index.mirs.of(id), 0, depth))
+        self.kept.waiters.get((id, depth), || self.waits_in(self.index.mirs.of(id), 0, depth))
     }
 
     fn waits_in(&'a self, mir: &'a Mir<'a>, unit: UnitId, depth: u8) -> bool {
