@@ -6,8 +6,7 @@ use gpulint_ir::FileId;
 
 use super::diagnostics::Error;
 use super::flags;
-use crate::code::Project;
-use crate::code::words;
+use crate::code::{Project, words};
 use crate::cxx::{Directive, Outline, Role, directives};
 
 /// Names and values, from the files nearest the root first.
