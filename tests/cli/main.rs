@@ -18,6 +18,7 @@ mod init;
 mod input;
 mod notebooks;
 mod outcomes;
+mod parts;
 mod properties;
 mod provenance;
 mod reach;

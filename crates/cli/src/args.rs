@@ -189,6 +189,11 @@ pub(crate) enum DebugCommand {
         #[arg(default_value = ".", value_hint = ValueHint::AnyPath)]
         path: PathBuf,
     },
+    /// List the parts of a project that are checked apart, each with its folders
+    Parts {
+        #[arg(default_value = ".", value_hint = ValueHint::AnyPath)]
+        path: PathBuf,
+    },
     /// Print the JSON schema of gpulint.toml
     Schema,
 }

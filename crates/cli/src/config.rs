@@ -126,11 +126,17 @@ impl Config {
         self.per_path_ignores.iter().any(|(patterns, ignored)| ignored.iter().any(is_all) && patterns.cover(path))
     }
 
-    /// A warning for each name in the project's models that no source spells. `occurs` looks for an identifier.
-    pub(crate) fn unmatched_names(&self, occurs: impl Fn(&str) -> bool) -> Vec<String> {
+    /// The names in the project's models that no source spells. `occurs` looks for an identifier.
+    pub(crate) fn unmatched_names(&self, occurs: impl Fn(&str) -> bool) -> BTreeSet<String> {
+        self.model_files.iter().flat_map(|model| Models::unmatched(&model.text, &occurs).unwrap_or_default()).collect()
+    }
+
+    /// A warning for each of those names, at its place.
+    pub(crate) fn warnings_of(&self, unmatched: &BTreeSet<String>) -> Vec<String> {
         let mut warnings = Vec::new();
         for model in &self.model_files {
-            let mut names = Vec::from_iter(Models::unmatched(&model.text, &occurs).unwrap_or_default());
+            let mut names = Models::unmatched(&model.text, |_| false).unwrap_or_default();
+            names.retain(|name| unmatched.contains(name));
             names.sort_by_cached_key(|name| model.find(name).map(|range| range.start));
             let rest = names.split_off(names.len().min(MAX_UNMATCHED));
             let warn =

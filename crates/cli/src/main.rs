@@ -15,6 +15,7 @@ mod fix;
 mod lsp;
 mod notebook;
 mod parsed;
+mod parts;
 mod paths;
 mod report;
 mod rules;

@@ -93,7 +93,36 @@ pub(crate) fn repository(folder: &Path) -> Option<&Path> {
 
 /// A `/`-separated path, then each folder above it, and last the empty path.
 pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| &path[..path.rfind('/').unwrap_or(0)]))
+    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0))
+}
+
+/// Whether a `/`-separated path is the folder, or lies below it.
+pub(crate) fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
+}
+
+/// The folder and the name of a `/`-separated path.
+pub(crate) fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+/// The subfolder of `folder` that a file below it lies in, or `folder` itself if it lies directly there.
+pub(crate) fn step_towards<'a>(folder: &str, file: &'a str) -> &'a str {
+    let start = folder.len() + usize::from(!folder.is_empty());
+    &file[..file[start..].find('/').map_or(folder.len(), |length| start + length)]
+}
+
+/// Where a relative path leads from a folder. It cannot climb above the empty path.
+pub(crate) fn follow(folder: &str, written: &str) -> String {
+    let mut steps = Vec::new();
+    for step in folder.split('/').chain(written.split('/')) {
+        match step {
+            "" | "." => {}
+            ".." => drop(steps.pop()),
+            _ => steps.push(step),
+        }
+    }
+    steps.join("/")
 }
 
 /// A `/`-separated path as part of a URI.

@@ -1,4 +1,4 @@
-//! One check of one project: files in, located findings out.
+//! One check of one part of a project: files in, located findings out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,8 +9,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, Locator};
-use crate::files::{Files, Unread, UnreadCall};
+use crate::files::{Files, GpuCalls, UnreadCall};
 use crate::fingerprint;
+use crate::parts::Part;
 use crate::suppress::{self, Suppressions};
 use crate::workspace::Workspace;
 
@@ -83,9 +84,9 @@ impl Skipped {
 }
 
 impl Run {
-    /// Checks the workspace as it is on disk.
-    pub(crate) fn check(workspace: &Workspace) -> Run {
-        Run::of(workspace, Files::read(workspace))
+    /// Checks the part as it is on disk.
+    pub(crate) fn check(workspace: &Workspace, part: &Part) -> Run {
+        Run::of(workspace, part.read(workspace))
     }
 
     pub(crate) fn of(workspace: &Workspace, mut files: Files) -> Run {
@@ -126,8 +127,9 @@ impl Run {
         let wanted = found.iter().filter(|it| it.is_wanted(workspace)).map(|it| &it.diagnostic);
         let mut diagnostics = Vec::from_iter(wanted.filter(|it| workspace.config.pedantic || !it.pedantic).cloned());
         diagnostics.sort_by(|a, b| a.order().cmp(&b.order()));
-        let (finder, paths) = (Unread::new(workspace), unread.keys().filter(|path| workspace.covers(path)));
-        let unread_calls = paths.filter_map(|it| Some((it.clone(), finder.first_call(&workspace.disk(it))?))).collect();
+        let calls = GpuCalls::new(workspace.config.models());
+        let first_call = |path: &String| Some((path.clone(), UnreadCall::first_in(&workspace.disk(path), &calls)?));
+        let unread_calls = unread.keys().filter(|path| workspace.covers(path)).filter_map(first_call).collect();
 
         let damaged = damaged.into_iter().map(|(file, reason)| (project.path(file).to_owned(), reason));
         let (mut skipped, mut failures) = (Vec::new(), Vec::new());
@@ -150,6 +152,11 @@ impl Run {
             bounds: report.bounds,
             stats: report.stats,
         }
+    }
+
+    /// Those that were skipped, and those that gpulint went wrong on.
+    pub(crate) fn unchecked(&self) -> impl Iterator<Item = Skipped> {
+        self.skipped.iter().chain(&self.failures).cloned()
     }
 
     /// The findings that only `--pedantic` would add.
@@ -175,8 +182,7 @@ impl Run {
             let language = self.project.language(FileId(file));
             SourceFile { path: path.into(), language, text }.into()
         };
-        let sources = (0..self.project.file_count() as u32).into_par_iter().map(copy).collect();
-        Files::new(sources, BTreeMap::new())
+        Files::of((0..self.project.file_count() as u32).into_par_iter().map(copy).collect())
     }
 }
 
@@ -247,7 +253,7 @@ mod tests {
             std::fs::write(root.path().join(name), text).unwrap();
         }
         let workspace = Workspace::holding(&[root.path().into()], &Selection::default()).unwrap().remove(0);
-        let project = Run::check(&workspace).project;
+        let project = Run::check(&workspace, &Part::all(&workspace)[0]).project;
         let mut report = gpulint_analysis::check(&project, workspace.config.models(), None, workspace.prefilters);
         report.failures.push((FileId(0), "index out of bounds".into()));
 

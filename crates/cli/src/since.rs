@@ -2,76 +2,92 @@
 
 mod git;
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
 use gpulint_frontend::SourceFile;
 
-use crate::diagnostic::Diagnostic;
 use crate::files::{self, Files};
-use crate::fingerprint::{self, Known};
+use crate::fingerprint::Known;
+use crate::parts::Part;
+use crate::paths;
 use crate::run::Run;
 use crate::workspace::Workspace;
-use git::Git;
+use git::{Git, Tree};
 
-/// The findings of the commit where the work tree branched from a reference.
-pub(crate) struct Earlier(Vec<Known>);
-
-impl Earlier {
-    pub(crate) fn check(workspace: &Workspace, now: &Run, reference: &str) -> Result<Earlier> {
-        let git = Git::open(&workspace.root)?;
-        let commit = git.branch_point(reference)?;
-        if now.diagnostics.is_empty() {
-            return Ok(Earlier(Vec::new()));
-        }
-        let files = files_at(&git, &commit, workspace, now.files())?;
-        // An old finding may have had no location among the targets, and gained one since.
-        let run = Run::of(&workspace.whole(), files);
-        Ok(Earlier(run.diagnostics.iter().map(Known::of).collect()))
-    }
-
-    pub(crate) fn subtract_from(&self, diagnostics: &mut Vec<Diagnostic>) {
-        fingerprint::subtract(diagnostics, self.0.iter().cloned());
-    }
+/// The commit where the work tree branched from a reference.
+pub(crate) struct Earlier<'a> {
+    workspace: &'a Workspace,
+    git: Git<'a>,
+    commit: String,
+    /// It is read for the first part that has findings.
+    difference: OnceCell<Difference>,
 }
 
-/// Takes today's files back to a commit. A renamed file gets its old text under its new name, so its findings pair up.
-fn files_at(git: &Git<'_>, commit: &str, workspace: &Workspace, mut files: Files) -> Result<Files> {
-    let tree = git.tree(commit)?;
-    let mut old_texts = BTreeMap::new();
-    let added: Vec<String> =
-        files.sources().iter().map(|file| &file.path).filter(|path| !tree.holds(path)).cloned().collect();
-    let (mut changed, mut blobs) = (Vec::new(), Vec::new());
-    for (name, old_name) in git.changes(commit)? {
-        let Some(blob) = tree.blobs.get(&old_name).filter(|_| files::language_of(Path::new(&name)).is_some()) else {
-            continue;
+struct Difference {
+    tree: Tree,
+    /// By its name today, the object that each file was which may have changed.
+    changed: BTreeMap<String, String>,
+}
+
+impl<'a> Earlier<'a> {
+    pub(crate) fn find(workspace: &'a Workspace, reference: &str) -> Result<Earlier<'a>> {
+        let git = Git::open(&workspace.root)?;
+        Ok(Earlier { workspace, commit: git.branch_point(reference)?, git, difference: OnceCell::new() })
+    }
+
+    /// Those that a part had then, if it has any now.
+    pub(crate) fn findings(&self, part: &Part, now: &Run) -> Result<Vec<Known>> {
+        if now.diagnostics.is_empty() {
+            return Ok(Vec::new());
+        }
+        // An old finding may have had no location among the targets, and gained one since.
+        let run = Run::of(&self.workspace.whole(), self.files(part, now.files())?);
+        Ok(run.diagnostics.iter().map(Known::of).collect())
+    }
+
+    fn difference(&self) -> Result<&Difference> {
+        if let Some(known) = self.difference.get() {
+            return Ok(known);
+        }
+        let (tree, changes) = (self.git.tree(&self.commit)?, self.git.changes(&self.commit)?);
+        let changed =
+            changes.into_iter().filter_map(|(name, old)| Some((name, tree.blobs.get(&old)?.clone()))).collect();
+        Ok(self.difference.get_or_init(|| Difference { tree, changed }))
+    }
+
+    /// Takes today's files back. A renamed file gets its old text under its new name, so its findings pair up.
+    fn files(&self, part: &Part, mut files: Files) -> Result<Files> {
+        let (Difference { tree, changed }, Some(language)) = (self.difference()?, part.language) else {
+            return Ok(files);
         };
-        let is_deleted = !workspace.disk(&name).exists() && !workspace.config.excludes(&name);
-        if is_deleted || files.holds(&name) {
-            changed.push((name, is_deleted));
-            blobs.push(blob.as_str());
+        let added: Vec<String> =
+            files.sources().iter().map(|file| &file.path).filter(|path| !tree.holds(path)).cloned().collect();
+        let is_deleted = |name: &str| !self.workspace.disk(name).exists() && !self.workspace.config.excludes(name);
+        let is_wanted =
+            |name: &str| files::language_of(name.as_ref()) == Some(language) && (files.holds(name) || is_deleted(name));
+        let (names, blobs): (Vec<&String>, Vec<&str>) =
+            changed.iter().filter(|(name, _)| is_wanted(name)).map(|(name, blob)| (name, blob.as_str())).unzip();
+        let (mut old_texts, mut deleted) = (BTreeMap::new(), Vec::new());
+        for (name, bytes) in names.into_iter().zip(self.git.blobs(&blobs)?) {
+            match files::source_text(name.as_ref(), bytes) {
+                Ok(text) if is_deleted(name) => deleted.push((name.clone(), text)),
+                Ok(text) => drop(old_texts.insert(name.clone(), text)),
+                Err(_) => drop(files.remove(name)),
+            }
         }
-    }
-    let mut deleted: Vec<(String, String)> = Vec::new();
-    for ((name, is_deleted), bytes) in changed.into_iter().zip(git.blobs(&blobs)?) {
-        match files::source_text(Path::new(&name), bytes) {
-            Ok(text) if is_deleted => deleted.push((name, text)),
-            Ok(text) => drop(old_texts.insert(name, text)),
-            Err(_) => drop(files.remove(&name)),
+        // git knows nothing of a file that was moved and not yet added, but its content gives it away.
+        for path in added {
+            let file = files.remove(&path).filter(|_| !old_texts.contains_key(&path));
+            if let Some(index) = file.and_then(|file| deleted.iter().position(|(_, text)| file.text == *text)) {
+                old_texts.insert(path, deleted.swap_remove(index).1);
+            }
         }
-    }
-    // git knows nothing of a file that was moved and not yet added, but its content gives it away.
-    for path in added {
-        let file = files.remove(&path).filter(|_| !old_texts.contains_key(&path));
-        if let Some(index) = file.and_then(|file| deleted.iter().position(|(_, text)| file.text == *text)) {
-            old_texts.insert(path, deleted.swap_remove(index).1);
-        }
-    }
-    for (path, text) in old_texts.into_iter().chain(deleted) {
-        if let Some(language) = files::language_of(Path::new(&path)) {
+        deleted.retain(|(path, _)| paths::is_within(path, &part.folder));
+        for (path, text) in old_texts.into_iter().chain(deleted) {
             files.insert(SourceFile { path, language, text });
         }
+        Ok(files)
     }
-    Ok(files)
 }

@@ -43,9 +43,9 @@ pub(crate) fn run(args: &VerifyArgs) -> Result<Status> {
         return args.report(&verifier, entries.into_iter().map(|entry| entry.diagnostic).zip(outcomes), skipped);
     }
 
-    let checked = Checked::all(args)?;
+    let (checked, skipped) = Checked::all(args)?;
     let projects: Vec<_> = checked.iter().map(Checked::project).collect();
-    let (cases, skipped) = cases::list(args, &checked, &projects)?;
+    let cases = cases::list(args, &checked, &projects)?;
     for file in &skipped {
         terminal::warn(format_args!("skipped {}: {}", escape(&file.path), escape(&file.reason)));
     }

@@ -11,7 +11,8 @@ use crate::config::{self, Config};
 use crate::paths;
 use crate::selection::Selection;
 
-/// A project on disk, and the part of it to report on.
+/// A project on disk, and the paths in it to report on.
+#[derive(Clone)]
 pub(crate) struct Workspace {
     /// Canonical.
     pub(crate) root: PathBuf,
@@ -69,14 +70,16 @@ impl Workspace {
         self.targets.iter().map(|(path, disk)| (path.as_str(), disk.as_path()))
     }
 
+    /// Whether the user named this very path under the root.
+    pub(crate) fn names(&self, path: &str) -> bool {
+        self.targets.contains_key(path)
+    }
+
     /// Whether the user asked about this path under the root.
     pub(crate) fn covers(&self, path: &str) -> bool {
-        let is_inside = |target: &String| {
-            path.strip_prefix(target).is_some_and(|rest| target.is_empty() || rest.is_empty() || rest.starts_with('/'))
-        };
         match self.targets.first_key_value() {
-            Some((only, _)) if self.targets.len() == 1 => is_inside(only),
-            _ => paths::ancestors(path).any(|path| self.targets.contains_key(path)),
+            Some((only, _)) if self.targets.len() == 1 => paths::is_within(path, only),
+            _ => paths::ancestors(path).any(|path| self.names(path)),
         }
     }
 
@@ -87,7 +90,7 @@ impl Workspace {
 
     /// Whether its handles are counted and listed. Those in a silenced folder are only if the user named a path in it.
     pub(crate) fn counts(&self, path: &str) -> bool {
-        let is_named = |above: &str| self.targets.contains_key(above) && self.config.silences(above);
+        let is_named = |above: &str| self.names(above) && self.config.silences(above);
         self.covers(path) && !self.cedes(path) && (!self.config.silences(path) || paths::ancestors(path).any(is_named))
     }
 

@@ -9,13 +9,14 @@ use anyhow::Result;
 use gpulint_analysis::Prefilters;
 
 use super::stats::Totals;
-use super::warnings;
+use super::warnings::{self, Unmatched};
 use crate::args::CheckArgs;
 use crate::baseline::Baseline;
 use crate::coverage::Coverage;
 use crate::diagnostic::Diagnostic;
 use crate::fingerprint::{self, Known};
 use crate::fix::Change;
+use crate::parts::Part;
 use crate::report::{Format, Report};
 use crate::run::{Run, Skipped};
 use crate::since::Earlier;
@@ -94,33 +95,39 @@ impl Outcome {
     fn check(&mut self, workspace: &Workspace, args: &CheckArgs) -> Result<()> {
         let path = args.known.path(&workspace.config).filter(|_| args.write_baseline.is_none());
         let baseline = path.map(Baseline::read).transpose()?.unwrap_or_default();
-        let mut run = Run::check(workspace);
-        let earlier = args.since.as_ref().map(|reference| Earlier::check(workspace, &run, reference)).transpose()?;
-        let new_in = |run: &Run| {
-            let mut diagnostics = run.diagnostics.clone();
-            earlier.iter().for_each(|earlier| earlier.subtract_from(&mut diagnostics));
-            baseline.subtract_from(&mut diagnostics);
-            diagnostics
-        };
-        if args.fix && self.fix(workspace, &run, &new_in(&run), args) {
-            run = Run::check(workspace);
+        let earlier = args.since.as_ref().map(|reference| Earlier::find(workspace, reference)).transpose()?;
+        let (mut shown, mut waiting, mut unmatched) = (Vec::new(), Vec::new(), Unmatched::default());
+        for part in Part::all(workspace) {
+            let mut run = Run::check(workspace, &part);
+            let old = earlier.as_ref().map(|earlier| earlier.findings(&part, &run)).transpose()?.unwrap_or_default();
+            let new_in = |run: &Run| {
+                let mut diagnostics = run.diagnostics.clone();
+                fingerprint::subtract(&mut diagnostics, old.iter().cloned());
+                baseline.subtract_from(&mut diagnostics);
+                diagnostics
+            };
+            if args.fix && self.fix(workspace, &run, &new_in(&run), args) {
+                run = Run::check(workspace, &part);
+            }
+            let diagnostics = new_in(&run);
+            self.known += run.diagnostics.len() - diagnostics.len();
+            self.files += run.files_checked(workspace);
+            self.report.skipped.extend(run.unchecked());
+            let mut new_waiting = run.waiting(workspace);
+            waiting.extend_from_slice(&new_waiting);
+            unclaimed(&baseline, run.diagnostics.clone(), &mut new_waiting);
+            self.coverage.add(workspace, &run, new_waiting.iter().chain(&diagnostics));
+            self.report.diagnostics.extend(diagnostics);
+            unmatched.add(workspace, &run);
+            if args.stats {
+                self.totals.add(workspace, &run);
+            }
+            shown.extend(run.diagnostics);
         }
-        let diagnostics = new_in(&run);
-        self.known += run.diagnostics.len() - diagnostics.len();
-        self.files += run.files_checked(workspace);
-        self.report.skipped.extend(run.skipped.iter().chain(&run.failures).cloned());
-
-        // An entry whose finding now waits for `--pedantic` still matches it.
-        let mut waiting = run.waiting(workspace);
-        let mut stale = fingerprint::subtract(&mut waiting, baseline.subtract_from(&mut run.diagnostics.clone()));
+        let mut stale = unclaimed(&baseline, shown, &mut waiting);
         stale.retain(|known| was_checked(known, workspace, &self.report.skipped));
         self.stale.extend(path.filter(|_| !stale.is_empty()).map(|path| (path.into(), stale.len())));
-        self.coverage.add(workspace, &run, waiting.iter().chain(&diagnostics));
-        self.report.diagnostics.extend(diagnostics);
-        warnings::of_models(workspace, &run);
-        if args.stats {
-            self.totals.add(workspace, &run);
-        }
+        unmatched.warn(workspace);
         Ok(())
     }
 
@@ -163,6 +170,12 @@ impl Outcome {
         let is_shown = diagnostics.iter().any(|diagnostic| diagnostic.pedantic);
         format!("Checked {}: {found}{asides}.\n{}", counted(self.files, "file"), self.coverage.summary(is_shown))
     }
+}
+
+/// The entries that match no finding. One whose finding now waits for `--pedantic` still matches it, and takes it out
+/// of `waiting`.
+fn unclaimed(baseline: &Baseline, mut shown: Vec<Diagnostic>, waiting: &mut Vec<Diagnostic>) -> Vec<Known> {
+    fingerprint::subtract(waiting, baseline.subtract_from(&mut shown))
 }
 
 /// Entries for other paths and rules stay, so that a partial check cannot empty the baseline.

@@ -1,6 +1,6 @@
 //! `gpulint debug`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
@@ -10,11 +10,11 @@ use gpulint_ir::{Dialect, FileId, FunctionId, InstrKind, Language, Name, Program
 
 use crate::args::DebugCommand;
 use crate::diagnostic::Locator;
-use crate::files::Files;
+use crate::parts::Part;
 use crate::selection::Selection;
 use crate::status::Status;
 use crate::workspace::Workspace;
-use crate::{config, terminal};
+use crate::{config, paths, terminal};
 
 pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
     let text = match command {
@@ -22,26 +22,37 @@ pub(crate) fn run(command: &DebugCommand) -> Result<Status> {
         DebugCommand::Summary { file, function } => summary(file, function.as_deref())?,
         DebugCommand::MissedCalls { path } => missed_calls(path)?,
         DebugCommand::Unlowered { path } => unlowered(path)?,
+        DebugCommand::Parts { path } => parts(path)?,
         DebugCommand::Schema => serde_json::to_string_pretty(&config::schema())? + "\n",
     };
     terminal::print(&terminal::escape_lines(&text))?;
     Ok(Status::Clean)
 }
 
-fn open(path: &Path) -> Result<(Workspace, Project)> {
+fn workspace(path: &Path) -> Result<Workspace> {
     crate::threads::start()?;
-    let workspace = Workspace::holding(&[path.into()], &Selection::default())?.remove(0);
-    let files = Files::read(&workspace);
+    Ok(Workspace::holding(&[path.into()], &Selection::default())?.remove(0))
+}
+
+fn project(workspace: &Workspace, part: &Part, path: &Path) -> Result<Project> {
+    let files = part.read(workspace);
     if let Some(reason) = workspace.targets().find_map(|(target, _)| files.skipped.get(target)) {
         bail!("skipped {}: {reason}", path.display());
     }
-    let project = files.into_project(&workspace.config.options());
-    Ok((workspace, project))
+    Ok(files.into_project(&workspace.config.options()))
+}
+
+/// A source file, in its part of its project.
+fn open(path: &Path) -> Result<(Workspace, Project, FileId)> {
+    let workspace = workspace(path)?;
+    let target: String = workspace.targets().map(|(target, _)| target).collect();
+    let project = project(&workspace, &Part::holding(&workspace, &target), path)?;
+    let file = project.file(&target);
+    Ok((workspace, project, file.with_context(|| format!("{} is not a source file of its project", path.display()))?))
 }
 
 fn ir(path: &Path, wanted: Option<&str>) -> Result<String> {
-    let (workspace, project) = open(path)?;
-    let file = source_file(&workspace, &project, path)?;
+    let (workspace, project, file) = open(path)?;
     let mut locator = Locator::new(&workspace, &project);
     let mut line = |span: Span| locator.location(span).start().line;
     let (items, mut text) = (project.items(file), String::new());
@@ -72,14 +83,9 @@ fn ir(path: &Path, wanted: Option<&str>) -> Result<String> {
 }
 
 fn summary(path: &Path, wanted: Option<&str>) -> Result<String> {
-    let (workspace, project) = open(path)?;
-    let functions = functions(&project, source_file(&workspace, &project, path)?, path, wanted)?;
+    let (workspace, project, file) = open(path)?;
+    let functions = functions(&project, file, path, wanted)?;
     Ok(gpulint_analysis::describe(&project, workspace.config.models(), &functions).join("\n"))
-}
-
-fn source_file(workspace: &Workspace, project: &Project, path: &Path) -> Result<FileId> {
-    let file = workspace.targets().find_map(|(target, _)| project.file(target));
-    file.with_context(|| format!("{} is not a source file of its project", path.display()))
 }
 
 /// A file's functions, or those of one name.
@@ -100,38 +106,58 @@ fn qualified(scope: &[Name], name: Name) -> String {
 }
 
 fn missed_calls(path: &Path) -> Result<String> {
-    let (workspace, project) = open(path)?;
-    let mut locator = Locator::new(&workspace, &project);
-    let missed = project.coverage(&workspace.config.models().lifetime_calls()).missed.into_iter();
-    let locations = missed.map(|span| locator.location(span)).filter(|at| workspace.covers(&at.source.path));
-    Ok(locations.map(|at| format!("{at}: {}\n", at.text())).collect())
+    let (workspace, mut text) = (workspace(path)?, String::new());
+    for part in Part::all(&workspace) {
+        let project = project(&workspace, &part, path)?;
+        let mut locator = Locator::new(&workspace, &project);
+        let missed = project.coverage(&workspace.config.models().lifetime_calls()).missed.into_iter();
+        let locations = missed.map(|span| locator.location(span)).filter(|at| workspace.covers(&at.source.path));
+        text.extend(locations.map(|at| format!("{at}: {}\n", at.text())));
+    }
+    Ok(text)
 }
 
 /// A file that cannot be outlined counts as one function.
 fn unlowered(path: &Path) -> Result<String> {
-    let (workspace, project) = open(path)?;
-    let (mut locator, mut text) = (Locator::new(&workspace, &project), String::new());
+    let (workspace, mut text) = (workspace(path)?, String::new());
     let mut counts: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-    let files =
-        Vec::from_iter((0..project.file_count() as u32).map(FileId).filter(|&it| workspace.covers(project.path(it))));
-    for &file in &files {
-        let (lowered, all) = counts.entry(language_name(&project, file)).or_default();
-        for id in functions(&project, file, path, None)? {
-            let mut instrs = project.body(id).blocks.iter().flat_map(|block| &block.instrs);
-            match instrs.find(|instr| matches!(instr.kind, InstrKind::Unknown(_))) {
-                Some(unknown) => writeln!(text, "{}: {}", locator.location(unknown.span), project.function(id).name)?,
-                None => *lowered += 1,
+    for part in Part::all(&workspace) {
+        let project = project(&workspace, &part, path)?;
+        let mut locator = Locator::new(&workspace, &project);
+        let is_wanted = |file: &FileId| workspace.covers(project.path(*file));
+        for file in (0..project.file_count() as u32).map(FileId).filter(is_wanted) {
+            let (lowered, all) = counts.entry(language_name(&project, file)).or_default();
+            for id in functions(&project, file, path, None)? {
+                let mut instrs = project.body(id).blocks.iter().flat_map(|block| &block.instrs);
+                match instrs.find(|instr| matches!(instr.kind, InstrKind::Unknown(_))) {
+                    Some(it) => writeln!(text, "{}: {}", locator.location(it.span), project.function(id).name)?,
+                    None => *lowered += 1,
+                }
+                *all += 1;
             }
-            *all += 1;
         }
-    }
-    for (file, reason) in project.skipped().into_iter().filter(|(file, _)| files.binary_search(file).is_ok()) {
-        writeln!(text, "skipped {}: {reason}", workspace.shown(project.path(file)))?;
-        counts.entry(language_name(&project, file)).or_default().1 +=
-            usize::from(project.items(file).functions.is_empty());
+        for (file, reason) in project.skipped().into_iter().filter(|(file, _)| is_wanted(file)) {
+            writeln!(text, "skipped {}: {reason}", workspace.shown(project.path(file)))?;
+            counts.entry(language_name(&project, file)).or_default().1 +=
+                usize::from(project.items(file).functions.is_empty());
+        }
     }
     for (language, (lowered, all)) in counts {
         writeln!(text, "{language}: {lowered} of {all} functions have no unknown statement")?;
+    }
+    Ok(text)
+}
+
+fn parts(path: &Path) -> Result<String> {
+    let (workspace, mut text) = (workspace(path)?, String::new());
+    for Part { language, folder, paths, links, .. } in Part::all(&workspace) {
+        let Some(language) = language else { continue };
+        let folders = BTreeSet::from_iter(paths.iter().map(|path| paths::step_towards(&folder, path)));
+        let folders = Vec::from_iter(folders.into_iter().map(|it| workspace.shown(it)));
+        writeln!(text, "{language:?}, {}: {}", terminal::counted(paths.len(), "file"), folders.join(", "))?;
+        for link in links {
+            writeln!(text, "  {} uses {}", workspace.shown(&link.from), workspace.shown(&link.to))?;
+        }
     }
     Ok(text)
 }

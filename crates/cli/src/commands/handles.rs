@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 use gpulint_ir::Program;
 
-use super::warnings;
+use super::warnings::{self, Unmatched};
 use crate::args::{HandlesArgs, ListFormat};
 use crate::coverage::Coverage;
+use crate::parts::Part;
 use crate::report::handles;
 use crate::run::{Run, Skipped};
 use crate::status::Status;
@@ -27,15 +28,19 @@ pub(crate) fn run(args: &HandlesArgs) -> Result<Status> {
     let (mut files, mut silenced) = (0, 0);
     for workspace in &workspaces {
         let baseline = args.known.read(&workspace.config)?;
-        let mut run = Run::check(workspace);
-        baseline.silence(&mut run.found);
-        stories.extend(story::all(workspace, &run, |path| workspace.counts(path)));
-        let paths = run.handles.iter().map(|it| run.project.path(it.span.file));
-        silenced += paths.filter(|path| !workspace.counts(path) && !workspace.cedes(path)).count();
-        files += run.files_checked(workspace);
-        coverage.add(workspace, &run, []);
-        skipped.extend(run.skipped.iter().chain(&run.failures).cloned());
-        warnings::of_models(workspace, &run);
+        let mut unmatched = Unmatched::default();
+        for part in Part::all(workspace) {
+            let mut run = Run::check(workspace, &part);
+            baseline.silence(&mut run.found);
+            stories.extend(story::all(workspace, &run, |path| workspace.counts(path)));
+            let paths = run.handles.iter().map(|it| run.project.path(it.span.file));
+            silenced += paths.filter(|path| !workspace.counts(path) && !workspace.cedes(path)).count();
+            files += run.files_checked(workspace);
+            coverage.add(workspace, &run, []);
+            skipped.extend(run.unchecked());
+            unmatched.add(workspace, &run);
+        }
+        unmatched.warn(workspace);
     }
     let (skipped, total) = (Vec::from_iter(skipped), stories.len());
     warnings::of_files(files, &skipped);

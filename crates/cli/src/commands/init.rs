@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use gpulint_ir::Program;
 
-use super::warnings;
+use super::warnings::{self, Unmatched};
 use crate::baseline::{self, Baseline};
 use crate::coverage::Coverage;
-use crate::files::Files;
-use crate::run::{Found, Run};
+use crate::parts::Part;
+use crate::run::{Run, Skipped};
 use crate::selection::Selection;
 use crate::status::Status;
 use crate::terminal::{self, counted, escape};
@@ -69,14 +68,14 @@ pub(crate) fn run(folder: &Path) -> Result<Status> {
     };
     ensure!(is_set_up || settings.symlink_metadata().is_err(), refusal(&settings, "a file of settings"));
     ensure!(!has_baseline || baseline.is_file() && baseline::is_one(&baseline), refusal(&baseline, "a baseline"));
-    let files = Files::read(&workspace);
+    let parts = Part::all(&workspace);
     let root = paths::shown(&workspace.root);
     ensure!(
-        !files.sources().is_empty(),
+        parts.iter().any(|part| part.language.is_some()),
         "{root} holds no C, C++, CUDA, HIP, Python or Rust files; nothing was written"
     );
 
-    let vendored = if is_set_up { BTreeSet::new() } else { vendored(&workspace, &files) };
+    let vendored = if is_set_up { BTreeSet::new() } else { vendored(&workspace, &parts) };
     if is_set_up {
         let name = if settings.is_file() { settings } else { workspace.root.join(config::PYPROJECT) };
         terminal::note(format_args!("Kept the settings in {} as they are.", paths::shown(&name)));
@@ -85,42 +84,50 @@ pub(crate) fn run(folder: &Path) -> Result<Status> {
         terminal::note(format_args!("Wrote {}.", paths::shown(&settings)));
     }
     let workspace = Workspace::new(workspace.root.clone(), [workspace.root], &Selection::default())?;
-    let run = Run::of(&workspace, files);
+    let (mut diagnostics, mut flagged, mut skipped, mut files) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let (mut coverage, mut unmatched) = (Coverage::default(), Unmatched::default());
+    for part in &parts {
+        let run = Run::check(&workspace, part);
+        let by_default = run.found.iter().filter(|it| it.waits.is_none());
+        flagged.extend(by_default.map(|it| it.diagnostic.location.source.path.clone()));
+        skipped.extend(run.unchecked());
+        files += run.files_checked(&workspace);
+        coverage.add(&workspace, &run, &run.waiting(&workspace));
+        unmatched.add(&workspace, &run);
+        diagnostics.extend(run.diagnostics);
+    }
     for folder in &vendored {
-        let is_inside =
-            |found: &&Found| paths::ancestors(&found.diagnostic.location.source.path).any(|it| it == folder);
-        let found = counted(run.found.iter().filter(|it| it.waits.is_none()).filter(is_inside).count(), "finding");
+        let found = counted(flagged.iter().filter(|path| paths::is_within(path, folder)).count(), "finding");
         let folder = escape(&paths::lossy(folder));
         terminal::note(format_args!("  It silences {folder} ({found}), which looks like other people's code."));
     }
     if has_baseline {
         terminal::note(format_args!("Kept {} as it is.", paths::shown(&baseline)));
     } else {
-        atomic::create(&baseline, Baseline::of(&run.diagnostics).text()?.as_bytes())?;
-        let (found, name) = (counted(run.diagnostics.len(), "finding"), paths::shown(&baseline));
-        let hint = if run.diagnostics.is_empty() { "" } else { " `gpulint check --no-baseline` shows what is there." };
+        atomic::create(&baseline, Baseline::of(&diagnostics).text()?.as_bytes())?;
+        let (found, name) = (counted(diagnostics.len(), "finding"), paths::shown(&baseline));
+        let hint = if diagnostics.is_empty() { "" } else { " `gpulint check --no-baseline` shows what is there." };
         terminal::note(format_args!("Recorded {found} in {name}.{hint}"));
     }
     if workspace.config.baseline.is_none() {
         terminal::note(format_args!("To use the baseline, add this to the settings: baseline = \"{BASELINE}\""));
     }
-    warnings::of_files(run.project.file_count(), &[&run.skipped[..], &run.failures].concat());
-    warnings::of_models(&workspace, &run);
-    let mut coverage = Coverage::default();
-    coverage.add(&workspace, &run, &run.waiting(&workspace));
+    skipped.sort();
+    warnings::of_files(files, &skipped);
+    unmatched.warn(&workspace);
     terminal::note(coverage.summary(false) + "\n");
     terminal::print(NEXT)?;
-    Ok(if run.failures.is_empty() { Status::Clean } else { Status::Failure })
+    Ok(if skipped.iter().any(Skipped::is_failure) { Status::Failure } else { Status::Clean })
 }
 
 /// The outermost folders with source files that are named like vendored code or are git submodules.
-fn vendored(workspace: &Workspace, files: &Files) -> BTreeSet<String> {
+fn vendored(workspace: &Workspace, parts: &[Part]) -> BTreeSet<String> {
     let mut known: BTreeMap<&str, bool> = BTreeMap::new();
     let is_vendored = |folder: &str| {
         let name = folder.rsplit('/').next().unwrap_or(folder).to_ascii_lowercase().replace(['-', '_'], "");
         !folder.is_empty() && (VENDORED.contains(&name.as_str()) || workspace.disk(folder).join(".git").exists())
     };
-    let outermost = files.sources().iter().map(|file| &file.path).chain(files.skipped.keys()).filter_map(|path| {
+    let outermost = parts.iter().flat_map(|part| &part.paths).filter_map(|path| {
         paths::ancestors(path).skip(1).filter(|&it| *known.entry(it).or_insert_with(|| is_vendored(it))).last()
     });
     outermost.map(String::from).collect()

@@ -1,6 +1,8 @@
 //! What the commands that read a project say about its files and its models.
 
-use gpulint_ir::{Language, Program};
+use std::collections::BTreeSet;
+
+use gpulint_ir::{FileId, Program};
 
 use crate::run::{Run, Skipped};
 use crate::terminal::{self, escape};
@@ -23,11 +25,22 @@ pub(super) fn of_files(read: usize, skipped: &[Skipped]) {
     }
 }
 
-/// Only a run on the whole project has read every file that could spell a model's name.
-pub(super) fn of_models(workspace: &Workspace, run: &Run) {
-    if workspace.covers("") && run.project.file_count() > 0 {
-        let languages = [Language::C, Language::Python, Language::Rust];
-        let occurs = |word: &str| languages.iter().any(|&it| !run.project.files_naming(it, word).is_empty());
-        workspace.config.unmatched_names(occurs).iter().for_each(|warning| terminal::warn(escape(warning)));
+/// The names in a project's models that none of its parts so far has spelt.
+#[derive(Default)]
+pub(super) struct Unmatched(Option<BTreeSet<String>>);
+
+impl Unmatched {
+    /// Only a run on the whole project reads every file that could spell a model's name.
+    pub(super) fn add(&mut self, workspace: &Workspace, run: &Run) {
+        if workspace.covers("") && run.project.file_count() > 0 {
+            let language = run.project.language(FileId(0));
+            let names = workspace.config.unmatched_names(|word| !run.project.files_naming(language, word).is_empty());
+            self.0 = Some(self.0.as_ref().map(|earlier| earlier & &names).unwrap_or(names));
+        }
+    }
+
+    pub(super) fn warn(self, workspace: &Workspace) {
+        let warnings = self.0.iter().flat_map(|names| workspace.config.warnings_of(names));
+        warnings.for_each(|warning| terminal::warn(escape(&warning)));
     }
 }

@@ -12,7 +12,8 @@ use super::warnings;
 use crate::args::WhyArgs;
 use crate::baseline::Baseline;
 use crate::diagnostic::{Location, Locator, Source, with_cell};
-use crate::files::{self, Files};
+use crate::files;
+use crate::parts::Part;
 use crate::run::{Found, Run, Skipped};
 use crate::status::Status;
 use crate::story::{self, Story};
@@ -37,7 +38,8 @@ pub(crate) fn run(args: &WhyArgs) -> Result<Status> {
     threads::start()?;
     let workspace = Workspace::holding(std::slice::from_ref(&file), &(&args.reading).into())?.remove(0);
     let path: String = workspace.targets().map(|(path, _)| path).collect();
-    let (baseline, files) = (args.known.read(&workspace.config)?, Files::read(&workspace));
+    let baseline = args.known.read(&workspace.config)?;
+    let files = Part::holding(&workspace, &path).read(&workspace);
     ensure!(!workspace.config.excludes(&path), "{} is excluded, so it is not read", file.display());
     if let Some(reason) = files.skipped.get(&path) {
         bail!("skipped {}: {reason}", file.display());

@@ -19,7 +19,7 @@ const MAX_NOTEBOOK_BYTES: u64 = 100 << 20;
 pub(super) const FOREIGN_KERNEL: &str = "its kernel is not Python";
 
 /// The text, or the reason to skip the file.
-pub(super) fn text(path: &Path) -> Result<String, String> {
+pub(crate) fn text(path: &Path) -> Result<String, String> {
     source_text(path, bytes(path)?)
 }
 

@@ -10,8 +10,11 @@ use super::document::{Buffer, Document};
 use super::session::Session;
 use super::uri;
 use crate::diagnostic::Diagnostic;
+use crate::parts::Part;
+use crate::selection::Selection;
 use crate::story::Story;
-use crate::{files, notebook, workspace};
+use crate::workspace::{self, Workspace};
+use crate::{files, notebook, paths};
 
 #[derive(Default)]
 pub(super) struct Projects {
@@ -19,8 +22,10 @@ pub(super) struct Projects {
     documents: BTreeMap<String, Document>,
     folders: BTreeSet<PathBuf>,
     pedantic: bool,
-    /// By root.
-    sessions: BTreeMap<PathBuf, Session>,
+    /// By root, those that hold open documents.
+    parts: BTreeMap<PathBuf, Vec<Part>>,
+    /// By root, and by the first file of the part.
+    sessions: BTreeMap<(PathBuf, Option<String>), Session>,
     /// Each is shown once, until it is mended.
     complaints: BTreeSet<String>,
 }
@@ -63,7 +68,7 @@ impl Projects {
         change: impl FnOnce(&mut Vec<Buffer>) -> Result<()>,
     ) -> Result<Vec<String>> {
         let document = self.documents.get_mut(uri).context("it is not an open source file")?;
-        self.sessions.get_mut(&document.root).into_iter().for_each(Session::touch);
+        self.sessions.get_mut(&key(&self.parts, document)).into_iter().for_each(Session::touch);
         document.edit(change)?;
         Ok(document.buffers().iter().map(|buffer| buffer.uri.clone()).collect())
     }
@@ -73,6 +78,7 @@ impl Projects {
     }
 
     pub(super) fn forget_disk(&mut self) {
+        self.parts.clear();
         self.sessions.values_mut().for_each(Session::forget_disk);
         for document in self.documents.values_mut() {
             document.root = root_of(&document.disk, &self.folders).into();
@@ -98,10 +104,16 @@ impl Projects {
 
     /// Brings the findings up to date with the documents. Returns what the user must be told.
     pub(super) fn refresh(&mut self) -> Vec<String> {
-        let by_root = by_root(&self.documents);
-        self.sessions.retain(|root, _| by_root.contains_key(root.as_path()));
-        for (root, documents) in by_root {
-            self.sessions.entry(root.into()).or_default().refresh(root, &documents, self.pedantic);
+        let mut by_part: BTreeMap<_, Vec<&Document>> = BTreeMap::new();
+        for document in self.documents.values() {
+            self.parts.entry(document.root.clone()).or_insert_with(|| parts_of(&document.root, &self.documents));
+            by_part.entry(key(&self.parts, document)).or_default().push(document);
+        }
+        self.sessions.retain(|key, _| by_part.contains_key(key));
+        for (key, documents) in by_part {
+            let (root, none) = (&documents[0].root, Part::default());
+            let part = part_of(&self.parts, documents[0]).unwrap_or(&none);
+            self.sessions.entry(key).or_default().refresh(root, part, &documents, self.pedantic);
         }
         let complaints: BTreeSet<String> = self.sessions.values().flat_map(Session::complaints).collect();
         let new = complaints.difference(&self.complaints).cloned().collect();
@@ -115,12 +127,19 @@ impl Projects {
     }
 }
 
-fn by_root(documents: &BTreeMap<String, Document>) -> BTreeMap<&Path, Vec<&Document>> {
-    let mut by_root: BTreeMap<&Path, Vec<&Document>> = BTreeMap::new();
-    for document in documents.values() {
-        by_root.entry(&document.root).or_default().push(document);
-    }
-    by_root
+/// There are none if the settings are broken, which the session then reports.
+fn parts_of(root: &Path, documents: &BTreeMap<String, Document>) -> Vec<Part> {
+    let open = documents.values().filter(|document| document.root == root).map(|document| document.disk.clone());
+    Workspace::new(root.into(), open, &Selection::default()).map(|it| Part::all(&it)).unwrap_or_default()
+}
+
+fn part_of<'a>(parts: &'a BTreeMap<PathBuf, Vec<Part>>, document: &Document) -> Option<&'a Part> {
+    let path = paths::key(&document.disk, &document.root);
+    parts.get(&document.root)?.iter().find(|part| part.holds(&path))
+}
+
+fn key(parts: &BTreeMap<PathBuf, Vec<Part>>, document: &Document) -> (PathBuf, Option<String>) {
+    (document.root.clone(), part_of(parts, document).and_then(|part| part.paths.first().cloned()))
 }
 
 /// The editor's folder stands in for the folder that a user would give on the command line.

@@ -1,4 +1,4 @@
-//! One project's findings, kept up with its open documents.
+//! The findings of one part of a project, kept up with its open documents.
 //!
 //! The parsed project and its summaries are kept from one check to the next, and each check judges only what the
 //! documents reach.
@@ -14,7 +14,7 @@ use gpulint_ir::{FileId, Language, Program};
 use super::document::Document;
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
-use crate::files::Files;
+use crate::parts::Part;
 use crate::paths;
 use crate::run::Run;
 use crate::selection::Selection;
@@ -70,7 +70,7 @@ impl Session {
 
     /// After an edit it checks only the edited documents, so that they need not wait for the others. The next call
     /// checks them all.
-    pub(super) fn refresh(&mut self, root: &Path, open: &[&Document], pedantic: bool) {
+    pub(super) fn refresh(&mut self, root: &Path, part: &Part, open: &[&Document], pedantic: bool) {
         if std::mem::replace(&mut self.is_fresh, true) {
             return;
         }
@@ -82,7 +82,7 @@ impl Session {
         let open: Vec<(String, &Document)> = open.iter().filter_map(|&it| Some((settings.path(it)?, it))).collect();
         let mut project = match self.project.take() {
             Some(project) if !is_unread => project,
-            earlier => settings.project(earlier, &mut self.cache, &open),
+            earlier => settings.project(earlier, part, &mut self.cache, &open),
         };
         let is_edited =
             |(path, document): &&(String, &Document)| edit(&mut project, &mut self.cache, path, &document.text);
@@ -140,8 +140,14 @@ impl Settings {
     }
 
     /// Reads the disk, and keeps what is still true of an earlier project.
-    fn project(&self, earlier: Option<Project>, cache: &mut Cache, open: &[(String, &Document)]) -> Project {
-        let (mut files, options) = (Files::read(&self.workspace), &self.workspace.config.options());
+    fn project(
+        &self,
+        earlier: Option<Project>,
+        part: &Part,
+        cache: &mut Cache,
+        open: &[(String, &Document)],
+    ) -> Project {
+        let (mut files, options) = (part.read(&self.workspace), &self.workspace.config.options());
         for (path, document) in open {
             files.insert(SourceFile { path: path.clone(), language: document.language, text: document.text.clone() });
         }

@@ -1,5 +1,6 @@
 //! What to verify: a check's findings, or the lines that `--at` names.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -10,10 +11,13 @@ use gpulint_verify::{Project, Subject};
 
 use super::VerifyArgs;
 use crate::diagnostic::{Diagnostic, Location, Locator};
+use crate::parts::Part;
 use crate::run::{Run, Skipped};
 use crate::selection::Selection;
 use crate::workspace::Workspace;
 use crate::{fingerprint, paths, rules};
+
+const UNREAD: &str = "it is not a source file that gpulint reads";
 
 #[derive(Clone)]
 pub(super) struct At {
@@ -32,6 +36,7 @@ impl FromStr for At {
 
 pub(super) struct Checked {
     workspace: Workspace,
+    part: Part,
     run: Run,
 }
 
@@ -42,13 +47,24 @@ pub(super) struct Case<'a> {
 }
 
 impl Checked {
-    pub(super) fn all(args: &VerifyArgs) -> Result<Vec<Checked>> {
+    /// The parts that have something to verify, and the files that were skipped in any.
+    pub(super) fn all(args: &VerifyArgs) -> Result<(Vec<Checked>, Vec<Skipped>)> {
         let named: Vec<_> = args.at.iter().map(|at| at.file.clone()).collect();
         crate::threads::start()?;
         // A named line is tested on the path of its finding, even if that one is pedantic.
         let selection = Selection { pedantic: args.selection.pedantic || !named.is_empty(), ..args.selection.clone() };
         let workspaces = Workspace::holding(if named.is_empty() { &args.paths } else { &named }, &selection)?;
-        Ok(workspaces.into_iter().map(|workspace| Checked { run: Run::check(&workspace), workspace }).collect())
+        let (mut checked, mut skipped) = (Vec::new(), BTreeSet::new());
+        for workspace in workspaces {
+            for part in Part::all(&workspace) {
+                let run = Run::check(&workspace, &part);
+                skipped.extend(run.unchecked());
+                if !named.is_empty() || !run.diagnostics.is_empty() {
+                    checked.push(Checked { workspace: workspace.clone(), part, run });
+                }
+            }
+        }
+        Ok((checked, Vec::from_iter(skipped)))
     }
 
     pub(super) fn project(&self) -> Project<'_> {
@@ -87,7 +103,7 @@ impl Checked {
             return Ok(found);
         }
         let program = &self.run.project;
-        let file = program.file(path).context("it is not a source file that gpulint reads")?;
+        let file = program.file(path).context(UNREAD)?;
         let subject = Subject::at(project, file, line, rule).map_err(|reason| anyhow!(reason))?;
         let rule = rules::named(&subject.rule).map_err(|reason| anyhow!(reason))?;
         let inside = program.items(file).functions.iter().rfind(|function| function.span.contains(subject.span));
@@ -113,28 +129,22 @@ impl Checked {
 }
 
 /// In report order.
-pub(super) fn list<'a>(
-    args: &VerifyArgs,
-    checked: &[Checked],
-    projects: &'a [Project<'a>],
-) -> Result<(Vec<Case<'a>>, Vec<Skipped>)> {
-    let (mut cases, mut skipped) = (Vec::new(), Vec::new());
-    for (checked, project) in checked.iter().zip(projects) {
-        skipped.extend(checked.run.skipped.iter().chain(&checked.run.failures).cloned());
-        if args.at.is_empty() {
-            cases.extend(checked.run.diagnostics.iter().filter_map(|diagnostic| checked.flagged(project, diagnostic)));
-        }
-        for At { file, line } in &args.at {
-            let path = paths::key(&dunce::canonicalize(file)?, &checked.workspace.root);
-            if checked.workspace.covers(&path) {
-                let found = checked.at(project, &path, *line, args.rule.map(|rule| rule.0.name));
-                cases.extend(found.with_context(|| format!("cannot test {}:{line}", file.display()))?);
-            }
-        }
+pub(super) fn list<'a>(args: &VerifyArgs, checked: &[Checked], projects: &'a [Project<'a>]) -> Result<Vec<Case<'a>>> {
+    let (mut cases, parts) = (Vec::new(), checked.iter().zip(projects));
+    for (checked, project) in parts.clone().filter(|_| args.at.is_empty()) {
+        cases.extend(checked.run.diagnostics.iter().filter_map(|diagnostic| checked.flagged(project, diagnostic)));
+    }
+    for At { file, line } in &args.at {
+        let disk = dunce::canonicalize(file)?;
+        let found = parts.clone().find_map(|(checked, project)| {
+            let path = paths::key(&disk, &checked.workspace.root);
+            let is_own = checked.workspace.names(&path) && checked.part.holds(&path);
+            is_own.then(|| checked.at(project, &path, *line, args.rule.map(|rule| rule.0.name)))
+        });
+        let found = found.unwrap_or_else(|| Err(anyhow!(UNREAD)));
+        cases.extend(found.with_context(|| format!("cannot test {}:{line}", file.display()))?);
     }
     cases.sort_by(|a, b| a.diagnostic.order().cmp(&b.diagnostic.order()));
     cases.dedup_by(|a, b| a.diagnostic.order() == b.diagnostic.order());
-    skipped.sort();
-    skipped.dedup();
-    Ok((cases, skipped))
+    Ok(cases)
 }
