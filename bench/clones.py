@@ -19,9 +19,9 @@ def clone_of(clones: Path, repo: str) -> Path | None:
     return next((path for path in (folder / "repo", folder) if path.is_dir()), None)
 
 
-def source_tree(clone: Path, commit: str) -> Path:
+def source_tree(clone: Path, commit: str, suffixes: tuple[str, ...] = SUFFIXES, shelf: str = "trees") -> Path:
     """The commit's source files, as hard links into one store so that similar trees are cheap."""
-    tree, store = CACHE / "trees" / commit, CACHE / "blobs"
+    tree, store = CACHE / shelf / commit, CACHE / "blobs"
     if (tree / ".git").exists():
         return tree
     store.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def source_tree(clone: Path, commit: str) -> Path:
         for entry in map(os.fsdecode, listing):
             about, name = entry.split("\t", 1)
             mode, _, sha = about.split()
-            if not mode.startswith("100") or not name.endswith(SUFFIXES) or ".." in Path(name).parts:
+            if not mode.startswith("100") or not name.endswith(suffixes) or ".." in Path(name).parts:
                 continue
             if not (store / sha).exists():
                 reader.stdin.write(f"{sha}\n".encode())

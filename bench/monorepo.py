@@ -15,7 +15,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from history import SUFFIXES, clone_of, source_tree
+from clones import SUFFIXES, clone_of, source_tree
 from linter import BINARY, CACHE, HERE, read_table
 
 MOST_MIB = 600

@@ -98,6 +98,23 @@ def editor(client: LanguageClient) -> Editor:
     return Editor(client)
 
 
+async def test_projects_in_one_tree_see_each_other_only_once_linked(editor: Editor, root: Path) -> None:
+    for name in ("lib", "app"):
+        (root / name).mkdir()
+        (root / name / "CMakeLists.txt").write_text(f"project({name})")
+    library, user = root / "lib/pool.cuh", root / "app/use.cu"
+    library.write_text(LEAK + "void *grab() { void *p; cudaMalloc(&p, 4); return p; }\n")
+    user.write_text("\nvoid use() { void *p = grab(); }\n")
+    editor.open(library)
+    editor.open(user)
+    await editor.shows(library, "3 unreleased-handle")
+    await editor.shows(user)
+    user.write_text('#include "../lib/pool.cuh"' + user.read_text())
+    editor.type(user, user.read_text())
+    editor.saw_on_disk(user)
+    await editor.shows(user, "2 unreleased-handle")
+
+
 async def test_findings_follow_an_unsaved_buffer(editor: Editor, root: Path) -> None:
     path = root / "new/a.cu"
     editor.open(path, LEAK)
