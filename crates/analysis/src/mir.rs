@@ -10,6 +10,7 @@ mod display;
 mod library;
 mod names;
 mod objects;
+mod overloads;
 mod storage;
 mod work;
 
@@ -256,7 +257,29 @@ impl Test {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// One with no receiver, whose result is dropped.
+    fn new(written: &'a gpulint_ir::Call, path: Name, args: Vec<Operand>, api: Option<&'static Api>) -> Call<'a> {
+        let (dest, receiver, returns, is_vendor, is_relayed, raises, target, checked_status, work) = Default::default();
+        let name = path.as_str();
+        Call {
+            dest,
+            path,
+            name,
+            receiver,
+            args,
+            api,
+            returns,
+            is_vendor,
+            is_relayed,
+            raises,
+            written,
+            target,
+            checked_status,
+            work,
+        }
+    }
+
     pub(crate) fn is(&self, role: Role) -> bool {
         self.api.is_some_and(|api| api.is(role))
     }

@@ -72,6 +72,8 @@ pub(crate) struct Resource {
     pub(crate) outlasts_release: bool,
     /// Programs make a few at the start and never end them.
     pub(crate) kept_for_life: bool,
+    /// The field in which the library gives the program its handle again.
+    pub(crate) comes_back_in: Option<String>,
     pub(crate) counted: bool,
     pub(crate) releases: Vec<String>,
 }

@@ -9,6 +9,7 @@ mod ambient;
 mod in_flight;
 mod marks;
 mod origins;
+mod products;
 mod protocol;
 mod regions;
 mod side_streams;
@@ -47,6 +48,7 @@ pub(crate) struct Queued<'a> {
     openers: OnceLock<Wrappers<Opened>>,
     kept: &'a KeptWork,
     currents: Table<FunctionId, Vec<streams::Stream>>,
+    captures: Table<FunctionId, Vec<(OpId, OpId)>>,
 }
 
 #[derive(Default)]
@@ -76,6 +78,8 @@ pub(crate) enum Hazard {
     Ends,
     /// Another stream uses it.
     Overtakes,
+    /// A side stream uses the caller's tensor, and is never made to wait for the caller's stream.
+    NeverForked,
     /// A tensor is dropped, and the allocator does not know that another stream uses it.
     Recycles,
     /// A tensor leaves the side stream that made it, and the allocator is never told.
@@ -126,8 +130,8 @@ impl<'a> Queued<'a> {
         owners: &'a Owners<'a>,
         kept: &'a KeptWork,
     ) -> Queued<'a> {
-        let (wrappers, openers, currents) = Default::default();
-        Queued { index: summaries.index, summaries, lives, owners, wrappers, openers, kept, currents }
+        let (wrappers, openers, currents, captures) = Default::default();
+        Queued { index: summaries.index, summaries, lives, owners, wrappers, openers, kept, currents, captures }
     }
 
     pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {

@@ -90,7 +90,9 @@ pub(crate) fn word<'a>(defect: &Defect<'a>, fixer: &Fixer<'a>) -> Finding {
         Fact::InFlight(race) => match race.hazard {
             Hazard::Reads => read_before_sync::word(wording, race),
             Hazard::Writes => modified_in_flight::word(wording, race),
-            Hazard::Overtakes | Hazard::Strands | Hazard::JoinsOther => unordered_stream_use::word(wording, race),
+            Hazard::Overtakes | Hazard::NeverForked | Hazard::Strands | Hazard::JoinsOther => {
+                unordered_stream_use::word(wording, race)
+            }
             Hazard::Frees | Hazard::Ends | Hazard::Recycles | Hazard::HandsOver | Hazard::RecordsOwnStream => {
                 released_in_flight::word(wording, race)
             }

@@ -24,7 +24,7 @@ use crate::db::{Reads, Recursive, Stack};
 use crate::exec::{Control, Executor, Known};
 use crate::index::Index;
 use crate::mir::{AccessPath, OpId, Store};
-use crate::models::{Api, Family};
+use crate::models::{Api, Family, Models, Position, ResourceId};
 
 /// No cases at all means that the handle is left alone. The first case is the usual one, and a second is a refusal: the
 /// callee rejects its arguments and leaves before it has done its work.
@@ -77,6 +77,16 @@ pub(crate) struct Release {
     pub(crate) guard: Option<LocalId>,
     /// A callee's loop releases every element of the container that it is given.
     pub(crate) whole: bool,
+}
+
+impl Release {
+    /// A buffer that is made over an allocation is unmapped by the allocation's own pointer, which stays live.
+    pub(crate) fn only_unmaps(&self, models: &Models, allocation: ResourceId) -> bool {
+        let is_mapping = |id| models.resource(id).is_mapping();
+        models.resource(allocation).kind.is_memory()
+            && !is_mapping(allocation)
+            && self.api.is_some_and(|api| matches!(api.releases[..], [(id, Position::Argument(1..))] if is_mapping(id)))
+    }
 }
 
 /// Why a handle cannot be followed further.

@@ -11,6 +11,7 @@ use crate::bounds;
 use crate::exec::{Checker, Exit, Known, Start, Terms, Walk};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Mir, OpId, Operand, Test};
+use crate::models::Role;
 
 /// How many functions a failure is followed up through, and how many calls of each.
 const MAX_CLIMBED: usize = 48;
@@ -71,12 +72,16 @@ pub(super) fn aftermath<'a>(
         }
         let callers = layers.index.callers(callee);
         let calls = Vec::from_iter(callers.calls.iter().filter(|&&call| speaks_for(layers, call, callee.file)));
-        let is_entry = callers.is_taken || calls.is_empty() && !callers.is_open && !is_unreached(layers, callee);
+        let halts = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::HaltsOnThrow));
+        let is_thread = failure == Failure::Throws && !callers.passes.is_empty() && callers.passes.iter().all(halts);
+        ends |= is_thread;
+        let is_entry =
+            callers.is_taken && !is_thread || calls.is_empty() && !callers.is_open && !is_unreached(layers, callee);
         if is_entry && callee != id {
             return Aftermath::Unknown;
         }
         // Further up, callers that cannot be read are taken to do as those that can.
-        may_leave |= callee == id && (is_entry || callers.is_open || calls.len() > MAX_CALLS);
+        may_leave |= callee == id && (is_entry || callers.is_open && !is_thread || calls.len() > MAX_CALLS);
         layers.resolver.bounds.check(callee, bounds::CALLERS, calls.len() > MAX_CALLS);
         for &call in calls.into_iter().take(MAX_CALLS) {
             let (passed, recovers) = after_call(layers, call, failure, is_met);
@@ -106,7 +111,8 @@ fn after_call<'a>(
     let terms = query.executor().terms(mir);
     let mut condition = terms.after(mir, call.op);
     let start = match (failure, mir.body.blocks[mir.ops[call.op].block].handler, mir.ops[call.op].dest()) {
-        // What leaves a closure is taken to leave the function round it.
+        (Failure::Throws, None, _) if mir.is_run_by(call.op, Role::HaltsOnThrow) => return (Vec::new(), false),
+        // What leaves any other closure is taken to leave the function round it.
         (Failure::Throws, None, _) => return (vec![failure], false),
         _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),
         (Failure::Throws, Some(block), _) if mir.cfg.rank[block] == usize::MAX => return (vec![failure], false),

@@ -4,6 +4,7 @@ use gpulint_ir::{End, FunctionId, FunctionKind, Global, Language, Region, Storag
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
+use super::switched_off::has_optional_release;
 use crate::exec::Callees;
 use crate::mir::{AccessPath, Mir, Op, Operand};
 use crate::models::{Family, Role};
@@ -98,6 +99,7 @@ fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord, instance: &Instance) -> D
         .waits_if(Wait::Benign, || !is_serious || tolerates)
         .waits_if(Wait::Conditional, || !is_unconditional && may_be_shut_down())
         .waits_if(Wait::Conditional, || is_emptied(layers, instance))
+        .waits_if(Wait::Conditional, || has_optional_release(layers, owner))
 }
 
 /// Whether the program has a way to empty the container or smart pointer, other than to fill it again.

@@ -4,6 +4,7 @@ use gpulint_ir::{Copying, FunctionKind, Language, RecordId, Span, Storage};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
+use super::switched_off::has_optional_release;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::identifiers;
@@ -30,7 +31,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<
     // A flag or a count may keep the copies from releasing.
     vec![
         defect
-            .waits_if(Wait::Conditional, || !owner.release.certain)
+            .waits_if(Wait::Conditional, || !owner.release.certain || has_optional_release(layers, owner))
             .waits_if(Wait::NeverCopied, || is_c && copied.is_none() && record.copying == Copying::Implicit),
     ]
 }
@@ -51,8 +52,19 @@ fn first_copy(layers: Layers, record: RecordId, destructor: gpulint_ir::Function
         rest.map(|rest| budget = rest).is_some()
     };
     users
-        .filter(|&user| is_affordable(program.code(user)))
+        .filter(|&user| is_affordable(program.code(user)) && !is_shadowed(layers, user, &name))
         .find_map(|user| copied_in(layers, layers.index.mirs.of(user), record))
+}
+
+/// Whether the name is a parameter of the function's template, or of its class's.
+fn is_shadowed(layers: Layers, id: gpulint_ir::FunctionId, name: &str) -> bool {
+    let (program, text) = (layers.program, layers.program.text(id.file));
+    let class = layers.resolver.record_of_function(id).filter(|it| it.file == id.file);
+    let declares = |at: Span| {
+        let head = text[..at.start as usize].rsplit([';', '{', '}']).next().unwrap_or_default();
+        identifiers(head, name).any(|at| ["typename", "class"].iter().any(|it| head[..at].trim_end().ends_with(it)))
+    };
+    declares(program.function(id).name_span) || class.is_some_and(|it| declares(program.record(it).name_span))
 }
 
 fn is_copyable(layers: Layers, id: RecordId, depth: u8) -> bool {

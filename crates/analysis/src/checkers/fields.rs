@@ -11,7 +11,7 @@ use super::defect::{Defect, Fact, Field, Fold, Keeper, Named, Unreleased, Wait};
 use super::{Layers, advice, harm, immortal, leaks};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{Scope, Variable, is_positional};
+use crate::mir::{AccessPath, OpId, OpKind, Scope, Variable, is_positional};
 use crate::models::Kind;
 use crate::ownership::{Group, Holding, Life, OwnerRelease};
 
@@ -83,6 +83,7 @@ fn answers_for<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -
             && holding.store.owner.scope.record().is_none_or(|record| Some(record) != life.mir.record);
         holding.store.is_key
             || is_ledger
+            || is_carved(life)
             || members.iter().any(|&member| layers.deallocators.releases_parameter(member))
     };
     first.is_some_and(|first| first.owner == holding.store.owner)
@@ -90,6 +91,20 @@ fn answers_for<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -
         && others
             .filter_map(|store| layers.owners.holding(life, store))
             .all(|it| !it.is_released() && it.escapes().next().is_none())
+}
+
+/// Whether what the owner gets is a pointer that moves through the block, and not the handle itself.
+fn is_carved(life: &Life) -> bool {
+    let mir = life.mir;
+    let is_computed = |op: OpId| matches!(mir.ops[op].kind, OpKind::Compute { .. });
+    let moves = |value: &AccessPath| {
+        value.as_local().is_some()
+            && mir.ops_on(value.base).iter().any(|&op| is_computed(op) && mir.ops[op].dest() == Some(*value))
+    };
+    life.kept_at.is_some_and(|(op, _)| match &mir.ops[op].kind {
+        OpKind::Copy { from, .. } | OpKind::Insert { value: from, .. } => from.path().is_some_and(moves),
+        _ => is_computed(op),
+    })
 }
 
 /// A local handle that a callee put into a field.

@@ -1,6 +1,6 @@
 //! Whether a defect recurs, judged from the call graph.
 
-use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, RecordId, Region, Span, Storage, Type};
+use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, Language, RecordId, Region, Span, Storage, Type};
 
 use super::Layers;
 
@@ -9,7 +9,7 @@ use crate::heuristics;
 use crate::index::{Point, identifiers};
 use crate::mir::{Base, Mir, Op, OpId, OpKind, Target};
 use crate::models::Role;
-use crate::ownership::Life;
+use crate::ownership::{Instance, Life};
 
 /// How many callers up the call graph is climbed.
 const CLIMB: u8 = 6;
@@ -23,6 +23,18 @@ const NESTING: u8 = 2;
 /// In a test or a sample, a failure ends the run.
 pub(super) fn is_test_or_sample(layers: Layers, id: FunctionId) -> bool {
     layers.program.function(id).is_test || heuristics::is_test_or_sample(layers.program.path(id.file))
+}
+
+/// Whether a C-family file is part of a program. A library's tools lie apart from it, and a program's `main` lies above
+/// its parts.
+pub(super) fn is_in_program(layers: Layers, part: FileId) -> bool {
+    let program = layers.program;
+    program.files_naming(Language::C, "main").into_iter().any(|file| {
+        let path = program.path(file);
+        program.path(part).starts_with(path.trim_end_matches(|letter| letter != '/'))
+            && !heuristics::is_test_or_sample(path)
+            && program.functions_named(file, "main".into()).into_iter().any(|id| layers.resolver.is_main(id))
+    })
 }
 
 /// Whether it is the top level of a notebook, whose cells are run again and again in one process.
@@ -227,9 +239,11 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
             && point.mir.function.kind == FunctionKind::Constructor
             && point.mir.ops[point.op].dest().is_none_or(|it| it.base == Base::This))
     });
-    (is_part
-        || !makings.is_empty()
-        || nesting < NESTING
-            && layers.statics.instances(record).iter().any(|it| it.single && it.variable.storage == Storage::Static))
+    // A static object of a library's class may be one of many, unless the class itself keeps it, as a singleton does.
+    let is_the_one = |it: &Instance| {
+        let is_singleton = || it.local.is_some_and(|(home, _)| layers.resolver.members(record).contains(&home));
+        it.single && it.variable.storage == Storage::Static && (nesting < NESTING || is_singleton())
+    };
+    (is_part || !makings.is_empty() || layers.statics.instances(record).iter().any(is_the_one))
         && makings.into_iter().all(|point| speaks_for(layers, point, record.file) && runs_once(layers, point))
 }

@@ -2,7 +2,7 @@
 
 use super::defect::{Defect, Fact, Unreleased, Wait};
 use super::{Layers, harm};
-use crate::mir::{Call, Mir};
+use crate::mir::{Call, Mir, Operand};
 use crate::models::Role;
 
 /// Only one that a function uses and then drops is worth a default finding.
@@ -15,13 +15,15 @@ pub(super) fn judged<'a>(layers: Layers<'a>, mir: &Mir<'a>, defect: Defect<'a>) 
     let made = mir.calls().find(|&(op, _)| mir.ops[op].span == defect.at);
     let is_unused =
         made.is_none_or(|(op, call)| call.dest.is_none_or(|group| mir.uses_after(op, group).next().is_none()));
+    let is_host_only =
+        |value: &Operand| matches!(value, Operand::Constant(name) if layers.models.name_is(name, Role::HostOnly));
     // A release with no argument ends them all.
     let ends_all = |call: &Call| {
         let releases = call.api.into_iter().flat_map(|api| &api.releases);
         call.args.is_empty() && releases.into_iter().any(|it| layers.models.resource(it.0).name == handle.resource.name)
     };
     defect
-        .waits_if(Wait::Benign, || is_unused)
+        .waits_if(Wait::Benign, || is_unused || made.is_some_and(|(_, call)| call.args.iter().any(is_host_only)))
         .waits_if(Wait::RunsOnce, || mir.calls().any(|(_, call)| call.is(Role::StartsProcess) || ends_all(call)))
         .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id))
 }

@@ -1,6 +1,6 @@
 //! Follows the paths on which a runtime call has failed, until its error is cleared.
 
-use gpulint_ir::{BlockId, Callee, End, FileId, FunctionKind, Language, Name, Span};
+use gpulint_ir::{BlockId, Callee, End, FunctionKind, Language, Name, Span};
 use smallvec::SmallVec;
 
 use super::Layers;
@@ -152,13 +152,6 @@ fn is_never_read(layers: Layers, mir: &Mir) -> bool {
     let (index, language) = (layers.index, mir.language);
     let asks = |api: &Api| api.is(Role::ClearsError) || api.is(Role::ReadsError);
     let reads = |id| index.mirs.of(id).calls().any(|(_, call)| call.api.is_some_and(asks) && call.dest.is_some());
-    let is_program = |&file: &FileId| {
-        let path = layers.program.path(file);
-        // A library's tools lie apart from it, and a program's `main` lies above its parts.
-        layers.program.path(mir.file()).starts_with(path.trim_end_matches(|letter| letter != '/'))
-            && !heuristics::is_test_or_sample(path)
-            && layers.program.functions_named(file, "main".into()).into_iter().any(|id| layers.resolver.is_main(id))
-    };
     let is_read = || {
         let askers = index.using(language, asks);
         askers.files().any(|file| index.functions_in(&askers, file).into_iter().any(reads))
@@ -166,7 +159,7 @@ fn is_never_read(layers: Layers, mir: &Mir) -> bool {
     language == Language::C
         && !index.is_used(language, |api| api.is(Role::ChecksLastError))
         && !is_read()
-        && layers.program.files_naming(language, "main").iter().any(is_program)
+        && harm::is_in_program(layers, mir.file())
 }
 
 fn may_be_refused(call: &Call) -> bool {

@@ -10,7 +10,7 @@ use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait
 use super::{advice, harm, switched_off, unreached};
 use crate::exec::Start;
 use crate::index::Point;
-use crate::mir::{AccessPath, Call, Mir, Store};
+use crate::mir::{AccessPath, Call, Guard, Mir, Store};
 use crate::models::{Api, Kind, Role};
 use crate::ownership::{Cause, How, Life, Loss};
 use crate::summary::{End, Origin, Subject};
@@ -57,13 +57,28 @@ fn is_excused<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss) -> bool {
     let (product, resource) = (&life.site.product, life.resource());
     let is_owners = |store| layers.owners.holding(life, store).is_none_or(|holding| holding.is_released());
     let is_looked_up = |store: &Store| !life.mir.ops_naming(store.owner.name).is_empty();
-    life.is_lost_in_owner && !matches!(loss.cause, Cause::Overwritten(_)) && life.stores.iter().any(is_owners)
+    life.is_lost_in_owner
+        && !matches!(loss.cause, Cause::Overwritten(_))
+        && (is_resumed(life) || life.stores.iter().any(is_owners))
         || product
             .registries
             .iter()
             .any(|store| is_looked_up(store) || layers.owners.may_release(store, resource.family()))
         || loss.cause == Cause::Never && lasts_with_context(layers, life)
         || has_own_context(layers, life)
+}
+
+/// Whether the next call finds the handle in its owner and goes on to the release, as a function that polls does.
+fn is_resumed(life: &Life) -> bool {
+    let (mir, Some((_, kept))) = (life.mir, life.kept_at) else { return false };
+    let made = mir.ops[life.site.op].block;
+    mir.cfg.guards(made).iter().any(|guard| {
+        let test = mir.test(guard.block);
+        let when_live = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
+        let releases =
+            |from| life.releases.iter().any(|it| mir.cfg.leads(from, mir.ops[it.op].block, |block| block == made));
+        test.against_zero() == Some(kept) && test.when_equal() == Some(guard.outcome) && when_live.is_some_and(releases)
+    })
 }
 
 /// Whether the function has made an object that ends its context, and so the handle, when it goes out of scope.
@@ -119,7 +134,11 @@ fn lost<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Defect<'a> {
     let defect = judged(layers, life, loss, advice::as_in_file(layers, life, defect))
         // An error that stops the exchange leaves one message, not a backlog.
         .waits_if(Wait::Benign, || resource.kind == Kind::Message && loss.cause == Cause::FailureExit)
-        .waits_if(Wait::Uncertain, || resource.counted && loss.cause == Cause::Never && is_retrieved());
+        .waits_if(Wait::Uncertain, || resource.counted && loss.cause == Cause::Never && is_retrieved())
+        .waits_if(Wait::Uncertain, || {
+            resource.comes_back_in.as_ref().is_some_and(|field| mir.program.file_names(mir.file(), field))
+                && loss.cause == Cause::Never
+        });
     let fold = (loss.cause == Cause::FailureExit && defect.waits.is_none()).then_some((Fold::FailureExits, MAX_ALIKE));
     Defect { fold, ..defect }
 }
@@ -134,6 +153,17 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
             .filter(|_| mir.unit_of(life.site.op) == 0)
             .and_then(|(exit, result)| Failure::at(mir, exit, result).or(result.map(Failure::Returns)));
         failure.is_some_and(|failure| matches!(aftermath(layers, mir.id, failure, &|_| false), Aftermath::Ends))
+            || loss.how == How::Throws && mir.is_run_by(life.site.op, Role::HaltsOnThrow)
+    };
+    // A test that expects the acquisition to be refused gives up at once if it is not.
+    let is_unwanted = || {
+        let (made, last) = (mir.ops[life.site.op].block, mir.cfg.last_return(mir.unit_of(life.site.op)));
+        loss.cause == Cause::Never
+            && loss.exit.is_some_and(|(exit, _)| {
+                let is_check = |guard: &Guard| mir.tested_call(guard.block) == Some(life.site.op);
+                !mir.cfg.is_last_return(exit.block) && mir.cfg.guards(exit.block).iter().any(is_check)
+            })
+            && last.is_some_and(|last| mir.cfg.leads(made, last, |_| false))
     };
     let leaves_function = loss.exit.is_some() && loss.cause != Cause::Never && mir.is_main();
     defect
@@ -146,7 +176,8 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         .waits_if(Wait::NeedsLostDevice, || loss.cause == Cause::HopelessExit)
         // Tests drop requests to see what the library does.
         .waits_if(Wait::InTestOrSample, || {
-            (is_exit || matches!(kind, Kind::Request | Kind::Message)) && harm::is_test_or_sample(layers, mir.id)
+            (is_exit || is_unwanted() || matches!(kind, Kind::Request | Kind::Message))
+                && harm::is_test_or_sample(layers, mir.id)
         })
         // An allocator of host memory that only sometimes pins it is no GPU resource.
         .waits_if(Wait::Uncertain, || life.site.product.ambiguous && kind == Kind::PinnedMemory)

@@ -4,7 +4,7 @@ use gpulint_ir::{self as ir, Callee, InstrKind, Name, Span, Value};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Mismatch, Wait};
-use crate::mir::{Call, Mir, OpId, Operand};
+use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Relation};
 use crate::models::{Api, Kind};
 use crate::ownership::{Holding, Life, OwnerRelease};
 use crate::summary::Release;
@@ -120,6 +120,9 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
             is_never_right || is_wrong_here && (!adopts || !holding.lives_in(release.function).is_empty())
         })?;
         let mir = layers.index.mirs.of(release.function);
+        if adopts && !holding.lives_in(mir.id).is_empty() && is_copied_from(mir, &release.holder) {
+            return None;
+        }
         // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.
         let is_outsider =
             |id| layers.program.function(id).record.is_some_and(|other| Some(other) != mir.function.record);
@@ -133,6 +136,14 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
         )
     };
     releases().filter_map(judge).collect()
+}
+
+/// Whether a transfer reads the place, as when a function moves a field's data to the device and frees the original.
+fn is_copied_from<'a>(mir: &'a Mir<'a>, place: &AccessPath) -> bool {
+    mir.calls().any(|(_, call)| {
+        let sources = mir.work(call).into_iter().flat_map(|work| &work.reads).filter_map(|slot| call.at(slot));
+        sources.into_iter().any(|it| it.path().is_some_and(|it| place.relate(it) == Relation::Same))
+    })
 }
 
 /// A local that only ever holds `malloc`'s or `new`'s result, given to a GPU library's release.

@@ -1,9 +1,12 @@
-//! Code that a developer has switched off by commenting out a `#define`, as is done for timing and tracing.
+//! Code that a build may leave out: what a developer has switched off by commenting out a `#define`, as is done for
+//! timing and tracing, and a release that has a switch of its own.
 
-use gpulint_ir::{Condition, End, Language, Program};
+use gpulint_ir::{Condition, End, Language, Name, Program};
 
+use super::Layers;
 use crate::index::identifiers;
-use crate::mir::{Guard, Mir, OpId, Test};
+use crate::mir::{Guard, Mir, OpId, Scope, Test};
+use crate::ownership::{Group, OwningRecord};
 
 pub(super) fn is_switched_off(mir: &Mir, op: OpId) -> bool {
     // A switch round all of a function's GPU work chooses a back end, which a build may well turn on.
@@ -18,11 +21,31 @@ pub(super) fn is_switched_off(mir: &Mir, op: OpId) -> bool {
         })
 }
 
+/// Whether a destructor's release stands under an `#if` that an acquisition does not, so that a build can leave out
+/// the release alone.
+pub(super) fn has_optional_release<'a>(layers: Layers<'a>, owner: &OwningRecord) -> bool {
+    let (mir, release) = (layers.index.mirs.of(owner.destructor), owner.release.op);
+    let switches = |mir: &Mir, op: OpId| {
+        Vec::from_iter(mir.cfg.guards(mir.ops[op].block).iter().filter_map(|guard| configuration(mir, guard)))
+    };
+    let own = switches(mir, release);
+    if own.is_empty() || layers.deallocators.sites(mir).iter().any(|it| mir.are_alternatives(it.op, release)) {
+        return false;
+    }
+    let holdings = layers.owners.of(Group::Scope(Scope::Record(owner.record))).iter();
+    let mut lives = holdings.filter(|it| it.store.owner.name == owner.field).flat_map(|it| &it.lives);
+    lives.any(|life| switches(life.mir, life.site.op).is_empty())
+}
+
+/// The text of a preprocessor condition.
+fn configuration(mir: &Mir, guard: &Guard) -> Option<Name> {
+    let End::Branch { condition, .. } = &mir.body.blocks[guard.block].end else { return None };
+    if let Condition::Configured(text) = **condition { Some(text) } else { None }
+}
+
 /// The one macro that must be defined for a branch to be compiled.
 fn needed_macro(mir: &Mir, guard: &Guard) -> Option<&'static str> {
-    let End::Branch { condition, .. } = &mir.body.blocks[guard.block].end else { return None };
-    let Condition::Configured(text) = **condition else { return None };
-    let name = text.as_str().trim_start_matches("defined").trim_matches([' ', '(', ')']);
+    let name = configuration(mir, guard)?.as_str().trim_start_matches("defined").trim_matches([' ', '(', ')']);
     (guard.outcome && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')).then_some(name)
 }
 

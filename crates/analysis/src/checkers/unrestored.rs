@@ -14,7 +14,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     layers.queued.unrestored(mir).into_iter().filter_map(|found| judge(layers, mir, found)).collect()
 }
 
-fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored<'a>) -> Option<Defect<'a>> {
+fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored) -> Option<Defect<'a>> {
     let queued::Unrestored { op, state, api, symbol, .. } = found;
     let (left, waits) = match &found.left {
         Left::Unsaved => (None, Some(Wait::CallersDevice)),

@@ -79,9 +79,9 @@ impl<'a> Builder<'a> {
             self.span = span;
             self.run_closure(written);
         }
-        for instr in &block.instrs {
+        for (position, instr) in block.instrs.iter().enumerate() {
             (self.span, self.region) = (instr.span, instr.region);
-            self.instr(instr);
+            self.instr(instr, &block.instrs[position + 1..]);
         }
         match &block.end {
             End::Branch { condition, .. } => self.mir.tests[id] = Some(self.test(condition).into()),
@@ -132,13 +132,7 @@ impl<'a> Builder<'a> {
         if let (Operand::Path(path), Operand::Int(0), Language::Python) = (value, other, self.mir.language)
             && let (Some(_), [Step::Field(field)]) = (path.base_local(), path.steps())
             && self.mir.models.is_inner_handle(*field)
-            && self
-                .mir
-                .ops
-                .iter()
-                .rev()
-                .take(8)
-                .any(|op| op.call().is_some_and(|call| call.returns == Some(Returns::Tuple)))
+            && self.is_from_binding(path.base)
         {
             return Operand::Path(path.prefix(0));
         }
@@ -147,6 +141,18 @@ impl<'a> Builder<'a> {
             Some(number) if number.is_known() => Operand::Path(self.expression(number, reads)),
             _ => value,
         }
+    }
+
+    /// Whether a local was last given the tuple that a binding returns, or a part of it.
+    fn is_from_binding(&self, mut local: Base) -> bool {
+        for op in self.mir.ops.iter().rev() {
+            match &op.kind {
+                _ if op.dest() != Some(AccessPath::new(local)) => {}
+                OpKind::Copy { from: Operand::Path(from), .. } => local = from.base,
+                kind => return matches!(kind, OpKind::Call(call) if call.returns == Some(Returns::Tuple)),
+            }
+        }
+        false
     }
 
     fn number(&self, value: &Operand, reads: &mut Paths, depth: usize) -> Subscript {
@@ -185,11 +191,11 @@ impl<'a> Builder<'a> {
         AccessPath::new(Base::Expression(number))
     }
 
-    fn instr(&mut self, instr: &'a Instr) {
+    fn instr(&mut self, instr: &'a Instr, following: &[Instr]) {
         match &instr.kind {
             // The value of a block or a branch is a true copy, since what it came from may end first.
             InstrKind::Assign(dest, Value::Use(from @ ir::Operand::Place(source)))
-                if self.is_value_of_block(dest, source) =>
+                if self.is_value_of_block(dest, source, following) =>
             {
                 self.emit(OpKind::Copy { to: self.dest(dest), from: self.mir.operand(from) });
             }
@@ -221,14 +227,19 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Whether a temporary takes the value of a block. What a pattern unpacks is held before the block's locals are made.
-    fn is_value_of_block(&self, dest: &Place, source: &Place) -> bool {
+    /// Whether a temporary takes the value of a block. One that a pattern unpacks does if that value is a local which
+    /// ends with the block.
+    fn is_value_of_block(&self, dest: &Place, source: &Place, following: &[Instr]) -> bool {
+        let ends = |local| {
+            let ended = |instr: &Instr| if let InstrKind::Drop(local) = instr.kind { Some(local) } else { None };
+            following.iter().map_while(ended).any(|it| it == local)
+        };
         let is_held = |local| {
             self.mir.language == Language::Rust
                 && self.mir.is_temporary(&AccessPath::local(local))
                 && source
                     .as_local()
-                    .is_some_and(|inner| inner > local && !self.mir.is_temporary(&AccessPath::local(inner)))
+                    .is_some_and(|inner| !self.mir.is_temporary(&AccessPath::local(inner)) && ends(inner))
         };
         dest.as_local().is_some_and(|local| self.mir.body.locals[local].name.is_empty() || is_held(local))
     }
@@ -309,7 +320,19 @@ impl<'a> Builder<'a> {
             self.emit(OpKind::Copy { to, from: if is_null { Operand::Int(0) } else { Operand::Unknown } });
         }
         for (position, (part, from)) in parts.iter().zip(values).enumerate() {
-            let name = part.keyword.or(fields.next().map(|field| field.name));
+            // The arms of an `#if` may each declare a field for this position, and a handle fills no container.
+            let is_other_builds = |field: &'a ir::Field| {
+                let (mir, resolver) = (&self.mir, self.mir.resolver);
+                let declared = record.and_then(|record| resolver.field_type(record, field));
+                declared.is_some_and(|it| !it.ty.array && resolver.type_is(it, Role::Container))
+                    && from.path().and_then(|it| mir.type_of(it)).is_some_and(|it| resolver.is_handle_type(it))
+                    && mir.language == Language::C
+            };
+            let mut field = fields.next();
+            if field.is_some_and(is_other_builds) {
+                field = fields.next().or(field);
+            }
+            let name = part.keyword.or(field.map(|field| field.name));
             let name = name.or_else(|| rust_tuple.then(|| Name::from(&position.to_string())));
             if matches!(from, Operand::Path(_) | Operand::Closure(_)) || name.is_some() {
                 self.emit(OpKind::Copy { to: to.then(name.map_or(Step::Index(position as u32), Step::Field)), from });
@@ -365,49 +388,14 @@ impl<'a> Builder<'a> {
             Some(api) => self.mir.models.is_vendor_call(&path) || self.mir.models.is_vendor_call(&api.name),
             None => self.mir.is_vendors(path, name, &written.callee),
         };
-        let (is_relayed, raises, target, checked_status, work) = Default::default();
-        let call = Call {
-            dest,
-            path,
-            name,
-            receiver,
-            args,
-            api,
-            returns,
-            is_vendor,
-            is_relayed,
-            raises,
-            written,
-            target,
-            checked_status,
-            work,
-        };
-        self.emit_call(call);
+        self.emit_call(Call { dest, name, receiver, returns, is_vendor, ..Call::new(written, path, args, api) });
     }
 
     /// Calls the closure that is a call's argument.
     fn run_closure(&mut self, written: &'a ir::Call) {
         let args = written.args.iter().map(|argument| self.mir.operand(&argument.value)).collect();
         let path = if let Callee::Method(_, name) = written.callee { name } else { Name::default() };
-        let (dest, receiver, returns, is_vendor, is_relayed, raises, target, checked_status, work) = Default::default();
-        let (name, api) = (path.as_str(), self.mir.modelled(written));
-        let call = Call {
-            dest,
-            path,
-            name,
-            receiver,
-            args,
-            api,
-            returns,
-            is_vendor,
-            is_relayed,
-            raises,
-            written,
-            target,
-            checked_status,
-            work,
-        };
-        self.emit(OpKind::Call(Box::new(call)));
+        self.emit(OpKind::Call(Box::new(Call::new(written, path, args, self.mir.modelled(written)))));
     }
 
     /// A check macro that names its argument again while reporting a failure is not taken to acquire or release twice.

@@ -247,7 +247,7 @@ impl<'a> Mir<'a> {
             if self.resolver.model(self.file(), path).is_some_and(|api| api.is(Role::Constructs)) {
                 return self.construct(call.type_args.first().and_then(|ty| self.typed(ty)), true, arity);
             }
-            return self.resolve_path(path, arity);
+            return self.resolve_path(path, call, depth);
         }
         match &call.callee {
             Callee::Method(receiver, name) if self.is_super(receiver) => self.resolve_inherited(*name, arity),
@@ -280,7 +280,8 @@ impl<'a> Mir<'a> {
         )
     }
 
-    fn resolve_path(&self, path: Name, arity: usize) -> Target<'a> {
+    fn resolve_path(&self, path: Name, call: &ir::Call, depth: usize) -> Target<'a> {
+        let arity = call.args.len();
         if let Some(record) = self.record.filter(|_| self.language == Language::C) {
             let methods = self.resolver.methods(record, path);
             if !methods.is_empty() {
@@ -298,7 +299,9 @@ impl<'a> Mir<'a> {
             let alias = self.program.alias(*id);
             return self.construct(Typed::new(&alias.ty, id.file, &alias.scope), false, arity);
         }
-        self.overloads(items.iter().filter_map(as_function).collect(), arity, true)
+        let mut functions = Vec::from_iter(items.iter().filter_map(as_function));
+        self.keep_closest(&mut functions, call, depth);
+        self.overloads(functions, arity, true)
     }
 
     fn resolve_method(&self, receiver: &AccessPath, name: Name, arity: usize, depth: usize) -> Target<'a> {

@@ -174,7 +174,7 @@ impl<'a> Builder<'a> {
                 return false;
             }
             _ if api.is(Role::Pairs) => dest.into_iter().for_each(|dest| self.pack(dest, None, &written.args)),
-            Some(object) if api.is(Role::Passes) && api.name == "int" && self.mir.converts_to_pointer(&object) => {
+            Some(object) if api.is(Role::ToNumber) && self.mir.converts_to_pointer(&object) => {
                 return false;
             }
             _ if api.is(Role::Passes) && (receiver.is_some() || !args.is_empty()) => {
@@ -219,8 +219,8 @@ impl<'a> Builder<'a> {
                 self.emit(OpKind::Copy { to: spare, from: Operand::Unknown });
             }
             _ if api.is(Role::TrueForHandle) || api.is(Role::FalseForHandle) => {
-                let test = match (api.name.as_str(), api.is(Role::TrueForHandle)) {
-                    ("is_err", _) => Test::Failed(subject),
+                let test = match (api.is(Role::TrueForFailure), api.is(Role::TrueForHandle)) {
+                    (true, _) => Test::Failed(subject),
                     (_, true) => Test::Compare(Comparison::NotEqual, subject, Operand::Int(0)),
                     (_, false) => Test::Compare(Comparison::Equal, subject, Operand::Int(0)),
                 };

@@ -181,6 +181,7 @@ impl Models {
             lasts_with_context: entry.lasts_with_context,
             outlasts_release: entry.outlasts_release,
             kept_for_life: entry.kept_for_life,
+            comes_back_in: entry.comes_back_in.clone(),
             counted: !entry.retain.is_empty(),
             releases,
         });

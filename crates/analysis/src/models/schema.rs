@@ -107,6 +107,7 @@ pub(super) struct ResourceEntry {
     pub(super) outlasts_release: bool,
     #[serde(default)]
     pub(super) kept_for_life: bool,
+    pub(super) comes_back_in: Option<String>,
     pub(super) acquire: Calls,
     pub(super) release: Calls,
 }
@@ -193,6 +194,7 @@ pub(crate) enum Returns {
 pub(crate) enum Role {
     Halts,
     Asserts,
+    HaltsOnThrow,
     Borrows,
     Takes,
     Retains,
@@ -200,6 +202,7 @@ pub(crate) enum Role {
     ReleasesAll,
     TrueForHandle,
     FalseForHandle,
+    TrueForFailure,
 
     Passes,
     TakesOut,
@@ -214,6 +217,8 @@ pub(crate) enum Role {
     Iterates,
     Evicts,
     Clears,
+    Length,
+    IsEmpty,
     CopiesBytes,
     InnerHandle,
     DataField,
@@ -232,6 +237,8 @@ pub(crate) enum Role {
     MayCopy,
     OnDevice,
     Placement,
+    HostOnly,
+    ToNumber,
     RawPointer,
     Unwraps,
     Closes,

@@ -314,7 +314,8 @@ impl<'a> Reading<'_, 'a> {
             let family = mir.models.resource(site.product.resource).family();
             site.holder.is_some_and(|holder| {
                 let releases = |&op: &OpId| {
-                    mir.precedes(site.op, op) && self.query.effect(mir, op, &holder, family).releases().next().is_some()
+                    let is_real = |release: &Release| !release.only_unmaps(mir.models, site.product.resource);
+                    mir.precedes(site.op, op) && self.query.effect(mir, op, &holder, family).releases().any(is_real)
                 };
                 mir.ops_on(holder.base).iter().any(releases)
             })
@@ -338,7 +339,9 @@ impl<'a> Reading<'_, 'a> {
     fn ends_with_program(&self) -> Option<Loss> {
         let (mir, flow) = (self.mir, self.flow);
         let at = || mir.function.span.last_character(mir.program.text(mir.file()));
-        (flow.ends.is_empty() && flow.settled.is_empty() && mir.is_main() && !flow.traces.bounded)
+        // What a loop has put in a container is no longer one handle for each round.
+        let is_collected = flow.copies.iter().any(|(_, copy)| copy.many) && mir.is_in_loop(self.site.op);
+        (flow.ends.is_empty() && flow.settled.is_empty() && mir.is_main() && !flow.traces.bounded && !is_collected)
             .then(|| Loss::never(at(), How::ProgramEnds))
     }
 }

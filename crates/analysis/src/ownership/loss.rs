@@ -10,7 +10,8 @@ use super::Site;
 use super::failures::{can_fail, checked_call, failed_call, is_wrapper, rarity, tested_lock};
 use crate::exec::{Edge, Exit, Known, is_inevitable};
 use crate::heuristics;
-use crate::mir::{AccessPath, Mir, OpId, Operand, Test};
+use crate::mir::{AccessPath, Base, Guard, Mir, OpId, Operand, Relation, Test};
+use crate::models::Role;
 use crate::summary::{End, Ended, Flow};
 
 /// Of more paths that lose a handle, only so many of the first and of the last are weighed.
@@ -161,7 +162,8 @@ impl Classifier<'_, '_> {
 
     fn blame(&self, ended: &Ended, edges: &[Edge], hopeful: &[bool], checks: &OwnChecks) -> Option<Blame> {
         let mir = self.mir;
-        if checks.has_failed(edges) || self.is_mapped_over(ended.end) {
+        let is_infeasible = edges.iter().any(|edge| self.takes_container_for_empty(ended, edge));
+        if is_infeasible || checks.has_failed(edges) || self.is_mapped_over(ended.end) {
             return None;
         }
         if self.settled.is_empty() {
@@ -212,7 +214,7 @@ impl Classifier<'_, '_> {
         if let Some(lock) = tested_lock(mir, edge.from) {
             return Some(failure(lock, span));
         }
-        if self.is_of_other_build(&edges[..position]) || self.gives_up(ended.end) {
+        if self.is_of_other_build(&edges[..position]) || self.is_of_other_mode(edge) || self.gives_up(ended.end) {
             return Some(Blame::on(Cause::Guarded, span));
         }
         if edges.iter().any(|edge| edge.is_unseen_raise(mir)) {
@@ -290,6 +292,47 @@ impl Classifier<'_, '_> {
         mir.language == Language::Rust
             && edges.iter().any(|edge| edge.free && edge.outcome(mir) && is_configured(edge.from))
             && mir.cfg.guards(mir.ops[self.site.op].block).iter().any(|guard| is_configured(guard.block))
+    }
+
+    /// `if (device->is_opencl) acquire(); if (device->is_cuda) { if (failed) return; }`, where the flags may exclude
+    /// each other.
+    fn is_of_other_mode(&self, parting: Edge) -> bool {
+        let mir = self.mir;
+        let set_flag = |guard: &Guard| match *mir.test(guard.block) {
+            test @ Test::Compare(_, Operand::Path(flag), Operand::Int(value)) if flag.last_field().is_some() => {
+                let is_set = (test.when_equal()? == guard.outcome) == (value != 0);
+                (is_set && mir.type_of(&flag)?.ty.is_bool()).then_some(flag)
+            }
+            _ => None,
+        };
+        let (own, there) = (mir.cfg.guards(mir.ops[self.site.op].block), mir.cfg.guards(parting.from));
+        let only = |one: &[Guard], other: &[Guard]| {
+            Vec::from_iter(one.iter().filter(|it| !other.contains(it)).filter_map(set_flag))
+        };
+        let (modes, others) = (only(&own, &there), only(&there, &own));
+        let are_peers = |one: &AccessPath, other: &AccessPath| {
+            one.prefix(one.steps().len() - 1) == other.prefix(other.steps().len() - 1)
+        };
+        modes.iter().any(|mode| !others.contains(mode) && others.iter().any(|other| are_peers(mode, other)))
+    }
+
+    /// Whether an edge is taken only if a container is empty that has the handle in it.
+    fn takes_container_for_empty(&self, ended: &Ended, edge: &Edge) -> bool {
+        let (mir, test) = (self.mir, self.mir.test(edge.from));
+        let Some(tested) = test.against_zero().filter(|_| edge.free && edge.raised_by.is_none()) else { return false };
+        let asked = match tested.base {
+            Base::Expression(_) => mir.ranges[edge.from].clone().next_back(),
+            _ => mir.tested_call(edge.from).filter(|&op| mir.ops[op].dest() == Some(tested)),
+        };
+        let Some((op, call)) = asked.and_then(|op| Some((op, mir.ops[op].call()?))) else { return false };
+        let is_zero = test.when_equal() == Some(edge.outcome(mir));
+        let container = call.receiver.or(call.args.first().and_then(Operand::path).copied());
+        let holds = |&(put, place): &(OpId, AccessPath)| {
+            mir.precedes(put, op)
+                && ended.aliases.iter().any(|alias| alias.path == place)
+                && container.is_some_and(|it| place.is_element() && matches!(place.relate(&it), Relation::Contains(_)))
+        };
+        call.is(if is_zero { Role::Length } else { Role::IsEmpty }) && self.flow.copies.iter().any(holds)
     }
 
     /// A retry loop that releases only the failed attempts.

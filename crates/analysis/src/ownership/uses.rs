@@ -1,13 +1,13 @@
 //! What the whole program does with the handles in one owner.
 
-use gpulint_ir::{FileId, FunctionId, Global, Language, Span, last_segment};
+use gpulint_ir::{Arithmetic, FileId, FunctionId, Global, Language, Span, last_segment};
 
 use super::Owners;
 use crate::bounds;
 use crate::heuristics::{self, Guess};
 use crate::index::identifiers;
 use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Owner, Relation, Scope, Store, is_positional};
-use crate::models::{Api, Family};
+use crate::models::{Api, Family, Role};
 use crate::summary::{Effect, Escape, Query, Summary};
 
 /// With more functions than this that name it, what becomes of an owner's handles is unknown.
@@ -254,6 +254,11 @@ impl<'a> Reader<'_, 'a> {
                     _ => self.uses.writes.push((mir.id, id)),
                 }
             }
+            let is_whole = |dest: AccessPath| owner_in(&dest).is_some_and(|(whole, _)| whole == dest);
+            if store.element.is_some() && op.dest().is_some_and(is_whole) && points_into_other_storage(mir, id) {
+                self.uses.escapes.push(mir.id);
+                seen.is_adopted = true;
+            }
             let fills = |value: &Operand| matches!(value, Operand::Address(path) if is_cell(path));
             let allocates = |call: &crate::mir::Call<'a>| match call.api {
                 Some(api) => !api.acquires.is_empty(),
@@ -392,4 +397,26 @@ impl<'a> Reader<'_, 'a> {
             self.uses.handovers.push(mir.id);
         }
     }
+}
+
+/// Whether an operation points a raw pointer into an array or a container, through which its elements can be released.
+fn points_into_other_storage(mir: &Mir, op: OpId) -> bool {
+    let computed = |value: &AccessPath| mir.sole_definition(value).filter(|_| mir.is_temporary(value));
+    let source = match &mir.ops[op].kind {
+        OpKind::Copy { from: Operand::Path(from), .. } => {
+            computed(from).map_or(Some(*from), |it| offset_base(&mir.ops[it].kind))
+        }
+        kind => offset_base(kind),
+    };
+    let is_pointer = |to: AccessPath| mir.type_of(&to).is_some_and(|it| it.ty.pointers > 0 && !it.ty.array);
+    let is_storage = |from: AccessPath| {
+        mir.type_of(&from).is_some_and(|it| it.ty.array || mir.resolver.type_is(it, Role::Container))
+    };
+    mir.language == Language::C && source.is_some_and(is_storage) && mir.ops[op].dest().is_some_and(is_pointer)
+}
+
+/// `p` in `p + n`.
+fn offset_base(kind: &OpKind) -> Option<AccessPath> {
+    let OpKind::Compute { kind: Arithmetic::Add, from, .. } = kind else { return None };
+    from.first()?.path().copied()
 }

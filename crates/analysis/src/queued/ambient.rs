@@ -22,7 +22,7 @@ pub(super) struct Opened {
     success: Option<Known>,
 }
 
-pub(crate) struct Unrestored<'a> {
+pub(crate) struct Unrestored {
     /// The call that changes the state.
     pub(crate) op: OpId,
     pub(crate) state: &'static str,
@@ -53,7 +53,7 @@ struct Change {
 }
 
 impl<'a> Queued<'a> {
-    pub(crate) fn unrestored(&'a self, mir: &'a Mir<'a>) -> Vec<Unrestored<'a>> {
+    pub(crate) fn unrestored(&'a self, mir: &'a Mir<'a>) -> Vec<Unrestored> {
         let judge = |change: Change| {
             let Change { op, opened: Opened { state, api, .. }, saved } = change;
             let call = mir.ops[op].call()?;
@@ -106,6 +106,8 @@ impl<'a> Queued<'a> {
     }
 
     fn changes(&'a self, mir: &'a Mir<'a>, openers: &Wrappers<Opened>) -> Vec<Change> {
+        let saves =
+            Vec::from_iter(mir.calls().filter_map(|(op, call)| Some((op, saved_place(mir, call)?))).take(MAX_MARKS));
         let change = |(op, call): (OpId, &Call<'a>)| {
             let Some(work) = mir.work(call) else {
                 let callees = if openers.has_name(call.name) { mir.target(call).certain_functions() } else { &[] };
@@ -116,8 +118,7 @@ impl<'a> Queued<'a> {
                 return Some(Change { op, opened: opened(state), saved: None });
             }
             let device = call.at(work.sets.as_ref()?)?;
-            let saves = |(earlier, it): (OpId, &Call<'a>)| saved_place(mir, it).filter(|_| mir.dominates(earlier, op));
-            let saved = Vec::from_iter(mir.calls().filter_map(saves));
+            let saved = Vec::from_iter(saves.iter().filter(|it| mir.dominates(it.0, op)).map(|it| it.1));
             let restores = device.path().is_some_and(|it| saved.contains(it));
             saved.first().filter(|_| !restores).map(|&it| Change { op, opened: opened(DEVICE), saved: Some(it) })
         };
@@ -126,7 +127,7 @@ impl<'a> Queued<'a> {
     }
 
     /// The first selection of a device by a function that does other GPU work too, and never asks which was current.
-    fn unsaved(&self, mir: &'a Mir<'a>) -> Option<Unrestored<'a>> {
+    fn unsaved(&self, mir: &'a Mir<'a>) -> Option<Unrestored> {
         let is = |call: &Call<'a>, wanted: fn(&Work) -> bool| mir.work(call).is_some_and(wanted);
         let (op, call) = mir.calls().find(|&(op, call)| mir.unit_of(op) == 0 && is(call, |it| it.sets.is_some()))?;
         let works = mir

@@ -9,7 +9,7 @@ use super::tensors::{Aliases, Placement, Use};
 use super::waits::Wait;
 use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
 use crate::bounds;
-use crate::exec::{Checker, Edge, Exit, Known, Start, Walk};
+use crate::exec::{Callees, Checker, Edge, Exit, Known, Start, Walk};
 use crate::heuristics::{self, Guess};
 use crate::index::Wrappers;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Target};
@@ -103,7 +103,9 @@ impl<'a> Queued<'a> {
         let returns = mir.cfg.order.iter().copied().filter(|&it| matches!(mir.body.blocks[it].end, End::Return { .. }));
         if !follower.cures.is_empty() {
             let goes_on = mir.cfg.towards(returns.collect(), |_| false);
-            follower.cures.retain(|&it| goes_on[mir.ops[it].block] || mir.is_in_loop(it));
+            follower.cures.retain(|&it| {
+                (goes_on[mir.ops[it].block] || mir.is_in_loop(it)) && query.control(mir, it, &|_| None).returns
+            });
         }
         follower
     }

@@ -3,7 +3,7 @@
 use gpulint_ir::{Language, Name, Span};
 
 use super::Queued;
-use super::regions::Region;
+use super::regions::{Region, listed};
 use super::streams::Stream;
 use super::tensors::Placement;
 use super::waits::blocks;
@@ -147,19 +147,16 @@ impl<'a> Queued<'a> {
         let each = |(slot, fills): (&Slot, bool)| {
             // PyTorch pins the result of a download that does not block.
             let is_result = slot.position == Position::Result;
-            if is_result && self.destination(mir, op, call, work) != Some(Placement::Host) {
-                return None;
-            }
             let by = if work.stages && !is_result && !is_captured { By::StagedCopy } else { By::Copy };
-            mark(call.at(slot)?, fills, by)
-                .filter(|it| is_result || !is_python || self.is_host_side(mir, op, call, work, it))
+            let values = match (slot.position, call.at(slot)) {
+                _ if is_result && self.destination(mir, op, call, work) != Some(Placement::Host) => Vec::new(),
+                (Position::Out(_), Some(entry)) if !is_python => listed(mir, op, entry),
+                (_, value) => Vec::from_iter(value),
+            };
+            let marks = values.into_iter().filter_map(|value| mark(value, fills, by));
+            Vec::from_iter(marks.filter(|it| is_result || !is_python || self.is_host_side(mir, op, call, work, it)))
         };
-        work.writes
-            .iter()
-            .map(|it| (it, true))
-            .chain(work.reads.iter().map(|it| (it, false)))
-            .filter_map(each)
-            .collect()
+        work.writes.iter().map(|it| (it, true)).chain(work.reads.iter().map(|it| (it, false))).flat_map(each).collect()
     }
 
     /// Whether an operand of a Python transfer is on the host, and the other is not.
@@ -182,15 +179,9 @@ impl<'a> Queued<'a> {
 
     /// Whether the function has begun a capture on the way to an operation, and ends it later.
     pub(super) fn is_capturing(&self, mir: &Mir<'a>, op: OpId) -> bool {
-        let state = |(other, call): (OpId, &Call<'a>)| {
-            let work = mir.work(call).filter(|_| mir.dominates(other, op))?;
-            work.opens.as_deref().filter(|_| work.captures).map(|state| (other, state))
-        };
-        let is_open = |(begin, state): (OpId, &str)| {
-            let closes = |call| mir.work(call).is_some_and(|it| it.closes.as_deref() == Some(state));
-            !mir.calls().any(|(other, call)| (begin..op).contains(&other) && closes(call))
-        };
-        mir.calls().take_while(|it| it.0 < op).filter_map(state).any(is_open)
+        let captures = self.captures.get(mir.id, || captures_in(mir));
+        let begun = &captures[..captures.partition_point(|it| it.0 < op)];
+        begun.iter().rev().take_while(|it| op <= it.1).any(|it| mir.dominates(it.0, op))
     }
 
     /// Where a mark's memory was pinned, if it was.
@@ -212,4 +203,18 @@ impl<'a> Queued<'a> {
         };
         life.map(|it| it.span())
     }
+}
+
+/// Each call that begins a capture, with the next that ends one, in order.
+fn captures_in(mir: &Mir) -> Vec<(OpId, OpId)> {
+    let (mut captures, mut open) = (Vec::new(), Vec::new());
+    for (op, work) in mir.calls().filter_map(|(op, call)| Some((op, mir.work(call)?))) {
+        if work.captures && work.opens.is_some() {
+            open.push((op, &work.opens));
+        } else if open.last().is_some_and(|it| work.closes.is_some() && work.closes == *it.1) {
+            captures.extend(open.drain(..).map(|it| (it.0, op)));
+        }
+    }
+    captures.extend(open.into_iter().map(|it| (it.0, OpId::MAX)));
+    captures
 }

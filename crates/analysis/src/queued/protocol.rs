@@ -52,9 +52,11 @@ impl<'a> Queued<'a> {
             let only_queues = |id| {
                 let method = self.index.mirs.of(id);
                 method.ops_naming(name).iter().map(|&op| &method.ops[op]).all(|op| match &op.kind {
-                    OpKind::Call(call) => method
-                        .work(call)
-                        .is_some_and(|it| matches!(it.gives, Some(Gives::Stream | Gives::Scope)) || it.after.is_some()),
+                    OpKind::Call(call) => method.work(call).is_some_and(|it| {
+                        matches!(it.gives, Some(Gives::Stream | Gives::Scope))
+                            || it.after.is_some()
+                            || it.keeps.is_some()
+                    }),
                     OpKind::Test { test, .. } => matches!(**test, Test::Compare(..)),
                     _ => op.dest() == Some(place),
                 })

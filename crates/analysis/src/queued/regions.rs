@@ -8,6 +8,8 @@ use crate::models::Role;
 
 /// How many copies of a pointer are followed back.
 const DEPTH: usize = 4;
+/// How many of the places that fill the list of a batch are followed.
+const MAX_LISTED: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Region {
@@ -161,4 +163,21 @@ pub(super) fn unsliced(path: AccessPath) -> Option<AccessPath> {
     let from_start = Subscript::constant(Operand::Constant(Name::from(":")));
     let (Step::Element, steps) = path.steps().split_last()? else { return None };
     (path.subscript == from_start).then(|| AccessPath::new(path.base).join(steps))
+}
+
+/// The pointers that the function has put in the list of a batch, given an entry of it. Failing those, the entry.
+pub(super) fn listed(mir: &Mir, op: OpId, entry: Operand) -> Vec<Operand> {
+    let Some(list) = entry.path().filter(|it| it.is_element()).map(|it| it.prefix(0)) else { return vec![entry] };
+    let list = mir.copied_from(&list, op).unwrap_or(list);
+    let put = |&other: &OpId| match mir.ops[other].kind {
+        OpKind::Insert { to, value, .. } | OpKind::Copy { to, from: value }
+            if to.base == list.base && to.is_element() && to.last_field().is_none() && mir.precedes(other, op) =>
+        {
+            value.path().map(|_| value)
+        }
+        _ => None,
+    };
+    let is_own = list.as_local().is_some() && !mir.is_from_parameter(&list);
+    let values = Vec::from_iter(mir.ops_on(list.base).iter().filter(|_| is_own).filter_map(put).take(MAX_LISTED));
+    if values.is_empty() { vec![entry] } else { values }
 }

@@ -7,31 +7,19 @@ use gpulint_ir::{BlockId, Callee, End, FunctionId, FunctionKind, Name, Span};
 use smallvec::SmallVec;
 
 use super::origins::viewed;
+use super::products::Product;
 use super::protocol::Protocol;
 use super::streams::Stream;
 use super::tensors::{Aliases, Placement, Use};
-use super::waits::{Wait, blocks};
-use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
-use crate::bounds;
-use crate::exec::{Checker, Edge, Exit, Start, Walk};
+use super::waits::Wait;
+use super::{Doubt, Hazard, Queued, Race, leads_past};
+use crate::exec::{Checker, Edge, Exit, PathCondition, Start, Walk};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind};
 use crate::models::{Gives, Position};
 
 /// How many callers up a side stream is looked for.
 const CLIMB: u8 = 3;
-
-/// An operation that makes or fills a tensor.
-#[derive(Clone, Copy)]
-struct Product {
-    op: OpId,
-    place: AccessPath,
-    stream: Stream,
-    allocates: bool,
-    fills: bool,
-    /// Something shows that it is a tensor.
-    placement: Option<Placement>,
-}
 
 impl<'a> Queued<'a> {
     pub(super) fn across_streams(&'a self, mir: &'a Mir<'a>) -> Vec<Race> {
@@ -45,11 +33,12 @@ impl<'a> Queued<'a> {
         if entered.is_empty() && !records {
             return Vec::new();
         }
-        let products = Vec::from_iter((0..mir.ops.len()).filter_map(|op| self.product(mir, op)).take(MAX_MARKS + 1));
-        mir.resolver.bounds.check(mir.id, bounds::QUEUED, products.len() > MAX_MARKS);
         let follow = |product: &Product| {
             let query = self.summaries.query();
-            let condition = query.executor().terms(mir).after(mir, product.op);
+            let (start, condition) = match product.is_given {
+                true => (Start::entry(mir, 0), PathCondition::default()),
+                false => (Start::after(mir, product.op), query.executor().terms(mir).after(mir, product.op)),
+            };
             let state = State { aliases: Aliases::of(product.place), is_filling: product.fills, ..State::default() };
             let mut follower = Follower {
                 queued: self,
@@ -60,10 +49,10 @@ impl<'a> Queued<'a> {
                 met: Vec::new(),
                 is_kept: false,
             };
-            query.executor().explore(mir, &query, (Start::after(mir, product.op), state, condition), &mut follower);
+            query.executor().explore(mir, &query, (start, state, condition), &mut follower);
             follower.race()
         };
-        let mut races = Vec::from_iter(products.iter().take(MAX_MARKS).filter_map(follow));
+        let mut races = Vec::from_iter(self.products(mir).iter().filter_map(follow));
         // One missing wait is one mistake, however many tensors cross there.
         races.sort_by_key(|(stream, race)| {
             (race.doubt.is_some(), entered.iter().position(|it| it == stream), race.at, std::cmp::Reverse(race.queued))
@@ -77,66 +66,10 @@ impl<'a> Queued<'a> {
         races.into_iter().map(|it| it.1).collect()
     }
 
-    fn product(&'a self, mir: &'a Mir<'a>, op: OpId) -> Option<Product> {
-        let (about, stream) = (&mir.ops[op], self.current(mir, op));
-        let work = about.call().and_then(|call| mir.work(call));
-        let written = work.and_then(|it| it.writes.iter().find(|slot| slot.position != Position::Result));
-        let product = match (&about.kind, written) {
-            _ if stream == Stream::Unknown => return None,
-            (OpKind::Call(call), Some(slot)) => {
-                let value = call.at(slot)?;
-                // A slice that is written is one part among others.
-                let place = *value.path().filter(|it| !mir.is_temporary(it))?;
-                let place = if place.is_element() {
-                    super::regions::unsliced(place).unwrap_or(place)
-                } else {
-                    viewed(mir, place)
-                };
-                let placement = self.placement(mir, op, &value).or(Some(Placement::Either));
-                Product { op, place, stream, allocates: false, fills: true, placement }
-            }
-            (OpKind::Call(_) | OpKind::Compute { .. }, None) => {
-                let placement = self.result(Point { mir, op });
-                let is_opaque = about.call().is_some_and(|call| work.is_none() && call.api.is_none());
-                if placement.is_none() && (!is_opaque || stream == Stream::Ambient)
-                    || work.is_some_and(|it| it.gives == Some(Gives::View))
-                {
-                    return None;
-                }
-                let fills = work.is_none_or(|it| it.gives != Some(Gives::Empty));
-                Product { op, place: about.dest()?, stream, allocates: !is_opaque, fills, placement }
-            }
-            _ => return None,
-        };
-        let has_waited = matches!(self.side_wait(mir, op), Wait::For(_) | Wait::Inside);
-        let is_on_device = !product.placement.is_some_and(Placement::is_host);
-        is_on_device.then_some(Product { fills: product.fills && !has_waited, ..product })
-    }
-
     fn may_allocate(&'a self, mir: &'a Mir<'a>, op: OpId) -> bool {
         let is_opaque =
             |call: &Call<'a>| mir.work(call).is_none() && call.api.is_none() && self.wait(mir, op) != Wait::Inside;
         mir.ops[op].call().is_some_and(is_opaque) || self.result(Point { mir, op }).is_some_and(|it| !it.is_host())
-    }
-
-    /// A copy between two tensors on the device does not wait, though it is not told so.
-    fn side_wait(&'a self, mir: &'a Mir<'a>, op: OpId) -> Wait {
-        let stays_on_device = |call| {
-            let work = mir.work(call).filter(|it| it.transfers() && it.to.is_none() && blocks(mir, call, it))?;
-            let (source, target) = (call.at(work.reads.first()?)?, call.at(work.writes.first()?)?);
-            let is_computed = |made: Option<Point<'a>>| {
-                made.is_some_and(|it| {
-                    it.mir.id == mir.id
-                        && self.current(mir, it.op) != Stream::Ambient
-                        && (it.call().is_none() || self.result(it).is_some())
-                })
-            };
-            let is_host = |value| self.placement(mir, op, value).is_some_and(Placement::is_host);
-            let is_device = self.placement(mir, op, &source) == Some(Placement::Device)
-                || self.origins(mir, op, &source).into_iter().all(is_computed);
-            (is_device && !is_host(&source) && !is_host(&target)).then_some(())
-        };
-        if mir.ops[op].call().and_then(stays_on_device).is_some() { Wait::No } else { self.wait(mir, op) }
     }
 
     /// Whether some caller runs the function on a side stream.
@@ -209,7 +142,7 @@ impl<'a> Follower<'_, 'a> {
         };
         let counts = |met: &&Met| met.hazard != Hazard::RecordsOwnStream || !self.is_kept;
         let met = self.met.iter().filter(counts).min_by_key(|it| (doubt(it).is_some(), it.at))?;
-        let queued = met.used.unwrap_or(product.op);
+        let queued = met.used.or(met.op.filter(|_| product.is_given)).unwrap_or(product.op);
         let race = Race {
             hazard: met.hazard,
             at: met.at,
@@ -348,6 +281,15 @@ impl<'a> Follower<'_, 'a> {
         }
     }
 
+    /// Whether the function waits for a side stream after this use, and nothing ever makes that stream wait in turn.
+    fn is_never_forked(&self, used: OpId, side: Stream) -> bool {
+        let (queued, mir) = (self.queued, self.mir);
+        let joins = |op: OpId| matches!(queued.wait(mir, op), Wait::Orders { after, .. } if after == side);
+        let is_own = queued.is_fresh(mir, side)
+            || matches!(side, Stream::At(place) if place.base == Base::This && place.steps().len() == 1);
+        is_own && (used..mir.ops.len()).any(joins) && !queued.protocol(mir, side).forks
+    }
+
     /// Whether the function alone could wait for its stream.
     fn has_private_stream(&self) -> bool {
         let (mir, Stream::At(place)) = (self.mir, self.product.stream) else { return false };
@@ -421,7 +363,10 @@ impl Checker for Follower<'_, '_> {
                     used == Use::Lends && self.product.placement != Some(Placement::Device) && own == Stream::Ambient;
                 // A kernel of the project's own may well poll the tensor.
                 let is_launch = about.call().is_some_and(|it| matches!(&it.written.callee, Callee::Value(value) if mir.operand(value).path().is_some_and(|it| it.is_element() && it.is_static())));
-                self.meet(Hazard::Overtakes, Some(op), about.span, &before, state, is_uncertain || is_launch);
+                let hazard = if self.product.is_given { Hazard::NeverForked } else { Hazard::Overtakes };
+                if !self.product.is_given || self.is_never_forked(op, current) {
+                    self.meet(hazard, Some(op), about.span, &before, state, is_uncertain || is_launch);
+                }
                 return false;
             }
             if used != Use::Lends || self.product.placement == Some(Placement::Device) || own != Stream::Ambient {

@@ -19,6 +19,8 @@ pub(super) enum Stream {
     Entry(AccessPath, Subscript),
     /// What a function with no arguments gives.
     Given(Name),
+    /// What a local has from a callee that is given arguments, and that the function calls just once.
+    Fetched(AccessPath),
     /// It may be any.
     Unknown,
 }
@@ -71,6 +73,10 @@ impl<'a> Queued<'a> {
             Some(Gives::Stream) => Stream::At(path),
             None if call.args.is_empty() && mir.work(call).is_none() && !self.may_give_current(mir, call) => {
                 Stream::Given(call.path)
+            }
+            None if mir.work(call).is_none() && !mir.is_temporary(&path) && !self.may_give_current(mir, call) => {
+                let is_sole = mir.calls().all(|(other, it)| other == made || it.path != call.path);
+                if is_sole { Stream::Fetched(path) } else { Stream::Unknown }
             }
             _ => Stream::Unknown,
         }

@@ -17,6 +17,13 @@ pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
             )
             .label("no code that can name that stream waits for it")
             .help("call `current_stream().wait_stream` with that stream before the result is used"),
+        Hazard::NeverForked => wording
+            .finding(
+                &RULE,
+                format!("{memory} is used on a side stream while the caller's stream may still be writing it"),
+            )
+            .label("nothing makes this stream wait for the caller's")
+            .help("call the side stream's `wait_stream` with `current_stream()` before entering it"),
         Hazard::JoinsOther => wording
             .race(&RULE, race, format!("this waits for a stream other than the one that is writing {memory}"))
             .label("this function queued nothing on that stream")

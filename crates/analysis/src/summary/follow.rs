@@ -137,6 +137,10 @@ impl<'a> Follower<'_, 'a> {
             return true;
         }
         let whole = mir.ops[op].dest().is_some_and(|dest| dest.is_bare() && dest.base == path.base);
+        // A callee's global comes with a store of its own, since this file may not see the variable.
+        let is_callees = path.is_static()
+            && mir.ops[op].call().is_some()
+            && mir.ops[op].paths().all(|named| named.base != path.base);
         let (path, duty) = match mir.duty(self.unit, &path, whole) {
             // Whatever a table's values are, its keys are plain.
             Duty::Elsewhere if is_key && path.is_lasting() => (path, Duty::Owner),
@@ -150,10 +154,6 @@ impl<'a> Follower<'_, 'a> {
         if walk.state.aliases.len() == MAX_ALIASES {
             return self.escape(walk, op, Escape::Bound(Bound::Aliases), false);
         }
-        // A callee's global comes with a store of its own, since this file may not see the variable.
-        let is_callees = path.is_static()
-            && mir.ops[op].call().is_some()
-            && mir.ops[op].paths().all(|named| named.base != path.base);
         if let Some(store) =
             (duty == Duty::Owner && is_live && !is_callees).then(|| mir.store(&path, mir.ops[op].span)).flatten()
         {

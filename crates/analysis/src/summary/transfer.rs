@@ -50,11 +50,18 @@ pub(super) fn carried(mir: &Mir, holder: &AccessPath, value: &Operand) -> Option
             (&[], holder.has_same_subscript(used))
         }
         Relation::Inside(Step::Accessor(_)) => (&[], false),
-        Relation::Inside(Step::Element | Step::Index(_)) if is_address => (&[], false),
+        Relation::Inside(Step::Element | Step::Index(_)) if is_address || is_pair(mir, holder) => (&[], false),
         Relation::Inside(_) | Relation::Apart => return None,
     };
     let is_whole = matches!(holder.relate(used), Relation::Contains(_)) && holder.many && !used.many;
     Some(Carried { steps: steps.into(), exact, many: is_whole })
+}
+
+/// A table's keys and values share one cell, so an entry that is copied out has the handle in either part.
+fn is_pair(mir: &Mir, place: &AccessPath) -> bool {
+    mir.language == gpulint_ir::Language::C
+        && place.as_local().is_some()
+        && mir.type_of(place).is_some_and(|it| !it.is_indirect() && mir.resolver.type_is(it, Role::Pairs))
 }
 
 /// One question about an operation.

@@ -38,7 +38,7 @@ impl Settings<'_> {
             "__cplusplus" => Some(!self.is_plain_c),
             // Only host code is analysed.
             "__CUDA_ARCH__" | "__HIP_DEVICE_COMPILE__" | "__SYCL_DEVICE_ONLY__" => Some(false),
-            _ => self.family.constant(name, self.file, self.at).map(|_| true),
+            _ => self.family.is_always_defined(name, self.file, self.at).then_some(true),
         }
     }
 

@@ -79,6 +79,12 @@ fn words<'a>(line: &Token<'a>) -> Vec<&'a str> {
     Lexer::of_directive(&line.text[1..]).map(|token| token.text).filter(|text| !matches!(*text, "(" | ")")).collect()
 }
 
+fn integer_of(body: &[Token]) -> Option<i64> {
+    // `#define N 1 + 1` means something else in `N * 2`.
+    let is_operand = matches!(body, [_] | [_, _]) || body.first()?.width as usize + 1 == body.len();
+    evaluate(body, &|_| None).filter(|_| is_operand)
+}
+
 impl Family {
     pub(super) fn unconditional(&self, file: FileId) -> &Unconditional {
         self.unconditional[file.0 as usize].get_or_init(|| Box::new(Unconditional::new(self, file)))
@@ -86,6 +92,22 @@ impl Family {
 
     /// The integer that `name` is at an offset of a file, if its one definition in sight is certain to have been read.
     pub(super) fn constant(&self, name: &str, file: FileId, at: u32) -> Option<i64> {
+        self.certain_definition(name, file, at, &integer_of)
+    }
+
+    /// Whether that definition makes it an integer, or is empty.
+    pub(super) fn is_always_defined(&self, name: &str, file: FileId, at: u32) -> bool {
+        self.certain_definition(name, file, at, &|body| if body.is_empty() { Some(1) } else { integer_of(body) })
+            .is_some()
+    }
+
+    fn certain_definition(
+        &self,
+        name: &str,
+        file: FileId,
+        at: u32,
+        read: &dyn Fn(&[Token]) -> Option<i64>,
+    ) -> Option<i64> {
         let wanted = hash(name.as_bytes());
         let mut definers = self
             .definers_in_sight(name, file)
@@ -97,9 +119,7 @@ impl Family {
         link(&mut tokens);
         let [defined, body @ ..] = &tokens[..] else { return None };
         let takes_arguments = rest.as_bytes().get(defined.end as usize) == Some(&b'(');
-        // `#define N 1 + 1` means something else in `N * 2`.
-        let is_operand = matches!(body, [_] | [_, _]) || body.first()?.width as usize + 1 == body.len();
-        let value = evaluate(body, &|_| None).filter(|_| defined.text == name && !takes_arguments && is_operand)?;
+        let value = read(body).filter(|_| defined.text == name && !takes_arguments)?;
         let is_read = || if home == file { start < at } else { self.always_includes(file, at, home) };
         (definers.next().is_none() && is_read()).then_some(value)
     }

@@ -4,7 +4,7 @@ use gpulint_ir::{End, FunctionId, FunctionKind, Name, RecordId};
 
 use super::is_lent;
 use crate::checkers::Layers;
-use crate::mir::{Guard, Scope};
+use crate::mir::{Guard, Mir, OpId, Scope};
 use crate::ownership::{Holding, Life, OwnerRelease, ReleaseSite};
 
 /// The functions that release other handles of the same record, or ones made by the same function. The most thorough
@@ -110,11 +110,10 @@ pub(super) fn left_to_chance<'a>(layers: Layers<'a>, holding: &Holding<'a>) -> O
         let is_unused =
             || !layers.resolver.is_virtual(release.function) && layers.index.callers(release.function).is_unused();
         let refills = || {
-            layers
-                .lives
-                .of(release.function)
-                .iter()
-                .any(|life| life.stores.iter().any(|it| it.owner.scope == holding.store.owner.scope))
+            layers.lives.of(release.function).iter().any(|life| {
+                life.stores.iter().any(|it| it.owner.scope == holding.store.owner.scope)
+                    && !is_last_step(life.mir, release)
+            })
         };
         let only_this = || {
             holding.neighbours().all(|other| {
@@ -132,7 +131,14 @@ pub(super) fn left_to_chance<'a>(layers: Layers<'a>, holding: &Holding<'a>) -> O
                 && is_unused()
                 && destructor.ops.is_empty())
             .then_some(Chance::None),
-            () if releases_others && (refills() || is_unused() && only_this()) => Some(Chance::None),
+            () if releases_others
+                && (refills()
+                    || is_unused()
+                        && only_this()
+                        && !is_last_step(layers.index.mirs.of(release.function), release)) =>
+            {
+                Some(Chance::None)
+            }
             () if is_lifelong && (is_unused() || !is_unconditional(layers, release)) => Some(Chance::None),
             () => releases_others.then_some(Chance::Fair),
         }
@@ -147,4 +153,17 @@ fn is_unconditional(layers: Layers, release: &OwnerRelease) -> bool {
     let mir = layers.index.mirs.of(release.function);
     release.is_certain
         && mir.cfg.guards(mir.ops[release.op].block).iter().all(|guard| mir.tested_call(guard.block).is_none())
+}
+
+/// Whether the function works with the handle and then releases it, as `end` does with what `begin` has made.
+fn is_last_step(mir: &Mir, release: &OwnerRelease) -> bool {
+    let uses = |&op: &OpId| {
+        let is_wait = mir.ops[op].call().and_then(|call| mir.work(call)).is_some_and(|work| work.waits.is_some());
+        let is_work = mir.ops[op].call().is_some_and(|it| it.is_vendor);
+        is_work && !is_wait && mir.ops[op].inputs().contains(&release.holder) && mir.precedes(op, release.op)
+    };
+    let refills =
+        |&op: &OpId| op > release.op && mir.ops[op].call().is_some() && mir.ops[op].may_write(&release.holder);
+    let ops = mir.ops_on(release.holder.base);
+    ops.iter().any(uses) && !ops.iter().any(refills)
 }

@@ -3,7 +3,7 @@
 use gpulint_ir::{LocalId, Span};
 use smallvec::SmallVec;
 
-use super::{Follower, Phase, State};
+use super::{Follower, Origin, Phase, State};
 use crate::exec::Walk;
 use crate::mir::{AccessPath, Base, Duty, OpId, Operand, Relation, Store};
 use crate::models::Family;
@@ -18,7 +18,9 @@ impl<'a> Follower<'_, 'a> {
     pub(super) fn apply(&mut self, op: OpId, effects: &[(Alias, &Effect)], walk: &mut Walk<State>) -> bool {
         let span = self.mir.ops[op].span;
         let releases = effects.iter().filter_map(|(alias, effect)| match effect {
-            Effect::Release(release) => Some((*alias, Release { certain: release.certain && alias.exact, ..*release })),
+            Effect::Release(release) if !self.only_unmaps(release) => {
+                Some((*alias, Release { certain: release.certain && alias.exact, ..*release }))
+            }
             _ => None,
         });
         let releases: SmallVec<[(Alias, Release); 1]> = releases.collect();
@@ -57,6 +59,10 @@ impl<'a> Follower<'_, 'a> {
         end.is_none_or(|end| self.is_held(walk, op) || self.end(walk, end))
     }
 
+    fn only_unmaps(&self, release: &Release) -> bool {
+        matches!(self.origin, Origin::Acquired { resource, .. } if release.only_unmaps(self.mir.models, resource))
+    }
+
     fn apply_live(
         &mut self,
         op: OpId,
@@ -89,6 +95,7 @@ impl<'a> Follower<'_, 'a> {
                 }
                 Effect::Escape(Escape::Unseen(_) | Escape::Opaque | Escape::Viewed | Escape::Bound(Bound::Depth))
                     if self.is_released_later(op, &walk.state) => {}
+                Effect::Escape(_) if alias.path.is_static() && self.is_surely_released(op, alias) => {}
                 Effect::Escape(why) => return self.escape(walk, op, *why, alias.duty == Duty::Owner),
                 _ => {}
             }
@@ -100,14 +107,16 @@ impl<'a> Follower<'_, 'a> {
     fn is_released_later(&self, op: OpId, state: &State) -> bool {
         let mir = self.mir;
         let is_own = |alias: &&Alias| alias.exact && alias.path.as_local().is_some() && !mir.is_temporary(&alias.path);
-        state.aliases.iter().filter(is_own).any(|alias| {
-            let mut uses =
-                mir.uses_after(op, alias.path).filter(|&later| mir.is_sure(later) && mir.precedes(op, later));
-            let is_modelled = |later: OpId| mir.ops[later].call().is_some_and(|call| call.api.is_some());
-            uses.any(|later| {
-                is_modelled(later)
-                    && self.query.effect(mir, later, &alias.path, self.family).releases().any(|it| it.certain)
-            })
+        state.aliases.iter().filter(is_own).any(|alias| self.is_surely_released(op, alias))
+    }
+
+    fn is_surely_released(&self, op: OpId, alias: &Alias) -> bool {
+        let mir = self.mir;
+        let mut uses = mir.uses_after(op, alias.path).filter(|&later| mir.is_sure(later) && mir.precedes(op, later));
+        let is_modelled = |later: OpId| mir.ops[later].call().is_some_and(|call| call.api.is_some());
+        uses.any(|later| {
+            is_modelled(later)
+                && self.query.effect(mir, later, &alias.path, self.family).releases().any(|it| it.certain)
         })
     }
 

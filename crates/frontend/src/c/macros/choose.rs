@@ -145,9 +145,11 @@ fn is_better_as_written(family: &Family, definition: &Definition) -> bool {
                 name.split_once('_').is_some_and(|(_, rest)| matches!(rest, "SUCCESS" | "STATUS_SUCCESS"));
             is_scalar_type(name) || same_constant || (name.starts_with("cu") && tail(name) == tail(target.text))
         }
-        // A vendored GoogleTest hands its operands to library code, where the comparison is lost.
+        // A vendored GoogleTest hands its operands to library code, where the comparison is lost. A stand-in for
+        // builds that have no GoogleTest drops them.
         body if name.starts_with("ASSERT_") || name.starts_with("EXPECT_") => {
             body.iter().any(|token| token.text.starts_with("GTEST_") || token.text.contains("_PRED_FORMAT"))
+                || definition.params.is_some() && body.iter().all(|token| definition.param(token).is_none())
         }
         // So do Catch2 and doctest, and a failed `REQUIRE` would seem to carry on.
         [first, ..]
