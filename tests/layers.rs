@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 fn cli() {
     let layers = "
         status threads paths atomic terminal decode notebook parsed
-        rules selection config workspace files
+        rules selection config workspace files parts
         diagnostic fingerprint suppress run baseline since fix story coverage
         destination report
         trace verify lsp args commands";
