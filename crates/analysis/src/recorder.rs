@@ -30,6 +30,10 @@ impl Watched {
         self.0.contains(&file)
     }
 
+    fn all(&self) -> Reads {
+        (0..self.0.len()).map(Reads::file).fold(Reads::default(), |all, file| all | file)
+    }
+
     /// Empty for a file that is not watched.
     pub(crate) fn reads(&self, file: FileId) -> Reads {
         self.0.iter().position(|&it| it == file).map(Reads::file).unwrap_or_default()
@@ -81,15 +85,12 @@ impl Recorder<'_> {
     }
 
     /// The same about one file's own text.
-    fn search_in<T: Hash>(
+    fn search_in<T: Hash + 'static>(
         &self,
         (kind, file, word): (&str, FileId, &str),
         ask: fn(&dyn Program, FileId, &str) -> T,
-    ) -> T
-    where
-        T: 'static,
-    {
-        if !self.watched.holds(file) {
+    ) -> T {
+        if !self.watched.reads(file).are_new() {
             return ask(self.program, file, word);
         }
         let word = word.to_owned();
@@ -119,8 +120,10 @@ impl Recorder<'_> {
         answer: &T,
         ask: impl Fn(&dyn Program) -> T + Send + Sync + 'static,
     ) {
-        if Reads::are_recorded() {
-            (input | files).note();
+        files.note();
+        // An answer that reads every watched file goes at any edit, whatever else it asks.
+        if self.watched.all().are_new() {
+            input.note();
             let ask = move |program: &dyn Program| fingerprint(ask(program));
             let question = || Question { ask: Box::new(ask), answer: fingerprint(answer), input, files };
             self.log.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(question);

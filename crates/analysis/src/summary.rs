@@ -114,7 +114,7 @@ pub(crate) enum Bound {
     Acquisitions,
 }
 
-impl<'a> Summary {
+impl Summary {
     pub(crate) fn of(effects: impl IntoIterator<Item = Effect>) -> Summary {
         let effects = Vec::from_iter(effects);
         Summary { cases: if effects.is_empty() { Vec::new() } else { vec![Case { effects }] } }

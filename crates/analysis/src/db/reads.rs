@@ -46,6 +46,11 @@ impl Reads {
         }
     }
 
+    /// Whether the answer that is being worked out, if there is one, has yet to read any of these.
+    pub(crate) fn are_new(self) -> bool {
+        OPEN.get().is_some_and(|open| self.0 & !open.0 != 0)
+    }
+
     pub(crate) fn are_recorded() -> bool {
         OPEN.get().is_some()
     }

@@ -56,7 +56,7 @@ pub(super) struct Output {
 /// A callee out of sight that fills this argument with a handle, as is shown by a caller that releases it.
 pub(super) type Maker = (Name, usize, ResourceId);
 
-impl<'a> Site {
+impl Site {
     pub(crate) fn new(
         mir: &Mir,
         op: OpId,

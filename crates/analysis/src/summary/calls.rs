@@ -365,7 +365,7 @@ fn may_take_the_rest(callee: &Mir) -> bool {
 }
 
 /// What one of several callees does: overloads, overriders, or definitions for different builds.
-fn either<'a>(mut summaries: Vec<Summary>, is_certain: bool) -> Summary {
+fn either(mut summaries: Vec<Summary>, is_certain: bool) -> Summary {
     if is_certain && summaries.len() == 1 {
         return summaries.swap_remove(0);
     }
@@ -387,7 +387,7 @@ fn is_pointee(holder: &AccessPath, receiver: &AccessPath) -> bool {
     *receiver == holder.then(Step::Element)
 }
 
-fn orphaned<'a>(given: &Given) -> Summary {
+fn orphaned(given: &Given) -> Summary {
     let is_field = matches!(given.carried.steps[..], [Step::Field(_), ..]);
     Summary::of((is_field && given.carried.exact && !given.is_address).then_some(Effect::Orphan))
 }

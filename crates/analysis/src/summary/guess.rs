@@ -14,7 +14,7 @@ pub(super) fn releases(path: Name) -> bool {
 }
 
 /// A library's call or a launch works with the handle, unless it only asks about it.
-pub(super) fn used<'a>(call: &Call, given: &Given) -> Summary {
+pub(super) fn used(call: &Call, given: &Given) -> Summary {
     let works = call.is_launch() || call.is_vendor && heuristics::guess(call.name) != Guess::Queries;
     Summary::of((works && given.carried.is_handle() && given.argument.is_some()).then_some(Effect::Use))
 }
