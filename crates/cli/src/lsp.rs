@@ -6,6 +6,7 @@ mod document;
 mod hover;
 mod notebooks;
 mod projects;
+mod protocol;
 mod references;
 mod session;
 mod transport;
@@ -17,7 +18,6 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use gen_lsp_types as lsp;
 use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -26,6 +26,7 @@ use crate::status::Status;
 use crate::terminal;
 use hover::Markup;
 use projects::Projects;
+use protocol::{About, DidChange, DidChangeFolders, Identifier, TextDocumentItem};
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
 
@@ -178,9 +179,9 @@ impl Server {
         match method {
             "initialized" if self.client_watches_files => return watch_files(),
             "textDocument/didChange" => {
-                let params: lsp::DidChangeTextDocumentParams = parse(params)?;
+                let params: DidChange = parse(params)?;
                 let (document, changes) = (params.text_document, params.content_changes);
-                return self.edit(&document.text_document_identifier.uri.0, |buffers| {
+                return self.edit(&document.uri, |buffers| {
                     buffers.first_mut().context("it has no text").map(|it| it.change(document.version, changes))
                 });
             }
@@ -195,17 +196,15 @@ impl Server {
             "notebookDocument/didClose" => {
                 self.projects.close(&parse::<notebooks::Params>(params)?.notebook_document.uri)
             }
-            "textDocument/didOpen" => {
-                self.projects.open(parse::<lsp::DidOpenTextDocumentParams>(params)?.text_document)
-            }
+            "textDocument/didOpen" => self.projects.open(parse::<About<TextDocumentItem>>(params)?.text_document),
             "textDocument/didClose" => {
-                self.projects.close(&parse::<lsp::DidCloseTextDocumentParams>(params)?.text_document.uri.0);
+                self.projects.close(&parse::<About<Identifier>>(params)?.text_document.uri);
             }
             "workspace/didChangeConfiguration" => self.configure(&params["settings"]),
             "workspace/didChangeWorkspaceFolders" => {
-                let event = parse::<lsp::DidChangeWorkspaceFoldersParams>(params)?.event;
-                event.removed.iter().for_each(|folder| self.projects.remove_folder(&folder.uri.0));
-                event.added.iter().for_each(|folder| self.projects.add_folder(&folder.uri.0));
+                let event = parse::<DidChangeFolders>(params)?.event;
+                event.removed.iter().for_each(|folder| self.projects.remove_folder(&folder.uri));
+                event.added.iter().for_each(|folder| self.projects.add_folder(&folder.uri));
             }
             "textDocument/didSave" | "notebookDocument/didSave" | "workspace/didChangeWatchedFiles" => {}
             _ => return Ok(()),
@@ -244,7 +243,11 @@ impl Server {
         self.due = (!is_fresh).then(Instant::now);
         for (uri, diagnostics) in by_uri {
             let version = self.projects.buffer(&uri).map(|(_, buffer)| buffer.version);
-            let params = lsp::PublishDiagnosticsParams { uri: lsp::Uri(uri.clone()), version, diagnostics };
+            let mut params = json!({ "uri": uri });
+            params["diagnostics"] = diagnostics.into();
+            if let Some(version) = version {
+                params["version"] = version.into();
+            }
             let is_edited = self.edited.remove(&uri);
             if is_fresh || is_edited || version.is_none() {
                 transport::send(Notification::new("textDocument/publishDiagnostics".into(), params))?;
@@ -259,7 +262,8 @@ fn catching<T>(work: impl FnOnce() -> T) -> Result<T> {
 }
 
 fn complain(message: &str) -> Result<()> {
-    let params = lsp::ShowMessageParams { kind: lsp::MessageType::Error, message: format!("gpulint: {message}") };
+    const ERROR: u8 = 1;
+    let params = json!({ "type": ERROR, "message": format!("gpulint: {message}") });
     transport::send(Notification::new("window/showMessage".into(), params))
 }
 

@@ -1,38 +1,43 @@
 //! What the editor can ask about a finding: its cure and its suppression.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use gen_lsp_types as lsp;
 use gpulint_ir::Language;
+use serde_json::{Value, json};
 
 use super::convert;
 use super::projects::Projects;
+use super::protocol as lsp;
 use crate::diagnostic::{Diagnostic, Edit, Fix, Location};
 use crate::rules::UNUSED_SUPPRESSION;
 use crate::suppress::MARKER;
 
+const QUICK_FIX: &str = "quickfix";
+
 /// For the findings on the range's lines, since terminal editors ask from wherever the cursor is.
-pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) -> Vec<lsp::CodeAction> {
+pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) -> Vec<Value> {
     let uri = &params.text_document.uri;
-    let wanted = params.context.only.as_ref().is_none_or(|kinds| kinds.contains(&lsp::CodeActionKind::QuickFix));
-    let Some((document, buffer)) = projects.buffer(&uri.0).filter(|_| wanted) else {
+    let wanted = params.context.only.as_ref().is_none_or(|kinds| kinds.iter().any(|kind| kind == QUICK_FIX));
+    let Some((document, buffer)) = projects.buffer(uri).filter(|_| wanted) else {
         return Vec::new();
     };
     let line_end = buffer.line_end();
     let action = |found: &Diagnostic, fix: &Fix, is_preferred: bool| {
-        let mut changes: HashMap<lsp::Uri, Vec<lsp::TextEdit>> = HashMap::new();
+        let mut changes: BTreeMap<String, Vec<Value>> = BTreeMap::new();
         for edit in &fix.edits {
             let lsp::Location { uri, range } = convert::location(projects, &edit.location);
-            changes.entry(uri).or_default().push(lsp::TextEdit { range, new_text: edit.text.replace('\n', line_end) });
+            changes
+                .entry(uri)
+                .or_default()
+                .push(json!({ "range": range, "newText": edit.text.replace('\n', line_end) }));
         }
-        lsp::CodeAction {
-            title: fix.title.clone(),
-            kind: Some(lsp::CodeActionKind::QuickFix),
-            diagnostics: Some(vec![convert::diagnostic(projects, found)]),
-            is_preferred: Some(is_preferred),
-            edit: Some(lsp::WorkspaceEdit { changes: Some(changes), ..Default::default() }),
-            ..Default::default()
-        }
+        json!({
+            "title": fix.title,
+            "kind": QUICK_FIX,
+            "diagnostics": [convert::diagnostic(projects, found)],
+            "isPreferred": is_preferred,
+            "edit": { "changes": changes },
+        })
     };
     let mut actions = Vec::new();
     // An edit worked out for older text could land in the wrong place.
@@ -45,9 +50,9 @@ pub(super) fn code_actions(projects: &Projects, params: &lsp::CodeActionParams) 
     actions
 }
 
-fn findings_in<'a>(projects: &'a Projects, uri: &'a lsp::Uri) -> impl Iterator<Item = (&'a Diagnostic, lsp::Range)> {
+fn findings_in<'a>(projects: &'a Projects, uri: &'a str) -> impl Iterator<Item = (&'a Diagnostic, lsp::Range)> {
     let located = projects.diagnostics().map(|found| (found, convert::location(projects, &found.location)));
-    located.filter(move |(_, location)| location.uri == *uri).map(|(found, location)| (found, location.range))
+    located.filter(move |(_, location)| location.uri == uri).map(|(found, location)| (found, location.range))
 }
 
 /// A comment on a line of its own, above the finding.

@@ -2,45 +2,44 @@
 
 use std::collections::BTreeMap;
 
-use gen_lsp_types as lsp;
 use gpulint_analysis::Severity;
+use serde_json::{Value, json};
 
 use super::document::Document;
 use super::projects::Projects;
-use super::uri;
-use crate::diagnostic::{Diagnostic, Location, Source};
+use super::{protocol as lsp, uri};
+use crate::diagnostic::{Diagnostic, Location, Source, Step};
 use crate::rules::UNUSED_SUPPRESSION;
 
 /// Every open document has an entry. So has a closed file, if a finding in it has a related location in an open one.
-pub(super) fn by_uri(projects: &Projects) -> BTreeMap<String, Vec<lsp::Diagnostic>> {
+pub(super) fn by_uri(projects: &Projects) -> BTreeMap<String, Vec<Value>> {
     let buffers = projects.documents().flat_map(Document::buffers);
     let mut by_uri: BTreeMap<_, _> = buffers.map(|buffer| (buffer.uri.clone(), Vec::new())).collect();
     for found in projects.diagnostics() {
-        by_uri.entry(location(projects, &found.location).uri.0).or_default().push(diagnostic(projects, found));
+        by_uri.entry(location(projects, &found.location).uri).or_default().push(diagnostic(projects, found));
     }
     by_uri
 }
 
-pub(super) fn diagnostic(projects: &Projects, found: &Diagnostic) -> lsp::Diagnostic {
-    let related = found.related.iter().map(|step| lsp::DiagnosticRelatedInformation {
-        location: location(projects, &step.location),
-        message: step.message.clone(),
+pub(super) fn diagnostic(projects: &Projects, found: &Diagnostic) -> Value {
+    const UNNECESSARY: u8 = 1;
+    let step = |step: &Step| json!({ "location": location(projects, &step.location), "message": step.message });
+    let mut diagnostic = json!({
+        "range": location(projects, &found.location).range,
+        "severity": match found.severity {
+            Severity::Error => 1,
+            Severity::Warning => 2,
+            Severity::Note => 3,
+        },
+        "code": found.rule.name,
+        "source": "gpulint",
+        "message": found.message,
+        "relatedInformation": Vec::from_iter(found.related.iter().map(step)),
     });
-    lsp::Diagnostic {
-        range: location(projects, &found.location).range,
-        severity: Some(match found.severity {
-            Severity::Error => lsp::DiagnosticSeverity::Error,
-            Severity::Warning => lsp::DiagnosticSeverity::Warning,
-            Severity::Note => lsp::DiagnosticSeverity::Information,
-        }),
-        code: Some(lsp::Code::String(found.rule.name.into())),
-        code_description: None,
-        source: Some("gpulint".into()),
-        message: lsp::Message::String(found.message.clone()),
-        tags: (found.rule.name == UNUSED_SUPPRESSION.name).then(|| vec![lsp::DiagnosticTag::Unnecessary]),
-        related_information: Some(related.collect()),
-        data: None,
+    if found.rule.name == UNUSED_SUPPRESSION.name {
+        diagnostic["tags"] = json!([UNNECESSARY]);
     }
+    diagnostic
 }
 
 /// In an open notebook it is in a cell's own document, and in a closed one it is in the JSON.
@@ -49,7 +48,7 @@ pub(super) fn location(projects: &Projects, at: &Location) -> lsp::Location {
     let document = projects.documents().find(|document| document.disk == source.disk);
     let Some((document, buffer)) = document.and_then(|it| Some((it, it.buffers().get(cell.unwrap_or(0))?))) else {
         let range = at.stored().map(|stored| range(&stored)).unwrap_or_default();
-        return lsp::Location { uri: lsp::Uri(uri::from_path(&source.disk)), range };
+        return lsp::Location { uri: uri::from_path(&source.disk), range };
     };
     let mut range = range(at);
     // A finding may be older than the text.
@@ -67,22 +66,17 @@ pub(super) fn location(projects: &Projects, at: &Location) -> lsp::Location {
     for position in [&mut range.start, &mut range.end] {
         position.character += u32::from(position.line == 0 && cell.is_none() && buffer.text.starts_with('\u{feff}'));
     }
-    lsp::Location { uri: lsp::Uri(buffer.uri.clone()), range }
+    lsp::Location { uri: buffer.uri.clone(), range }
 }
 
 /// The location's range, if it is in the document and holds the position.
-pub(super) fn range_at(
-    projects: &Projects,
-    at: &Location,
-    asked: &lsp::TextDocumentPositionParams,
-) -> Option<lsp::Range> {
-    let (document, _) = projects.buffer(&asked.text_document.uri.0).filter(|it| it.0.disk == at.source.disk)?;
+pub(super) fn range_at(projects: &Projects, at: &Location, asked: &lsp::AtPosition) -> Option<lsp::Range> {
+    let (document, _) = projects.buffer(&asked.text_document.uri).filter(|it| it.0.disk == at.source.disk)?;
     let lsp::Location { uri, range } = location(projects, at);
     if document.buffers().len() > 1 && uri != asked.text_document.uri {
         return None;
     }
-    let [start, cursor, end] = [&range.start, &asked.position, &range.end].map(|it| (it.line, it.character));
-    (start <= cursor && cursor <= end).then_some(range)
+    (range.start..=range.end).contains(&asked.position).then_some(range)
 }
 
 /// How far a line has moved, taking the change to be all in one place.

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use gen_lsp_types::{Position, TextDocumentContentChangeEvent as Change};
 use gpulint_ir::{Language, cells};
 
+use super::protocol::{Change, Position};
 use crate::{decode, files};
 
 pub(super) struct Document {
@@ -66,10 +66,10 @@ impl Buffer {
     pub(super) fn change(&mut self, version: i32, changes: Vec<Change>) {
         self.version = version;
         for change in changes {
-            match change {
-                Change::TextDocumentContentChangeWholeDocument(change) => self.text = change.text,
-                Change::TextDocumentContentChangePartial(change) => {
-                    let [start, end] = [change.range.start, change.range.end].map(|at| offset(&self.text, at));
+            match change.range {
+                None => self.text = change.text,
+                Some(range) => {
+                    let [start, end] = [range.start, range.end].map(|at| offset(&self.text, at));
                     self.text.replace_range(start..end.max(start), &change.text);
                 }
             }

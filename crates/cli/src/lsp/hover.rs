@@ -1,10 +1,10 @@
 //! What a hover says: the story of each handle that is acquired there, and the page of a finding's rule.
 
-use gen_lsp_types as lsp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::convert;
 use super::projects::Projects;
+use super::protocol::AtPosition;
 use crate::diagnostic::Step;
 use crate::story::Story;
 use crate::terminal::escape;
@@ -57,14 +57,14 @@ impl Markup {
     }
 }
 
-pub(super) fn hover(projects: &Projects, params: &lsp::HoverParams, markup: Markup) -> Option<lsp::Hover> {
-    let range_at = |at| convert::range_at(projects, at, &params.text_document_position_params);
+pub(super) fn hover(projects: &Projects, params: &AtPosition, markup: Markup) -> Option<Value> {
+    let range_at = |at| convert::range_at(projects, at, params);
     let mut stories = Vec::from_iter(projects.stories().filter(|story| range_at(&story.location).is_some()));
     // One acquisition may be an argument of another.
     let narrowest = stories.iter().map(|story| story.location.range.len()).min();
     stories.retain(|story| Some(story.location.range.len()) == narrowest);
     let found = projects.diagnostics().find(|found| range_at(&found.location).is_some());
-    let range = range_at(stories.first().map(|story| &story.location).or(found.map(|found| &found.location))?);
+    let range = range_at(stories.first().map(|story| &story.location).or(found.map(|found| &found.location))?)?;
 
     let mut parts = Vec::from_iter(stories.iter().flat_map(|story| told(story, markup)));
     if let Some(found) = found {
@@ -72,11 +72,8 @@ pub(super) fn hover(projects: &Projects, params: &lsp::HoverParams, markup: Mark
         parts.extend(found.cost.as_ref().map(|cost| format!("{} {}", markup.strong("Cost:"), markup.prose(cost))));
         parts.push(found.rule.page.into());
     }
-    let kind = if markup == Markup::Markdown { lsp::MarkupKind::Markdown } else { lsp::MarkupKind::PlainText };
-    Some(lsp::Hover {
-        contents: lsp::Contents::MarkupContent(lsp::MarkupContent { kind, value: parts.join("\n\n") }),
-        range,
-    })
+    let kind = if markup == Markup::Markdown { "markdown" } else { "plaintext" };
+    Some(json!({ "contents": { "kind": kind, "value": parts.join("\n\n") }, "range": range }))
 }
 
 /// Its paragraphs.

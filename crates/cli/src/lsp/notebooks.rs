@@ -1,10 +1,10 @@
 //! The `notebookDocument/…` notifications. An editor holds each cell of a notebook as a document of its own.
 
 use anyhow::{Context, Result};
-use gen_lsp_types::{TextDocumentContentChangeEvent as Change, TextDocumentItem};
 use serde::Deserialize;
 
 use super::document::Buffer;
+use super::protocol::{Change, TextDocumentItem, Versioned};
 use crate::notebook::is_python;
 
 /// The protocol's number for a cell that is not markup.
@@ -71,12 +71,6 @@ struct TextChange {
     changes: Vec<Change>,
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    uri: String,
-    version: i32,
-}
-
 impl Opening {
     pub(super) fn cells(self) -> Vec<Buffer> {
         let opened = self.cell_text_documents.into_iter().map(opened).collect();
@@ -109,8 +103,8 @@ fn find<'c>(cells: &'c mut [Buffer], uri: &str) -> Result<&'c mut Buffer> {
 }
 
 fn opened(item: TextDocumentItem) -> Buffer {
-    let is_foreign = !serde_json::json!(item.language_id).as_str().is_some_and(is_python);
-    Buffer { is_foreign, ..Buffer::new(item.uri.0, item.version, item.text) }
+    let is_foreign = !is_python(&item.language_id);
+    Buffer { is_foreign, ..Buffer::new(item.uri, item.version, item.text) }
 }
 
 /// A cell whose text was not sent is empty, and still counts.

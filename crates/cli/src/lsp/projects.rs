@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use gen_lsp_types::TextDocumentItem;
 
 use super::document::{Buffer, Document};
+use super::protocol::TextDocumentItem;
 use super::session::Session;
 use super::uri;
 use crate::diagnostic::Diagnostic;
@@ -46,9 +46,8 @@ impl Projects {
 
     /// An editor may show a notebook as one script, which is then its one cell. Its JSON is left to the disk.
     pub(super) fn open(&mut self, TextDocumentItem { uri, version, text, language_id }: TextDocumentItem) {
-        let is_script = serde_json::json!(language_id).as_str().is_some_and(notebook::is_python);
-        if is_script || !files::is_notebook(Path::new(&uri.0)) {
-            self.open_buffers(uri.0.clone(), vec![Buffer::new(uri.0, version, text)]);
+        if notebook::is_python(&language_id) || !files::is_notebook(Path::new(&uri)) {
+            self.open_buffers(uri.clone(), vec![Buffer::new(uri, version, text)]);
         }
     }
 

@@ -1,13 +1,12 @@
 //! An acquisition's references are its releases.
 
-use gen_lsp_types as lsp;
-
 use super::convert;
 use super::projects::Projects;
+use super::protocol as lsp;
 
 /// Asked at a release, it gives those of each handle that is released there. The acquisitions are the declarations.
-pub(super) fn references(projects: &Projects, params: &lsp::ReferenceParams) -> Option<Vec<lsp::Location>> {
-    let is_here = |at| convert::range_at(projects, at, &params.text_document_position_params).is_some();
+pub(super) fn references(projects: &Projects, params: &lsp::AtPosition) -> Option<Vec<lsp::Location>> {
+    let is_here = |at| convert::range_at(projects, at, params).is_some();
     let mut stories = Vec::from_iter(projects.stories().filter(|story| is_here(&story.location)));
     if stories.is_empty() {
         stories.extend(projects.stories().filter(|story| story.releases.iter().any(is_here)));
