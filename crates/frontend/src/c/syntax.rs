@@ -1,7 +1,7 @@
 //! Parses the expanded tokens of a body into the shared tree.
 //!
-//! The parser descends directly over the tokens, and knows no declarations. What it declines goes to tree-sitter,
-//! whose error recovery finds the pieces that can still be read.
+//! The parser descends directly over the tokens, and knows no declarations. What it declines is searched for
+//! pieces that can still be read.
 
 mod declaration;
 mod expression;
@@ -30,7 +30,7 @@ pub(super) struct Parser<'a> {
     file: FileId,
     depth: usize,
     steps_left: usize,
-    /// How many more tokens tree-sitter may be given.
+    /// How many more tokens may be read in search of pieces.
     recovery_left: usize,
     gave_up: Option<String>,
     /// The body's own `typedef`s and `using`s, which no lookup would find.

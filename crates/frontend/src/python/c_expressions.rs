@@ -1,9 +1,9 @@
 //! Translates what Cython's expressions take from C and C++.
 
 use gpulint_ir::{Span, Type};
-use tree_sitter::Node;
 
 use super::cython::NEW;
+use super::syntax::Node;
 use super::translate::Translator;
 use super::types;
 use crate::tree::{Expr, Kind, Part};
@@ -17,16 +17,17 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn cython_call(&self, node: Node, callee: Expr, mut args: Vec<Part>, span: Span) -> Expr {
-        let written = node.child_by_field_name("function").map_or("", |function| self.text(function));
-        if let Some(ty) = written.strip_prefix(NEW).and_then(|rest| rest.trim_start().strip_prefix('.')) {
-            return Kind::Construct { ty: types::annotation_text(ty.trim_start()), args, heap: true }.at(span);
+    /// `written` is the callee's syntax.
+    pub(super) fn cython_call(&self, written: Node, callee: Expr, mut args: Vec<Part>, span: Span) -> Expr {
+        let written = self.tree.tokens(written);
+        if let [new, _, ty @ ..] = written
+            && new.text == NEW
+        {
+            return Kind::Construct { ty: types::annotation(ty), args, heap: true }.at(span);
         }
         let (callee, type_args) = match callee.kind {
             // `make_unique[T](x)` names a template, and calls no element of a table.
-            Kind::Index(template, _) if self.is_template(&template) => {
-                (*template, types::annotation_text(written).args)
-            }
+            Kind::Index(template, _) if self.is_template(&template) => (*template, types::annotation(written).args),
             _ => (self.without_alias(callee), Vec::new()),
         };
         if let (&Kind::Name(name), 1) = (&callee.kind, args.len())

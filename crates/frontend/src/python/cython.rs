@@ -20,7 +20,7 @@ use gpulint_ir::Dialect;
 use super::lex::{self, Class, Form, Statement, Token};
 pub(super) use declarations::{ARRAY, POINTER};
 use declarations::{Declarator, Failure, Signature};
-pub(super) use expressions::NEW;
+pub(super) use expressions::{NEW, respell};
 
 /// The words that may come between `cdef` and what it declares.
 const MODIFIERS: [&str; 7] = ["public", "api", "readonly", "inline", "static", "extern", "packed"];
@@ -69,8 +69,7 @@ fn is_header(tokens: &[Token]) -> bool {
 
 impl<'a, V: FnMut(&Statement<'_, 'a>)> Reader<'a, V> {
     fn emit(&mut self, form: Form, tokens: &[Token<'a>]) {
-        let broken = self.broken || lex::has_splat_operand(tokens);
-        (self.visit)(&Statement { level: self.level, tokens, range: self.range.clone(), broken, form });
+        (self.visit)(&Statement { level: self.level, tokens, range: self.range.clone(), broken: self.broken, form });
     }
 
     fn pass(&mut self, at: Token<'a>) {
@@ -108,7 +107,7 @@ impl<'a, V: FnMut(&Statement<'_, 'a>)> Reader<'a, V> {
     /// Emits the tokens of `head` as they are, and then an expression.
     fn code(&mut self, head: &[Token<'a>], rest: &[Token<'a>]) {
         let mut tokens = head.to_vec();
-        expressions::respell(rest, &mut tokens);
+        respell(rest, &mut tokens);
         if tokens.is_empty() {
             self.broken = true;
             tokens.extend_from_slice(rest);

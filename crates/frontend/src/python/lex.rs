@@ -63,14 +63,12 @@ pub(super) struct Statement<'s, 'a> {
     pub(super) tokens: &'s [Token<'a>],
     /// Where it is written.
     pub(super) range: Range<u32>,
-    /// It leaves a bracket or a string open, or has `a + *b`.
+    /// It leaves a bracket or a string open.
     pub(super) broken: bool,
     pub(super) form: Form,
 }
 
-const ARITHMETIC: &[&str] = &["+", "-", "*", "/", "//", "%", "**", "@", "&", "|", "^", "<<", ">>"];
-
-/// CPython allows 100. tree-sitter aborts the process from 384.
+/// As in CPython.
 const MAX_INDENTS: usize = 100;
 const MAX_NESTED_STRINGS: usize = 32;
 const MAX_STATEMENT_TOKENS: usize = 2_000_000;
@@ -124,9 +122,24 @@ pub(super) fn statements<'a>(
     Ok(())
 }
 
-/// Whether they have `a + *b`. A row of those takes tree-sitter gigabytes.
-pub(super) fn has_splat_operand(tokens: &[Token]) -> bool {
-    tokens.windows(2).any(|pair| pair[1].text == "*" && ARITHMETIC.contains(&pair[0].text))
+/// The tokens in each replacement field of an f-string, up to its format specification.
+pub(super) fn replacement_fields(literal: Token<'_>) -> Vec<Vec<Token<'_>>> {
+    let (text, mut fields) = (literal.text, Vec::new());
+    let lexer = |at, end| Lexer { text: &text[..end], at, dialect: Dialect::Plain, broken: false };
+    let mut read = |code: Range<usize>| {
+        // From its brace on, so that a line break does not end it.
+        let mut tokens = Vec::new();
+        if lexer(code.start, code.end).line(&mut tokens, 0).is_ok() {
+            let placed = |it: &Token<'_>| (literal.start + it.start, literal.start + it.end);
+            tokens.iter_mut().for_each(|token| (token.start, token.end) = placed(token));
+            fields.push(tokens.split_off(1));
+        }
+    };
+    // The lexer has already been through it, so this cannot fail.
+    if !text.starts_with(['"', '\'']) {
+        let _ = lexer(0, text.len()).word_or_string(0, &mut read);
+    }
+    fields
 }
 
 fn header_end(tokens: &[Token]) -> Option<usize> {
@@ -267,16 +280,16 @@ impl<'a> Lexer<'a> {
                     Class::Close
                 }
                 b'0'..=b'9' => {
-                    self.skip_while(|byte| is_word_byte(byte) || byte == b'.');
+                    self.number(start);
                     Class::Number
                 }
                 _ if is_word_byte(byte) || matches!(byte, b'"' | b'\'') => {
                     self.at = start;
-                    self.word_or_string(0)?
+                    self.word_or_string(0, &mut drop)?
                 }
                 _ => {
                     let doubled = matches!(byte, b'*' | b'/' | b'<' | b'>') && self.peek(0) == Some(byte);
-                    self.at += usize::from(doubled || byte == b'-' && self.peek(0) == Some(b'>'));
+                    self.at += usize::from(doubled || matches!(byte, b'-' | b'<') && self.peek(0) == Some(b'>'));
                     self.at += usize::from(self.peek(0) == Some(b'=') && byte != b',');
                     Class::Sign
                 }
@@ -290,8 +303,7 @@ impl<'a> Lexer<'a> {
         if let (Dialect::Notebook, &[first, .., Token { text: "?", .. }]) = (self.dialect, &tokens[..]) {
             *tokens = vec![first.respelt("...")];
         }
-        // Cython's types are full of stars, so it is judged once it is respelt.
-        self.broken |= depth > 0 || self.dialect != Dialect::Cython && has_splat_operand(tokens);
+        self.broken |= depth > 0;
         Ok(())
     }
 
@@ -307,7 +319,21 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn word_or_string(&mut self, nesting: usize) -> Result<Class, String> {
+    fn number(&mut self, start: usize) {
+        self.skip_while(|byte| is_word_byte(byte) || byte == b'.');
+        let written = &self.text[start..self.at];
+        let has_exponent = written.ends_with(['e', 'E']) && !written.contains(['x', 'X']);
+        // `1if x else 2`.
+        if let Some(keyword) = ["if", "else", "for", "or", "and", "in"].iter().find(|&it| written.ends_with(it)) {
+            self.at -= keyword.len();
+        } else if has_exponent && matches!(self.peek(0), Some(b'+' | b'-')) {
+            self.at += 1;
+            self.skip_while(is_word_byte);
+        }
+    }
+
+    /// `field` is given the code of each replacement field, with its opening brace.
+    fn word_or_string(&mut self, nesting: usize, field: &mut dyn FnMut(Range<usize>)) -> Result<Class, String> {
         let start = self.at;
         self.skip_while(is_word_byte);
         let prefix = &self.text.as_bytes()[start..self.at];
@@ -319,16 +345,22 @@ impl<'a> Lexer<'a> {
         if nesting > MAX_NESTED_STRINGS {
             return Err(format!("f-strings are nested more than {MAX_NESTED_STRINGS} deep"));
         }
-        self.string(quote, prefix.iter().any(|byte| b"ftFT".contains(byte)), nesting)?;
+        self.string(quote, prefix.iter().any(|byte| b"ftFT".contains(byte)), nesting, field)?;
         Ok(Class::String)
     }
 
-    fn string(&mut self, quote: u8, formatted: bool, nesting: usize) -> Result<(), String> {
+    fn string(
+        &mut self,
+        quote: u8,
+        formatted: bool,
+        nesting: usize,
+        field: &mut dyn FnMut(Range<usize>),
+    ) -> Result<(), String> {
         let triple = [quote; 3];
         let closer = if self.rest().starts_with(&triple) { &triple[..] } else { &triple[..1] };
         self.at += closer.len();
         // For each open bracket of an f-string, whether its format specification has begun.
-        let mut fields: Vec<bool> = Vec::new();
+        let (mut fields, mut opened): (Vec<bool>, _) = (Vec::new(), 0);
         loop {
             if !formatted && closer.len() == 3 {
                 self.at += memchr::memchr2(quote, b'\\', self.rest()).unwrap_or(self.rest().len());
@@ -336,12 +368,17 @@ impl<'a> Lexer<'a> {
             let Some(byte) = self.peek(0) else { break };
             let in_code = fields.last() == Some(&false);
             if in_code && (is_word_byte(byte) || matches!(byte, b'"' | b'\'')) {
-                self.word_or_string(nesting + 1)?;
+                self.word_or_string(nesting + 1, &mut drop)?;
                 continue;
             }
             if byte == quote && self.rest().starts_with(closer) {
                 self.at += closer.len();
                 return Ok(());
+            }
+            if fields.is_empty() {
+                opened = self.at;
+            } else if fields == [false] && matches!(byte, b':' | b'}') && !self.text[..opened].ends_with("\\N") {
+                field(opened..self.at);
             }
             match byte {
                 b'\n' | b'\r' if closer.len() == 1 && (!in_code || self.broken) => break,

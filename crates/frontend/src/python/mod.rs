@@ -1,15 +1,15 @@
-//! The front end of Python, Cython and notebooks. A lexer outlines each file, and tree-sitter parses one
-//! function at a time.
+//! The front end of Python, Cython and notebooks. A lexer outlines each file, and one function is parsed
+//! at a time.
 
 mod c_expressions;
 mod cython;
 mod dialects;
-mod excerpt;
 mod expressions;
 mod lex;
 mod notebook;
 mod outline;
 mod statements;
+mod syntax;
 mod translate;
 mod types;
 

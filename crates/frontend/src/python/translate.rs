@@ -2,11 +2,11 @@
 
 use gpulint_ir::{Dialect, Function, FunctionKind, Name, Param, Span, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tree_sitter::Node;
 
 use super::dialects::{self, Extent, syntax_error};
-use super::excerpt::Excerpt;
+use super::lex::Class;
 use super::outline::takes_class;
+use super::syntax::{Node, Shape, Tree};
 use crate::module::Module;
 use crate::module::build::{Depth, Temporaries, assign, declare};
 use crate::tree::{Callable, Expr, Kind};
@@ -17,10 +17,10 @@ pub(crate) fn callable(source: &str, module: &Module, index: usize, skip: &dyn F
     let mut temporaries = Temporaries::default();
     let error_at = |offset| syntax_error(source, module.dialect, offset);
     if function.kind != FunctionKind::Initializer {
-        let (excerpt, tree) = Excerpt::parse(source, module.code[index], module.dialect, Extent::Function, &error_at)?;
-        let definition = tree.root_node().named_child(0).filter(|node| node.kind() == "function_definition");
+        let tree = Tree::parse(source, module.code[index], module.dialect, Extent::Function, &error_at)?;
+        let definition = tree.statements.first().copied().filter(|node| node.shape == Shape::Function);
         let definition = definition.ok_or_else(|| error_at(function.name_span.start))?;
-        let mut translator = Translator::new(source, &excerpt, module, &mut temporaries);
+        let mut translator = Translator::new(source, &tree, module, &mut temporaries);
         translator.class = function.record.filter(|_| takes_class(function));
         let callable = translator.function(definition, function);
         return translator.depth.check().map(|()| callable);
@@ -30,19 +30,18 @@ pub(crate) fn callable(source: &str, module: &Module, index: usize, skip: &dyn F
         let span = Span { start: range.start as u32, end: range.end as u32, ..function.span };
         // Numbering a cell takes a search of all that comes before it.
         let first_error = |offset| if is_skipped { String::new() } else { error_at(offset) };
-        let read =
-            Excerpt::parse(source, span, module.dialect, Extent::TopLevel, &first_error).and_then(|(excerpt, tree)| {
-                let mut translator = Translator::new(source, &excerpt, module, &mut temporaries);
-                let statements = translator.statements(tree.root_node());
-                translator.depth.check().map(|()| statements)
-            });
+        let read = Tree::parse(source, span, module.dialect, Extent::TopLevel, &first_error).and_then(|tree| {
+            let mut translator = Translator::new(source, &tree, module, &mut temporaries);
+            let statements = translator.statements(&tree.statements);
+            translator.depth.check().map(|()| statements)
+        });
         match read {
             Ok(statements) => code.extend(statements),
             Err(reason) if module.dialect == Dialect::Notebook => {
                 if !std::mem::replace(&mut is_skipped, true) {
                     skip(reason);
                 }
-                let names = words_in(&source[range]).into_iter().filter(|&name| module.has_global(name));
+                let names = words_in([&source[range]]).into_iter().filter(|&name| module.has_global(name));
                 code.push(Kind::Unknown(names.map(|name| Kind::Name(name).at(span)).collect()).at(span));
             }
             Err(reason) => return Err(reason),
@@ -52,9 +51,11 @@ pub(crate) fn callable(source: &str, module: &Module, index: usize, skip: &dyn F
 }
 
 /// Each once.
-pub(super) fn words_in(code: &str) -> Vec<Name> {
+pub(super) fn words_in<'t>(texts: impl IntoIterator<Item = &'t str>) -> Vec<Name> {
     let mut names = Vec::new();
-    crate::words::each_word(code.as_bytes(), |at, word| names.push(Name::from(&code[at..at + word.len()])));
+    for code in texts {
+        crate::words::each_word(code.as_bytes(), |at, word| names.push(Name::from(&code[at..at + word.len()])));
+    }
     names.sort_unstable();
     names.dedup();
     names
@@ -63,7 +64,7 @@ pub(super) fn words_in(code: &str) -> Vec<Name> {
 pub(super) struct Translator<'a> {
     /// The file's text.
     pub(super) source: &'a str,
-    excerpt: &'a Excerpt,
+    pub(super) tree: &'a Tree<'a>,
     pub(super) module: &'a Module,
     /// The function and the closures that are open. None is open at the top level.
     frames: Vec<Frame>,
@@ -89,18 +90,10 @@ struct Frame {
     aliases: FxHashMap<Name, Expr>,
 }
 
-pub(super) fn children(node: Node) -> Vec<Node> {
-    node.named_children(&mut node.walk()).collect()
-}
-
-pub(super) fn fields<'t>(node: Node<'t>, field: &str) -> Vec<Node<'t>> {
-    node.children_by_field_name(field, &mut node.walk()).collect()
-}
-
 impl<'a> Translator<'a> {
-    fn new(source: &'a str, excerpt: &'a Excerpt, module: &'a Module, temporaries: &'a mut Temporaries) -> Self {
+    fn new(source: &'a str, tree: &'a Tree<'a>, module: &'a Module, temporaries: &'a mut Temporaries) -> Self {
         let (frames, this, class, class_body, depth) = Default::default();
-        Translator { source, excerpt, module, frames, this, class, class_body, temporaries, depth }
+        Translator { source, tree, module, frames, this, class, class_body, temporaries, depth }
     }
 
     pub(super) fn is_cython(&self) -> bool {
@@ -115,15 +108,16 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn span(&self, node: Node) -> Span {
-        self.excerpt.span(node)
+        self.tree.span(node)
     }
 
-    pub(super) fn text(&self, node: Node) -> &'a str {
-        self.excerpt.text.get(node.byte_range()).unwrap_or_default()
+    pub(super) fn children(&self, node: Node) -> &'a [Node] {
+        self.tree.children(node)
     }
 
+    /// Its first token.
     pub(super) fn name(&self, node: Node) -> Name {
-        self.text(node).into()
+        self.tree.first(node).into()
     }
 
     pub(super) fn in_function(&self) -> bool {
@@ -189,7 +183,7 @@ impl<'a> Translator<'a> {
             self.this = Some(written.remove(0).name);
         }
         self.enter(&function.params, &written);
-        let code = node.child_by_field_name("body").map(|body| self.statements(body)).unwrap_or_default();
+        let code = self.children(node).last().map(|&body| self.statements(self.children(body))).unwrap_or_default();
         self.leave(function.params.clone(), &written, code, function.span)
     }
 
@@ -199,22 +193,23 @@ impl<'a> Translator<'a> {
         let (mut params, mut code) = (Vec::new(), Vec::new());
         for param in written.iter().filter(|param| !param.is_splat) {
             // `lambda s=s: destroy(s)` is how Python captures a value, and no caller passes `s`.
-            let captures = param.default.is_some_and(|value| self.text(value) == param.name.as_str());
+            let captures =
+                param.default.is_some_and(|value| matches!(self.tree.tokens(value), [only] if param.name == only.text));
             let name = if captures { Name::default() } else { param.name };
             params.push(Param { name, ty: Type::default(), has_default: param.default.is_some() });
             let is_capture =
-                |value: &Node| node.kind() == "lambda" && matches!(value.kind(), "identifier" | "attribute");
+                |value: &Node| node.shape == Shape::Lambda && matches!(value.shape, Shape::Word | Shape::Attribute);
             if let Some(value) = param.default.filter(|value| !captures && is_capture(value)) {
                 code.push(assign(Kind::Name(name).at(span), self.expression(value), span));
             }
         }
         self.this = this.filter(|&this| params.iter().all(|param| param.name != this));
         self.enter(&params, &written);
-        match node.child_by_field_name("body") {
-            Some(body) if node.kind() == "lambda" => {
+        match self.children(node).last().copied() {
+            Some(body) if node.shape == Shape::Lambda => {
                 code.push(Kind::Yield(Box::new(self.expression(body))).at(self.span(body)));
             }
-            Some(body) => code.extend(self.statements(body)),
+            Some(body) => code.extend(self.statements(self.children(body))),
             None => {}
         }
         let callable = self.leave(params, &written, code, span);
@@ -238,23 +233,19 @@ impl<'a> Translator<'a> {
         Callable { params, body: Kind::Block(splats.chain(locals).chain(code).collect()).at(span) }
     }
 
-    fn parameters<'t>(&self, definition: Node<'t>) -> Vec<Parameter<'t>> {
-        let written = definition.child_by_field_name("parameters").map(children).unwrap_or_default();
-        let read = |node: Node<'t>| {
-            let (mut name, mut is_splat) = (node, false);
-            while name.kind() != "identifier" {
-                is_splat |= name.kind().ends_with("splat_pattern");
-                name = name.named_child(0)?;
-            }
-            Some(Parameter { name: self.name(name), is_splat, default: node.child_by_field_name("value") })
+    fn parameters(&self, definition: Node) -> Vec<Parameter> {
+        let read = |&node: &Node| {
+            let name = self.tree.tokens(node).iter().find(|token| token.class == Class::Word)?.text.into();
+            let is_splat = self.tree.first(node).starts_with('*');
+            Some(Parameter { name, is_splat, default: self.children(node).first().copied() })
         };
-        written.into_iter().filter_map(read).collect()
+        self.children(definition).iter().filter(|node| node.shape == Shape::Parameter).filter_map(read).collect()
     }
 }
 
-struct Parameter<'t> {
+struct Parameter {
     name: Name,
     /// `*args` or `**options`, which are locals of unknown value.
     is_splat: bool,
-    default: Option<Node<'t>>,
+    default: Option<Node>,
 }

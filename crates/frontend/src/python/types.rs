@@ -12,10 +12,6 @@ pub(super) fn annotation(tokens: &[Token]) -> Type {
     nested(tokens, 0)
 }
 
-pub(super) fn annotation_text(text: &str) -> Type {
-    quoted(text, 0)
-}
-
 fn quoted(text: &str, depth: usize) -> Type {
     let mut ty = Type::default();
     let read =

@@ -227,3 +227,33 @@ fn any_expression_may_be_unpacked_without_parentheses() {
     }
     assert_eq!(lowered("g(a[..., *(None,) * n])").1, [""; 0]);
 }
+
+#[test]
+fn operators_bind_as_in_python() {
+    check("x = -a ** b * 2 + 1", &["% = Other(a, b); % = Other(%); % = Multiply(%, 2); x = Add(%, 1)"]);
+    check(
+        "if not a == b or g(): h()",
+        &["[a == b]; % = g(); [% != 0]; h()", "[a == b]; % = g(); [!% != 0]", "[!a == b]; h()"],
+    );
+    check("x = 1if a else 2e-3", &["[a != 0]; x = 1", "[!a != 0]; x = ?"]);
+    check("type(a).x = b", &["% = type(a); %.x = b"]);
+}
+
+#[test]
+fn old_and_new_syntax_is_read() {
+    for code in [
+        "print 'a', g(a); exec a in b",
+        "print >>a, b,",
+        "try: g(async=True)\n except A, e: raise B, e",
+        "x = lambda (c, d), *e: c <> .5",
+        "type T[U] = list[U]; match = case = print",
+        "async with (a as c, b as d,): await c",
+        "x = [y async for y, *z in a if (w := y) if z]",
+        "x = {**a, 1: b}, {*a}, a[::2, ..., b:]",
+        "x = f'{a=} {a!r:{b}} {{ \\N{BULLET} {f\"{b}\"}' 'c'",
+        "@a[0].b\n def g[T](c: T = 1, /, *d: *T, **e) -> T: yield from c",
+        "match a, b:\n  case (1 | -2, {'k': C(x=[y, *_]) as z, **r}) if z: g(); h()",
+    ] {
+        assert_eq!(crate::reasons(&project(&[("a.py", &format!("def f(a, b):\n {code}"))])), [""; 0], "for {code}");
+    }
+}

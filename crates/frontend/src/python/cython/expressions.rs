@@ -27,7 +27,7 @@ fn is_name(token: &Token) -> bool {
     token.class == Class::Word && !KEYWORDS.contains(&token.text) && token.text != "with"
 }
 
-pub(super) fn respell<'a>(mut rest: &[Token<'a>], out: &mut Vec<Token<'a>>) {
+pub(in crate::python) fn respell<'a>(mut rest: &[Token<'a>], out: &mut Vec<Token<'a>>) {
     let (mut wants_operand, mut in_lambda) = (true, false);
     while let [token, later @ ..] = rest {
         let (token, near) = (*token, &later[..later.len().min(MAX_TYPE_TOKENS)]);
@@ -68,7 +68,6 @@ pub(super) fn respell<'a>(mut rest: &[Token<'a>], out: &mut Vec<Token<'a>>) {
             (text, _) if token.class == Class::Number => {
                 out.push(token.respelt(text.trim_end_matches(['u', 'U', 'l', 'L'])))
             }
-            _ if token.class == Class::String && formats_c(token.text) => out.push(Token { text: "f'{...}'", ..token }),
             _ => out.push(token),
         }
         let last = rest[taken];
@@ -87,11 +86,4 @@ fn type_arguments<'s, 'a>(tokens: &'s [Token<'a>]) -> Option<&'s [Token<'a>]> {
     };
     let is_expression = |token: &Token| matches!(token.text, "<" | "new" | "sizeof");
     (tokens[1..inside.len() + 2].windows(2).any(is_type) && !inside.iter().any(is_expression)).then_some(inside)
-}
-
-/// Whether it is an f-string that may hold a cast or an address, which Python's grammar would refuse.
-fn formats_c(literal: &str) -> bool {
-    let prefix = &literal[..literal.find(['"', '\'']).unwrap_or(0)];
-    let mut fields = literal.split('{').skip(1).map(|field| field.split('}').next().unwrap_or(""));
-    prefix.contains(['f', 'F']) && fields.any(|field| field.contains('&') || field.contains('<') && field.contains('>'))
 }
