@@ -149,12 +149,7 @@ impl Recorder<'_> {
 }
 
 fn item_home(item: &ItemId) -> Option<FileId> {
-    Some(match *item {
-        ItemId::Function(id) => id.file,
-        ItemId::Record(id) => id.file,
-        ItemId::Global(id) => id.file,
-        ItemId::Alias(id) => id.file,
-    })
+    Some(item.file())
 }
 
 impl Program for Recorder<'_> {

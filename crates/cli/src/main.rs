@@ -36,13 +36,10 @@ use std::{env, panic};
 
 use anyhow::Result;
 use clap::Parser;
+use gpulint_allocator as _;
 
 use args::{Args, Command};
 use status::Status;
-
-/// A check makes millions of small allocations, and the system's allocator took a quarter of its time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let args = Args::parse();

@@ -34,6 +34,17 @@ pub enum ItemId {
     Alias(AliasId),
 }
 
+impl ItemId {
+    pub fn file(self) -> FileId {
+        match self {
+            ItemId::Function(id) => id.file,
+            ItemId::Record(id) => id.file,
+            ItemId::Global(id) => id.file,
+            ItemId::Alias(id) => id.file,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Function {
     /// Unqualified: `run`, `~Pool`, `operator=`, `operator()`, `__init__`. Every conversion operator is `operator`.

@@ -70,10 +70,11 @@ pub enum Dialect {
 
 impl Dialect {
     pub fn of_path(path: &str) -> Dialect {
-        let is = |wanted: &str| path.rsplit_once('.').is_some_and(|(_, own)| own.eq_ignore_ascii_case(wanted));
+        let is =
+            |end: &str| path.as_bytes()[path.len().saturating_sub(end.len())..].eq_ignore_ascii_case(end.as_bytes());
         match () {
-            () if is("pyx") || is("pxd") || is("pxi") => Dialect::Cython,
-            () if is("ipynb") => Dialect::Notebook,
+            () if is(".pyx") || is(".pxd") || is(".pxi") => Dialect::Cython,
+            () if is(".ipynb") => Dialect::Notebook,
             () => Dialect::Plain,
         }
     }

@@ -90,7 +90,7 @@ impl<'a> Fixer<'a> {
         let all = self.definers.get(name.into(), find);
         let is_distinctive = name.contains(|letter: char| letter.is_ascii_uppercase());
         let is_seen =
-            |&home: &FileId| is_distinctive && is_header(self.program.path(home)) || self.program.includes(file, home);
+            |&home: &FileId| is_distinctive && self.program.is_header(home) || self.program.includes(file, home);
         all.iter().copied().filter(is_seen).collect()
     }
 
@@ -104,9 +104,4 @@ impl<'a> Fixer<'a> {
             text.declarations(model).all(is_joined)
         })
     }
-}
-
-fn is_header(path: &str) -> bool {
-    let extension = path.rsplit('.').next().unwrap_or_default();
-    !["c", "cc", "cpp", "cxx", "c++", "cu", "hip"].iter().any(|source| source.eq_ignore_ascii_case(extension))
 }

@@ -1,6 +1,7 @@
 //! Splits C-family text into tokens. It accepts anything, and never looks at a byte more than a few times.
 
 use memchr::{memchr2, memmem};
+use wide::u8x16;
 
 use crate::words::is_word_byte;
 
@@ -167,16 +168,10 @@ const fn byte_set(members: &[u8]) -> [bool; 256] {
 fn find_any(bytes: &[u8], wanted: &[u8; 6]) -> Option<usize> {
     let (chunks, rest) = bytes.as_chunks::<16>();
     for (number, &chunk) in chunks.iter().enumerate() {
-        // The compiler makes one vector instruction of the inner loop.
-        let mut matches = [0u8; 16];
-        for &byte in wanted {
-            for at in 0..16 {
-                matches[at] |= u8::from(chunk[at] == byte).wrapping_neg();
-            }
-        }
-        let found = u128::from_le_bytes(matches);
+        let matches = |all: u8x16, &byte: &u8| all | u8x16::from_array(chunk).simd_eq(u8x16::splat(byte));
+        let found = wanted.iter().fold(u8x16::splat(0), matches).to_bitmask();
         if found != 0 {
-            return Some(16 * number + found.trailing_zeros() as usize / 8);
+            return Some(16 * number + found.trailing_zeros() as usize);
         }
     }
     rest.iter().position(|byte| wanted.contains(byte)).map(|at| bytes.len() - rest.len() + at)

@@ -72,15 +72,6 @@ enum Fit {
     Enclosing(usize),
 }
 
-fn file_of(item: ItemId) -> FileId {
-    match item {
-        ItemId::Function(id) => id.file,
-        ItemId::Record(id) => id.file,
-        ItemId::Global(id) => id.file,
-        ItemId::Alias(id) => id.file,
-    }
-}
-
 fn as_record(item: ItemId) -> Option<RecordId> {
     if let ItemId::Record(id) = item { Some(id) } else { None }
 }
@@ -140,11 +131,11 @@ impl Family {
         // So is the one beside a header that this file has.
         let is_beside_header = |&item: &ItemId| {
             let stem = |file: FileId| self.sources.get(file).path.rsplit_once('.').map(|(stem, _)| stem);
-            let mut headers = self.includes.direct(file_of(item)).iter();
-            headers.any(|&header| stem(header) == stem(file_of(item)) && self.includes.reaches(file, header))
+            let mut headers = self.includes.direct(item.file()).iter();
+            headers.any(|&header| stem(header) == stem(item.file()) && self.includes.reaches(file, header))
         };
         let beside: Vec<ItemId> = far.iter().copied().filter(is_beside_header).collect();
-        let mut nearest = best(far.into_iter().map(|item| (self.includes.nearness(file, file_of(item)), item))).1;
+        let mut nearest = best(far.into_iter().map(|item| (self.includes.nearness(file, item.file()), item))).1;
         nearest.extend(beside);
         nearest.sort_unstable();
         nearest.dedup();
@@ -348,7 +339,7 @@ impl Family {
     }
 
     fn fit(&self, item: ItemId, scope: &[Name], qualifier: &[Name]) -> Option<Fit> {
-        let items = self.items(file_of(item));
+        let items = self.items(item.file());
         let (declared, is_member) = match item {
             ItemId::Function(id) => {
                 let function = &items.functions[id.index as usize];
@@ -359,7 +350,7 @@ impl Family {
             ItemId::Alias(id) => (&items.aliases[id.index as usize].scope, false),
         };
         let is_class =
-            |name: &Name| self.outline(file_of(item)).named(*name).any(|item| matches!(item, ItemId::Record(_)));
+            |name: &Name| self.outline(item.file()).named(*name).any(|item| matches!(item, ItemId::Record(_)));
         if is_member && qualifier.is_empty() {
             return None;
         }
@@ -371,7 +362,7 @@ impl Family {
             // A namespace that a macro opens is missing from the item's scope.
             None => (qualifier.ends_with(declared)
                 && self.macros_mentioning(&qualifier[0]).next().is_some()
-                && (!declared.is_empty() || !self.is_record(file_of(item), qualifier[qualifier.len() - 1])))
+                && (!declared.is_empty() || !self.is_record(item.file(), qualifier[qualifier.len() - 1])))
             .then_some(Fit::Loose),
         }
     }
@@ -383,7 +374,7 @@ impl Family {
     }
 
     fn is_visible_from(&self, file: FileId, item: ItemId) -> bool {
-        let (home, items) = (file_of(item), self.items(file_of(item)));
+        let (home, items) = (item.file(), self.items(item.file()));
         let is_internal = match item {
             ItemId::Function(id) => items.functions[id.index as usize].internal,
             ItemId::Global(id) => items.globals[id.index as usize].internal,

@@ -1,8 +1,7 @@
 //! Where each identifier of a page of text starts and ends, found 64 bytes at a time.
 
 use multiversion::multiversion;
-
-use super::is_word_byte;
+use wide::u8x16;
 
 pub(super) const PAGE: usize = 2048;
 
@@ -63,19 +62,16 @@ fn anywhere(chunks: &[[u8; 64]], edges: &mut Edges) -> usize {
 
 #[inline(always)]
 fn classes(chunk: &[u8; 64]) -> (u64, u64) {
-    // The compiler makes a few vector instructions of this loop.
-    let (mut words, mut digits) = ([0; 64], [0; 64]);
-    for at in 0..64 {
-        (words[at], digits[at]) = (u8::from(is_word_byte(chunk[at])), u8::from(chunk[at].is_ascii_digit()));
-    }
-    (bits(&words), bits(&digits))
-}
-
-/// One bit for each byte, which is 0 or 1.
-#[inline(always)]
-fn bits(flags: &[u8; 64]) -> u64 {
-    let eight = |flags: [u8; 8]| u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |bits, &flags| bits << 8 | eight(flags))
+    let within = |bytes: u8x16, first: u8, last: u8| {
+        let offset = bytes - u8x16::splat(first);
+        offset.min(u8x16::splat(last - first)).simd_eq(offset)
+    };
+    chunk.as_chunks::<16>().0.iter().rev().fold((0, 0), |(words, digits), &sixteen| {
+        let bytes = u8x16::from_array(sixteen);
+        let (letter, digit) = (within(bytes | u8x16::splat(0x20), b'a', b'z'), within(bytes, b'0', b'9'));
+        let word = letter | digit | bytes.simd_eq(u8x16::splat(b'_')) | bytes;
+        (words << 16 | u64::from(word.to_bitmask()), digits << 16 | u64::from(digit.to_bitmask()))
+    })
 }
 
 /// One instruction here does the work of the inner loop of [`anywhere`], which takes a third off indexing.

@@ -1,5 +1,7 @@
 //! The hash of a word, and of every identifier of a text. It needs only arithmetic that vector units have.
 
+use wide::u8x16;
+
 use super::edges::{self, PAGE};
 use super::is_word_byte;
 
@@ -91,8 +93,8 @@ fn hash_all(page: &[u8; PAGE + 16], words: &[[u16; 2]], blocks: &mut [Block; BAT
     };
     for (&[start, end], slot) in words.iter().zip(&mut *blocks) {
         let bytes = page[usize::from(start) % PAGE..].first_chunk().copied().unwrap_or_default();
-        let ([a, b, c, d], [e, f, g, h]) = (block(bytes), block(MASKS[usize::from(end - start).min(16)]));
-        *slot = [a & e, b & f, c & g, d & h];
+        *slot =
+            block((u8x16::from_array(bytes) & u8x16::from_array(MASKS[usize::from(end - start).min(16)])).to_array());
     }
     for (&block, hash) in blocks.iter().zip(&mut *hashes) {
         *hash = mix(block, 0);
