@@ -32,6 +32,8 @@ impl<'a> Point<'a> {
 #[derive(Default)]
 pub(crate) struct Callers<'a> {
     pub(crate) calls: Vec<Point<'a>>,
+    /// The calls of its name that may be of it: on a receiver of unknown type, or through an interface.
+    pub(crate) possible: Vec<Point<'a>>,
     /// The calls that are given the function as a value.
     pub(crate) passes: Vec<Point<'a>>,
     /// It may be called in other ways too: through a table, on a receiver of unknown type, or past the bound.
@@ -68,15 +70,16 @@ impl<'a> Index<'a> {
                         {
                             target if target.certain_functions().contains(&id) => callers.calls.push(Point { mir, op }),
                             Target::Unknown if mir.is_modelled_as(call, id) => callers.calls.push(Point { mir, op }),
-                            Target::Unknown => callers.is_open |= call.api.is_none(),
-                            target => callers.is_open |= target.functions().contains(&id),
+                            Target::Unknown if call.api.is_none() => callers.possible.push(Point { mir, op }),
+                            target if target.functions().contains(&id) => callers.possible.push(Point { mir, op }),
+                            _ => {}
                         },
                         _ => callers.is_taken |= about.inputs().iter().any(is_it),
                     }
                 }
             }
             callers.is_taken |= !callers.passes.is_empty();
-            callers.is_open |= callers.is_taken;
+            callers.is_open = callers.is_taken || !callers.possible.is_empty();
             callers
         })
     }
