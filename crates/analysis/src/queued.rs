@@ -6,6 +6,8 @@
 
 mod accesses;
 mod ambient;
+mod containers;
+mod forks;
 mod in_flight;
 mod marks;
 mod origins;

@@ -158,7 +158,7 @@ impl<'a> Follower<'_, 'a> {
         let doubt = |met: &Met| match () {
             () if is_on_host(met) && mark.by == By::StagedCopy && pinned.is_none() => Some(Doubt::Pageable),
             () if is_cured(met) => Some(Doubt::Conditional),
-            () if met.hazard == Hazard::Ends && mark.region.has_own_allocator(mir) => Some(Doubt::Uncertain),
+            () if met.hazard == Hazard::Ends && queued.may_be_kept(mir, &mark.region) => Some(Doubt::Uncertain),
             () => met.is_uncertain.then_some(Doubt::Uncertain),
         };
         // The host can touch what a kernel uses only in managed memory, and may well mean to signal it.

@@ -3,13 +3,14 @@
 use gpulint_ir::{Language, Name, Span};
 
 use super::Queued;
+use super::containers::as_container;
 use super::regions::{Region, listed};
 use super::streams::Stream;
 use super::tensors::Placement;
 use super::waits::blocks;
 use crate::index::{Point, Wrappers};
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Relation};
-use crate::models::{Gives, Position, Role, Slot, Work};
+use crate::models::{Gives, Position, Slot, Work};
 use crate::resolve::as_function;
 
 /// The arguments of a launch that come before the kernel's own.
@@ -65,16 +66,20 @@ impl<'a> Queued<'a> {
         let in_caller = |mark: &Mark| {
             let Region { place, behind, partial } = mark.region;
             let given = mir.argument_in_caller(call, callee, &place)?;
-            // A container that is given for a span is converted to one, so the span's pointer is to its elements.
-            let is_container =
-                |it: Region| mir.type_of(&it.place).is_some_and(|it| mir.resolver.type_is(it, Role::Container));
-            let is_converted = || {
-                behind
-                    && !place.is_element()
-                    && place.last_field().is_some()
-                    && Region::of(mir, op, &given).is_some_and(is_container)
+            // What is given for a span is converted to one, so the span's pointer is to its elements.
+            let is_span = behind && !place.is_element() && place.last_field().is_some();
+            let viewed = is_span.then(|| Region::of(mir, op, &given)).flatten().map(|it| it.place);
+            let is_container = |it: &AccessPath| mir.type_of(it).is_some_and(|it| as_container(mir, it).is_some());
+            let is_rewrapped = |it: &AccessPath| given.path().is_some_and(|own| own != it && mir.is_temporary(own));
+            let value = match viewed {
+                _ if place.is_bare() => given,
+                Some(it) if is_container(&it) => given,
+                Some(it) if is_rewrapped(&it) && mir.record_at(&it) == callee.0.record_at(&place.prefix(0)) => {
+                    Operand::Path(it.join(place.steps()))
+                }
+                Some(it) if is_rewrapped(&it) => given,
+                _ => Operand::Path(given.at(place.steps())?),
             };
-            let value = if place.is_bare() || is_converted() { given } else { Operand::Path(given.at(place.steps())?) };
             let value = if behind { value } else { Operand::Address(*value.path()?) };
             let region = Region::of(mir, op, &value).map(|it| Region { partial: it.partial || partial, ..it })?;
             let stream = match mark.stream {
@@ -202,6 +207,7 @@ impl<'a> Queued<'a> {
             _ => self.pinning(mir, &pointer),
         };
         life.map(|it| it.span())
+            .or_else(|| self.pinned_by_allocator(mir, &mark.region).filter(|_| !mark.by.is_kernel()))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use gpulint_ir::{Arithmetic, Language, LocalId, Name, Storage};
 
+use super::containers::as_container;
 use crate::heuristics::{self, Guess};
 use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand, Relation, Step, Subscript};
 use crate::models::Role;
+use crate::resolve::Typed;
 
 /// How many copies of a pointer are followed back.
 const DEPTH: usize = 4;
@@ -127,31 +129,19 @@ impl Region {
         (self.place.steps().len() + 1..used.steps().len()).all(is_value)
     }
 
-    /// Whether it lies in a container whose allocator may wait, or free in a stream's order.
-    pub(super) fn has_own_allocator(&self, mir: &Mir) -> bool {
-        let typed = mir.type_of(&self.place).filter(|_| self.behind).map(|it| mir.resolver.unalias(it));
-        typed.is_some_and(|it| {
-            !it.ty.array
-                && (mir.resolver.record_of(it).is_some()
-                    || it.ty.args.iter().skip(1).any(|it| it.name.contains("alloc")))
-        })
-    }
-
     /// The local whose end is the end of this memory.
     pub(super) fn owning_local(&self, mir: &Mir) -> Option<LocalId> {
         let (local, resolver) = (self.place.base_local()?, mir.resolver);
         let about = &mir.body.locals[local];
         let is_plain = about.storage == Storage::Automatic && !about.ty.reference && !mir.is_temporary(&self.place);
         let typed = |length| mir.type_of(&self.place.prefix(length)).map(|it| resolver.unalias(it));
+        let is_value = |it: Typed| !it.ty.reference && it.ty.pointers == 0 && !it.is_indirect();
         let is_direct =
-            |length| typed(length).is_some_and(|it| !it.ty.reference && it.ty.pointers == 0 && !it.is_indirect());
+            |length| typed(length).is_some_and(|it| is_value(it) && !resolver.type_is(it, Role::SmartPointer));
         let owns_elements = || {
             let Some(whole) = typed(self.place.steps().len()) else { return false };
-            let is_container = |it| resolver.type_is(it, Role::Container);
-            let derives = |record| resolver.lineage(record).iter().flat_map(|&it| resolver.bases(it)).any(is_container);
             let is_array = whole.ty.array && mir.parameter(local).is_none() && !self.place.is_element();
-            !whole.ty.reference && is_array
-                || !whole.is_indirect() && (is_container(whole) || resolver.record_of(whole).is_some_and(derives))
+            !whole.ty.reference && is_array || !whole.is_indirect() && as_container(mir, whole).is_some()
         };
         let is_own = (0..self.place.steps().len()).all(is_direct) && (!self.behind || owns_elements());
         (mir.language != Language::Python && is_plain && is_own).then_some(local)

@@ -53,6 +53,7 @@ impl<'a> Queued<'a> {
             follower.race()
         };
         let mut races = Vec::from_iter(self.products(mir).iter().filter_map(follow));
+        races.extend(self.unforked_copy(mir).map(|race| (Stream::Ambient, race)));
         // One missing wait is one mistake, however many tensors cross there.
         races.sort_by_key(|(stream, race)| {
             (race.doubt.is_some(), entered.iter().position(|it| it == stream), race.at, std::cmp::Reverse(race.queued))
@@ -281,15 +282,6 @@ impl<'a> Follower<'_, 'a> {
         }
     }
 
-    /// Whether the function waits for a side stream after this use, and nothing ever makes that stream wait in turn.
-    fn is_never_forked(&self, used: OpId, side: Stream) -> bool {
-        let (queued, mir) = (self.queued, self.mir);
-        let joins = |op: OpId| matches!(queued.wait(mir, op), Wait::Orders { after, .. } if after == side);
-        let is_own = queued.is_fresh(mir, side)
-            || matches!(side, Stream::At(place) if place.base == Base::This && place.steps().len() == 1);
-        is_own && (used..mir.ops.len()).any(joins) && !queued.protocol(mir, side).forks
-    }
-
     /// Whether the function alone could wait for its stream.
     fn has_private_stream(&self) -> bool {
         let (mir, Stream::At(place)) = (self.mir, self.product.stream) else { return false };
@@ -364,7 +356,7 @@ impl Checker for Follower<'_, '_> {
                 // A kernel of the project's own may well poll the tensor.
                 let is_launch = about.call().is_some_and(|it| matches!(&it.written.callee, Callee::Value(value) if mir.operand(value).path().is_some_and(|it| it.is_element() && it.is_static())));
                 let hazard = if self.product.is_given { Hazard::NeverForked } else { Hazard::Overtakes };
-                if !self.product.is_given || self.is_never_forked(op, current) {
+                if !self.product.is_given || queued.is_never_forked(mir, op, current) {
                     self.meet(hazard, Some(op), about.span, &before, state, is_uncertain || is_launch);
                 }
                 return false;

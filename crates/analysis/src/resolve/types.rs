@@ -66,7 +66,8 @@ impl<'a> Resolver<'a> {
                 break;
             }
             let items = self.lookup_type(typed.file, typed.scope, typed.ty.name);
-            typed.record = items.iter().find_map(as_record);
+            let mut records = items.iter().filter_map(as_record);
+            typed.record = records.clone().find(|&id| !self.is_specialisation(id)).or_else(|| records.next());
             let alias = items.iter().find_map(|item| if let ItemId::Alias(id) = item { Some(*id) } else { None });
             let Some(id) = alias.filter(|_| typed.record.is_none() && self.type_model(typed).is_none()) else { break };
             let alias = self.program.alias(id);
@@ -80,6 +81,12 @@ impl<'a> Resolver<'a> {
             typed = Typed { levels: typed.levels.saturating_add(next.levels), ..next };
         }
         typed
+    }
+
+    /// Whether its name is written with template arguments, as in `struct allocator<void>`.
+    fn is_specialisation(&self, id: RecordId) -> bool {
+        let name = self.program.record(id).name_span;
+        self.program.snippet(name).contains('<') || self.program.text(id.file)[name.end as usize..].starts_with('<')
     }
 
     pub(crate) fn is_handle_type(&self, typed: Typed<'a>) -> bool {
