@@ -30,6 +30,7 @@ mod null_release;
 mod parents;
 mod parts;
 mod pool_size;
+mod programs;
 mod queues;
 mod raw_pointers;
 mod refill;

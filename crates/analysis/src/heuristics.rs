@@ -223,12 +223,18 @@ pub(crate) fn is_per_device_type(name: &str) -> bool {
     ends_with_word(name, "device context")
 }
 
+pub(crate) fn is_sample(path: &str) -> bool {
+    const FOLDERS: &str = "example examples sample samples demo demos tutorial tutorials";
+    path.rsplit('/').skip(1).any(|folder| is_among(folder, FOLDERS))
+}
+
 /// Whether a file lies under a folder of tests or samples, or is named as test runners expect.
 pub(crate) fn is_test_or_sample(path: &str) -> bool {
-    const FOLDERS: &str = "test tests testing unittest unittests unit_test unit_tests gtest example examples sample \
-        samples demo demos bench benches benchmark benchmarks tutorial tutorials";
+    const FOLDERS: &str =
+        "test tests testing unittest unittests unit_test unit_tests gtest bench benches benchmark benchmarks";
     let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
-    path.rsplit('/').skip(1).any(|folder| is_among(folder, FOLDERS))
+    is_sample(path)
+        || path.rsplit('/').skip(1).any(|folder| is_among(folder, FOLDERS))
         || stem.split_once('_').is_some_and(|(first, _)| is_among(first, "test"))
         || stem.rsplit_once('_').is_some_and(|(_, last)| is_among(last, "test tests unittest"))
 }

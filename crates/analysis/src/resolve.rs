@@ -193,6 +193,12 @@ impl<'a> Resolver<'a> {
         self.methods_named(name).iter().copied().filter(derives).collect()
     }
 
+    /// The furthest base that declares a virtual method of this name, or else the record itself.
+    pub(crate) fn interface(&self, record: RecordId, name: Name) -> RecordId {
+        let declares = |&id: &RecordId| self.program.record(id).virtual_methods.contains(&name);
+        self.lineage(record).iter().copied().rfind(declares).unwrap_or(record)
+    }
+
     pub(crate) fn is_virtual(&self, id: FunctionId) -> bool {
         let function = self.program.function(id);
         let declares = |&record: &RecordId| self.program.record(record).virtual_methods.contains(&function.name);

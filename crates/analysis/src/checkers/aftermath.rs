@@ -6,9 +6,11 @@ use gpulint_ir::{FunctionId, Language};
 
 use super::Layers;
 use super::harm::speaks_for;
+use super::programs::is_closed;
 use super::unreached::is_unreached;
 use crate::bounds;
 use crate::exec::{Checker, Exit, Known, Start, Terms, Walk};
+use crate::heuristics;
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Mir, OpId, Operand, Test};
 use crate::models::Role;
@@ -71,17 +73,22 @@ pub(super) fn aftermath<'a>(
             continue;
         }
         let callers = layers.index.callers(callee);
-        let calls = Vec::from_iter(callers.calls.iter().filter(|&&call| speaks_for(layers, call, callee.file)));
+        let is_c = layers.program.language(callee.file) == Language::C;
+        let calls = callers.calls.iter().chain(callers.possible.iter().filter(|_| is_c));
+        let calls = Vec::from_iter(calls.filter(|&&call| speaks_for(layers, call, callee.file)));
         let halts = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::HaltsOnThrow));
         let is_thread = failure == Failure::Throws && !callers.passes.is_empty() && callers.passes.iter().all(halts);
-        ends |= is_thread;
-        let is_entry =
-            callers.is_taken && !is_thread || calls.is_empty() && !callers.is_open && !is_unreached(layers, callee);
+        let is_unread = callers.is_bounded || !is_c && !callers.possible.is_empty();
+        let is_root = calls.is_empty() && !is_unread && !is_thread;
+        // A program must be seen to recover.
+        let is_last = is_root && is_closed(layers, callee);
+        ends |= is_thread || is_last;
+        let is_entry = callers.is_taken() && !is_thread || is_root && !is_last && !is_unreached(layers, callee);
         if is_entry && callee != id {
             return Aftermath::Unknown;
         }
         // Further up, callers that cannot be read are taken to do as those that can.
-        may_leave |= callee == id && (is_entry || callers.is_open && !is_thread || calls.len() > MAX_CALLS);
+        may_leave |= callee == id && (is_entry || is_unread && !is_thread || calls.len() > MAX_CALLS);
         layers.resolver.bounds.check(callee, bounds::CALLERS, calls.len() > MAX_CALLS);
         for &call in calls.into_iter().take(MAX_CALLS) {
             let (passed, recovers) = after_call(layers, call, failure, is_met);
@@ -126,15 +133,24 @@ fn after_call<'a>(
             Start::after(mir, call.op)
         }
     };
-    let mut sequel = Sequel { call, terms, is_met, passed: Vec::new(), recovers: false };
+    let mut sequel =
+        Sequel { call, terms, is_met, is_caught: failure == Failure::Throws, passed: Vec::new(), recovers: false };
     let bounded = query.executor().explore(mir, &query, (start, (), condition), &mut sequel).bounded;
     (sequel.passed, sequel.recovers || bounded)
+}
+
+/// Whether a C-family function returns a status there.
+fn gives_code(mir: &Mir, exit: Exit) -> bool {
+    let returns = &mir.function.returns;
+    mir.language == Language::C && !exit.throws && returns.pointers == 0 && heuristics::is_status(returns.base_name())
 }
 
 struct Sequel<'s, 'a> {
     call: Point<'a>,
     terms: &'a Terms,
     is_met: &'s dyn Fn(Point<'a>) -> bool,
+    /// The walk starts in a handler.
+    is_caught: bool,
     passed: Vec<Failure>,
     recovers: bool,
 }
@@ -152,7 +168,10 @@ impl Checker for Sequel<'_, '_> {
         let is_err = || {
             walk.condition.decide(self.terms, &Test::Failed(Operand::Path(AccessPath::new(Base::Return)))) == Some(true)
         };
-        match Failure::at(mir, exit, walk.condition.result(self.terms)).filter(|&it| it != Failure::Fails || is_err()) {
+        let result = walk.condition.result(self.terms);
+        // A handler that returns a code of its own has only told the failure another way.
+        let result = result.or((self.is_caught && gives_code(mir, exit)).then_some(Known::NonZero));
+        match Failure::at(mir, exit, result).filter(|&it| it != Failure::Fails || is_err()) {
             _ if mir.is_main() && mir.program.dialect(mir.file()) != gpulint_ir::Dialect::Notebook => {}
             Some(failure) => self.passed.extend((!self.passed.contains(&failure)).then_some(failure)),
             None => self.recovers = true,

@@ -8,7 +8,7 @@ pub(super) use clean_ups::sibling_clean_ups;
 use clean_ups::{Chance, is_released_as_twin, is_released_in_passing, left_to_chance, takes_it_along};
 
 use super::defect::{Defect, Fact, Field, Fold, Keeper, Named, Unreleased, Wait};
-use super::{Layers, advice, harm, immortal, leaks};
+use super::{Layers, advice, harm, immortal, leaks, switched_off, unreached};
 use crate::heuristics;
 use crate::index::Point;
 use crate::mir::{AccessPath, OpId, OpKind, Scope, Variable, is_positional};
@@ -192,7 +192,14 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
         .waits_if(Wait::OnePerProcess, || {
             record.is_some_and(|it| harm::is_one_per_process(layers, it)) && !life.mir.is_in_loop(life.site.op)
         })
-        .waits_if(Wait::OnePerProcess, || record.is_some_and(|it| immortal::is_immortal(layers, it)));
+        .waits_if(Wait::OnePerProcess, || record.is_some_and(|it| immortal::is_immortal(layers, it)))
+        .waits_if(Wait::OnePerProcess, || {
+            !has_evidence && clean_ups.is_empty() && record.is_some_and(|it| immortal::is_never_ended(layers, it))
+        })
+        .waits_if(Wait::SwitchedOff, || {
+            holding.lives.iter().all(|it| switched_off::is_switched_off(it.mir, it.site.op))
+        })
+        .waits_if(Wait::Unreached, || holding.lives.iter().all(|life| unreached::is_unreached(layers, life.mir.id)));
     let fold = record.map(|_| (Fold::Fields(store.function.file, life.site.product.resource), MAX_ALIKE));
     Defect { fold, ..defect }
 }

@@ -25,18 +25,6 @@ pub(super) fn is_test_or_sample(layers: Layers, id: FunctionId) -> bool {
     layers.program.function(id).is_test || heuristics::is_test_or_sample(layers.program.path(id.file))
 }
 
-/// Whether a C-family file is part of a program. A library's tools lie apart from it, and a program's `main` lies above
-/// its parts.
-pub(super) fn is_in_program(layers: Layers, part: FileId) -> bool {
-    let program = layers.program;
-    program.files_naming(Language::C, "main").into_iter().any(|file| {
-        let path = program.path(file);
-        program.path(part).starts_with(path.trim_end_matches(|letter| letter != '/'))
-            && !heuristics::is_test_or_sample(path)
-            && program.functions_named(file, "main".into()).into_iter().any(|id| layers.resolver.is_main(id))
-    })
-}
-
 /// Whether it is the top level of a notebook, whose cells are run again and again in one process.
 pub(super) fn is_cells(layers: Layers, id: FunctionId) -> bool {
     layers.program.function(id).kind == FunctionKind::Initializer
@@ -97,10 +85,14 @@ pub(super) fn is_once_guarded(mir: &Mir, op: OpId) -> bool {
 }
 
 fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> bool {
-    // What `main` hands to a thread or a child process is taken to be run once by it.
+    // A thread runs its closure once. So, it is assumed, does whatever `main` hands one to.
     let is_handed_over = || {
-        mir.is_main()
-            && mir.receiver_of(mir.unit_of(op)).is_some_and(|outer| !mir.is_in_loop(outer) && mir.unit_of(outer) == 0)
+        mir.receiver_of(mir.unit_of(op)).is_some_and(|outer| {
+            (mir.is_main() || mir.is_run_by(op, Role::Spawns))
+                && mir.unit_of(outer) == 0
+                && !mir.is_in_loop(outer)
+                && is_called_once(layers, mir.id, climb)
+        })
     };
     (!mir.is_in_loop(op) || ends_process(mir, op))
         && (is_once_guarded(mir, op)
@@ -150,11 +142,16 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
     layers.resolver.bounds.check(id, bounds::CLIMB, climb == 0 && !function.is_test);
     let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test) else { return false };
     let callers = layers.index.callers(id);
-    let mut by_caller = callers.calls.chunk_by(|one, other| one.mir.id == other.mir.id);
+    let starts_thread = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::Spawns));
+    let is_c = layers.program.language(id.file) == Language::C;
+    let mut calls = [&callers.calls[..], &callers.passes, if is_c { &callers.possible } else { &[] }].concat();
+    calls.sort_by_key(|call| call.mir.id);
     // A test or a sample has no users but those in sight.
-    (!callers.is_open || !callers.is_taken && is_test_or_sample(layers, id))
-        && !callers.calls.is_empty()
-        && by_caller.all(|calls| {
+    (!callers.is_bounded && (is_c || callers.possible.is_empty()) || is_test_or_sample(layers, id))
+        && !callers.is_stored
+        && callers.passes.iter().all(starts_thread)
+        && !calls.is_empty()
+        && calls.chunk_by(|one, other| one.mir.id == other.mir.id).all(|calls| {
             are_at_most_two(calls)
                 && calls.iter().all(|&call| speaks_for(layers, call, id.file) && is_once(layers, call, climb))
         })

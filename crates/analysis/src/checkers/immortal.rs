@@ -1,12 +1,16 @@
 //! Objects that end only with the process, so that what their clean-up misses is never lost.
 
-use gpulint_ir::{FileId, FunctionKind, Language, Name, RecordId, Storage, Type};
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name, Record, RecordId, Storage, Type};
 
-use super::{Layers, harm};
-use crate::mir::{AccessPath, Mir, Operand, Target};
+use super::{Layers, harm, programs};
+use crate::heuristics;
+use crate::index::Point;
+use crate::mir::{AccessPath, Base, Mir, Operand, Target};
 
 /// With more files than this that name a type, it is taken to be in general use.
 const MAX_FILES: usize = 12;
+/// The same for the functions that name it, its bases or the classes that hold it.
+const MAX_USERS: usize = 200;
 
 /// Whether only tables that last as long as the process own objects of the record, and none ever lets one go.
 pub(super) fn is_immortal(layers: Layers, record: RecordId) -> bool {
@@ -21,6 +25,46 @@ pub(super) fn is_immortal(layers: Layers, record: RecordId) -> bool {
     let words = [&names[..], &tables].concat();
     let mut users = layers.index.naming_in(Language::C, &words, &files).into_iter().map(|id| layers.index.mirs.of(id));
     !tables.is_empty() && !users.any(|mir| may_end_one(mir, record, &names, &tables))
+}
+
+/// Whether it is a program's own class, and no code that may recur is seen to end an object of it, or of a class that
+/// has one as a part.
+pub(super) fn is_never_ended(layers: Layers, record: RecordId) -> bool {
+    let (program, name) = (layers.program, layers.program.record(record).name);
+    let files = program.files_naming(Language::C, &name);
+    if files.len() > MAX_FILES || !programs::is_in_program(layers, record.file) {
+        return false;
+    }
+    let records = files.iter().flat_map(|&file| &program.items(file).records);
+    let has_it =
+        |outer: &&Record| outer.bases.iter().chain(outer.fields.iter().map(|it| &it.ty)).any(|ty| holds(ty, &[name]));
+    let bases = layers.resolver.lineage(record);
+    let names =
+        Vec::from_iter(records.filter(has_it).map(|it| it.name).chain(bases.iter().map(|&it| program.record(it).name)));
+    let ends_one = |id: FunctionId| {
+        let mir = layers.index.mirs.of(id);
+        let is_owner = |local: &usize| {
+            let about = &mir.body.locals[*local];
+            about.storage == Storage::Automatic
+                && about.ty.pointers == 0
+                && !about.ty.reference
+                && holds(&about.ty, &names)
+        };
+        let is_named =
+            |value: &Operand| value.path().and_then(|it| mir.type_of(it)).is_some_and(|it| holds(it.ty, &names));
+        let deletes = mir
+            .calls()
+            .filter(|(_, call)| matches!(mir.target(call), Target::Delete) && call.args.iter().any(is_named));
+        let declared =
+            (0..mir.body.locals.len()).filter(is_owner).filter_map(|it| mir.ops_on(Base::Local(it)).first().copied());
+        // A factory or a binding hands objects to owners that are not followed.
+        let made = mir.calls().filter(|(_, call)| call.written.type_args.iter().any(|ty| holds(ty, &names)));
+        deletes.chain(made).map(|it| it.0).chain(declared).any(|op| !harm::runs_once(layers, Point { mir, op }))
+    };
+    let users = layers.index.naming(Language::C, &names, &|_| true);
+    !heuristics::is_test_or_sample(program.path(record.file))
+        && users.len() <= MAX_USERS
+        && !users.into_iter().any(ends_one)
 }
 
 fn holds(ty: &Type, names: &[Name]) -> bool {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::Layers;
 use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, Fact, StaleError, Wait};
-use super::{harm, unreached};
+use super::{harm, programs, unreached};
 use crate::bounds;
 use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Walk};
 use crate::heuristics;
@@ -91,13 +91,18 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     let is_caught = |point: Point| failure == Some(Failure::Throws) && !harm::is_test_or_sample(layers, point.mir.id);
     let gives_no_answer = failure.is_some_and(|it| !matches!(it, Failure::Returns(Known::Constant(_))))
         || mir.function.returns.name == "void" && mir.function.returns.pointers == 0;
+    // Peer access that the function has itself enabled is there to be disabled.
+    let is_undoing = || {
+        let enables = |other: &Call| other.name != call.name && other.name == call.name.replace("Disable", "Enable");
+        mir.calls().any(|(earlier, other)| enables(other) && mir.precedes(earlier, op))
+    };
     let wait = match sequel {
         _ if is_hopeless => Some(Wait::NeedsLostDevice),
         _ if matches!(aftermath, Some(Aftermath::Ends)) => return None,
         Sequel::FallsBack | Sequel::Tolerates => None,
         // In Python a `try` round it shows that the writer expected a failure, and expected it to raise.
         Sequel::Ignores
-            if call.name.contains("Peer")
+            if call.name.contains("Peer") && !is_undoing()
                 || mir.language == Language::Python && mir.body.blocks[mir.ops[op].block].handler.is_some() =>
         {
             None
@@ -156,10 +161,18 @@ fn is_never_read(layers: Layers, mir: &Mir) -> bool {
         let askers = index.using(language, asks);
         askers.files().any(|file| index.functions_in(&askers, file).into_iter().any(reads))
     };
+    let checks = |api: &Api| api.is(Role::ChecksLastError);
+    // A program of one file links nothing of the project's that it does not include.
+    let stands_alone = || {
+        let (program, file) = (layers.program, mir.file());
+        index.has_main(file)
+            && !index.may_use(file, |api| asks(api) || checks(api))
+            && index.files(language).all(|other| other == file || !program.includes(file, other))
+            && index.has_sources()
+    };
     language == Language::C
-        && !index.is_used(language, |api| api.is(Role::ChecksLastError))
-        && !is_read()
-        && harm::is_in_program(layers, mir.file())
+        && (!index.is_used(language, checks) && !is_read() && programs::is_in_program(layers, mir.file())
+            || stands_alone())
 }
 
 fn may_be_refused(call: &Call) -> bool {
@@ -378,6 +391,10 @@ impl Checker for Follower<'_> {
         match (exit.throws || is_err || gives_code || gives_status, error.noticed) {
             (true, None) => {}
             (true, Some(_)) => self.note(Sequel::PassesOn, error, None, failure),
+            // `if (failed) block = NULL; return block;` answers as an early return does.
+            (false, _) if self.recovery(error) == Sequel::CarriesOn && returns.pointers > 0 && failure.is_some() => {
+                self.note(Sequel::Answers, error, None, failure)
+            }
             (false, _) => self.note(self.recovery(error), error, None, failure),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use gpulint_ir::{FunctionId, Language};
+use gpulint_ir::{Arithmetic, FunctionId, Language};
 
 use super::Layers;
 use super::aftermath::{Aftermath, Failure, aftermath};
@@ -10,7 +10,7 @@ use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait
 use super::{advice, harm, switched_off, unreached};
 use crate::exec::Start;
 use crate::index::Point;
-use crate::mir::{AccessPath, Call, Guard, Mir, Store};
+use crate::mir::{AccessPath, Call, Guard, Mir, OpKind, Operand, Store};
 use crate::models::{Api, Kind, Role};
 use crate::ownership::{Cause, How, Life, Loss};
 use crate::summary::{End, Origin, Subject};
@@ -181,12 +181,35 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         })
         // An allocator of host memory that only sometimes pins it is no GPU resource.
         .waits_if(Wait::Uncertain, || life.site.product.ambiguous && kind == Kind::PinnedMemory)
+        .waits_if(Wait::Benign, || is_exit && is_empty_there(life, loss))
         // What a kernel makes goes when its grid does.
         .waits_if(Wait::FreedWithContext, || mir.function.is_kernel || harm::follows_reset(life))
         .waits_if(Wait::RunsOnce, || leaves_function || harm::is_made_once(layers, life))
         .waits_if(Wait::EndsProcess, || is_exit && ends_process())
         .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
         .waits_if(Wait::SwitchedOff, || switched_off::is_switched_off(mir, life.site.op))
+}
+
+/// Whether the exit is taken only when a factor of the allocation's size is zero.
+fn is_empty_there(life: &Life, loss: Loss) -> bool {
+    let (mir, site) = (life.mir, life.site.op);
+    let (Some((exit, _)), Some(call)) = (loss.exit, mir.ops[site].call()) else { return false };
+    let factors = |size: &Operand| {
+        let made = size.path().and_then(|it| mir.definition(it, mir.ops[site].block, site));
+        match made.map(|op| &mir.ops[op].kind) {
+            Some(OpKind::Compute { kind: Arithmetic::Multiply, from, .. }) => from.to_vec(),
+            _ => Vec::new(),
+        }
+    };
+    let is_zero = |guard: &Guard| {
+        let test = mir.test(guard.block);
+        let count = test.against_zero().filter(|_| test.when_equal() == Some(guard.outcome));
+        count.is_some_and(|count| {
+            call.args.iter().flat_map(factors).any(|it| it == Operand::Path(count))
+                && mir.ops_on(count.base).iter().all(|&op| op < site || !mir.ops[op].may_write(&count))
+        })
+    };
+    life.resource().kind.is_memory() && mir.cfg.guards(exit.block).iter().any(is_zero)
 }
 
 /// A function that fails with its output live leaks, unless its callers clean up after a failure too.

@@ -120,7 +120,7 @@ pub(super) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
             is_never_right || is_wrong_here && (!adopts || !holding.lives_in(release.function).is_empty())
         })?;
         let mir = layers.index.mirs.of(release.function);
-        if adopts && !holding.lives_in(mir.id).is_empty() && is_copied_from(mir, &release.holder) {
+        if !holding.lives_in(mir.id).is_empty() && is_copied_from(mir, &release.holder) {
             return None;
         }
         // Memory from elsewhere may be what it is for, unless it is this class's own clean-up.

@@ -46,5 +46,10 @@ fn missed_by_class<'a>(layers: Layers<'a>, life: &Life<'a>) -> Option<gpulint_ir
     let lineages = records.map(|record| layers.resolver.lineage(record));
     let mut members =
         lineages.iter().flat_map(|lineage| lineage.iter()).flat_map(|&record| layers.resolver.members(record));
-    (!members.any(unregisters)).then_some(member)
+    let asks_helper = |&id: &gpulint_ir::FunctionId| {
+        let method = mir.of(id);
+        layers.deallocators.may_release(id)
+            && method.calls().any(|(_, call)| method.target(call).functions().iter().any(unregisters))
+    };
+    (!members.any(|id| unregisters(id) || asks_helper(id))).then_some(member)
 }

@@ -1,5 +1,5 @@
-//! Code that a build may leave out: what a developer has switched off by commenting out a `#define`, as is done for
-//! timing and tracing, and a release that has a switch of its own.
+//! Code that a build may leave out: what a developer has switched off by commenting out a `#define` or by
+//! `#undef`, as is done for timing and tracing, and a release that has a switch of its own.
 
 use gpulint_ir::{Condition, End, Language, Name, Program};
 
@@ -52,6 +52,6 @@ fn needed_macro(mir: &Mir, guard: &Guard) -> Option<&'static str> {
 fn is_commented_out(program: &dyn Program, name: &str) -> bool {
     let texts = program.files_naming(Language::C, name).into_iter().map(|file| program.text(file));
     let leads = texts.flat_map(|text| identifiers(text, name).filter_map(|at| text[..at].rsplit('\n').next()));
-    let mut definitions = leads.map(str::trim).filter(|lead| lead.ends_with("define")).peekable();
-    definitions.peek().is_some() && definitions.all(|lead| lead.starts_with('/'))
+    let mut directives = leads.map(str::trim).filter(|lead| lead.ends_with("define") || *lead == "#undef").peekable();
+    directives.peek().is_some() && directives.all(|lead| lead.starts_with('/') || lead == "#undef")
 }

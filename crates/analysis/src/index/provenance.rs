@@ -25,6 +25,11 @@ impl Index<'_> {
             })
     }
 
+    /// Whether the project is more than its headers.
+    pub(crate) fn has_sources(&self) -> bool {
+        self.files(Language::C).filter(|&it| !self.program.is_header(it)).nth(MIN_SOURCES - 1).is_some()
+    }
+
     fn is_product_source(&self, file: FileId) -> bool {
         !self.program.is_header(file) && !heuristics::is_test_or_sample(self.program.path(file))
     }
@@ -51,9 +56,22 @@ impl Index<'_> {
             let files = Vec::from_iter(self.files(Language::C));
             files.iter().filter(|&&it| signs(it)).count() <= (files.len() / SHARE).max(1)
         };
-        !holders.is_empty()
-            && !sources.iter().any(|&it| signs(it))
-            && (is_telling() && !is_offered() && is_minor() || self.is_unused(header))
+        // A library of headers comes with tools of its own, in a folder beside them that holds nothing else.
+        let is_whole_library = || {
+            let (theirs, own): (Vec<FileId>, Vec<FileId>) = sources.iter().partition(|&&it| signs(it));
+            let holds = |folder: &str, file: FileId| self.program.path(file).starts_with(folder);
+            let mut folders =
+                self.program.path(header).rmatch_indices('/').map(|it| &self.program.path(header)[..=it.0]);
+            let home = folders.find(|folder| theirs.iter().all(|&it| holds(folder, it)));
+            !theirs.is_empty()
+                && own.len() >= MIN_SOURCES
+                && home.is_some_and(|home| !own.iter().any(|&it| holds(home, it)))
+                && theirs.iter().all(|&it| self.has_main(it))
+        };
+        if holders.is_empty() || is_whole_library() {
+            return !holders.is_empty();
+        }
+        !sources.iter().any(|&it| signs(it)) && (is_telling() && !is_offered() && is_minor() || self.is_unused(header))
     }
 
     /// Whether no source file includes it, nor any header beside it.

@@ -132,9 +132,16 @@ impl<'a> Mir<'a> {
                     .by_arguments(&path, call.args.len())
                     .filter(|_| !self.lookup(path).iter().filter_map(as_function).any(fits))
             };
+            // The standard `free` takes a pointer and nothing else.
+            let is_overloaded = || {
+                self.language == Language::C
+                    && call.args.len() > 1
+                    && self.lookup(path).iter().filter_map(as_function).any(fits)
+            };
             let found = (self.language == Language::C).then(by_arguments).flatten();
             return match found.or_else(|| resolver.model(self.file(), path)) {
                 Some(_) if self.language == Language::C && own(self.record, path) => None,
+                Some(api) if !api.is_distinctive() && !api.releases.is_empty() && is_overloaded() => None,
                 // Without arguments, `array` is some other library's.
                 Some(api)
                     if api.is(Role::Container)

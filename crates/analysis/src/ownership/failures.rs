@@ -127,9 +127,19 @@ pub(crate) fn can_fail(mir: &Mir, op: OpId) -> bool {
             true
         }
         Some(api) if !api.releases.is_empty() => false,
+        _ if is_launch_check(mir, call) => false,
         _ if matches!(call.written.callee, Callee::Construct { heap: true, .. }) => takes_callers(),
         _ => !call.is_vendor || takes_callers(),
     }
+}
+
+/// A library of kernels, such as CUB, launches them and returns the last error.
+fn is_launch_check(mir: &Mir, call: &Call) -> bool {
+    call.path
+        .trim_start_matches("::")
+        .split_once("::")
+        .is_some_and(|(library, _)| mir.models.name_is(library, Role::ChecksLastError))
+        && call.dest.is_some()
 }
 
 /// What a call may refuse.
@@ -178,7 +188,13 @@ fn is_callers(mir: &Mir, op: OpId, value: &Operand, risk: Risk, depth: usize) ->
         };
         earlier < op && call.api.is_some_and(|api| api.acquires.iter().any(|it| is_output(&it.1)))
     };
-    if risk == Risk::Buffers && (is_made_here() || mir.calls().any(fills)) {
+    // A container's or a slice's memory is there, whoever owns it.
+    let is_contained = || {
+        let whole = (0..=path.steps().len()).filter_map(|length| mir.type_of(&path.prefix(length))).last();
+        whole.is_some_and(|it| mir.resolver.type_is(it, Role::Container))
+    };
+    let is_own = || is_made_here() || mir.calls().any(fills);
+    if matches!(risk, Risk::Buffers | Risk::Pointers) && is_own() || risk == Risk::Buffers && is_contained() {
         return false;
     }
     if path.base_local().is_none() || mir.is_from_parameter(path) {

@@ -124,7 +124,7 @@ fn reason(wait: Wait) -> &'static str {
         Wait::GivesUp => "the function gives up after the failure, and nothing in sight recovers from it",
         Wait::Unreached => "nothing calls its function, and no other code could",
         Wait::Vendored => "its header is another project's, going by the copyright notice",
-        Wait::SwitchedOff => "it is compiled only under a macro whose definition is commented out",
+        Wait::SwitchedOff => "it is compiled only under a macro that the project has switched off",
         Wait::NeverRead => "nothing in this program reads the last error",
         Wait::Benign => "it is true, and costs little",
         Wait::Pageable => "the driver makes this safe for pageable memory, and nothing in sight pins it",

@@ -81,6 +81,7 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
         || is_out_parameter
         || guess == Guess::Keeps && !is_inherited
         || is_wrapped_and_returned(asked, call)
+        || is_wrapped_and_inserted(asked, call)
     {
         return escaped();
     }
@@ -124,6 +125,13 @@ pub(super) fn is_wrapped_and_returned(asked: Asked, call: &Call) -> bool {
     let is_plain = heuristics::is_status(&returns.name)
         || matches!(returns.base_name(), "int" | "bool" | "void" | "float" | "double" | "bytes" | "str");
     call.dest.is_some_and(returns_it) && (returns.pointers > 0 || !is_plain)
+}
+
+/// `table.insert(Table::value_type(key, handle))`.
+fn is_wrapped_and_inserted(asked: Asked, call: &Call) -> bool {
+    let (mir, next) = (asked.mir, asked.mir.ops.get(asked.op + 1));
+    let made = call.dest.filter(|dest| mir.is_temporary(dest)).map(Operand::Path);
+    next.is_some_and(|next| matches!(next.kind, OpKind::Insert { key: None, value, .. } if Some(value) == made))
 }
 
 /// A view owns nothing, but one that leaves the function takes the handle along.

@@ -50,6 +50,7 @@ pub(super) fn takes_it_along<'a>(layers: Layers<'a>, clean_up: FunctionId, life:
             let test = mir.test(guard.block);
             test.paths().any(|path| given.contains(&path))
                 || matches!(test, crate::mir::Test::Configured(_))
+                || mir.cfg.loop_at(guard.block).is_some()
                 || mir.tested_call(guard.block).is_some()
                 || test.against_zero().is_some_and(|it| it.is_bare())
         };
