@@ -6,13 +6,15 @@ use super::defect::{Defect, DoubleRelease, Fact, UseAfterRelease, Wait};
 use super::{Layers, harm};
 use crate::bounds;
 use crate::exec::{Known, Start};
-use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand, Relation};
-use crate::models::{Resource, Role};
+use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand, Relation};
+use crate::models::{Family, Resource, ResourceId, Role};
 use crate::ownership::{Life, ReleaseSite, Site, real_misuses};
 use crate::summary::{End, Flow, Misuse, Origin, Subject};
 
 /// Each release is followed with a walk of its own.
 const MAX_FOLLOWED: usize = 4096;
+/// How many calls deep a callee's own registration is looked for.
+const WRAPPERS: u8 = 3;
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
     let (lives, sites) = (layers.lives.of(mir.id), layers.deallocators.sites(mir));
@@ -28,7 +30,13 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         let resource = layers.models.resource(site.resource);
         let retains = |&op: &OpId| mir.ops[op].call().is_some_and(|call| call.is(Role::Retains));
         let is_renewed = |life: &&Life| life.resource().outlasts_release && life.site.holder == Some(site.holder);
+        // A callee that registers its caller's memory for a while undoes only its own registration.
+        let is_balanced = || {
+            resource.family() == Family::Registration
+                && mir.ops[site.op].call().is_some_and(|call| acquires(mir, call, site.resource, WRAPPERS))
+        };
         if resource.outlasts_release
+            || is_balanced()
             || lives.iter().any(is_renewed)
             || resource.counted && mir.ops_on(site.holder.base).iter().any(retains)
         {
@@ -44,6 +52,12 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         }
     }
     defects
+}
+
+fn acquires<'a>(mir: &'a Mir<'a>, call: &Call<'a>, resource: ResourceId, depth: u8) -> bool {
+    let inside = |callee: &'a Mir<'a>| callee.calls().any(|(_, inner)| acquires(callee, inner, resource, depth - 1));
+    call.api.is_some_and(|api| api.acquires.iter().any(|it| it.0 == resource))
+        || depth > 0 && mir.target(call).functions().iter().any(|&id| inside(mir.of(id)))
 }
 
 /// Whether anything could come of following a release.
@@ -144,9 +158,8 @@ fn by_hand<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite) -> Opti
     let local = holder.base_local().filter(|&local| mir.parameter(local).is_none() || is_assigned_later())?;
     let typed = mir.type_of(holder).map(|typed| resolver.unalias(typed)).filter(|typed| !typed.is_indirect())?;
     let destructor = *resolver.destructors(resolver.record_of(typed)?).first()?;
-    let gives_up = |(later, call): (OpId, &crate::mir::Call<'a>)| {
-        later > op && call.receiver.is_some_and(|on| on.base == holder.base)
-    };
+    let gives_up =
+        |(later, call): (OpId, &Call<'a>)| later > op && call.receiver.is_some_and(|on| on.base == holder.base);
     // Filling it again through its address leaves the wrapper with a new handle.
     let refills = |block: usize| {
         let mut later = mir.ranges[block].clone().filter(|&other| block != mir.ops[op].block || other > op);
@@ -210,7 +223,7 @@ fn after_context<'a>(
         .iter()
         .rfind(ends)
         .filter(|_| !resource.is_context() && mir.ops[site.op].call().is_some_and(|it| it.api.is_some()))?;
-    let switches = |(op, call): (OpId, &crate::mir::Call)| {
+    let switches = |(op, call): (OpId, &Call)| {
         (context.op + 1..site.op).contains(&op)
             && call.api.is_none_or(|api| api.releases.is_empty())
             && (call.name.contains("Ctx") || call.name.contains("Device"))

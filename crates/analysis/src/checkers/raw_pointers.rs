@@ -7,7 +7,7 @@ use super::defect::{Defect, DoubleRelease, Fact, Unreleased, Wait};
 use super::{Layers, harm};
 use crate::heuristics::{self, Guess};
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Guard, Mir, OpId, OpKind, Operand, Test};
+use crate::mir::{AccessPath, Base, Call, Guard, Mir, OpId, OpKind, Operand, Relation, Test};
 use crate::models::Role;
 
 /// An operation that takes the address of an object.
@@ -176,7 +176,22 @@ fn dangling<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, takings: &[Taking], taking
     let defect = Defect::within(mir, fact, mir.ops[at].span, mir.symbol(object)).doubtful_if(maker.is(Role::MayCopy));
     // Tests keep addresses in order to compare them.
     let is_compared = || !flow.is_collected && flow.uses.is_empty() && harm::is_test_or_sample(layers, mir.id);
-    Some(defect.waits_if(Wait::Conditional, is_in_time).waits_if(Wait::InTestOrSample, is_compared))
+    // An object is given the address and then does its work, all while the owner lives.
+    let is_lent_for_a_call = || {
+        let holder =
+            mir.ops[at].dest().filter(|it| flow.leaves == Some(at) && it.fields().count() > 1 && !is_temporary);
+        let works = |(op, call): (OpId, &Call), holder: AccessPath| {
+            let is_around = |on: AccessPath| !on.is_bare() && matches!(holder.relate(&on), Relation::Contains(_));
+            mir.precedes(at, op) && call.receiver.is_some_and(is_around)
+        };
+        mir.function.kind != FunctionKind::Constructor
+            && holder.is_some_and(|it| mir.calls().any(|call| works(call, it)))
+    };
+    Some(
+        defect
+            .waits_if(Wait::Conditional, || is_in_time() || is_lent_for_a_call())
+            .waits_if(Wait::InTestOrSample, is_compared),
+    )
 }
 
 /// The pointer that a call makes an owner for, or releases.

@@ -156,7 +156,8 @@ impl<'a> Refill<'a> {
                 && mir.cfg.loop_at(it.block).is_none()
                 && reads(it).iter().any(|path| is_assigned(path, it))
         });
-        if let Some(released) = self.neighbour_released(op, guards).filter(|_| !is_first_time || grows.is_some()) {
+        let released = self.neighbour_released(op, guards).filter(|_| !is_first_time || grows.is_some());
+        if let Some(released) = released.filter(|_| !self.is_released_by_callers()) {
             return Some((Rerun::NeighbourReleased, released));
         }
         if let Some(grows) = grows.filter(|_| !is_first_time) {
@@ -169,6 +170,19 @@ impl<'a> Refill<'a> {
             .find(is_unset)
             .filter(|_| field.is_static() && !guards.iter().any(|it| is_state_test(mir, it)))?;
         Some((Rerun::FlagNeverSet, mir.branch_span(flag.block)?))
+    }
+
+    /// Whether each caller goes on to release the field itself.
+    fn is_released_by_callers(&self) -> bool {
+        let releases = |call: &Point| {
+            self.holding
+                .uses()
+                .releases
+                .iter()
+                .any(|it| it.function == call.mir.id && call.mir.precedes(call.op, it.op))
+        };
+        let calls = &self.layers.index.callers(self.life.mir.id).calls;
+        !calls.is_empty() && calls.iter().all(releases)
     }
 
     /// Where the function releases another of the object's handles before it fills that one again.

@@ -89,7 +89,9 @@ impl<'a> Mir<'a> {
     fn has_own_definition(&self, path: Name) -> bool {
         let does_something = |id: FunctionId| {
             let body = self.program.body(id);
-            body.blocks.iter().any(|block| !block.instrs.is_empty() || matches!(block.end, End::Throw(_)))
+            body.blocks
+                .iter()
+                .any(|block| !block.instrs.is_empty() || matches!(block.end, End::Throw(_) | End::Branch { .. }))
                 && !body.units[0].params.is_empty()
                 || self.program.function(id).params.is_empty() && !self.program.function(id).variadic
         };

@@ -44,6 +44,7 @@ impl Mir<'_> {
                 let closure = |value: &Operand| matches!(value, Operand::Closure(_));
                 let captures = match &op.kind {
                     OpKind::Copy { from, .. } | OpKind::Insert { value: from, .. } => closure(from),
+                    OpKind::Compute { from, .. } => from.iter().any(closure),
                     OpKind::Call(call) => {
                         call.args.iter().any(closure) || matches!(call.written.callee, Callee::Value(_))
                     }

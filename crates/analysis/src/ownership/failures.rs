@@ -197,6 +197,13 @@ fn is_callers(mir: &Mir, op: OpId, value: &Operand, risk: Risk, depth: usize) ->
     if matches!(risk, Risk::Buffers | Risk::Pointers) && is_own() || risk == Risk::Buffers && is_contained() {
         return false;
     }
+    // `cudaGetDevice(&ordinal)` replaces whatever the caller gave.
+    let is_answer = |(earlier, call): (OpId, &Call)| {
+        call.is_vendor && call.args.contains(&Operand::Address(*path)) && mir.dominates(earlier, op) && earlier != op
+    };
+    if risk == Risk::Arguments && mir.calls().any(is_answer) {
+        return false;
+    }
     if path.base_local().is_none() || mir.is_from_parameter(path) {
         return match risk {
             Risk::Anything | Risk::Pointers => true,

@@ -4,7 +4,7 @@ use gpulint_ir::BlockId;
 
 use super::failures::failed_call;
 use crate::exec::{Edge, is_inevitable};
-use crate::mir::{AccessPath, Mir};
+use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand};
 use crate::summary::{Flow, Misuse};
 
 /// The misuses that do not stand under a condition of their own, which might exclude the release.
@@ -19,9 +19,28 @@ pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow, is_counted: bool) -> 
                 is_inevitable(mir, since, op)
                     && !(op == misuse.first.op && mir.is_in_checking_loop(op))
                     && !passes_refill(mir, since, &misuse.holder)
+                    && !may_refill_through_pointer(mir, (misuse.first.op, op), &misuse.holder)
             })
     };
     Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
+}
+
+/// Whether a call between two operations is given a pointer to a handle of the place's type, which may be to that place.
+fn may_refill_through_pointer(mir: &Mir, (first, second): (OpId, OpId), holder: &AccessPath) -> bool {
+    let Some(own) =
+        mir.type_of(holder).filter(|&it| mir.resolver.is_handle_type(mir.resolver.unalias(it)) && !it.is_indirect())
+    else {
+        return false;
+    };
+    let takes_address =
+        |&op: &OpId| matches!(mir.ops[op].kind, OpKind::Copy { from: Operand::Address(it), .. } if it == *holder);
+    let may_point_at_it = |value: &Operand| {
+        let typed = if let Operand::Path(path) = value { mir.type_of(path) } else { None };
+        typed.is_some_and(|it| it.ty.name == own.ty.name && it.ty.pointers == 1 && !it.ty.constant && it.is_indirect())
+    };
+    let leads = |from: OpId, to: OpId| mir.precedes(from, to) || mir.is_in_loop(from) && mir.is_in_loop(to);
+    (holder.as_local().is_none() || mir.ops_on(holder.base).iter().any(takes_address))
+        && mir.calls().any(|(op, call)| call.args.iter().any(may_point_at_it) && leads(first, op) && leads(op, second))
 }
 
 /// Whether a path goes past a branch that fills the place again, which is presumably taken whenever it is needed.

@@ -234,7 +234,14 @@ impl<'a> Finder<'_, 'a> {
     fn written_through(&self, op: OpId, argument: &Operand, steps: &[Step]) -> Option<AccessPath> {
         let (mir, resolver) = (self.mir, self.mir.resolver);
         let (Operand::Path(pointer), Some(Step::Element)) = (argument, steps.first()) else {
-            return argument.at(steps);
+            // `&owner->get()` is a reference to somewhere out of sight.
+            let is_result = |it: &AccessPath| {
+                mir.language == Language::C
+                    && it.is_bare()
+                    && mir.is_temporary(it)
+                    && mir.sole_definition(it).is_some_and(|made| mir.ops[made].call().is_some())
+            };
+            return argument.at(steps).filter(|_| !argument.path().is_some_and(is_result));
         };
         let terms = self.executor.terms(mir);
         let is_null = |instr: &&ir::Instr| matches!(instr.kind, InstrKind::Assign(_, Value::Use(ir::Operand::Int(0))));

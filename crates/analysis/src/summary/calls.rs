@@ -422,7 +422,9 @@ fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'static Api, given:
         () if api.is(Role::Retains) && carried.is_handle() => Summary::of([Effect::Retain]),
         // The bytes that are copied include the handle.
         () if api.is(Role::CopiesBytes) && given.argument == Some(1) && !carried.is_handle() => {
-            let is_local = |to: &AccessPath| to.as_local().is_some() && !mir.is_from_parameter(to);
+            // An offset may be into anyone's buffer.
+            let is_local =
+                |to: &AccessPath| to.as_local().is_some() && !mir.is_from_parameter(to) && !mir.is_temporary(to);
             match call.args[0].path().is_some_and(is_local) {
                 true => Summary::copied(call.args[0].at(&carried.steps), false),
                 // A kernel's copy of a field's pointer is only borrowed.

@@ -118,6 +118,10 @@ impl<'a> Query<'a> {
                 summary
             }
             OpKind::Compute { kind: Arithmetic::Multiply | Arithmetic::Divide, .. } => Summary::default(),
+            // A scope guard's macro ends in `Guard() + [&]()`, so that a block can follow it.
+            OpKind::Compute { to, from, .. } if matches!(from[..], [_, Operand::Closure(_)]) => {
+                copy(*to, &from[1], false)
+            }
             // An offset from the handle, or an iterator that moves on.
             OpKind::Compute { to, from, .. } => {
                 let mut ways = from.iter().filter_map(|value| carried(mir, holder, value));

@@ -1,12 +1,12 @@
 //! The branches that ask whether the acquisition itself succeeded. A path on which it failed loses nothing.
 
-use gpulint_ir::{Language, Span};
+use gpulint_ir::{FunctionId, Language, Span};
 
 use super::Classifier;
 use crate::exec::Edge;
 use crate::heuristics;
-use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Operand, Relation, Test};
-use crate::models::Role;
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Test};
+use crate::models::{Api, Role};
 use crate::ownership::Site;
 use crate::ownership::failures::{checked_call, failed_call};
 
@@ -154,10 +154,19 @@ impl Classifier<'_, '_> {
     }
 }
 
+/// Whether a call fetches the last error, or is a helper that does that and no work.
 fn asks_runtime(mir: &Mir, op: OpId) -> bool {
-    mir.ops[op].call().is_some_and(|call| call.is(Role::ClearsError) || call.is(Role::ReadsError))
+    let asks = |call: &Call| call.is(Role::ClearsError) || call.is(Role::ReadsError);
+    let is_helper = |&id: &FunctionId| {
+        let (helper, works) =
+            (mir.of(id), |call: &Call| call.is_launch() || call.api.is_some_and(Api::has_lifetime_effect));
+        helper.function.params.iter().all(|it| it.ty.pointers == 0)
+            && helper.calls().any(|it| asks(it.1))
+            && !helper.calls().any(|it| works(it.1))
+    };
+    mir.ops[op].call().is_some_and(|call| asks(call) || mir.target(call).certain_functions().iter().any(is_helper))
 }
 
-fn returns_bool<'a>(mir: &Mir<'a>, call: &crate::mir::Call<'a>) -> bool {
+fn returns_bool<'a>(mir: &Mir<'a>, call: &Call<'a>) -> bool {
     mir.target(call).functions().iter().any(|&callee| mir.program.function(callee).returns.is_bool())
 }
