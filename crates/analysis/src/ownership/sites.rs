@@ -235,11 +235,13 @@ impl<'a> Finder<'_, 'a> {
         let (mir, resolver) = (self.mir, self.mir.resolver);
         let (Operand::Path(pointer), Some(Step::Element)) = (argument, steps.first()) else {
             // `&owner->get()` is a reference to somewhere out of sight.
+            let is_of_others =
+                |call: &Call| call.receiver.is_none_or(|on| on.as_local().is_none() || mir.is_from_parameter(&on));
             let is_result = |it: &AccessPath| {
                 mir.language == Language::C
                     && it.is_bare()
                     && mir.is_temporary(it)
-                    && mir.sole_definition(it).is_some_and(|made| mir.ops[made].call().is_some())
+                    && mir.sole_definition(it).and_then(|made| mir.ops[made].call()).is_some_and(is_of_others)
             };
             return argument.at(steps).filter(|_| !argument.path().is_some_and(is_result));
         };
