@@ -32,6 +32,8 @@ pub(crate) struct Resolver<'a> {
     in_sight: Memo<(FileId, Name), bool>,
     lineages: Memo<RecordId, Arc<[RecordId]>>,
     members: Table<RecordId, Vec<FunctionId>>,
+    kinds: Memo<(RecordId, u8), Vec<FunctionId>>,
+    records: Memo<FunctionId, Option<RecordId>>,
     methods: Table<RecordId, Vec<(Name, FunctionId)>>,
     namesakes: Table<Name, Vec<FunctionId>>,
     inner_scopes: Memo<RecordId, &'a [Name]>,
@@ -52,6 +54,8 @@ impl<'a> Resolver<'a> {
             in_sight,
             lineages,
             members,
+            kinds: Memo::default(),
+            records: Memo::default(),
             methods,
             namesakes,
             inner_scopes,
@@ -154,7 +158,8 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn members_of_kind(&self, record: RecordId, kind: FunctionKind) -> Vec<FunctionId> {
-        self.members(record).iter().copied().filter(|&id| self.program.function(id).kind == kind).collect()
+        let is_of_kind = |&id: &FunctionId| self.program.function(id).kind == kind;
+        self.kinds.get((record, kind as u8), || self.members(record).iter().copied().filter(is_of_kind).collect())
     }
 
     /// The destructors of the record and its bases.
@@ -208,11 +213,13 @@ impl<'a> Resolver<'a> {
     pub(crate) fn record_of_function(&self, id: FunctionId) -> Option<RecordId> {
         let function = self.program.function(id);
         let name = function.record?;
-        let outside = function.scope.strip_suffix(&[name]).unwrap_or(&function.scope);
-        let records = self.lookup(id.file, outside, name);
-        let mut records = records.iter().filter_map(as_record);
-        let around = |&record: &RecordId| self.program.record(record).span.contains(function.span);
-        records.clone().find(around).or_else(|| records.next())
+        self.records.get(id, || {
+            let outside = function.scope.strip_suffix(&[name]).unwrap_or(&function.scope);
+            let records = self.lookup(id.file, outside, name);
+            let mut records = records.iter().filter_map(as_record);
+            let around = |&record: &RecordId| self.program.record(record).span.contains(function.span);
+            records.clone().find(around).or_else(|| records.next())
+        })
     }
 
     pub(crate) fn qualified_name(&self, id: FunctionId) -> String {

@@ -20,9 +20,9 @@ pub(super) fn as_in_file<'a>(layers: Layers<'a>, life: &Life<'a>, defect: Defect
             (takes_it && (call.api.is_some() || call.args.len() <= 2)).then_some((Some(it.span), call.name))
         })
     };
-    let others = layers.lives.acquirers_in(life.mir.file()).iter().flat_map(|&id| layers.lives.of(id)).copied();
+    let others = || layers.lives.released_in(life.mir.file()).iter().copied();
     let usual = release(life)
-        .or_else(|| others.filter(|other| maker(other) == maker(life)).find_map(release))
+        .or_else(|| others().filter(|other| maker(other) == maker(life)).find_map(release))
         .or_else(|| beside_wrapper(layers, life));
     Defect { handle: defect.handle.map(|handle| Handle { usual, ..handle }), ..defect }
 }

@@ -72,8 +72,9 @@ pub(super) fn is_made_once<'a>(layers: Layers<'a>, life: &Life<'a>) -> bool {
 /// Whether the function resets the device before it acquires, so that what it lost before cannot pile up.
 pub(super) fn follows_reset(life: &Life) -> bool {
     let (mir, product) = (life.mir, &life.site.product);
-    mir.calls().any(|(op, call)| {
-        call.api.is_some_and(|api| api.releases.is_empty() && api.frees(product.resource, product.maker))
+    mir.ending_context().iter().any(|&op| {
+        let api = mir.ops[op].call().and_then(|call| call.api);
+        api.is_some_and(|api| api.releases.is_empty() && api.frees(product.resource, product.maker))
             && mir.dominates(op, life.site.op)
             && (mir.is_in_loop(op) || !mir.is_in_loop(life.site.op) || life.site.holder.is_some_and(|it| it.many))
     })

@@ -33,6 +33,8 @@ pub(crate) enum Target<'a> {
 
 /// With more candidates than this, a name says nothing.
 const MAX_CANDIDATES: usize = 8;
+/// With more than this, none is even compared with the call.
+const MAX_NAMESAKES: usize = 1024;
 /// A getter is a line or two, and longer functions are spared the lowering.
 const LONGEST_GETTER: u32 = 300;
 
@@ -307,6 +309,9 @@ impl<'a> Mir<'a> {
         if let Some(ItemId::Alias(id)) = items.first() {
             let alias = self.program.alias(*id);
             return self.construct(Typed::new(&alias.ty, id.file, &alias.scope), false, arity);
+        }
+        if self.resolver.bounds.check(self.id, bounds::OVERLOADS, items.len() > MAX_NAMESAKES) {
+            return Target::Unknown;
         }
         let mut functions = Vec::from_iter(items.iter().filter_map(as_function));
         self.keep_closest(&mut functions, call, depth);

@@ -156,7 +156,9 @@ impl<'a> Cfg<'a> {
                     }
                     left
                 };
-                let found = self.predecessors[block].iter().copied().filter(|&before| known[before]).reduce(common);
+                // Latest first, so that a row of jumps to one label is climbed once and not once for each.
+                let found =
+                    self.predecessors[block].iter().rev().copied().filter(|&before| known[before]).reduce(common);
                 if let Some(found) = found.filter(|&found| found != above[block]) {
                     (above[block], known[block], changed) = (found, true, true);
                 }

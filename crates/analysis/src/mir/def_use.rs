@@ -4,7 +4,7 @@ use gpulint_ir::{BlockId, Callee, Name, last_segment};
 use rustc_hash::FxHashMap;
 
 use super::{AccessPath, Base, Mir, OpId, OpKind, Operand, Relation};
-use crate::models::Position;
+use crate::models::{Api, Position};
 
 /// How many copies in a row are followed back to a value's source.
 const MAX_COPIES: usize = 8;
@@ -18,6 +18,7 @@ pub(super) struct DefUse {
     by_name: FxHashMap<Name, Vec<OpId>>,
     /// These may reach any variable, through a closure.
     capturing: Vec<OpId>,
+    ending_context: Vec<OpId>,
 }
 
 impl Mir<'_> {
@@ -51,6 +52,8 @@ impl Mir<'_> {
                     _ => false,
                 };
                 index.capturing.extend(captures.then_some(id));
+                let ends_context = op.call().and_then(|call| call.api).is_some_and(Api::ends_context);
+                index.ending_context.extend(ends_context.then_some(id));
             }
             index
         })
@@ -69,6 +72,11 @@ impl Mir<'_> {
     /// The operations that make, pass or call a closure.
     pub(crate) fn capturing(&self) -> &[OpId] {
         &self.def_use().capturing
+    }
+
+    /// The calls that end a context or reset a device.
+    pub(crate) fn ending_context(&self) -> &[OpId] {
+        &self.def_use().ending_context
     }
 
     pub(crate) fn may_touch(&self, op: OpId, base: Base) -> bool {

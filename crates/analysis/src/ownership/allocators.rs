@@ -47,6 +47,7 @@ pub(crate) struct Lives<'a> {
     lives: Table<FunctionId, Once<Vec<Life<'a>>>>,
     by_function: Table<FunctionId, Vec<&'a Life<'a>>>,
     acquirers: Table<FileId, Vec<FunctionId>>,
+    released: Table<FileId, Vec<&'a Life<'a>>>,
 }
 
 impl<'a> Lives<'a> {
@@ -55,7 +56,7 @@ impl<'a> Lives<'a> {
         deallocators: &'a Deallocators<'a>,
         kept: &'a KeptLives,
     ) -> Lives<'a> {
-        let (wrappers, followed, lives, by_function, acquirers) = Default::default();
+        let (wrappers, followed, lives, by_function, acquirers, released) = Default::default();
         Lives {
             index: summaries.index,
             summaries,
@@ -66,6 +67,7 @@ impl<'a> Lives<'a> {
             lives,
             by_function,
             acquirers,
+            released,
         }
     }
 
@@ -124,6 +126,14 @@ impl<'a> Lives<'a> {
             outcomes.into_iter().map(|outcome| Life { mir, outcome }).collect()
         };
         self.by_function.get(id, || self.lives.get(id, Once::default).get_or_init(lives).iter().collect())
+    }
+
+    /// The handles that a file's functions acquire and then release on some path, in order.
+    pub(crate) fn released_in(&'a self, file: FileId) -> &'a [&'a Life<'a>] {
+        self.released.get(file, || {
+            let all = self.acquirers_in(file).iter().flat_map(|&id| self.of(id)).copied();
+            all.filter(|life| !life.releases.is_empty()).collect()
+        })
     }
 
     /// The stage that every life depends on.
