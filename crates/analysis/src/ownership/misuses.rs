@@ -16,10 +16,12 @@ pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow, is_counted: bool) -> 
         (!is_counted || misuse.is_release && !flow.doubtful)
             && since.iter().all(|edge| failed_call(mir, edge) != Some(misuse.first.op))
             && misuse.op.is_none_or(|op| {
-                is_inevitable(mir, since, op)
-                    && !(op == misuse.first.op && mir.is_in_checking_loop(op))
-                    && !passes_refill(mir, since, &misuse.holder)
-                    && !may_refill_through_pointer(mir, (misuse.first.op, op), &misuse.holder)
+                let is_check = op == misuse.first.op && mir.is_in_checking_loop(op);
+                let may_be_refilled = || {
+                    passes_refill(mir, since, &misuse.holder)
+                        || may_refill_through_pointer(mir, (misuse.first.op, op), &misuse.holder)
+                };
+                is_inevitable(mir, since, op) && !is_check && !may_be_refilled()
             })
     };
     Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())
