@@ -112,19 +112,6 @@ pub(crate) fn step_towards<'a>(folder: &str, file: &'a str) -> &'a str {
     &file[..file[start..].find('/').map_or(folder.len(), |length| start + length)]
 }
 
-/// Where a relative path leads from a folder. It cannot climb above the empty path.
-pub(crate) fn follow(folder: &str, written: &str) -> String {
-    let mut steps = Vec::new();
-    for step in folder.split('/').chain(written.split('/')) {
-        match step {
-            "" | "." => {}
-            ".." => drop(steps.pop()),
-            _ => steps.push(step),
-        }
-    }
-    steps.join("/")
-}
-
 /// A `/`-separated path as part of a URI.
 pub(crate) fn percent_encoded(path: &str) -> String {
     utf8_percent_encode(path, ESCAPED_IN_URI).to_string()

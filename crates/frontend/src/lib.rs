@@ -3,6 +3,7 @@
 mod c;
 mod lower;
 mod module;
+mod paths;
 mod project;
 mod python;
 mod rust;
@@ -10,5 +11,6 @@ mod tree;
 mod words;
 
 pub use module::admits_cython_3;
+pub use paths::follow;
 pub use project::sources::{IndexedFile, SourceFile};
 pub use project::{Coverage, Options, Project};

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpulint_frontend::follow;
+
 use crate::paths;
 use crate::workspace::Workspace;
 
@@ -77,7 +79,7 @@ impl<'a> Builds<'a> {
             let text = super::text(self.workspace, path);
             let words = text.split(|it: char| !it.is_alphanumeric() && !"./_-+".contains(it));
             let written = words.filter_map(|word| Some(&word[word.find("../")?..]));
-            found.extend(written.map(|written| (path, paths::follow(paths::split(path).0, written))));
+            found.extend(written.map(|written| (path, follow(paths::split(path).0, written))));
         }
         found
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
+use gpulint_frontend::follow;
 use gpulint_ir::Language;
 
 use super::references::Reference;
@@ -47,12 +48,12 @@ impl<'a> Targets<'a> {
             return Vec::new();
         };
         let namesakes = namesakes.iter().copied().filter(|target| paths::is_within(target.file, folder));
-        let beside = reference.is_relative.then(|| paths::follow(paths::split(file).0, &reference.path));
+        let beside = reference.is_relative.then(|| follow(paths::split(file).0, &reference.path));
         let beside = beside.and_then(|path| namesakes.clone().find(|target| target.path == path));
         if beside.is_some() || reference.is_relative && self.language == Language::Python {
             return Vec::from_iter(beside.map(Meaning::Certain));
         }
-        let (written, user) = (paths::follow("", &reference.path), paths::step_towards(folder, file));
+        let (written, user) = (follow("", &reference.path), paths::step_towards(folder, file));
         let fitting = Vec::from_iter(namesakes.filter_map(|target| Some((target, self.base(target, &written)?))));
         let configured = fitting.iter().find(|(_, base)| self.include_folders.iter().any(|it| it == base));
         let own = || fitting.iter().find(|(target, _)| paths::step_towards(folder, target.file) == user);
@@ -61,7 +62,7 @@ impl<'a> Targets<'a> {
         }
         let first = written.split(['/', '.']).next().unwrap_or_default();
         let mut own_folders = paths::ancestors(file).skip(1).take_while(|&it| it != folder);
-        if self.language == Language::Python && own_folders.any(|it| self.is_folder(&paths::follow(it, first))) {
+        if self.language == Language::Python && own_folders.any(|it| self.is_folder(&follow(it, first))) {
             return Vec::new();
         }
         let meaning = |(target, base): (Target<'a>, &str)| {
@@ -106,7 +107,7 @@ impl<'a> Targets<'a> {
 
     /// The path of the header, outermost module or crate that a file is.
     fn known_as(&self, file: &'a str) -> Option<&'a str> {
-        let is_package = |folder| self.files.binary_search(&&*paths::follow(folder, "__init__.py")).is_ok();
+        let is_package = |folder| self.files.binary_search(&&*follow(folder, "__init__.py")).is_ok();
         match self.language {
             Language::C => Some(file),
             Language::Python => {

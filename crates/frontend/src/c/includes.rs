@@ -6,6 +6,7 @@ use gpulint_ir::{FileId, Language};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lexer::{begins_line, split_directive};
+use crate::paths::follow;
 use crate::project::sources::Sources;
 
 pub(super) struct Includes {
@@ -132,9 +133,9 @@ impl Includes {
         let namesakes = self.by_file_name.get(file_name(&written))?;
         let own_folder = self.sources.get(from).path.rsplit_once('/').map_or("", |(folder, _)| folder);
         let folders = is_quoted.then_some(own_folder).into_iter().chain(self.folders.iter().map(String::as_str));
-        let mut exact = folders.filter_map(|folder| self.sources.find(&join(folder, &written)));
+        let mut exact = folders.filter_map(|folder| self.sources.find(&follow(folder, &written)));
         exact.next().or_else(|| {
-            let suffix = join("", &written);
+            let suffix = follow("", &written);
             let ends_so = |&file: &FileId| {
                 let before = self.sources.get(file).path.strip_suffix(&suffix);
                 file != from && before.is_some_and(|before| before.is_empty() || before.ends_with('/'))
@@ -162,16 +163,4 @@ pub(super) fn directives(text: &str) -> impl Iterator<Item = (usize, &str, &str)
 
 fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
-}
-
-fn join(folder: &str, path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in folder.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
 }
