@@ -73,13 +73,11 @@ pub(super) fn aftermath<'a>(
             continue;
         }
         let callers = layers.index.callers(callee);
-        let is_c = layers.program.language(callee.file) == Language::C;
-        let calls = callers.calls.iter().chain(callers.possible.iter().filter(|_| is_c));
+        let calls = callers.calls.iter().chain(&callers.possible);
         let calls = Vec::from_iter(calls.filter(|&&call| speaks_for(layers, call, callee.file)));
         let halts = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::HaltsOnThrow));
         let is_thread = failure == Failure::Throws && !callers.passes.is_empty() && callers.passes.iter().all(halts);
-        let is_unread = callers.is_bounded || !is_c && !callers.possible.is_empty();
-        let is_root = calls.is_empty() && !is_unread && !is_thread;
+        let is_root = calls.is_empty() && !callers.is_incomplete && !is_thread;
         // A program must be seen to recover.
         let is_last = is_root && is_closed(layers, callee);
         ends |= is_thread || is_last;
@@ -88,7 +86,7 @@ pub(super) fn aftermath<'a>(
             return Aftermath::Unknown;
         }
         // Further up, callers that cannot be read are taken to do as those that can.
-        may_leave |= callee == id && (is_entry || is_unread && !is_thread || calls.len() > MAX_CALLS);
+        may_leave |= callee == id && (is_entry || callers.is_incomplete && !is_thread || calls.len() > MAX_CALLS);
         layers.resolver.bounds.check(callee, bounds::CALLERS, calls.len() > MAX_CALLS);
         for &call in calls.into_iter().take(MAX_CALLS) {
             let (passed, recovers) = after_call(layers, call, failure, is_met);

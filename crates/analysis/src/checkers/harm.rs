@@ -1,6 +1,6 @@
 //! Whether a defect recurs, judged from the call graph.
 
-use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, Language, RecordId, Region, Span, Storage, Type};
+use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, RecordId, Region, Span, Storage, Type};
 
 use super::Layers;
 
@@ -144,11 +144,10 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
     let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test) else { return false };
     let callers = layers.index.callers(id);
     let starts_thread = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::Spawns));
-    let is_c = layers.program.language(id.file) == Language::C;
-    let mut calls = [&callers.calls[..], &callers.passes, if is_c { &callers.possible } else { &[] }].concat();
+    let mut calls = [&callers.calls[..], &callers.passes, &callers.possible].concat();
     calls.sort_by_key(|call| call.mir.id);
     // A test or a sample has no users but those in sight.
-    (!callers.is_bounded && (is_c || callers.possible.is_empty()) || is_test_or_sample(layers, id))
+    (!callers.is_incomplete || is_test_or_sample(layers, id))
         && !callers.is_stored
         && callers.passes.iter().all(starts_thread)
         && !calls.is_empty()

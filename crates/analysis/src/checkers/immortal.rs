@@ -32,7 +32,10 @@ pub(super) fn is_immortal(layers: Layers, record: RecordId) -> bool {
 pub(super) fn is_never_ended(layers: Layers, record: RecordId) -> bool {
     let (program, name) = (layers.program, layers.program.record(record).name);
     let files = program.files_naming(Language::C, &name);
-    if files.len() > MAX_FILES || !programs::is_in_program(layers, record.file) {
+    if files.len() > MAX_FILES
+        || heuristics::is_test_or_sample(program.path(record.file))
+        || !programs::is_in_program(layers, record.file)
+    {
         return false;
     }
     let records = files.iter().flat_map(|&file| &program.items(file).records);
@@ -62,9 +65,7 @@ pub(super) fn is_never_ended(layers: Layers, record: RecordId) -> bool {
         deletes.chain(made).map(|it| it.0).chain(declared).any(|op| !harm::runs_once(layers, Point { mir, op }))
     };
     let users = layers.index.naming(Language::C, &names, &|_| true);
-    !heuristics::is_test_or_sample(program.path(record.file))
-        && users.len() <= MAX_USERS
-        && !users.into_iter().any(ends_one)
+    users.len() <= MAX_USERS && !users.into_iter().any(ends_one)
 }
 
 fn holds(ty: &Type, names: &[Name]) -> bool {

@@ -93,8 +93,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         || mir.function.returns.name == "void" && mir.function.returns.pointers == 0;
     // Peer access that the function has itself enabled is there to be disabled.
     let is_undoing = || {
-        let enables = |other: &Call| other.name != call.name && other.name == call.name.replace("Disable", "Enable");
-        mir.calls().any(|(earlier, other)| enables(other) && mir.precedes(earlier, op))
+        let enable = call.name.replace("Disable", "Enable");
+        enable != call.name && mir.calls().any(|(earlier, other)| other.name == enable && mir.precedes(earlier, op))
     };
     let wait = match sequel {
         _ if is_hopeless => Some(Wait::NeedsLostDevice),

@@ -16,9 +16,11 @@ pub(super) fn is_in_program(layers: Layers, part: FileId) -> bool {
             && layers.index.has_main(file)
     };
     let is_sample = |file: FileId| heuristics::is_sample(program.path(file)) && layers.index.has_main(file);
-    let mains = || program.files_naming(Language::C, "main").into_iter();
-    program.language(part) == Language::C
-        && (layers.index.has_main(part) || mains().any(is_above) && !mains().any(is_sample))
+    let is_below_main = || {
+        let mains = program.files_naming(Language::C, "main");
+        mains.iter().copied().any(is_above) && !mains.into_iter().any(is_sample)
+    };
+    program.language(part) == Language::C && (layers.index.has_main(part) || is_below_main())
 }
 
 /// Whether only the program's own code can call a function. Another language reaches one through C's linkage or a

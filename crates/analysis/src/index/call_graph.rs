@@ -32,14 +32,14 @@ impl<'a> Point<'a> {
 #[derive(Default)]
 pub(crate) struct Callers<'a> {
     pub(crate) calls: Vec<Point<'a>>,
-    /// The calls of its name that may be of it: on a receiver of unknown type, through an interface, or as a build links.
+    /// The C-family calls that may be of it: on a receiver of unknown type, through an interface, or as a build links.
     pub(crate) possible: Vec<Point<'a>>,
     /// The calls that are given the function as a value.
     pub(crate) passes: Vec<Point<'a>>,
     /// It is used as a value in some other way, as in a table.
     pub(crate) is_stored: bool,
-    /// Its name is too common for its callers to be read.
-    pub(crate) is_bounded: bool,
+    /// It may have callers that are not listed: its name is too common, or in another language a call is unresolved.
+    pub(crate) is_incomplete: bool,
 }
 
 impl Callers<'_> {
@@ -50,7 +50,7 @@ impl Callers<'_> {
 
     /// Whether it may be called from elsewhere than its `calls`.
     pub(crate) fn is_open(&self) -> bool {
-        self.is_taken() || self.is_bounded || !self.possible.is_empty()
+        self.is_taken() || self.is_incomplete || !self.possible.is_empty()
     }
 
     /// Whether nothing in the project so much as names it.
@@ -62,9 +62,10 @@ impl Callers<'_> {
 impl<'a> Index<'a> {
     pub(crate) fn callers(&'a self, id: FunctionId) -> &'a Callers<'a> {
         self.callers.get(id, || {
-            let Some(users) = self.users(id) else { return Callers { is_bounded: true, ..Callers::default() } };
+            let Some(users) = self.users(id) else { return Callers { is_incomplete: true, ..Callers::default() } };
             let (name, mut callers) = (called_as(self.program.function(id)), Callers::default());
-            let is_plain = self.program.language(id.file) == Language::C && self.program.function(id).record.is_none();
+            let is_c = self.program.language(id.file) == Language::C;
+            let is_plain = is_c && self.program.function(id).record.is_none();
             for mir in users.into_iter().map(|user| self.mirs.of(user)) {
                 let is_it = |path: &_| mir.symbol(path) == name && path_is_item(mir, path);
                 let passes = |value: &Operand| value.path().is_some_and(is_it);
@@ -87,6 +88,10 @@ impl<'a> Index<'a> {
                         _ => callers.is_stored |= about.inputs().iter().any(is_it),
                     }
                 }
+            }
+            // Without includes to narrow them, calls that only share the name say little.
+            if !is_c && !callers.possible.is_empty() {
+                (callers.possible, callers.is_incomplete) = (Vec::new(), true);
             }
             callers
         })

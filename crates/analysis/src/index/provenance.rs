@@ -38,6 +38,9 @@ impl Index<'_> {
         let head = |file| head(self.program.text(file));
         let notices = head(header);
         let holders = Vec::from_iter(holders(&notices));
+        if holders.is_empty() {
+            return false;
+        }
         // Where sources go unsigned, a notice on a short header may be all that its author ever wrote.
         let is_telling = || {
             self.program.text(header).len() >= LIBRARY
@@ -56,22 +59,21 @@ impl Index<'_> {
             let files = Vec::from_iter(self.files(Language::C));
             files.iter().filter(|&&it| signs(it)).count() <= (files.len() / SHARE).max(1)
         };
+        let (theirs, own): (Vec<FileId>, Vec<FileId>) = sources.iter().partition(|&&it| signs(it));
         // A library of headers comes with tools of its own, in a folder beside them that holds nothing else.
         let is_whole_library = || {
-            let (theirs, own): (Vec<FileId>, Vec<FileId>) = sources.iter().partition(|&&it| signs(it));
             let holds = |folder: &str, file: FileId| self.program.path(file).starts_with(folder);
             let mut folders =
                 self.program.path(header).rmatch_indices('/').map(|it| &self.program.path(header)[..=it.0]);
             let home = folders.find(|folder| theirs.iter().all(|&it| holds(folder, it)));
-            !theirs.is_empty()
-                && own.len() >= MIN_SOURCES
+            own.len() >= MIN_SOURCES
                 && home.is_some_and(|home| !own.iter().any(|&it| holds(home, it)))
                 && theirs.iter().all(|&it| self.has_main(it))
         };
-        if holders.is_empty() || is_whole_library() {
-            return !holders.is_empty();
+        match theirs.is_empty() {
+            true => is_telling() && !is_offered() && is_minor() || self.is_unused(header),
+            false => is_whole_library(),
         }
-        !sources.iter().any(|&it| signs(it)) && (is_telling() && !is_offered() && is_minor() || self.is_unused(header))
     }
 
     /// Whether no source file includes it, nor any header beside it.

@@ -131,17 +131,10 @@ impl<'a> Mir<'a> {
                 self.program.function(id).params.len() == call.args.len()
                     && self.resolver.is_in_sight(self.file(), path)
             };
-            let by_arguments = || {
-                models
-                    .by_arguments(&path, call.args.len())
-                    .filter(|_| !self.lookup(path).iter().filter_map(as_function).any(fits))
-            };
+            let has_own_overload = || self.lookup(path).iter().filter_map(as_function).any(fits);
+            let by_arguments = || models.by_arguments(&path, call.args.len()).filter(|_| !has_own_overload());
             // The standard `free` takes a pointer and nothing else.
-            let is_overloaded = || {
-                self.language == Language::C
-                    && call.args.len() > 1
-                    && self.lookup(path).iter().filter_map(as_function).any(fits)
-            };
+            let is_overloaded = || self.language == Language::C && call.args.len() > 1 && has_own_overload();
             let found = (self.language == Language::C).then(by_arguments).flatten();
             return match found.or_else(|| resolver.model(self.file(), path)) {
                 Some(_) if self.language == Language::C && own(self.record, path) => None,

@@ -2,7 +2,7 @@
 
 use super::streams::Stream;
 use super::tensors::Placement;
-use super::waits::{Wait, blocks};
+use super::waits::{Wait, plain_copy};
 use super::{Hazard, Queued, Race};
 use crate::index::Point;
 use crate::mir::{Base, Call, Mir, OpId};
@@ -20,8 +20,7 @@ impl<'a> Queued<'a> {
     /// is on the device, wherever that came from.
     pub(super) fn unforked_copy(&'a self, mir: &'a Mir<'a>) -> Option<Race> {
         let judge = |(op, call): (OpId, &Call<'a>)| {
-            let work = mir.work(call).filter(|it| it.transfers() && it.to.is_none() && blocks(mir, call, it))?;
-            let (source, target) = (call.at(work.reads.first()?)?, call.at(work.writes.first()?)?);
+            let (source, target) = plain_copy(mir, call)?;
             let side = self.current(mir, op);
             let is_made_there =
                 |made: Point<'a>| made.mir.id == mir.id && self.current(mir, made.op) != Stream::Ambient;

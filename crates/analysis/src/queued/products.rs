@@ -5,7 +5,7 @@ use gpulint_ir::Name;
 use super::origins::viewed;
 use super::streams::Stream;
 use super::tensors::Placement;
-use super::waits::{Wait, blocks};
+use super::waits::{Wait, plain_copy};
 use super::{MAX_MARKS, Queued};
 use crate::bounds;
 use crate::index::Point;
@@ -112,8 +112,7 @@ impl<'a> Queued<'a> {
     /// A copy between two tensors on the device does not wait, though it is not told so.
     pub(super) fn side_wait(&'a self, mir: &'a Mir<'a>, op: OpId) -> Wait {
         let stays_on_device = |call| {
-            let work = mir.work(call).filter(|it| it.transfers() && it.to.is_none() && blocks(mir, call, it))?;
-            let (source, target) = (call.at(work.reads.first()?)?, call.at(work.writes.first()?)?);
+            let (source, target) = plain_copy(mir, call)?;
             let is_computed = |made: Option<Point<'a>>| {
                 made.is_some_and(|it| {
                     it.mir.id == mir.id

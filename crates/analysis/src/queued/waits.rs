@@ -40,6 +40,12 @@ pub(super) fn blocks(mir: &Mir, call: &Call, work: &Work) -> bool {
     work.waits.is_some() && !is_told_not_to && !super::tensors::only_converts(mir, call, work)
 }
 
+/// The source and the target of a copy between two tensors that is not told that it need not block.
+pub(super) fn plain_copy<'a>(mir: &Mir<'a>, call: &Call<'a>) -> Option<(Operand, Operand)> {
+    let work = mir.work(call).filter(|it| it.transfers() && it.to.is_none() && blocks(mir, call, it))?;
+    Some((call.at(work.reads.first()?)?, call.at(work.writes.first()?)?))
+}
+
 impl<'a> Queued<'a> {
     pub(super) fn wait(&'a self, mir: &'a Mir<'a>, op: OpId) -> Wait {
         let call = match &mir.ops[op].kind {
