@@ -24,7 +24,7 @@ fn cli() {
 #[test]
 fn analysis() {
     let layers = "
-        bounds db parallel recorder finding heuristics models
+        bounds db parallel cutoff recorder finding heuristics models
         resolve mir calls index exec summary ownership queued checkers fixes rules driver tests";
     assert_eq!(faults("crates/analysis/src", layers), [""; 0]);
 }

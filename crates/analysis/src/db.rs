@@ -4,14 +4,17 @@
 //! check, the work must also fetch all that it reads, and capture nothing but the key.
 
 mod reads;
+mod revision;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::{OnceLock, PoisonError, RwLock, RwLockWriteGuard};
 
 use elsa::sync::FrozenVec;
+use gpulint_ir::Shift;
 use rustc_hash::FxHashMap;
 
-pub(crate) use reads::Reads;
+pub(crate) use reads::{Input, Reads};
+pub(crate) use revision::Revision;
 
 /// Stands for a value that is only ever compared.
 pub(crate) type Fingerprint = u64;
@@ -48,25 +51,55 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     pub(crate) fn get(&self, key: K, work: impl FnOnce() -> V) -> V {
+        let (answer, reads) = self.with_reads(key, work);
+        reads.note();
+        answer
+    }
+
+    /// For an answer that one check asks for once. Only the language server, where it has reads, stores it.
+    pub(crate) fn keep(&self, key: K, work: impl FnOnce() -> V) -> V {
+        let (answer, reads) = self.known(&key).unwrap_or_else(|| {
+            let (answer, reads) = Reads::of(work);
+            if !reads.is_empty() {
+                self.answers().insert(key, (answer.clone(), reads.clone()));
+            }
+            (answer, reads)
+        });
+        reads.note();
+        answer
+    }
+
+    /// It leaves them to be noted.
+    pub(crate) fn with_reads(&self, key: K, work: impl FnOnce() -> V) -> (V, Reads) {
         self.known(&key).unwrap_or_else(|| {
             let answer = Reads::of(work);
-            self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(answer).0.clone()
+            self.answers().entry(key).or_insert(answer).clone()
         })
     }
 
-    /// Drops the answers that read what has changed, and those whose key will not be asked for again.
-    pub(crate) fn forget(&mut self, changed: Reads, is_current: impl Fn(&K) -> bool) {
-        self.answers().retain(|key, (_, reads)| !reads.meets(changed) && is_current(key));
+    fn answers(&self) -> RwLockWriteGuard<'_, FxHashMap<K, (V, Reads)>> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn answers(&mut self) -> &mut FxHashMap<K, (V, Reads)> {
-        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    fn known(&self, key: &K) -> Option<(V, Reads)> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+}
+
+impl<K: Eq + Hash, V: Clone + Shift> Memo<K, V> {
+    /// Drops the answers that read what has changed, and those whose key will not be asked for again. The spans in the
+    /// rest follow their text.
+    pub(crate) fn revise(&self, revision: &Revision, is_current: impl Fn(&K) -> bool) {
+        self.take_outdated(revision, &is_current);
     }
 
-    fn known(&self, key: &K) -> Option<V> {
-        let (answer, reads) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()?;
-        reads.note();
-        Some(answer)
+    /// The same, and gives what it drops.
+    pub(crate) fn take_outdated(&self, revision: &Revision, is_current: &dyn Fn(&K) -> bool) -> Vec<(K, (V, Reads))> {
+        let is_outdated = |key: &K, (answer, reads): &mut (V, Reads)| {
+            revision.shift(answer, reads);
+            revision.outdates(reads) || !is_current(key)
+        };
+        self.answers().extract_if(is_outdated).collect()
     }
 }
 
@@ -137,7 +170,8 @@ impl<K: Eq + Hash + Clone, V> Recursive<K, V> {
 
     pub(crate) fn get(&self, stack: &std::cell::RefCell<Stack<K>>, key: K, work: impl FnOnce() -> V) -> &V {
         let answer = |position| if position == IN_CYCLE { &self.fallback } else { self.table.at(position) };
-        if let Some(position) = self.table.positions.known(&key) {
+        if let Some((position, reads)) = self.table.positions.known(&key) {
+            reads.note();
             return answer(position);
         }
         let own = {
@@ -153,6 +187,7 @@ impl<K: Eq + Hash + Clone, V> Recursive<K, V> {
         };
         // The head of a cycle has the reads of all its members, so they are kept or dropped together.
         let (value, reads) = Reads::of(|| stacker::maybe_grow(256 << 10, 4 << 20, work));
+        reads.note();
         let stack = &mut *stack.borrow_mut();
         let lowest = stack.frames.pop().map_or(usize::MAX, |(_, lowest)| lowest);
         if lowest < own {
@@ -161,21 +196,26 @@ impl<K: Eq + Hash + Clone, V> Recursive<K, V> {
         }
         let position = if lowest == own { IN_CYCLE } else { self.table.values.push_get_index(Box::new(value)) };
         // A cycle is published under one lock, so that no thread sees a part of it.
-        let mut positions = self.table.positions.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut positions = self.table.positions.answers();
         for member in stack.keys.drain(own..) {
             stack.positions.remove(&member);
-            positions.entry(member).or_insert((position, reads));
+            positions.entry(member).or_insert((position, reads.clone()));
         }
         answer(positions[&key].0)
     }
 
-    /// Drops the answers that read what has changed.
-    pub(crate) fn forget(&mut self, changed: Reads) {
+    /// See [`Memo::revise`].
+    pub(crate) fn revise(&mut self, revision: &Revision)
+    where
+        V: Shift,
+    {
         let Table { positions, values } = &mut self.table;
         let mut earlier = Vec::from_iter(std::mem::take(values).into_vec().into_iter().map(Some));
-        positions.forget(changed, |_| true);
-        for (position, _) in positions.answers().values_mut().filter(|it| it.0 != IN_CYCLE) {
-            *position = values.push_get_index(earlier[*position].take().expect("each value has one key"));
+        positions.revise(revision, |_| true);
+        for (position, reads) in positions.answers().values_mut().filter(|it| it.0 != IN_CYCLE) {
+            let mut value = earlier[*position].take().expect("each value has one key");
+            revision.shift(&mut *value, reads);
+            *position = values.push_get_index(value);
         }
     }
 }
@@ -183,6 +223,8 @@ impl<K: Eq + Hash + Clone, V> Recursive<K, V> {
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
+
+    use gpulint_ir::FileId;
 
     use super::*;
 
@@ -203,13 +245,13 @@ mod tests {
 
     #[test]
     fn an_answer_goes_with_what_a_known_answer_below_it_read() {
-        let (below, mut above) = (Memo::default(), Memo::default());
-        let ask = |above: &Memo<usize, _>, file, answer| {
-            above.get(file, || (below.get(file, || Reads::file(file).note()), answer).1)
-        };
-        below.get(0, || Reads::file(0).note());
-        assert_eq!([ask(&above, 0, "old"), ask(&above, 1, "old")], ["old", "old"]);
-        above.forget(Reads::file(0), |_| true);
-        assert_eq!([ask(&above, 0, "new"), ask(&above, 1, "new")], ["new", "old"]);
+        let (below, above, mut revision) = (Memo::default(), Memo::default(), Revision::default());
+        let read = |file| below.get(file, || Input::Text(FileId(file)).note());
+        let ask = |file, answer| above.get(file, || (read(file), answer).1);
+        read(0);
+        assert_eq!([ask(0, "old"), ask(1, "old")], ["old", "old"]);
+        revision.note_edit_of_file(FileId(0));
+        above.revise(&revision, |_| true);
+        assert_eq!([ask(0, "new"), ask(1, "new")], ["new", "old"]);
     }
 }

@@ -72,6 +72,14 @@ pub enum Prefilters {
     Off,
 }
 
+/// How much a report tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// It has no handles and no stats, which take a look at every function that acquires.
+    Findings,
+    Everything,
+}
+
 /// Runs every rule over the program.
 ///
 /// With a `focus`, the findings are those of the whole program that lie in, or mention, one of those files, and all
@@ -83,7 +91,7 @@ pub fn check(
     prefilters: Prefilters,
 ) -> Report {
     let (kept, languages) = (Kept::default(), languages_of(program, focus));
-    with_layers(program, models, &kept, prefilters, |layers| run(layers, &kept, &languages, focus))
+    with_layers(program, models, &kept, prefilters, |layers| run(layers, &kept, &languages, focus, Detail::Everything))
 }
 
 fn languages_of(program: &dyn Program, focus: Option<&[FileId]>) -> Vec<Language> {
@@ -92,10 +100,10 @@ fn languages_of(program: &dyn Program, focus: Option<&[FileId]>) -> Vec<Language
     LANGUAGES.into_iter().filter(is_wanted).collect()
 }
 
-fn run(layers: Layers, kept: &Kept, languages: &[Language], focus: Option<&[FileId]>) -> Report {
+fn run(layers: Layers, kept: &Kept, languages: &[Language], focus: Option<&[FileId]>, detail: Detail) -> Report {
     find_wrappers(layers, kept, languages);
-    let (affected, fixer) = (Affected::new(layers, languages), Fixer::new(layers.program));
-    Run { layers, kept, languages, affected, fixer }.report(focus)
+    let (affected, fixer) = (Affected::new(layers, languages, &kept.touched), Fixer::new(layers.program));
+    Run { layers, kept, languages, affected, fixer }.report(focus, detail)
 }
 
 /// Each function's MIR, its summary and the lives of its handles, as text.
@@ -123,7 +131,7 @@ pub(crate) fn with_layers<T>(
     let deallocators = Deallocators::new(&summaries);
     let lives = Lives::new(&summaries, &deallocators, &kept.lives);
     let (owners, raii, statics) =
-        (Owners::new(&summaries, &lives, &kept.filled), Raii::new(&summaries), Statics::new(&index));
+        (Owners::new(&summaries, &lives, &kept.owners), Raii::new(&summaries), Statics::new(&index));
     let queued = Queued::new(&summaries, &lives, &owners, &kept.work);
     let layers = Layers {
         program,
@@ -145,7 +153,9 @@ pub(crate) fn with_layers<T>(
 fn find_wrappers(layers: Layers, kept: &Kept, languages: &[Language]) {
     languages.iter().for_each(|&language| kept.stages.restart(language));
     layers.deallocators.find(languages, &kept.deallocators);
+    kept.drop_readers(layers.lives.revisit_makers());
     layers.lives.find_wrappers(languages);
+    kept.drop_readers([layers.lives.revisit(), layers.owners.revisit()].concat());
     layers.queued.find_wrappers(languages);
 }
 
@@ -153,14 +163,14 @@ struct Run<'r, 'a> {
     layers: Layers<'a>,
     kept: &'r Kept,
     languages: &'r [Language],
-    affected: Affected<'a>,
+    affected: Affected<'r, 'a>,
     fixer: Fixer<'a>,
 }
 
 impl Run<'_, '_> {
-    fn report(&self, focus: Option<&[FileId]>) -> Report {
+    fn report(&self, focus: Option<&[FileId]>, detail: Detail) -> Report {
         let mut files: Option<BTreeSet<FileId>> = focus.map(|files| files.iter().copied().collect());
-        let (mut findings, mut links, stats) = self.judge(files.as_ref());
+        let (mut findings, mut links, functions) = self.judge(files.as_ref());
         if let Some(files) = &mut files {
             // Which of two findings at one place is kept, and how each is numbered, depends on the rest of its file.
             let mentions =
@@ -174,14 +184,21 @@ impl Run<'_, '_> {
         }
         let mut findings = choose::one_at_each_place(findings);
         let is_wanted = |finding: &Finding| files.as_ref().is_none_or(|files| files.contains(&finding.span.file));
-        let handles = inventory::take(self.layers, self.languages, focus, &mut findings, &links, is_wanted);
+        let (handles, stats) = if detail == Detail::Everything {
+            let handles = inventory::take(self.layers, self.languages, focus, &mut findings, &links, is_wanted);
+            (handles, self.stats(&functions))
+        } else {
+            findings.retain(is_wanted);
+            Default::default()
+        };
         let resolver = self.layers.resolver;
         let hit = |(id, bound)| BoundHit { span: resolver.name_span(id), function: resolver.qualified_name(id), bound };
         let bounds = resolver.bounds.take().into_iter().map(hit).collect();
         Report { findings, handles, bounds, stats, failures: self.layers.index.tasks.take_failures() }
     }
 
-    fn judge(&self, focus: Option<&BTreeSet<FileId>>) -> (Vec<Finding>, Vec<Link>, Stats) {
+    /// It also gives the functions that it has judged.
+    fn judge(&self, focus: Option<&BTreeSet<FileId>>) -> (Vec<Finding>, Vec<Link>, Vec<FunctionId>) {
         let (layers, focus) = (self.layers, focus.filter(|files| files.len() <= MAX_FOCUS));
         let functions: Vec<FunctionId> = self.languages.iter().flat_map(|&it| self.functions(it, focus)).collect();
         let judge = |subject: &Subject| {
@@ -196,18 +213,19 @@ impl Run<'_, '_> {
                 Subject::Listings(language) => checkers::in_listings(layers, language),
             };
             let defects = Vec::from_iter(defects.into_iter().map(|it| checkers::by_provenance(layers, it)));
-            let (links, findings) = (links::of(&defects), choose::worded(defects, &self.fixer).into_iter());
-            (Vec::from_iter(findings.filter_map(|finding| self.affected.confine(*subject, finding))), links)
+            let links = links::of(&defects);
+            (choose::worded(defects, &self.fixer), links)
         };
         let verdict = |subject: &Subject| {
             let stage = self.kept.stages.current(subject.language(layers.program));
-            vec![self.kept.verdicts.get((stage, *subject), || judge(subject))]
+            let (findings, links) = self.kept.verdicts.get((stage, *subject), || judge(subject));
+            vec![(Vec::from_iter(findings.into_iter().filter_map(|it| self.affected.confine(*subject, it))), links)]
         };
         let mut subjects: Vec<Subject> = functions.iter().map(|&id| Subject::Function(id)).collect();
         subjects.extend(self.affected.others(focus));
         let (findings, links): (Vec<_>, Vec<_>) =
             layers.index.tasks.each(&subjects, Subject::file, verdict).into_iter().unzip();
-        (findings.into_iter().flatten().collect(), links.into_iter().flatten().collect(), self.stats(&functions))
+        (findings.into_iter().flatten().collect(), links.into_iter().flatten().collect(), functions)
     }
 
     /// The functions that may have a defect of their own, in order.

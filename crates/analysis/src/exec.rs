@@ -8,7 +8,7 @@ mod sparse;
 mod terms;
 mod trace;
 
-use gpulint_ir::{BlockId, FunctionId, Span};
+use gpulint_ir::{BlockId, FunctionId, Span, shifts};
 
 pub(crate) use path_condition::{Known, PathCondition};
 pub(crate) use terms::Terms;
@@ -70,6 +70,8 @@ pub(crate) struct Exit {
     pub(crate) raised_by: Option<OpId>,
 }
 
+shifts!(Exit { span });
+
 /// How a call can end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Control {
@@ -81,6 +83,8 @@ pub(crate) struct Control {
     /// What it returns, if that is always the same.
     pub(crate) result: Option<Operand>,
 }
+
+shifts!(Control {});
 
 impl Control {
     pub(crate) const RETURNS: Control =

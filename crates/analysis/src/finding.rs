@@ -1,6 +1,6 @@
 //! What a rule reports.
 
-use gpulint_ir::Span;
+use gpulint_ir::{Span, shifts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -50,11 +50,15 @@ pub struct Finding {
     pub fix: Option<Fix>,
 }
 
+shifts!(Finding { span, related, fix });
+
 #[derive(Clone, Debug)]
 pub struct Fix {
     pub title: String,
     pub edits: Vec<Edit>,
 }
+
+shifts!(Fix { edits });
 
 /// Replaces `span`, which is empty for an insertion. Lines in `text` end with `\n`.
 #[derive(Clone, Debug)]
@@ -63,8 +67,12 @@ pub struct Edit {
     pub text: String,
 }
 
+shifts!(Edit { span });
+
 #[derive(Clone, Debug)]
 pub struct Related {
     pub span: Span,
     pub message: String,
 }
+
+shifts!(Related { span });

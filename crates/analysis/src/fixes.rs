@@ -34,13 +34,15 @@ pub(crate) struct ApiCall<'s> {
 pub(crate) struct Fixer<'a> {
     program: &'a dyn Program,
     texts: Memo<FileId, Arc<Text<'a>>>,
+    /// Those of single functions.
+    pieces: Memo<Span, Arc<Text<'a>>>,
     /// The files that may `#define` each word.
     definers: Memo<Name, Arc<[FileId]>>,
 }
 
 impl<'a> Fixer<'a> {
     pub(crate) fn new(program: &'a dyn Program) -> Fixer<'a> {
-        Fixer { program, texts: Memo::default(), definers: Memo::default() }
+        Fixer { program, texts: Memo::default(), pieces: Memo::default(), definers: Memo::default() }
     }
 
     /// Whether advice for the file must do without C++.
@@ -51,6 +53,17 @@ impl<'a> Fixer<'a> {
 
     fn text(&self, file: FileId) -> Arc<Text<'a>> {
         self.texts.get(file, || Arc::new(Text::new(self.program.text(file), &self.program.items(file).functions)))
+    }
+
+    /// That of the function which holds the span, or else of its file, with the offset at which it starts.
+    fn text_around(&self, span: Span) -> (Arc<Text<'a>>, u32) {
+        let mut functions = self.program.items(span.file).functions.iter().map(|function| function.span);
+        match functions.find(|function| function.contains(span)) {
+            Some(piece) => {
+                (self.pieces.get(piece, || Arc::new(Text::new(self.program.snippet(piece), &[]))), piece.start)
+            }
+            None => (self.text(span.file), 0),
+        }
     }
 }
 

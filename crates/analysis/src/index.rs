@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use call_graph::{Callers, Point};
 pub(crate) use stages::{Stage, Stages};
-pub(crate) use upward::{Readings, Wrappers};
+pub(crate) use upward::{KeptWrappers, Readings, Wrappers};
 
 use crate::db::{Memo, Table};
 use crate::mir::Mirs;

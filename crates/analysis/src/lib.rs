@@ -5,6 +5,7 @@
 mod bounds;
 mod calls;
 mod checkers;
+mod cutoff;
 mod db;
 mod driver;
 mod exec;
@@ -25,7 +26,7 @@ mod summary;
 mod tests;
 
 pub use calls::{CallSite, Calls, Purpose, Slot};
-pub use driver::{BoundHit, Cache, Fate, Handle, Prefilters, Report, Stats, check, describe};
+pub use driver::{BoundHit, Cache, Detail, Fate, Handle, Prefilters, Report, Stats, check, describe};
 pub use finding::{Confidence, Edit, Finding, Fix, Related, Rule, Severity};
 pub use models::{ModelError, ModelFile, Models};
 pub use rules::RULES;

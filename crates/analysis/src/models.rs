@@ -117,6 +117,13 @@ pub(crate) struct Api {
     pub(crate) lent_by: Vec<String>,
 }
 
+/// Each is one entry of the models.
+impl PartialEq for Api {
+    fn eq(&self, other: &Api) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 /// One pointer can stand for memory and for a registration of it, each with a release of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Family {

@@ -20,7 +20,7 @@ pub(crate) use failures::{can_fail, failed_call};
 pub(crate) use life::Life;
 pub(crate) use loss::{Cause, How, Loss};
 pub(crate) use misuses::real_misuses;
-pub(crate) use owners::{Filled, Group, Holding, Owners};
+pub(crate) use owners::{Group, Holding, KeptOwners, Owners};
 pub(crate) use raii::{OwningRecord, Raii};
 
 pub(crate) use sites::Site;

@@ -1,6 +1,5 @@
 //! Spreads work over threads, and keeps a panic to the file that caused it.
 
-use std::ops::BitOr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 
@@ -51,7 +50,8 @@ impl Tasks {
             Reads::default()
         };
         // Items differ a thousandfold in cost, so each can be stolen on its own.
-        (0..count).into_par_iter().with_max_len(1).map(recorded).reduce(Reads::default, BitOr::bitor).note();
+        let reads: Vec<Reads> = (0..count).into_par_iter().with_max_len(1).map(recorded).collect();
+        reads.iter().for_each(Reads::note);
     }
 
     pub(crate) fn take_failures(&self) -> Vec<(FileId, String)> {

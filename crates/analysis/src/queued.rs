@@ -21,12 +21,12 @@ mod waits;
 
 use std::sync::OnceLock;
 
-use gpulint_ir::{FileId, Function, FunctionId, Language, Name, Span};
+use gpulint_ir::{FileId, FunctionId, Language, Name, Span};
 
 pub(crate) use ambient::{Left, Unrestored};
 
-use crate::db::{Memo, Reads, Table};
-use crate::index::{Index, Readings, Search, Stage, Wrappers, identifiers};
+use crate::db::{Memo, Revision, Table};
+use crate::index::{Index, KeptWrappers, Search, Stage, Wrappers, identifiers};
 use crate::mir::{Mir, OpId};
 use crate::models::{Gives, Position, Work};
 use crate::ownership::{Lives, Owners};
@@ -55,18 +55,18 @@ pub(crate) struct Queued<'a> {
 
 #[derive(Default)]
 pub(crate) struct KeptWork {
-    wrappers: Readings<Mark>,
-    openers: Readings<Opened>,
+    wrappers: KeptWrappers<Mark>,
+    openers: KeptWrappers<Opened>,
     waiters: Memo<(FunctionId, u8), bool>,
     closers: Memo<(FunctionId, &'static str, u8), bool>,
 }
 
 impl KeptWork {
-    pub(crate) fn forget(&mut self, changed: Reads, stages: &[Stage]) {
-        self.wrappers.forget(changed, |key| stages.contains(&key.0));
-        self.openers.forget(changed, |key| stages.contains(&key.0));
-        self.waiters.forget(changed, |_| true);
-        self.closers.forget(changed, |_| true);
+    pub(crate) fn revise(&self, revision: &Revision, is_current: &dyn Fn(Stage) -> bool) {
+        self.wrappers.revise(revision, is_current);
+        self.openers.revise(revision, is_current);
+        self.waiters.revise(revision, |_| true);
+        self.closers.revise(revision, |_| true);
     }
 }
 
@@ -139,9 +139,10 @@ impl<'a> Queued<'a> {
     pub(crate) fn find_wrappers(&'a self, languages: &[Language]) {
         let index = self.index;
         let short = |id: FunctionId| {
-            let Function { span, name, .. } = index.resolver.program.function(id);
+            let program = index.resolver.program;
             // Only subclasses call a constructor by that name, and every class has one.
-            (span.end - span.start <= LONGEST_WRAPPER && *name != "__init__").then(|| index.mirs.of(id))
+            (program.length(id) <= LONGEST_WRAPPER && program.function(id).name != "__init__")
+                .then(|| index.mirs.of(id))
         };
         let pending = |id, wrappers: &_| short(id).map(|mir| self.left_pending(mir, wrappers)).unwrap_or_default();
         let found =
@@ -193,7 +194,7 @@ impl<'a> Queued<'a> {
     }
 
     pub(crate) fn users_in(&self, file: FileId) -> impl Iterator<Item = FunctionId> {
-        self.wrappers().users_in(file).into_iter().chain(self.openers().users_in(file)).flatten().copied()
+        self.wrappers().users_in(file).iter().chain(self.openers().users_in(file)).copied()
     }
 
     fn wrappers(&self) -> &Wrappers<Mark> {

@@ -1,16 +1,21 @@
 //! A [`Program`] that notes what each answer of the analysis reads of it.
 //!
-//! Reading a watched file's text, items or bodies is a read of that file. Any other question may reach across files in
-//! ways that only the front ends know, so it is logged with its answer, and put again after an edit.
+//! A watched file's items, its whole text and the code of each of its functions are inputs. Any other question may reach
+//! across files in ways that only the front ends know, so it is logged with its answer, and put again after an edit.
 
 use std::hash::Hash;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId, Span};
+use gpulint_ir::{
+    Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId, Span, TextTest,
+};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::db::{Fingerprint, Reads, fingerprint};
+use crate::db::{Fingerprint, Input, Reads, Revision, fingerprint};
+
+/// Every read looks through the watched files.
+const MAX_WATCHED: usize = 32;
 
 /// The files that may be edited without all answers being dropped.
 #[derive(Clone, Default)]
@@ -19,7 +24,7 @@ pub(crate) struct Watched(Vec<FileId>);
 impl Watched {
     /// `None` for too many.
     pub(crate) fn new(files: Vec<FileId>) -> Option<Watched> {
-        (files.len() <= Reads::MAX_FILES).then_some(Watched(files))
+        (files.len() <= MAX_WATCHED).then_some(Watched(files))
     }
 
     pub(crate) fn files(&self) -> &[FileId] {
@@ -30,13 +35,12 @@ impl Watched {
         self.0.contains(&file)
     }
 
-    fn all(&self) -> Reads {
-        (0..self.0.len()).map(Reads::file).fold(Reads::default(), |all, file| all | file)
-    }
-
-    /// Empty for a file that is not watched.
-    pub(crate) fn reads(&self, file: FileId) -> Reads {
-        self.0.iter().position(|&it| it == file).map(Reads::file).unwrap_or_default()
+    /// Notes a read of a function's code.
+    pub(crate) fn read_code(&self, function: FunctionId) {
+        if self.holds(function.file) {
+            Input::Items(function.file).note();
+            Input::Code(function).note();
+        }
     }
 }
 
@@ -49,55 +53,78 @@ struct Question {
     ask: Box<Ask>,
     answer: Fingerprint,
     /// The input that it is.
-    input: Reads,
-    /// Whatever asked it read these files too, so after an edit of one nothing needs it.
-    files: Reads,
+    input: Input,
+    /// Whatever asked it read these files' items too, so once those change nothing needs it.
+    files: Vec<FileId>,
 }
 
 impl Log {
-    /// The edited files, and the questions that they have given another answer.
-    pub(crate) fn changes(&mut self, program: &dyn Program, edited: Reads) -> Reads {
+    /// Adds the questions that the edits have given another answer.
+    pub(crate) fn revisit(&mut self, program: &dyn Program, revision: &mut Revision) {
         let questions = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
-        questions.retain(|_, question| !question.files.meets(edited));
+        questions.retain(|_, question| !question.files.iter().any(|&file| revision.has_changed(Input::Items(file))));
         let changed = questions.par_iter().filter(|(_, question)| (question.ask)(program) != question.answer);
         let changed: Vec<Fingerprint> = changed.map(|(&key, _)| key).collect();
-        changed.iter().filter_map(|key| questions.remove(key)).fold(edited, |all, question| all | question.input)
+        let changed = changed.iter().filter_map(|key| questions.remove(key));
+        revision.extend(FxHashSet::from_iter(changed.map(|question| question.input)));
     }
 }
 
 pub(crate) struct Recorder<'a> {
-    pub(crate) program: &'a dyn Program,
-    pub(crate) watched: &'a Watched,
-    pub(crate) log: &'a Log,
+    program: &'a dyn Program,
+    watched: &'a Watched,
+    log: &'a Log,
+    /// The functions of each watched file, in the order of its text.
+    places: Vec<OnceLock<Vec<(Span, FunctionId)>>>,
 }
 
-impl Recorder<'_> {
-    fn read(&self, file: FileId) -> &dyn Program {
-        self.watched.reads(file).note();
+impl<'a> Recorder<'a> {
+    pub(crate) fn new(program: &'a dyn Program, watched: &'a Watched, log: &'a Log) -> Recorder<'a> {
+        Recorder { program, watched, log, places: watched.files().iter().map(|_| OnceLock::new()).collect() }
+    }
+
+    fn read(&self, file: FileId, input: fn(FileId) -> Input) -> &dyn Program {
+        if self.watched.holds(file) {
+            input(file).note();
+        }
         self.program
+    }
+
+    fn read_code(&self, function: FunctionId) -> &dyn Program {
+        self.watched.read_code(function);
+        self.program
+    }
+
+    /// In a watched file.
+    fn function_around(&self, span: Span) -> Option<FunctionId> {
+        let file = span.file;
+        let places = self.places[self.watched.files().iter().position(|&it| it == file)?].get_or_init(|| {
+            let functions = (0..).zip(&self.program.items(file).functions);
+            let mut places = Vec::from_iter(functions.map(|(index, it)| (it.span, FunctionId { file, index })));
+            places.sort_unstable();
+            places
+        });
+        let earlier = &places[..places.partition_point(|(place, _)| place.start <= span.start)];
+        earlier.iter().rfind(|(place, _)| place.contains(span)).map(|&(_, id)| id)
     }
 
     /// A search by words, which gives files or truths.
     fn search<T: Hash>(&self, key: impl Hash, ask: impl Fn(&dyn Program) -> T + Send + Sync + 'static) -> T {
-        let (key, answer) = (fingerprint(key), ask(self.program));
-        self.log(key, Reads::search(key), Reads::default(), &answer, ask);
+        let answer = ask(self.program);
+        self.log(key, None, Vec::new(), &answer, ask);
         answer
     }
 
     /// The same about one file's own text.
-    fn search_in<T: Hash + 'static>(
-        &self,
-        (kind, file, word): (&str, FileId, &str),
-        ask: fn(&dyn Program, FileId, &str) -> T,
-    ) -> T {
-        if !self.watched.reads(file).are_new() {
+    fn search_in(&self, (kind, file, word): (impl Hash, FileId, &str), ask: TextTest) -> bool {
+        if !self.watched.holds(file) {
             return ask(self.program, file, word);
         }
-        let word = word.to_owned();
-        self.search(fingerprint((kind, file, &word)), move |program| ask(program, file, &word))
+        let word = Name::from(word);
+        self.search((kind, file, word), move |program| ask(program, file, &word))
     }
 
-    /// A question about what names mean. It reads the file that it is put from, and those of the items that it gives.
+    /// A question about what names mean. It reads the items of the file that it is put from, and those that it gives.
     fn resolve<T: Hash>(
         &self,
         key: impl Hash,
@@ -106,31 +133,31 @@ impl Recorder<'_> {
         ask: impl Fn(&dyn Program) -> Vec<T> + Send + Sync + 'static,
     ) -> Vec<T> {
         let answer = ask(self.program);
-        let files = answer.iter().filter_map(home).chain(from);
-        let files = files.fold(Reads::default(), |all, file| all | self.watched.reads(file));
-        self.log(fingerprint(key), Reads::NAMES, files, &answer, ask);
+        let files = answer.iter().filter_map(home).chain(from).filter(|&file| self.watched.holds(file));
+        self.log(key, Some(Input::Names), files.collect(), &answer, ask);
         answer
     }
 
+    /// Unless it counts as another `input`, it is one of its own.
     fn log<T: Hash>(
         &self,
-        key: Fingerprint,
-        input: Reads,
-        files: Reads,
+        key: impl Hash,
+        input: Option<Input>,
+        files: Vec<FileId>,
         answer: &T,
         ask: impl Fn(&dyn Program) -> T + Send + Sync + 'static,
     ) {
-        files.note();
-        // An answer that reads every watched file goes at any edit, whatever else it asks.
-        if self.watched.all().are_new() {
-            input.note();
+        if Reads::are_recorded() {
+            let key = fingerprint(key);
+            let input = input.unwrap_or(Input::Question(key));
+            files.iter().copied().map(Input::Items).chain([input]).for_each(Input::note);
             let ask = move |program: &dyn Program| fingerprint(ask(program));
             let question = || Question { ask: Box::new(ask), answer: fingerprint(answer), input, files };
             self.log.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(question);
         }
     }
 
-    /// Some functions of one file, which its text alone decides. Where there are none, it has not been read.
+    /// Some functions of one file, which its text alone decides. Where there are none, its items have not been read.
     fn functions_of(
         &self,
         key: impl Hash,
@@ -138,11 +165,8 @@ impl Recorder<'_> {
         ask: impl Fn(&dyn Program) -> Vec<FunctionId> + Send + Sync + 'static,
     ) -> Vec<FunctionId> {
         let functions = ask(self.program);
-        if !functions.is_empty() {
-            self.read(file);
-        } else if self.watched.holds(file) {
-            let key = fingerprint(key);
-            self.log(key, Reads::search(key), Reads::default(), &functions, ask);
+        if self.watched.holds(file) {
+            self.log(key, None, Vec::from_iter(functions.first().map(|id| id.file)), &functions, ask);
         }
         functions
     }
@@ -154,27 +178,38 @@ fn item_home(item: &ItemId) -> Option<FileId> {
 
 impl Program for Recorder<'_> {
     fn text(&self, file: FileId) -> &str {
-        self.read(file).text(file)
+        self.read(file, Input::Text).text(file)
     }
 
     fn snippet(&self, span: Span) -> &str {
-        self.read(span.file).snippet(span)
+        match self.function_around(span) {
+            Some(function) => self.read_code(function).snippet(span),
+            None => self.read(span.file, Input::Text).snippet(span),
+        }
     }
 
     fn items(&self, file: FileId) -> &Items {
-        self.read(file).items(file)
+        self.read(file, Input::Items).items(file)
     }
 
     fn body(&self, function: FunctionId) -> &Body {
-        self.read(function.file).body(function)
+        self.read_code(function).body(function)
     }
 
     fn code(&self, function: FunctionId) -> &str {
-        self.read(function.file).code(function)
+        self.read_code(function).code(function)
+    }
+
+    fn length(&self, function: FunctionId) -> u32 {
+        self.read_code(function).length(function)
     }
 
     fn callees(&self, function: FunctionId) -> &[Name] {
-        self.read(function.file).callees(function)
+        self.read_code(function).callees(function)
+    }
+
+    fn search_text(&self, file: FileId, word: &str, test: TextTest) -> bool {
+        self.search_in((test as usize, file, word), test)
     }
 
     fn functions_holding(&self, file: FileId, words: &[Name]) -> Vec<FunctionId> {
@@ -217,6 +252,11 @@ impl Program for Recorder<'_> {
     }
 
     fn mentions(&self, language: Language, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {
+        // What one C-family file mentions does not depend on the code of any other.
+        if language == Language::C {
+            self.mentions_in(language, words, self.watched.files());
+            return self.program.mentions(language, words, within);
+        }
         let refused = std::cell::RefCell::new(Vec::new());
         let accepts = |file| {
             let is_within = within(file);
@@ -228,11 +268,14 @@ impl Program for Recorder<'_> {
         let key = fingerprint(("mentions", language, words, &refused));
         let (words, refused) = (words.to_vec(), FxHashSet::from_iter(refused));
         let ask = move |it: &dyn Program| it.mentions(language, &words, &|file| !refused.contains(&file));
-        self.log(key, Reads::search(key), Reads::default(), &mentions, ask);
+        self.log(key, None, Vec::new(), &mentions, ask);
         mentions
     }
 
     fn mentions_in(&self, language: Language, words: &[Name], files: &[FileId]) -> Mentions {
+        if language == Language::C && !files.iter().any(|&file| self.watched.holds(file)) {
+            return self.program.mentions_in(language, words, files);
+        }
         let owned = (words.to_vec(), files.to_vec());
         self.search(("mentions in", language, words, files), move |it| it.mentions_in(language, &owned.0, &owned.1))
     }

@@ -14,13 +14,13 @@ mod transfer;
 
 use std::cell::RefCell;
 
-use gpulint_ir::{FunctionId, LocalId, Name, Span, UnitId};
+use gpulint_ir::{Change, FunctionId, LocalId, Name, Shift, Span, UnitId, shifts};
 use smallvec::SmallVec;
 
 pub(crate) use flow::{Alias, End, Ended, Flow, Misuse};
 pub(crate) use follow::{Origin, Subject};
 
-use crate::db::{Reads, Recursive, Stack};
+use crate::db::{Recursive, Revision, Stack};
 use crate::exec::{Control, Executor, Known};
 use crate::index::Index;
 use crate::mir::{AccessPath, OpId, Store};
@@ -33,10 +33,14 @@ pub(crate) struct Summary {
     pub(crate) cases: Vec<Case>,
 }
 
+shifts!(Summary { cases });
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Case {
     pub(crate) effects: Vec<Effect>,
 }
+
+shifts!(Case { effects });
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Effect {
@@ -63,6 +67,16 @@ pub(crate) enum Effect {
     Escape(Escape),
 }
 
+impl Shift for Effect {
+    fn shift(&mut self, change: &Change) {
+        match self {
+            Effect::Store(store) => store.shift(change),
+            Effect::Release(release) => release.shift(change),
+            _ => {}
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Release {
     /// `None` for a function that is out of sight and named like a release.
@@ -78,6 +92,8 @@ pub(crate) struct Release {
     /// A callee's loop releases every element of the container that it is given.
     pub(crate) whole: bool,
 }
+
+shifts!(Release { span });
 
 impl Release {
     /// A buffer that is made over an allocation is unmapped by the allocation's own pointer, which stays live.
@@ -214,9 +230,9 @@ impl Default for KeptSummaries {
 }
 
 impl KeptSummaries {
-    pub(crate) fn forget(&mut self, changed: Reads) {
-        self.effects.forget(changed);
-        self.controls.forget(changed);
+    pub(crate) fn revise(&mut self, revision: &Revision) {
+        self.effects.revise(revision);
+        self.controls.revise(revision);
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) struct Source {
     pub(crate) disk: PathBuf,
     pub(crate) language: Language,
     pub(crate) text: String,
+    digest: OnceLock<u64>,
     line_starts: Vec<usize>,
     /// A notebook's.
     cells: Vec<Range<usize>>,
@@ -35,7 +36,22 @@ impl Source {
         let line_starts = std::iter::once(0).chain(line_ends.map(|end| end + 1)).collect();
         let is_notebook = Dialect::of_path(&path) == Dialect::Notebook && text.starts_with(cells::BREAK);
         let cells = if is_notebook { cells::ranges(&text).collect() } else { Vec::new() };
-        Source { path, shown, disk, language, text, line_starts, cells, stored: OnceLock::new() }
+        Source {
+            path,
+            shown,
+            disk,
+            language,
+            text,
+            digest: OnceLock::new(),
+            line_starts,
+            cells,
+            stored: OnceLock::new(),
+        }
+    }
+
+    /// A hash of the text.
+    pub(crate) fn digest(&self) -> u64 {
+        *self.digest.get_or_init(|| xxhash_rust::xxh3::xxh3_64(self.text.as_bytes()))
     }
 
     pub(crate) fn cells(&self) -> &[Range<usize>] {

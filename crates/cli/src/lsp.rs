@@ -18,6 +18,7 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use gpulint_analysis::Detail;
 use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -83,7 +84,7 @@ pub(crate) fn serve() -> Result<Status> {
             Ok(Message::Notification(note)) if note.method == "exit" => break,
             Ok(Message::Notification(note)) => server.hear(note),
             Ok(Message::Response(_)) => {}
-            Err(RecvTimeoutError::Timeout) if server.due.is_some() => server.check()?,
+            Err(RecvTimeoutError::Timeout) if server.due.is_some() => server.check(Detail::Findings)?,
             Err(RecvTimeoutError::Timeout) => server.publish()?,
             Err(RecvTimeoutError::Disconnected) => break,
         }
@@ -107,15 +108,15 @@ impl Server {
             }
             (_, "textDocument/codeAction") if !self.client_takes_actions => Ok(json!([])),
             (_, "textDocument/codeAction") => {
-                self.check()?;
+                self.check(Detail::Findings)?;
                 parse(params).map(|params| json!(actions::code_actions(&self.projects, &params))).map_err(invalid)
             }
             (_, "textDocument/hover") => {
-                self.check()?;
+                self.check(Detail::Everything)?;
                 parse(params).map(|params| json!(hover::hover(&self.projects, &params, self.markup))).map_err(invalid)
             }
             (_, "textDocument/references") => {
-                self.check()?;
+                self.check(Detail::Everything)?;
                 parse(params).map(|params| json!(references::references(&self.projects, &params))).map_err(invalid)
             }
             _ => refuse(ErrorCode::MethodNotFound, &format!("no method {method}")),
@@ -222,12 +223,13 @@ impl Server {
         Ok(())
     }
 
-    fn check(&mut self) -> Result<()> {
-        if self.due.take().is_none() {
+    fn check(&mut self, detail: Detail) -> Result<()> {
+        let is_due = self.due.take().is_some();
+        if !is_due && detail == Detail::Findings {
             return Ok(());
         }
-        self.unpublished = true;
-        let complaints = catching(|| self.projects.refresh()).unwrap_or_else(|error| vec![error.to_string()]);
+        self.unpublished |= is_due;
+        let complaints = catching(|| self.projects.refresh(detail)).unwrap_or_else(|error| vec![error.to_string()]);
         complaints.iter().try_for_each(|message| complain(message))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpulint_analysis::{BoundHit, Cache, Finding, Handle, Report, Stats};
+use gpulint_analysis::{BoundHit, Cache, Detail, Finding, Handle, Report, Stats};
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Program};
 use rayon::prelude::*;
@@ -99,13 +99,13 @@ impl Run {
         workspace: &Workspace,
         project: Project,
         unread: BTreeMap<String, String>,
-        cache: Option<&mut Cache>,
+        cache: Option<(&mut Cache, Detail)>,
     ) -> Run {
         let focus: Vec<FileId> = file_ids(&project).filter(|&file| workspace.covers(project.path(file))).collect();
         let marked = with_markers(&project, focus.iter().copied()).collect();
         let (models, part) = (workspace.config.models(), (focus.len() < project.file_count()).then_some(&focus[..]));
         let report = match cache {
-            Some(cache) => cache.check(&project, models, &focus),
+            Some((cache, detail)) => cache.check(&project, models, &focus, detail),
             None => gpulint_analysis::check(&project, models, part, workspace.prefilters),
         };
         Run::from_report(workspace, project, report, marked, unread)

@@ -6,7 +6,8 @@ pub(crate) mod sources;
 
 use std::sync::{Arc, OnceLock, PoisonError};
 
-use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId, Span};
+use gpulint_ir::{Body, FileId, FunctionId, ItemId, Items, Language, Mentions, Name, Program, RecordId};
+use gpulint_ir::{Span, TextTest};
 use rayon::prelude::*;
 
 use crate::c::{self, Sought};
@@ -146,6 +147,10 @@ impl Program for Project {
             let work = || stacker::maybe_grow(BODY_STACK, 2 * BODY_STACK, || self.lower(function));
             Box::new(self.sources.attempt(function.file, work).unwrap_or_else(|| self.unknown_body(function)))
         })
+    }
+
+    fn search_text(&self, file: FileId, word: &str, test: TextTest) -> bool {
+        test(self, file, word)
     }
 
     fn file_names(&self, file: FileId, word: &str) -> bool {

@@ -218,24 +218,6 @@ pub enum End {
     Halt,
 }
 
-impl Body {
-    /// Follows its text to another place in the file.
-    pub fn shift(&mut self, by: i32) {
-        let shift = |span: &mut Span| *span = span.shifted(by);
-        self.locals.iter_mut().for_each(|local| shift(&mut local.span));
-        self.units.iter_mut().for_each(|unit| shift(&mut unit.span));
-        for block in &mut self.blocks {
-            block.instrs.iter_mut().for_each(|instr| shift(&mut instr.span));
-            match &mut block.end {
-                End::Jump(_, span) | End::Branch { span, .. } | End::Return { span, .. } | End::Throw(span) => {
-                    shift(span)
-                }
-                End::Goto(_) | End::Halt => {}
-            }
-        }
-    }
-}
-
 impl Block {
     pub fn successors(&self) -> impl Iterator<Item = BlockId> + use<> {
         let targets = match self.end {

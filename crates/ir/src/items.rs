@@ -132,7 +132,7 @@ pub struct Attribute {
 /// A class, struct, union or Rust enum.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
-    /// Unqualified. An unnamed struct takes the name of its `typedef`, or else one made from its position.
+    /// Unqualified. An unnamed struct takes the name of its `typedef`, or else one such as `struct$2`.
     pub name: Name,
     pub scope: Vec<Name>,
     pub bases: Vec<Type>,
@@ -141,6 +141,8 @@ pub struct Record {
     pub copying: Copying,
     /// It declares a destructor that is not `= default`, whether or not the definition is in sight.
     pub has_destructor: bool,
+    /// Its C++ name is written with template arguments, as in `struct allocator<void>`.
+    pub is_specialisation: bool,
     /// The names that it declares `virtual`, `override` or `final`, with or without a body. Its bases' are left out.
     pub virtual_methods: Vec<Name>,
     pub span: Span,

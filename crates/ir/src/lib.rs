@@ -6,6 +6,7 @@
 mod body;
 pub mod cells;
 pub mod comments;
+mod edit;
 mod items;
 mod name;
 mod plain;
@@ -15,6 +16,7 @@ mod source;
 mod types;
 
 pub use body::*;
+pub use edit::*;
 pub use items::*;
 pub use name::Name;
 pub use plain::plain;

@@ -8,6 +8,8 @@ use crate::{Dialect, Name, Record, RecordId, Span};
 /// How each file spells the words that were searched for.
 pub type Mentions = BTreeMap<FileId, Vec<Name>>;
 
+pub type TextTest = fn(&dyn Program, FileId, &str) -> bool;
+
 /// A project whose files are parsed as they are asked for.
 ///
 /// Every answer depends on the files alone, never on what was asked before, and lists are sorted.
@@ -28,6 +30,15 @@ pub trait Program: Sync {
 
     /// The function's text in its [`plain`](crate::plain) form.
     fn code(&self, function: FunctionId) -> &str;
+
+    /// How many bytes the function's text has. Its span would say too, but that is no read of its code.
+    fn length(&self, function: FunctionId) -> u32 {
+        let span = self.function(function).span;
+        span.end - span.start
+    }
+
+    /// Tests what a file's text says of a word. An edit that leaves the answer as it is changes nothing for the asker.
+    fn search_text(&self, file: FileId, word: &str, test: TextTest) -> bool;
 
     /// Whether the identifier occurs anywhere in the file. Parses nothing.
     fn file_names(&self, file: FileId, word: &str) -> bool;
@@ -119,6 +130,12 @@ pub trait Program: Sync {
 
     fn alias(&self, id: AliasId) -> &Alias {
         &self.items(id.file).aliases[id.index as usize]
+    }
+
+    /// See [`Span::last_character`].
+    fn last_character(&self, span: Span) -> Span {
+        let length = self.snippet(span).chars().next_back().map_or(0, char::len_utf8);
+        Span { start: span.end - length as u32, ..span }
     }
 
     fn snippet(&self, span: Span) -> &str {

@@ -17,11 +17,6 @@ impl Span {
         self.file == other.file && self.start <= other.start && other.end <= self.end
     }
 
-    #[must_use]
-    pub fn shifted(self, by: i32) -> Span {
-        Span { start: self.start.saturating_add_signed(by), end: self.end.saturating_add_signed(by), ..self }
-    }
-
     /// The last byte, which for a block is its closing brace.
     pub fn last_byte(self) -> Span {
         Span { start: self.end.saturating_sub(1).max(self.start), ..self }

@@ -20,7 +20,7 @@ pub(super) fn as_in_file<'a>(layers: Layers<'a>, life: &Life<'a>, defect: Defect
             (takes_it && (call.api.is_some() || call.args.len() <= 2)).then_some((Some(it.span), call.name))
         })
     };
-    let others = || layers.lives.released_in(life.mir.file()).iter().copied();
+    let others = || layers.lives.released_in(life.mir.file(), life.site.product.resource);
     let usual = release(life)
         .or_else(|| others().filter(|other| maker(other) == maker(life)).find_map(release))
         .or_else(|| beside_wrapper(layers, life));
@@ -44,13 +44,7 @@ fn beside_wrapper<'a>(layers: Layers<'a>, life: &Life<'a>) -> Option<(Option<Spa
             && layers.lives.of(id).is_empty()
             && layers.deallocators.sites(mir.of(id)).iter().any(suits)
     };
-    let mut found = layers
-        .deallocators
-        .releasers_in(wrapper.file)
-        .iter()
-        .copied()
-        .filter(takes_back)
-        .map(|id| program.function(id));
+    let mut found = layers.resolver.functions_of(wrapper.file).filter(takes_back).map(|id| program.function(id));
     let first = found.next()?;
     found.all(|other| other.name == first.name).then_some((None, first.name.as_str()))
 }

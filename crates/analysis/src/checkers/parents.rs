@@ -159,7 +159,7 @@ fn in_function<'a>(
     if ends(mir, child).into_iter().any(is_inside) {
         return None;
     }
-    let function_end = mir.function.span.last_character(mir.program.text(mir.file()));
+    let function_end = mir.program.last_character(mir.function.span);
     let ended = scope_end.map_or(function_end, |op| mir.ops[op].span);
     match child.place.as_local().filter(|&it| mir.parameter(it).is_none()) {
         // Locals are numbered as they are declared.

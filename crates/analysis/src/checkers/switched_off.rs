@@ -50,8 +50,16 @@ fn needed_macro(mir: &Mir, guard: &Guard) -> Option<&'static str> {
 }
 
 fn is_commented_out(program: &dyn Program, name: &str) -> bool {
-    let texts = program.files_naming(Language::C, name).into_iter().map(|file| program.text(file));
-    let leads = texts.flat_map(|text| identifiers(text, name).filter_map(|at| text[..at].rsplit('\n').next()));
-    let mut directives = leads.map(str::trim).filter(|lead| lead.ends_with("define") || *lead == "#undef").peekable();
-    directives.peek().is_some() && directives.all(|lead| lead.starts_with('/') || lead == "#undef")
+    let files = program.files_naming(Language::C, name);
+    let any = |test| files.iter().any(|&file| program.search_text(file, name, test));
+    any(|program, file, name| directives(program.text(file), name).next().is_some())
+        && !any(|program, file, name| {
+            directives(program.text(file), name).any(|it| !it.starts_with('/') && it != "#undef")
+        })
+}
+
+/// What leads up to the name on each line that defines or undefines it, in a comment or not.
+fn directives<'t>(text: &'t str, name: &'t str) -> impl Iterator<Item = &'t str> {
+    let leads = identifiers(text, name).filter_map(|at| text[..at].rsplit('\n').next());
+    leads.map(str::trim).filter(|lead| lead.ends_with("define") || *lead == "#undef")
 }

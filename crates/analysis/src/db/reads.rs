@@ -3,82 +3,123 @@
 //! Each table records the reads of its work, and replays them whenever it gives that answer again. So an answer's reads
 //! hold those of all that it asked for, and no analysis has to know of this.
 
-use std::cell::Cell;
-use std::ops::{BitOr, BitOrAssign};
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A set of inputs. A watched file has a bit of its own, and the answers of searches share the rest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Reads(u64);
+use gpulint_ir::{FileId, FunctionId};
+use rustc_hash::FxHashSet;
+
+use super::Fingerprint;
+
+/// Something that an edit can change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Input {
+    /// What a file declares, and so what each id in it means.
+    Items(FileId),
+    /// All of a file's text.
+    Text(FileId),
+    Code(FunctionId),
+    /// What any name means. Most answers ask for many, and few edits change one.
+    Names,
+    /// The answer to a question that is put again after each edit.
+    Question(Fingerprint),
+}
+
+/// A set of inputs. Outside the language server every one is empty.
+#[derive(Clone, Default)]
+pub(crate) struct Reads(Option<Arc<Set>>);
+
+struct Set {
+    id: u64,
+    /// Sorted.
+    inputs: Box<[Input]>,
+}
+
+/// The reads of an answer that is being worked out.
+#[derive(Default)]
+struct Frame {
+    inputs: FxHashSet<Input>,
+    /// The ids of the sets that are among them already.
+    merged: FxHashSet<u64>,
+}
 
 thread_local! {
-    /// Those of the innermost answer that this thread is working out.
-    static OPEN: Cell<Option<Reads>> = const { Cell::new(None) };
+    /// The innermost comes last.
+    static OPEN: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Input {
+    /// Adds it to the answer that is being worked out, if there is one.
+    pub(crate) fn note(self) {
+        OPEN.with_borrow_mut(|open| open.last_mut().map(|frame| frame.inputs.insert(self)));
+    }
 }
 
 impl Reads {
-    pub(crate) const MAX_FILES: usize = u32::BITS as usize;
-    pub(crate) const ALL_FILES: Reads = Reads(u32::MAX as u64);
-    /// What any name means. Most answers ask for many, and few edits change one.
-    pub(crate) const NAMES: Reads = Reads(1 << (u64::BITS - 1));
-
-    /// By its position among the watched files.
-    pub(crate) fn file(position: usize) -> Reads {
-        assert!(position < Reads::MAX_FILES);
-        Reads(1 << position)
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
     }
 
-    pub(crate) fn search(hash: u64) -> Reads {
-        Reads(1 << (u64::from(u32::BITS) + hash % u64::from(u32::BITS - 1)))
-    }
-
-    pub(crate) fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    pub(crate) fn meets(self, other: Reads) -> bool {
-        self.0 & other.0 != 0
+    pub(crate) fn holds(&self, input: Input) -> bool {
+        self.0.as_ref().is_some_and(|set| set.inputs.binary_search(&input).is_ok())
     }
 
     /// Adds them to the answer that is being worked out, if there is one.
-    pub(crate) fn note(self) {
-        if !self.is_empty() {
-            OPEN.set(OPEN.get().map(|open| open | self));
+    #[inline]
+    pub(crate) fn note(&self) {
+        if let Some(set) = &self.0 {
+            set.note();
         }
-    }
-
-    /// Whether the answer that is being worked out, if there is one, has yet to read any of these.
-    pub(crate) fn are_new(self) -> bool {
-        OPEN.get().is_some_and(|open| self.0 & !open.0 != 0)
     }
 
     pub(crate) fn are_recorded() -> bool {
-        OPEN.get().is_some()
+        OPEN.with_borrow(|open| !open.is_empty())
     }
 
-    /// Does the work of one answer. Its reads count for the answer round it too.
+    /// Does the work of one answer. Its reads do not count for the answer round it until they are noted.
     pub(crate) fn of<T>(work: impl FnOnce() -> T) -> (T, Reads) {
-        /// Puts the outer answer back, after a panic too.
-        struct Outer(Option<Reads>);
-        impl Drop for Outer {
-            fn drop(&mut self) {
-                OPEN.set(self.0.map(|outer| outer | OPEN.get().unwrap_or_default()));
+        let opened = Opened::new();
+        (work(), opened.reads())
+    }
+}
+
+impl Set {
+    fn note(&self) {
+        OPEN.with_borrow_mut(|open| {
+            if let Some(frame) = open.last_mut()
+                && frame.merged.insert(self.id)
+            {
+                frame.inputs.extend(&self.inputs);
             }
-        }
-        let _outer = Outer(OPEN.replace(Some(Reads::default())));
-        (work(), OPEN.get().unwrap_or_default())
+        });
     }
 }
 
-impl BitOr for Reads {
-    type Output = Reads;
+/// Keeps a frame open until it is dropped, by a panic too.
+struct Opened;
 
-    fn bitor(self, other: Reads) -> Reads {
-        Reads(self.0 | other.0)
+impl Opened {
+    fn new() -> Opened {
+        OPEN.with_borrow_mut(|open| open.push(Frame::default()));
+        Opened
+    }
+
+    fn reads(self) -> Reads {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        OPEN.with_borrow(|open| {
+            let set = open.last().filter(|frame| !frame.inputs.is_empty()).map(|frame| {
+                let mut inputs = Box::from_iter(frame.inputs.iter().copied());
+                inputs.sort_unstable();
+                Arc::new(Set { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), inputs })
+            });
+            Reads(set)
+        })
     }
 }
 
-impl BitOrAssign for Reads {
-    fn bitor_assign(&mut self, other: Reads) {
-        self.0 |= other.0;
+impl Drop for Opened {
+    fn drop(&mut self) {
+        OPEN.with_borrow_mut(Vec::pop);
     }
 }

@@ -8,9 +8,10 @@ use std::collections::BTreeSet;
 use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Program, RecordId, Span};
 
 use crate::checkers::Layers;
-use crate::db::Table;
+use crate::db::{Memo, Table};
 use crate::finding::Finding;
-use crate::mir::{AccessPath, Mir, OpKind, Operand, Scope, Target};
+use crate::index::Stage;
+use crate::mir::{AccessPath, Mir, OpKind, Operand, Owner, Scope, Target};
 use crate::models::{Api, Role};
 use crate::ownership::Group;
 
@@ -40,15 +41,19 @@ impl Subject {
     }
 }
 
-pub(super) struct Affected<'a> {
+/// For each function, the records that it keeps in static variables and the owners that it may clean up.
+pub(super) type Touched = Memo<(Stage, FunctionId), (Vec<RecordId>, Vec<Owner>)>;
+
+pub(super) struct Affected<'k, 'a> {
     layers: Layers<'a>,
     languages: Vec<Language>,
+    kept: &'k Touched,
     groups: Table<FileId, BTreeSet<Group>>,
 }
 
-impl<'a> Affected<'a> {
-    pub(super) fn new(layers: Layers<'a>, languages: &[Language]) -> Affected<'a> {
-        Affected { layers, languages: languages.to_vec(), groups: Table::default() }
+impl<'k, 'a> Affected<'k, 'a> {
+    pub(super) fn new(layers: Layers<'a>, languages: &[Language], kept: &'k Touched) -> Self {
+        Affected { layers, languages: languages.to_vec(), kept, groups: Table::default() }
     }
 
     /// The subjects other than functions that the files affect, or that any file does.
@@ -122,16 +127,21 @@ impl<'a> Affected<'a> {
             let scopes = records.map(Scope::Record).chain([Scope::File(file)]);
             let mut groups: BTreeSet<Group> = scopes.map(Group::Scope).chain(layers.owners.filled_by(file)).collect();
             let mut owners = BTreeSet::new();
-            for mir in layers
-                .resolver
-                .functions_of(file)
-                .filter(|&id| self.may_clean_up(id))
-                .map(|id| layers.index.mirs.of(id))
-            {
-                owners.extend(self.cleaned(mir).iter().filter_map(|path| Some(mir.owners(path).pop()?.0)));
+            for (statics, cleaned) in layers.resolver.functions_of(file).map(|id| self.touched(id)) {
+                groups.extend(statics.into_iter().map(Scope::Record).map(Group::Scope));
+                owners.extend(cleaned);
             }
             groups.extend(owners.into_iter().flat_map(|owner| layers.owners.groups_holding(owner, file)));
             groups
+        })
+    }
+
+    fn touched(&self, id: FunctionId) -> (Vec<RecordId>, Vec<Owner>) {
+        let layers = self.layers;
+        self.kept.keep((layers.index.stages.current(layers.program.language(id.file)), id), || {
+            let owners = |mir| Vec::from_iter(self.cleaned(mir).iter().filter_map(|it| Some(mir.owners(it).pop()?.0)));
+            let owners = if self.may_clean_up(id) { owners(layers.index.mirs.of(id)) } else { Vec::new() };
+            (layers.statics.kept_by(id), owners)
         })
     }
 

@@ -1,16 +1,16 @@
 //! What one check of a project leaves for the next: every summary and verdict whose reads have not changed.
 
-use gpulint_ir::{FileId, Language, Program};
+use gpulint_ir::{Extent, FileId, Language, Program};
 
-use super::affected::Subject;
+use super::affected::{Subject, Touched};
 use super::links::Link;
-use super::{Prefilters, Report, check, languages_of, run, with_layers};
-use crate::db::{Fingerprint, Memo, Reads, fingerprint};
+use super::{Detail, Prefilters, Report, check, languages_of, run, with_layers};
+use crate::db::{Fingerprint, Input, Memo, Revision, fingerprint};
 use crate::finding::Finding;
-use crate::index::{Readings, Stage, Stages};
+use crate::index::{KeptWrappers, Stage, Stages};
 use crate::mir::Mirs;
 use crate::models::Models;
-use crate::ownership::{Entry, Filled, KeptLives};
+use crate::ownership::{Entry, KeptLives, KeptOwners};
 use crate::queued::KeptWork;
 use crate::recorder::{Log, Recorder, Watched};
 use crate::resolve::LANGUAGES;
@@ -22,34 +22,49 @@ pub(crate) struct Kept {
     pub(super) watched: Watched,
     pub(super) stages: Stages,
     pub(super) summaries: KeptSummaries,
-    pub(super) deallocators: Readings<Entry>,
+    pub(super) deallocators: KeptWrappers<Entry>,
     pub(super) lives: KeptLives,
     pub(super) work: KeptWork,
-    pub(super) filled: Filled,
+    pub(super) owners: KeptOwners,
+    pub(super) touched: Touched,
     pub(super) verdicts: Memo<(Stage, Subject), (Vec<Finding>, Vec<Link>)>,
 }
 
 impl Kept {
-    fn forget(&mut self, changed: Reads) {
+    fn revise(&mut self, revision: &Revision) {
         let stages = self.stages.all();
-        self.summaries.forget(changed);
-        self.deallocators.forget(changed, |key| stages.contains(&key.0));
-        self.lives.forget(changed, &stages);
-        self.work.forget(changed, &stages);
-        self.filled.forget(changed, |key| stages.contains(&key.0));
-        self.verdicts.forget(changed, |key| stages.contains(&key.0));
+        self.summaries.revise(revision);
+        self.revise_above_summaries(revision, &|stage| stages.contains(&stage));
+    }
+
+    /// Drops the answers that read those of a [`Cutoff`](crate::cutoff::Cutoff) which have come out otherwise.
+    pub(super) fn drop_readers(&self, changed: Vec<Input>) {
+        if !changed.is_empty() {
+            let mut revision = Revision::default();
+            revision.extend(changed);
+            self.revise_above_summaries(&revision, &|_| true);
+        }
+    }
+
+    fn revise_above_summaries(&self, revision: &Revision, is_current: &dyn Fn(Stage) -> bool) {
+        self.deallocators.revise(revision, is_current);
+        self.lives.revise(revision, is_current);
+        self.owners.revise(revision, is_current);
+        self.work.revise(revision, is_current);
+        self.touched.revise(revision, |key| is_current(key.0));
+        self.verdicts.revise(revision, |key| is_current(key.0));
     }
 }
 
 /// Checks a few files of one project again and again, as they are edited.
 ///
-/// It must hear of every edit. Start a new one after an edit that changes how other files are read.
+/// It must hear of every edit.
 #[derive(Default)]
 pub struct Cache {
     kept: Kept,
     log: Log,
     /// Since the last check.
-    edited: Reads,
+    revision: Revision,
     models: Option<&'static Models>,
     vocabularies: [Option<Fingerprint>; LANGUAGES.len()],
 }
@@ -59,15 +74,25 @@ impl Cache {
         Cache { kept: Kept { watched, ..Kept::default() }, models: Some(models), ..Cache::default() }
     }
 
-    pub fn note_edit(&mut self, file: FileId) {
-        match self.kept.watched.holds(file) {
-            true => self.edited |= self.kept.watched.reads(file),
-            false => *self = Cache::default(),
+    pub fn note_edit(&mut self, extent: Extent) {
+        let watched = &self.kept.watched;
+        match extent {
+            Extent::Functions(functions, change) if watched.holds(change.old.file) => {
+                self.revision.note_edit_of_functions(functions, change)
+            }
+            Extent::File(file) if watched.holds(file) => self.revision.note_edit_of_file(file),
+            _ => *self = Cache::default(),
         }
     }
 
     /// What [`check`] gives, except that it lists a bound only if it had to do that work again.
-    pub fn check(&mut self, program: &dyn Program, models: &'static Models, focus: &[FileId]) -> Report {
+    pub fn check(
+        &mut self,
+        program: &dyn Program,
+        models: &'static Models,
+        focus: &[FileId],
+        detail: Detail,
+    ) -> Report {
         let new = Vec::from_iter(focus.iter().copied().filter(|&file| !self.kept.watched.holds(file)));
         if !new.is_empty() || !self.models.is_some_and(|earlier| std::ptr::eq(earlier, models)) {
             let all = Watched::new([self.kept.watched.files(), &new].concat());
@@ -76,22 +101,23 @@ impl Cache {
             };
             *self = Cache::watching(watched, models);
         }
-        if !self.edited.is_empty() {
-            self.kept.forget(self.log.changes(program, std::mem::take(&mut self.edited)));
+        if !self.revision.is_empty() {
+            self.log.revisit(program, &mut self.revision);
+            self.kept.revise(&std::mem::take(&mut self.revision));
         }
 
         let (kept, languages) = (&self.kept, languages_of(program, Some(focus)));
-        let recorder = Recorder { program, watched: &kept.watched, log: &self.log };
+        let recorder = Recorder::new(program, &kept.watched, &self.log);
         let report = with_layers(&recorder, models, kept, Prefilters::On, |layers| {
             let is_as_before = |&language: &Language| {
                 let now = vocabulary(layers.index.mirs, language);
                 *self.vocabularies[language as usize].get_or_insert(now) == now
             };
-            languages.iter().all(is_as_before).then(|| run(layers, kept, &languages, Some(focus)))
+            languages.iter().all(is_as_before).then(|| run(layers, kept, &languages, Some(focus), detail))
         });
         let Some(report) = report else {
             *self = Cache::watching(kept.watched.clone(), models);
-            return self.check(program, models, focus);
+            return self.check(program, models, focus, detail);
         };
         // An answer may have been built on work that was lost.
         if !report.failures.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpulint_ir::{FileId, Name, Span};
+use gpulint_ir::{FileId, Name, Span, shifts};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::checkers::Layers;
@@ -29,9 +29,12 @@ fn place(span: Span, symbol: Name) -> Place {
 pub(super) struct Link {
     made: Span,
     symbol: Name,
-    /// The defect's own, and that of the first of its crowd, which may be told for them all.
-    places: [Place; 2],
+    /// The defect's own place, and that of the first of its crowd, which may be told for them all.
+    own: (Span, Name),
+    first: (Span, Name),
 }
+
+shifts!(Link { made, own, first });
 
 /// `defects` are those of one subject.
 pub(super) fn of(defects: &[Defect]) -> Vec<Link> {
@@ -40,9 +43,9 @@ pub(super) fn of(defects: &[Defect]) -> Vec<Link> {
     ordered.sort_by_key(|defect| (crowd(defect), defect.at));
     let crowds = ordered.chunk_by(|left, right| left.fold.is_some() && crowd(left) == crowd(right));
     let link = |(defect, first): (&Defect, &Defect)| {
-        let places = [defect, first].map(|it| place(it.at, it.symbol));
+        let [own, first] = [defect, first].map(|it| (it.at, it.symbol));
         let (made, symbol) = (defect.handle.map(|it| it.made), defect.symbol);
-        made.into_iter().chain(defect.also_made).map(move |made| Link { made, symbol, places })
+        made.into_iter().chain(defect.also_made).map(move |made| Link { made, symbol, own, first })
     };
     crowds.flat_map(|alike| alike.iter().map(|&defect| (defect, alike[0]))).flat_map(link).collect()
 }
@@ -72,7 +75,7 @@ impl<'f, 'a> Linker<'f, 'a> {
             of_handles.map(|(position, it)| (place(it.span, it.symbol.as_str().into()), position)).collect();
         let mut linked = FxHashSet::default();
         for link in links {
-            if let Some(&position) = link.places.iter().find_map(|place| places.get(place)) {
+            if let Some(&position) = [link.own, link.first].iter().find_map(|it| places.get(&place(it.0, it.1))) {
                 linker.about.entry(link.made).or_default().push((position, link.symbol));
                 linked.insert(position);
             }

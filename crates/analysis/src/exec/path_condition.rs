@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use gpulint_ir::{Arithmetic, BlockId, Comparison, Name};
+use gpulint_ir::{Arithmetic, BlockId, Comparison, Name, shifts};
 use smallvec::SmallVec;
 
 use super::Terms;
@@ -63,6 +63,8 @@ pub(crate) enum Known {
     Constant(Name),
     NonZero,
 }
+
+shifts!(Known {});
 
 impl Known {
     pub(crate) fn operand(self) -> Option<Operand> {

@@ -1,9 +1,10 @@
 //! How a file would write another call of the library that it is calling.
 
-use gpulint_ir::{FileId, Language, Span};
+use gpulint_ir::{FileId, Language, Program, Span};
 
 use super::text::Macro;
 use super::{ApiCall, Fixer, prefix};
+use crate::index::identifiers;
 
 /// A name to call, and each function that some build takes it for.
 pub(super) struct Spelling {
@@ -54,8 +55,8 @@ impl<'a> Fixer<'a> {
         if self.program.language(call.file) != Language::C {
             return None;
         }
-        let text = self.text(call.file);
-        Some(text.at(text.callee(call)?.last()?))
+        let (text, start) = self.text_around(call);
+        Some(text.at(text.callee(Span { start: call.start - start, end: call.end - start, ..call })?.last()?))
     }
 
     /// What the macros of this name stand for, or `None` if one is more than another name for a function.
@@ -78,14 +79,7 @@ impl<'a> Fixer<'a> {
     /// The files whose macro of this name some build of `file` may see. A build can force a header in, so all
     /// headers count, except for a name such as `free`, which unrelated code often redefines for itself.
     fn definers(&self, name: &str, file: FileId) -> Vec<FileId> {
-        let defines = |&home: &FileId| {
-            let source = self.program.text(home);
-            let follows_keyword = |at: usize| {
-                let before = source[..at].trim_end_matches([' ', '\t', '\\', '\n']);
-                before.ends_with("define") || before.ends_with("undef")
-            };
-            memchr::memmem::find_iter(source.as_bytes(), name).any(follows_keyword)
-        };
+        let defines = |&home: &FileId| self.program.search_text(home, name, may_define);
         let find = || self.program.files_naming(Language::C, name).into_iter().filter(defines).collect();
         let all = self.definers.get(name.into(), find);
         let is_distinctive = name.contains(|letter: char| letter.is_ascii_uppercase());
@@ -98,10 +92,30 @@ impl<'a> Fixer<'a> {
     /// the vendor's header. So it must declare `name` too.
     fn is_declared_with(&self, name: &str, model: &str, file: FileId) -> bool {
         let homes = self.program.files_naming(Language::C, model).into_iter();
-        homes.filter(|&home| self.program.includes(file, home)).all(|home| {
+        let homes = homes.filter(|&home| self.program.includes(file, home));
+        homes.filter(|&home| self.program.search_text(home, model, is_outside_code)).all(|home| {
             let text = self.text(home);
             let is_joined = |at: usize| text.declarations(name).any(|other| text.implies(at, &text, other));
             text.declarations(model).all(is_joined)
         })
     }
+}
+
+fn may_define(program: &dyn Program, file: FileId, name: &str) -> bool {
+    let source = program.text(file);
+    let follows_keyword = |at: usize| {
+        let before = source[..at].trim_end_matches([' ', '\t', '\\', '\n']);
+        before.ends_with("define") || before.ends_with("undef")
+    };
+    memchr::memmem::find_iter(source.as_bytes(), name).any(follows_keyword)
+}
+
+/// Whether the word stands anywhere but in a function's code.
+fn is_outside_code(program: &dyn Program, file: FileId, word: &str) -> bool {
+    let functions = program.items(file).functions.iter();
+    let mut codes = Vec::from_iter(functions.map(|it| (it.name_span.end as usize, it.span.end as usize)));
+    codes.sort_unstable();
+    let is_in_code =
+        |at: usize| codes[..codes.partition_point(|code| code.0 <= at)].iter().rev().any(|code| at < code.1);
+    !identifiers(program.text(file), word).all(is_in_code)
 }

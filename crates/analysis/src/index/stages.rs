@@ -1,7 +1,7 @@
 //! Names each stage of the search for wrappers by all that has been found so far.
 //!
 //! An answer that consults the wrappers is kept under its stage, so a later check uses it only if that check has found
-//! the same. Watched files are left out of the name, and consulting one of them is a read of them all instead.
+//! the same. Which functions of watched files call a wrapper is left out of the name, and is recorded as a read instead.
 
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,17 +1,39 @@
 //! Finds the wrappers round some modelled calls, to any depth, by working up from those calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name};
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name, Shift, shifts};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Index, Search, Stage, identifiers};
-use crate::db::{Memo, Reads};
+use crate::db::{Memo, Reads, Revision};
 use crate::recorder::Watched;
 use crate::resolve::LANGUAGES;
 
-/// What each function was found to do for its caller, at each stage of the search.
+/// What was found out about each function, at each stage of the search.
 pub(crate) type Readings<T> = Memo<(Stage, FunctionId), Vec<T>>;
+
+/// The steps of one search for wrappers.
+pub(crate) struct KeptWrappers<T> {
+    rounds: Memo<Stage, Arc<Round>>,
+    users: Memo<(Stage, FileId), Vec<FunctionId>>,
+    readings: Readings<T>,
+}
+
+impl<T> Default for KeptWrappers<T> {
+    fn default() -> Self {
+        KeptWrappers { rounds: Memo::default(), users: Memo::default(), readings: Memo::default() }
+    }
+}
+
+impl<T: Clone + Shift> KeptWrappers<T> {
+    pub(crate) fn revise(&self, revision: &Revision, is_current: &dyn Fn(Stage) -> bool) {
+        self.rounds.revise(revision, |&stage| is_current(stage));
+        self.users.revise(revision, |key| is_current(key.0));
+        self.readings.revise(revision, |key| is_current(key.0));
+    }
+}
 
 /// The wrappers, each with a list of what it does for its caller.
 pub(crate) struct Wrappers<T> {
@@ -19,6 +41,9 @@ pub(crate) struct Wrappers<T> {
     names: FxHashSet<&'static str>,
     /// The files that name a modelled call or a wrapper, each with the functions that may call one, in order.
     users: BTreeMap<FileId, Vec<FunctionId>>,
+    /// A stage says nothing of the users in watched files. These are the reads of finding such files, and functions.
+    file_reads: Vec<Reads>,
+    function_reads: Vec<Reads>,
     watched: Watched,
     /// For each language, the stage at which all were found.
     stages: [Stage; LANGUAGES.len()],
@@ -30,49 +55,60 @@ impl<T: Clone + Send + Sync> Wrappers<T> {
     pub(crate) fn find(
         index: &Index,
         languages: &[Language],
-        kept: &Readings<T>,
+        kept: &KeptWrappers<T>,
         seeds: impl Fn(Language) -> Search,
         read: impl Fn(FunctionId, &Wrappers<T>) -> Vec<T> + Sync,
     ) -> Wrappers<T> {
-        let (found, names, users, stages) = Default::default();
-        let mut all = Wrappers { found, names, users, watched: index.watched.clone(), stages };
+        let (found, names, users, file_reads, function_reads, stages) = Default::default();
+        let watched = index.watched.clone();
+        let mut all = Wrappers { found, names, users, file_reads, function_reads, watched, stages };
         for &language in languages {
-            let mut round = Round { in_any_way: seeds(language), as_methods: Search::default() };
+            let mut newest: BTreeMap<Name, Vec<FunctionId>> = BTreeMap::new();
             loop {
                 let stage = index.stages.current(language);
+                let (round, reads) = kept.rounds.with_reads(stage, || match newest.is_empty() {
+                    true => Arc::new(Round { in_any_way: seeds(language), as_methods: Search::default() }),
+                    false => Arc::new(Round::above(index, language, &newest)),
+                });
+                let (files, is_fixed) = (round.files(), |file: FileId| !index.watched.holds(file));
+                let users_in = |&file: &FileId| {
+                    kept.users.get((stage, file), || {
+                        reads.note();
+                        round.functions_in(index, file)
+                    })
+                };
+                let (users, function_reads) = Reads::of(|| index.tasks.each(&files, |&file| file, users_in));
+                all.function_reads.push(function_reads);
+                all.file_reads.push(reads);
                 let does = |id: FunctionId| match index.program.function(id).kind {
                     // A constant that is another name for the call has the call's model.
                     FunctionKind::Initializer => index.mirs.renamed_call(id).map(|_| Vec::new()),
-                    _ => Some(kept.get((stage, id), || read(id, &all))).filter(|does| !does.is_empty()),
+                    _ => Some(kept.readings.get((stage, id), || read(id, &all))).filter(|does| !does.is_empty()),
                 };
                 let as_wrapper = |&id: &FunctionId| {
                     let (does, reads) = Reads::of(|| does(id));
                     Vec::from_iter(does.map(|does| (id, (does, reads))))
                 };
-                let users = round.functions(index);
                 let wrappers = index.tasks.each(&users, |id| id.file, as_wrapper);
-                let is_fixed = |file: FileId| !index.watched.holds(file);
-                let names = Vec::from_iter(
-                    wrappers.iter().map(|&(id, _)| (index.program.function(id).name, is_fixed(id.file).then_some(id))),
+                let found = (
+                    Vec::from_iter(wrappers.iter().map(|&(id, _)| lasting_name(index, id))),
+                    Vec::from_iter(files.iter().filter(|&&file| is_fixed(file))),
+                    Vec::from_iter(users.iter().filter(|id| is_fixed(id.file))),
                 );
-                let files = Vec::from_iter(round.files().filter(|&file| is_fixed(file)));
-                index
-                    .stages
-                    .advance(language, (names, files, Vec::from_iter(users.iter().filter(|id| is_fixed(id.file)))));
-                round.files().for_each(|file| _ = all.users.entry(file).or_default());
+                index.stages.advance(language, found);
+                files.into_iter().for_each(|file| _ = all.users.entry(file).or_default());
                 users.into_iter().for_each(|id| all.users.entry(id.file).or_default().push(id));
-                let mut new: BTreeMap<Name, Vec<FunctionId>> = BTreeMap::new();
+                newest.clear();
                 for (id, does) in wrappers {
                     let name = index.program.function(id).name;
                     if all.found.insert(id, does).is_none() {
-                        new.entry(name).or_default().push(id);
+                        newest.entry(name).or_default().push(id);
                     }
                     all.names.insert(name.as_str());
                 }
-                if new.is_empty() {
+                if newest.is_empty() {
                     break;
                 }
-                round = Round::above(index, language, &new);
             }
         }
         all.stages = LANGUAGES.map(|language| index.stages.current(language));
@@ -87,14 +123,7 @@ impl<T: Clone + Send + Sync> Wrappers<T> {
         self.stages[language as usize]
     }
 
-    fn consult(&self, file: FileId) {
-        if self.watched.holds(file) {
-            Reads::ALL_FILES.note();
-        }
-    }
-
     pub(crate) fn of(&self, id: FunctionId) -> &[T] {
-        self.consult(id.file);
         self.found.get(&id).inspect(|(_, reads)| reads.note()).map_or(&[], |(does, _)| does)
     }
 
@@ -105,23 +134,49 @@ impl<T: Clone + Send + Sync> Wrappers<T> {
 
     /// Those that name a modelled call or a wrapper, in order.
     pub(crate) fn files(&self) -> impl Iterator<Item = FileId> {
-        self.watched.files().iter().for_each(|&file| self.consult(file));
+        self.file_reads.iter().for_each(Reads::note);
         self.users.keys().copied()
     }
 
-    /// The functions that may call one, in order. `None` if the file names none.
-    pub(crate) fn users_in(&self, file: FileId) -> Option<&[FunctionId]> {
-        self.consult(file);
-        self.users.get(&file).map(Vec::as_slice)
+    /// Whether it is one of [`Wrappers::files`].
+    pub(crate) fn is_named_in(&self, file: FileId) -> bool {
+        if self.watched.holds(file) {
+            self.file_reads.iter().for_each(Reads::note);
+        }
+        self.users.contains_key(&file)
+    }
+
+    /// The functions of a file that may call one, in order.
+    pub(crate) fn users_in(&self, file: FileId) -> &[FunctionId] {
+        if self.watched.holds(file) {
+            self.function_reads.iter().for_each(Reads::note);
+        }
+        if self.is_named_in(file) { &self.users[&file] } else { &[] }
+    }
+
+    /// Whether it is one of those. Of its file's functions, that reads only this one.
+    pub(crate) fn is_user(&self, id: FunctionId) -> bool {
+        self.watched.read_code(id);
+        self.is_named_in(id.file) && self.users[&id.file].binary_search(&id).is_ok()
     }
 }
 
+/// What tells a function from all others, and stays the same when an edit adds one with another name to its file.
+fn lasting_name(index: &Index, id: FunctionId) -> (FileId, Name, usize) {
+    let (name, position) = (index.program.function(id).name, id.index as usize);
+    let earlier = || index.program.items(id.file).functions[..position].iter().filter(|it| it.name == name).count();
+    (id.file, name, if index.watched.holds(id.file) { earlier() } else { position })
+}
+
 /// Where one round looks.
+#[derive(Clone)]
 struct Round {
     in_any_way: Search,
     /// For the names that only C++ methods have. A method named `free` is no reason to read each `free(p);`.
     as_methods: Search,
 }
+
+shifts!(Round {});
 
 impl Round {
     /// Where these functions may be called.
@@ -147,19 +202,16 @@ impl Round {
         round
     }
 
-    fn files(&self) -> impl Iterator<Item = FileId> {
-        self.in_any_way.files().chain(self.as_methods.files())
+    /// In order.
+    fn files(&self) -> Vec<FileId> {
+        BTreeSet::from_iter(self.in_any_way.files().chain(self.as_methods.files())).into_iter().collect()
     }
 
-    /// In order. It searches on all threads.
-    fn functions(&self, index: &Index) -> Vec<FunctionId> {
-        let calling = |&(&file, names): &(&FileId, &Vec<Name>)| {
-            let mut users = index.functions_in(&self.as_methods, file);
-            users.retain(|&user| names.iter().any(|&name| may_call_method(index, user, name)));
-            users
-        };
-        let mut functions = index.tasks.each(&Vec::from_iter(&self.as_methods.0), |it| *it.0, calling);
-        functions.extend(index.functions(&self.in_any_way, |_| true));
+    /// In order.
+    fn functions_in(&self, index: &Index, file: FileId) -> Vec<FunctionId> {
+        let mut functions = index.functions_in(&self.as_methods, file);
+        functions.retain(|&user| self.as_methods.0[&file].iter().any(|&name| may_call_method(index, user, name)));
+        functions.extend(index.functions_in(&self.in_any_way, file));
         functions.sort_unstable();
         functions.dedup();
         functions

@@ -6,7 +6,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use gpulint_ir::{FunctionId, LocalId, Name, UnitId};
+use gpulint_ir::{FunctionId, LocalId, Name, UnitId, shifts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Base {
@@ -106,6 +106,8 @@ pub(crate) struct AccessPath {
     /// Which of them, if `many`.
     pub(crate) subscript: Subscript,
 }
+
+shifts!(AccessPath {});
 
 /// How a path that the code uses relates to the one that holds a handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

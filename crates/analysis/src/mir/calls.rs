@@ -431,8 +431,7 @@ impl<'a> super::Mirs<'a> {
     /// The field or static local that a function returns, and whether it does nothing else. A singleton's may do more.
     fn returned_place(&'a self, id: FunctionId) -> Option<(Operand, bool)> {
         self.getters.get(id, || {
-            let span = self.resolver.program.function(id).span;
-            let mir = (span.end - span.start <= LONGEST_GETTER).then(|| super::build::unbuilt(self, id))?;
+            let mir = (self.resolver.program.length(id) <= LONGEST_GETTER).then(|| super::build::unbuilt(self, id))?;
             let [block] = mir.cfg.order[..] else { return None };
             let block = &mir.body.blocks[block];
             let End::Return { value: Some(operand), .. } = &block.end else { return None };
@@ -454,8 +453,7 @@ impl<'a> super::Mirs<'a> {
             let calls = self.resolver.triggers(Language::C).iter().filter(|it| it.api.is_distinctive());
             let calls = Vec::from_iter(calls.map(|it| it.word));
             let is_candidate = |&id: &FunctionId| {
-                let function = program.function(id);
-                function.kind == FunctionKind::Initializer && function.span.end - function.span.start <= LONGEST_GETTER
+                program.function(id).kind == FunctionKind::Initializer && program.length(id) <= LONGEST_GETTER
             };
             let mut renames: FxHashMap<Name, Vec<_>> = FxHashMap::default();
             for (file, mut words) in program.mentions(Language::C, &calls, &|_| true) {

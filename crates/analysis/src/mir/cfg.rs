@@ -1,6 +1,7 @@
 //! Order, reachability and dominance in a control-flow graph.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use gpulint_ir::{BlockId, Body, End, LoopId, UnitId};
@@ -17,6 +18,8 @@ pub(crate) struct Cfg<'a> {
     floors: Vec<usize>,
     /// Each block's immediate dominator. An entry is its own.
     dominators: OnceLock<Vec<BlockId>>,
+    /// The numbers of the blocks that each dominates, its own first, in a walk down the tree of dominators.
+    dominated: OnceLock<Vec<Range<u32>>>,
     last_returns: OnceLock<Vec<Option<BlockId>>>,
 }
 
@@ -57,7 +60,8 @@ impl<'a> Cfg<'a> {
         for position in 0..order.len() {
             floors[position] = floors[floors[position]];
         }
-        Cfg { body, order, rank, predecessors, floors, dominators: OnceLock::new(), last_returns: OnceLock::new() }
+        let (dominators, dominated, last_returns) = Default::default();
+        Cfg { body, order, rank, predecessors, floors, dominators, dominated, last_returns }
     }
 
     /// What [`Cfg::from`] says of one block, without going through the code after it.
@@ -139,7 +143,26 @@ impl<'a> Cfg<'a> {
     }
 
     pub(crate) fn dominates(&self, first: BlockId, second: BlockId) -> bool {
-        self.dominators(second).find(|&above| self.rank[above] <= self.rank[first]) == Some(first)
+        first == second || {
+            let dominated = self.dominated.get_or_init(|| self.number_dominated());
+            dominated[first].contains(&dominated[second].start)
+        }
+    }
+
+    fn number_dominated(&self) -> Vec<Range<u32>> {
+        let above = |block| self.dominators(block).nth(1);
+        let mut sizes = vec![1; self.rank.len()];
+        for (block, above) in self.order.iter().rev().filter_map(|&block| Some((block, above(block)?))) {
+            sizes[above] += sizes[block];
+        }
+        // Each range grows as the blocks below it take theirs.
+        let (mut ranges, mut all) = (vec![u32::MAX..u32::MAX; self.rank.len()], 0);
+        for &block in &self.order {
+            let end = above(block).map_or(&mut all, |above| &mut ranges[above].end);
+            let start = std::mem::replace(end, *end + sizes[block]);
+            ranges[block] = start..start + 1;
+        }
+        ranges
     }
 
     /// By Cooper, Harvey and Kennedy's iteration.

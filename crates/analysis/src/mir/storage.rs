@@ -1,6 +1,8 @@
 //! Whose duty it is to release what a place holds.
 
-use gpulint_ir::{self as ir, Callee, FileId, FunctionId, InstrKind, Language, LocalId, Name, RecordId, Span, Storage};
+use gpulint_ir::{
+    self as ir, Callee, FileId, FunctionId, InstrKind, Language, LocalId, Name, RecordId, Span, Storage, shifts,
+};
 use gpulint_ir::{UnitId, Value, last_segment};
 
 use super::{AccessPath, Base, Mir, OpKind, Operand, Step, is_positional};
@@ -24,6 +26,8 @@ pub(crate) struct Owner {
     pub(crate) scope: Scope,
     pub(crate) name: Name,
 }
+
+shifts!(Owner {});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Scope {
@@ -71,6 +75,8 @@ pub(crate) struct Store {
     pub(crate) span: Span,
 }
 
+shifts!(Store { root, span });
+
 impl Store {
     /// Where the handle is, given the path of the owner.
     pub(crate) fn holder(&self, owner: AccessPath) -> AccessPath {
@@ -84,6 +90,8 @@ pub(crate) struct Variable {
     pub(crate) storage: Storage,
     pub(crate) declaration: Span,
 }
+
+shifts!(Variable { declaration });
 
 impl<'a> Mir<'a> {
     /// `whole` says that the operation which put the handle there assigned the whole of the path's local.

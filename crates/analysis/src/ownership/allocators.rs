@@ -1,5 +1,6 @@
 //! Which functions acquire a handle, through wrappers of any depth, and the lives of those handles.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use gpulint_ir::{FileId, FunctionId, Language, Name, Param, Type, UnitId};
@@ -7,9 +8,10 @@ use gpulint_ir::{FileId, FunctionId, Language, Name, Param, Type, UnitId};
 use super::life::Outcome;
 use super::sites::{Finder, Maker, Output, empty_handle};
 use super::{Deallocators, Life, Site};
-use crate::db::{Memo, Once, Reads, Table};
+use crate::cutoff::Cutoff;
+use crate::db::{Input, Memo, Once, Revision, Table};
 use crate::exec::Known;
-use crate::index::{Index, Readings, Stage, Wrappers};
+use crate::index::{Index, KeptWrappers, Readings, Stage, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::ResourceId;
 use crate::resolve::{Resolver, Typed};
@@ -23,16 +25,20 @@ type SiteKey = (FunctionId, OpId, ResourceId, Option<AccessPath>, Vec<(AccessPat
 
 #[derive(Default)]
 pub(crate) struct KeptLives {
-    wrappers: Readings<Output>,
+    wrappers: KeptWrappers<Output>,
     outcomes: Readings<Arc<Outcome>>,
-    makers: Memo<(Stage, FileId), Vec<Maker>>,
+    shown_makers: Readings<Maker>,
+    makers: Cutoff<(Stage, FileId), Vec<Maker>>,
+    released: Cutoff<(Stage, FileId), Vec<(ResourceId, FunctionId)>>,
 }
 
 impl KeptLives {
-    pub(crate) fn forget(&mut self, changed: Reads, stages: &[Stage]) {
-        self.wrappers.forget(changed, |key| stages.contains(&key.0));
-        self.outcomes.forget(changed, |key| stages.contains(&key.0));
-        self.makers.forget(changed, |key| stages.contains(&key.0));
+    pub(crate) fn revise(&self, revision: &Revision, is_current: &dyn Fn(Stage) -> bool) {
+        self.wrappers.revise(revision, is_current);
+        self.outcomes.revise(revision, |key| is_current(key.0));
+        self.shown_makers.revise(revision, |key| is_current(key.0));
+        self.makers.revise(revision, |key| is_current(key.0));
+        self.released.revise(revision, |key| is_current(key.0));
     }
 }
 
@@ -44,10 +50,10 @@ pub(crate) struct Lives<'a> {
     kept: &'a KeptLives,
     followed: Memo<SiteKey, Arc<Outcome>>,
     /// One function can cost as much as all the others, so only one thread follows each.
-    lives: Table<FunctionId, Once<Vec<Life<'a>>>>,
+    outcomes: Table<FunctionId, Once<Vec<Arc<Outcome>>>>,
+    lives: Table<FunctionId, Vec<Life<'a>>>,
     by_function: Table<FunctionId, Vec<&'a Life<'a>>>,
     acquirers: Table<FileId, Vec<FunctionId>>,
-    released: Table<FileId, Vec<&'a Life<'a>>>,
 }
 
 impl<'a> Lives<'a> {
@@ -56,7 +62,7 @@ impl<'a> Lives<'a> {
         deallocators: &'a Deallocators<'a>,
         kept: &'a KeptLives,
     ) -> Lives<'a> {
-        let (wrappers, followed, lives, by_function, acquirers, released) = Default::default();
+        let (wrappers, followed, outcomes, lives, by_function, acquirers) = Default::default();
         Lives {
             index: summaries.index,
             summaries,
@@ -64,10 +70,10 @@ impl<'a> Lives<'a> {
             wrappers,
             kept,
             followed,
+            outcomes,
             lives,
             by_function,
             acquirers,
-            released,
         }
     }
 
@@ -93,18 +99,18 @@ impl<'a> Lives<'a> {
     pub(crate) fn files(&self, language: Language) -> impl Iterator<Item = FileId> {
         let files = self.wrappers().files().chain(self.deallocators.wrappers().files());
         let program = self.index.resolver.program;
-        std::collections::BTreeSet::from_iter(files.filter(|&file| program.language(file) == language)).into_iter()
+        BTreeSet::from_iter(files.filter(|&file| program.language(file) == language)).into_iter()
     }
 
     pub(crate) fn may_acquire_in(&self, file: FileId) -> bool {
-        self.wrappers().users_in(file).is_some() || self.deallocators.wrappers().users_in(file).is_some()
+        self.wrappers().is_named_in(file) || self.deallocators.wrappers().is_named_in(file)
     }
 
     /// The functions of a file that may acquire, in order.
     pub(crate) fn acquirers_in(&'a self, file: FileId) -> &'a [FunctionId] {
         self.acquirers.get(file, || {
             let language = self.index.resolver.program.language(file);
-            let mut functions = self.wrappers().users_in(file).unwrap_or_default().to_vec();
+            let mut functions = self.wrappers().users_in(file).to_vec();
             let makers: Vec<Name> = self.makers(file).iter().map(|it| gpulint_ir::last_segment(it.0).into()).collect();
             if !makers.is_empty() {
                 functions.extend(self.index.naming_in(language, &makers, &[file]));
@@ -115,47 +121,90 @@ impl<'a> Lives<'a> {
         })
     }
 
-    pub(crate) fn of(&'a self, id: FunctionId) -> &'a [&'a Life<'a>] {
-        if !self.may_acquire_in(id.file) || self.acquirers_in(id.file).binary_search(&id).is_err() {
-            return &[];
-        }
-        let lives = || {
-            let mir = self.index.mirs.of(id);
-            let follow = || self.lives_with(mir.reread(), self.wrappers()).into_iter().map(|it| it.outcome).collect();
-            let outcomes = self.kept.outcomes.get((self.stage(mir.language), id), follow);
-            outcomes.into_iter().map(|outcome| Life { mir, outcome }).collect()
-        };
-        self.by_function.get(id, || self.lives.get(id, Once::default).get_or_init(lives).iter().collect())
+    /// Whether it is one of those.
+    fn may_acquire(&'a self, id: FunctionId) -> bool {
+        self.wrappers().is_user(id)
+            || self.may_acquire_in(id.file)
+                && !self.makers(id.file).is_empty()
+                && self.acquirers_in(id.file).binary_search(&id).is_ok()
     }
 
-    /// The handles that a file's functions acquire and then release on some path, in order.
-    pub(crate) fn released_in(&'a self, file: FileId) -> &'a [&'a Life<'a>] {
-        self.released.get(file, || {
-            let all = self.acquirers_in(file).iter().flat_map(|&id| self.of(id)).copied();
-            all.filter(|life| !life.releases.is_empty()).collect()
+    pub(crate) fn of(&'a self, id: FunctionId) -> &'a [&'a Life<'a>] {
+        let outcomes = self.outcomes(id);
+        if outcomes.is_empty() {
+            return &[];
+        }
+        let lives = || outcomes.iter().cloned().map(|outcome| Life { mir: self.index.mirs.of(id), outcome }).collect();
+        self.by_function.get(id, || self.lives.get(id, lives).iter().collect())
+    }
+
+    /// The same without the function's MIR, which need not be built if they have outlasted an edit.
+    pub(super) fn outcomes(&'a self, id: FunctionId) -> &'a [Arc<Outcome>] {
+        if !self.may_acquire(id) {
+            return &[];
+        }
+        let follow = || self.lives_with(self.index.mirs.of(id), self.wrappers()).into_iter().map(|it| it.outcome);
+        let kept = || self.kept.outcomes.get((self.stage(id.file), id), || follow().collect());
+        self.outcomes.get(id, Once::default).get_or_init(kept)
+    }
+
+    /// The handles of one kind that a file's functions acquire and then release on some path, in order.
+    pub(crate) fn released_in(&'a self, file: FileId, resource: ResourceId) -> impl Iterator<Item = &'a Life<'a>> {
+        let functions = self.released(file).into_iter().filter(move |it| it.0 == resource);
+        let lives = functions.flat_map(|(_, id)| self.of(id)).copied();
+        lives.filter(move |life| life.site.product.resource == resource && !life.releases.is_empty())
+    }
+
+    /// Each kind of those with a function that has one. Sorted.
+    fn released(&'a self, file: FileId) -> Vec<(ResourceId, FunctionId)> {
+        self.kept.released.get((self.stage(file), file), || {
+            let kinds = |&id: &FunctionId| {
+                let released = self.outcomes(id).iter().filter(|it| !it.releases.is_empty());
+                released.map(move |it| (it.site.product.resource, id))
+            };
+            BTreeSet::from_iter(self.acquirers_in(file).iter().flat_map(kinds)).into_iter().collect()
         })
     }
 
-    /// The stage that every life depends on.
-    pub(super) fn stage(&self, language: Language) -> Stage {
-        self.wrappers().stage(language)
+    /// The stage that every life in the file depends on.
+    pub(super) fn stage(&self, file: FileId) -> Stage {
+        self.wrappers().stage(self.index.resolver.program.language(file))
+    }
+
+    fn makers_stage(&self, file: FileId) -> Stage {
+        self.deallocators.wrappers().stage(self.index.resolver.program.language(file))
     }
 
     /// The callees out of sight whose output some function of the file releases.
     fn makers(&'a self, file: FileId) -> Vec<Maker> {
-        let stage = self.deallocators.wrappers().stage(self.index.resolver.program.language(file));
-        self.kept.makers.get((stage, file), || {
-            let maker = |mir: &'a Mir<'a>, release: &super::ReleaseSite| {
-                let op = mir.definition(&release.holder, mir.ops[release.op].block, release.op)?;
-                let call = mir.ops[op].call().filter(|call| mir.is_unseen(call))?;
-                let fills = |(at, argument)| {
-                    empty_handle(mir, op, argument).filter(|it| it.0 == release.holder).map(|it| (at, it.1))
-                };
-                call.args.iter().enumerate().find_map(fills).map(|(position, resource)| (call.path, position, resource))
+        let stage = self.makers_stage(file);
+        let maker = |mir: &'a Mir<'a>, release: &super::ReleaseSite| {
+            let op = mir.definition(&release.holder, mir.ops[release.op].block, release.op)?;
+            let call = mir.ops[op].call().filter(|call| mir.is_unseen(call))?;
+            let fills = |(at, argument)| {
+                empty_handle(mir, op, argument).filter(|it| it.0 == release.holder).map(|it| (at, it.1))
             };
-            let releasers = self.deallocators.releasers_in(file).iter().map(|&id| self.index.mirs.of(id));
-            releasers.flat_map(|mir| self.deallocators.sites(mir).iter().filter_map(move |it| maker(mir, it))).collect()
-        })
+            call.args.iter().enumerate().find_map(fills).map(|(position, resource)| (call.path, position, resource))
+        };
+        let shown_by = |&id: &FunctionId| {
+            self.kept.shown_makers.keep((stage, id), || {
+                let mir = self.index.mirs.of(id);
+                self.deallocators.sites(mir).iter().filter_map(|it| maker(mir, it)).collect()
+            })
+        };
+        self.kept.makers.get((stage, file), || self.deallocators.releasers_in(file).iter().flat_map(shown_by).collect())
+    }
+
+    /// What an edit has changed of the answers that rest on the deallocators.
+    pub(crate) fn revisit_makers(&'a self) -> Vec<Input> {
+        let ask = |(stage, file)| (stage == self.makers_stage(file)).then(|| self.makers(file));
+        self.kept.makers.revisit(self.index.tasks, ask)
+    }
+
+    /// The same for those that rest on lives.
+    pub(crate) fn revisit(&'a self) -> Vec<Input> {
+        let ask = |(stage, file)| (stage == self.stage(file)).then(|| self.released(file));
+        self.kept.released.revisit(self.index.tasks, ask)
     }
 
     fn lives_with(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Output>) -> Vec<Life<'a>> {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use gpulint_ir::{FileId, FunctionId, Language};
 
 use crate::db::Table;
-use crate::index::{Index, Readings, Wrappers};
+use crate::index::{Index, KeptWrappers, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::{Position, ResourceId};
 use crate::summary::Summaries;
@@ -37,7 +37,7 @@ impl<'a> Deallocators<'a> {
         Deallocators { index: summaries.index, summaries, wrappers, sites }
     }
 
-    pub(crate) fn find(&self, languages: &[Language], kept: &Readings<Entry>) {
+    pub(crate) fn find(&self, languages: &[Language], kept: &KeptWrappers<Entry>) {
         let (index, models) = (self.index, self.index.resolver.models);
         let seeds = |language| index.using(language, |api| models.releases_tracked(api));
         let found = Wrappers::find(index, languages, kept, seeds, |id, wrappers| self.entries(id, wrappers));
@@ -73,12 +73,12 @@ impl<'a> Deallocators<'a> {
 
     /// The functions of a file that may release, in order.
     pub(crate) fn releasers_in(&self, file: FileId) -> &[FunctionId] {
-        self.wrappers().users_in(file).unwrap_or_default()
+        self.wrappers().users_in(file)
     }
 
     /// Whether it names a release or a wrapper of one. Its body is not read.
     pub(crate) fn may_release(&self, id: FunctionId) -> bool {
-        self.releasers_in(id.file).binary_search(&id).is_ok()
+        self.wrappers().is_user(id)
     }
 
     pub(crate) fn releases(&self, id: FunctionId) -> bool {

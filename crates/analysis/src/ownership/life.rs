@@ -5,7 +5,7 @@ mod outputs;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use gpulint_ir::{BlockId, Language, Name};
+use gpulint_ir::{BlockId, Language, Name, shifts};
 
 use super::failures::failed_call;
 use super::loss::Classifier;
@@ -68,6 +68,8 @@ pub(crate) struct Outcome {
     pub(crate) doubtful: bool,
     pub(super) outputs: Vec<Output>,
 }
+
+shifts!(Outcome { site, releases, misuses, stores, loss, failed_output, outputs });
 
 impl<'a> Life<'a> {
     pub(crate) fn resource(&self) -> &'static Resource {
@@ -338,7 +340,7 @@ impl<'a> Reading<'_, 'a> {
     /// `main` may end by calling `exit`.
     fn ends_with_program(&self) -> Option<Loss> {
         let (mir, flow) = (self.mir, self.flow);
-        let at = || mir.function.span.last_character(mir.program.text(mir.file()));
+        let at = || mir.program.last_character(mir.function.span);
         // What a loop has put in a container is no longer one handle for each round.
         let is_collected = flow.copies.iter().any(|(_, copy)| copy.many) && mir.is_in_loop(self.site.op);
         (flow.ends.is_empty() && flow.settled.is_empty() && mir.is_main() && !flow.traces.bounded && !is_collected)

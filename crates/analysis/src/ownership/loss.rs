@@ -2,7 +2,7 @@
 
 mod verdicts;
 
-use gpulint_ir::{BlockId, Comparison, End as BlockEnd, Language, Span};
+use gpulint_ir::{BlockId, Comparison, End as BlockEnd, Language, Span, shifts};
 
 use verdicts::OwnChecks;
 
@@ -30,6 +30,8 @@ pub(crate) struct Loss {
     /// The way out of the function, and what it returns there.
     pub(crate) exit: Option<(Exit, Option<Known>)>,
 }
+
+shifts!(Loss { branch, failed, at, exit });
 
 /// From the most to the least worth telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,13 +1,14 @@
 //! The fields, globals and statics that hold handles, each with the acquisitions that fill it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gpulint_ir::{FileId, FunctionId, Language, Name};
+use gpulint_ir::{FileId, FunctionId, Language, Name, Span, shifts};
 
-use super::uses::{Thoroughness, Uses};
+use super::uses::{Seen, Thoroughness, Uses};
 use super::{Life, Lives, OwnerRelease};
-use crate::db::{Memo, Once, Table};
+use crate::cutoff::Cutoff;
+use crate::db::{Input, Memo, Once, Revision, Table};
 use crate::index::{Index, Stage};
 use crate::mir::{Owner, Scope, Step, Store};
 use crate::models::{Family, Resource};
@@ -21,6 +22,8 @@ pub(crate) enum Group {
     /// What a file's functions put in owners of unknown type, or in ones that the file does not see.
     File(FileId),
 }
+
+shifts!(Group {});
 
 impl Group {
     pub(crate) fn file(self) -> FileId {
@@ -38,12 +41,28 @@ pub(crate) struct Holding<'a> {
     /// In the order of their functions.
     pub(crate) lives: Vec<&'a Life<'a>>,
     pub(crate) group: Group,
-    uses: Once<Uses>,
+    uses: Once<Arc<Uses>>,
     final_releases: Once<Vec<OwnerRelease>>,
 }
 
-/// The owners that each file's functions fill, sorted by group.
-pub(crate) type Filled = Memo<(Stage, FileId), Arc<[(Group, Owner)]>>;
+/// The owners that a file's functions fill. Sorted.
+type Filled = Arc<Vec<(Group, FunctionId, Owner)>>;
+
+#[derive(Default)]
+pub(crate) struct KeptOwners {
+    filled: Cutoff<(Stage, FileId), Filled>,
+    uses: Cutoff<(Stage, Store, Family, Thoroughness), Arc<Uses>>,
+    /// What one function does with an owner.
+    pub(super) readings: Memo<(Store, Family, Owner, FunctionId), (Uses, Seen)>,
+}
+
+impl KeptOwners {
+    pub(crate) fn revise(&self, revision: &Revision, is_current: &dyn Fn(Stage) -> bool) {
+        self.filled.revise(revision, |key| is_current(key.0));
+        self.uses.revise(revision, |key| is_current(key.0));
+        self.readings.revise(revision, |_| true);
+    }
+}
 
 pub(crate) struct Owners<'a> {
     pub(super) index: &'a Index<'a>,
@@ -52,23 +71,23 @@ pub(crate) struct Owners<'a> {
     groups: Table<Group, Vec<Holding<'a>>>,
     /// The functions of some files that name a word.
     pub(super) namers: Table<(Name, Vec<FileId>), Vec<FunctionId>>,
-    fillings: Table<FileId, Vec<(Group, &'a Life<'a>, Store)>>,
-    filled: &'a Filled,
+    fillings: Table<FunctionId, Vec<(Group, &'a Life<'a>, Store)>>,
+    pub(super) kept: &'a KeptOwners,
     released: Memo<(Owner, Option<Step>, FileId, Family), bool>,
 }
 
 impl<'a> Owners<'a> {
-    pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>, filled: &'a Filled) -> Owners<'a> {
+    pub(crate) fn new(summaries: &'a Summaries<'a>, lives: &'a Lives<'a>, kept: &'a KeptOwners) -> Owners<'a> {
         let (groups, namers, fillings, released) = Default::default();
-        Owners { index: summaries.index, summaries, lives, groups, namers, fillings, filled, released }
+        Owners { index: summaries.index, summaries, lives, groups, namers, fillings, kept, released }
     }
 
     /// Sorted by owner.
     pub(crate) fn of(&'a self, group: Group) -> &'a [Holding<'a>] {
         self.groups.get(group, || {
             let mut holdings: BTreeMap<_, (Store, Vec<&Life>)> = BTreeMap::new();
-            for file in self.fillers(group) {
-                let all = self.fillings(file);
+            for function in self.filling_files(group).into_iter().flat_map(|file| self.fillers(file, group)) {
+                let all = self.fillings(function);
                 let own =
                     all[all.partition_point(|entry| entry.0 < group)..].iter().take_while(|entry| entry.0 == group);
                 for &(_, life, store) in own {
@@ -115,13 +134,46 @@ impl<'a> Owners<'a> {
                 && (other == file || program.may_share(other, file) || program.may_share(file, other))
         };
         let files = program.files_naming(program.language(file), &owner.name).into_iter().filter(is_linked);
-        let holding = |file| Vec::from_iter(self.filled(file).iter().filter(|it| it.1.may_be(&owner)).map(|it| it.0));
+        let holding = |file| Vec::from_iter(self.filled(file).iter().filter(|it| it.2.may_be(&owner)).map(|it| it.0));
         files.flat_map(holding).collect()
     }
 
-    fn filled(&'a self, file: FileId) -> Arc<[(Group, Owner)]> {
-        let stage = self.lives.stage(self.index.resolver.program.language(file));
-        self.filled.get((stage, file), || self.fillings(file).iter().map(|it| (it.0, it.2.owner)).collect())
+    fn filled(&'a self, file: FileId) -> Filled {
+        self.kept.filled.get((self.lives.stage(file), file), || {
+            let acquirers = if self.lives.may_acquire_in(file) { self.lives.acquirers_in(file) } else { &[] };
+            let filled = |&id: &FunctionId| {
+                let stores = self.lives.outcomes(id).iter().flat_map(|outcome| &outcome.stores);
+                stores.map(move |store| (self.group_of(file, store.owner), id, store.owner))
+            };
+            Arc::new(BTreeSet::from_iter(acquirers.iter().flat_map(filled)).into_iter().collect())
+        })
+    }
+
+    /// The functions of a file that fill the group, in order.
+    fn fillers(&'a self, file: FileId, group: Group) -> Vec<FunctionId> {
+        let all = self.filled(file);
+        let own = all[all.partition_point(|entry| entry.0 < group)..].iter().take_while(|entry| entry.0 == group);
+        let mut functions = Vec::from_iter(own.map(|entry| entry.1));
+        functions.dedup();
+        functions
+    }
+
+    pub(crate) fn uses(&'a self, store: &Store, family: Family, thoroughness: Thoroughness) -> Arc<Uses> {
+        // A key holds no offset, and the search needs none.
+        let store = Store { is_key: false, root: None, span: Span::default(), ..*store };
+        let key = (self.lives.stage(store.function.file), store, family, thoroughness);
+        self.kept.uses.get(key, || Arc::new(self.find_uses(&store, family, thoroughness)))
+    }
+
+    /// What an edit has changed of which owners are filled, and of how they are used.
+    pub(crate) fn revisit(&'a self) -> Vec<Input> {
+        let (tasks, is_current) = (self.index.tasks, |stage, file| stage == self.lives.stage(file));
+        let mut changed =
+            self.kept.filled.revisit(tasks, |(stage, file)| is_current(stage, file).then(|| self.filled(file)));
+        changed.extend(self.kept.uses.revisit(tasks, |(stage, store, family, thoroughness)| {
+            is_current(stage, store.function.file).then(|| self.uses(&store, family, thoroughness))
+        }));
+        changed
     }
 
     /// The holding that a life's store is part of.
@@ -141,14 +193,10 @@ impl<'a> Owners<'a> {
     }
 
     /// Sorted by group.
-    fn fillings(&'a self, file: FileId) -> &'a [(Group, &'a Life<'a>, Store)] {
-        if !self.lives.may_acquire_in(file) {
-            return &[];
-        }
-        self.fillings.get(file, || {
-            let lives = self.lives.acquirers_in(file).iter().flat_map(|&id| self.lives.of(id));
-            let stores = lives.flat_map(|&life| life.stores.iter().map(move |&store| (life, store)));
-            let mut all: Vec<_> = stores.map(|(life, store)| (self.group_of(file, store.owner), life, store)).collect();
+    fn fillings(&'a self, id: FunctionId) -> &'a [(Group, &'a Life<'a>, Store)] {
+        self.fillings.get(id, || {
+            let stores = self.lives.of(id).iter().flat_map(|&life| life.stores.iter().map(move |&store| (life, store)));
+            let mut all = Vec::from_iter(stores.map(|(life, it)| (self.group_of(id.file, it.owner), life, it)));
             all.sort_by_key(|entry| entry.0);
             all
         })
@@ -163,7 +211,7 @@ impl<'a> Owners<'a> {
     }
 
     /// Every file that [`Owners::group_of`] could send to the group, in order.
-    fn fillers(&self, group: Group) -> Vec<FileId> {
+    fn filling_files(&self, group: Group) -> Vec<FileId> {
         let (program, home) = (self.index.resolver.program, group.file());
         let Group::Scope(scope @ (Scope::Record(_) | Scope::File(_))) = group else { return vec![home] };
         let mut files = match program.language(home) {

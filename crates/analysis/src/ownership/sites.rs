@@ -3,7 +3,7 @@
 mod callbacks;
 mod wrapped;
 
-use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span, Value};
+use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span, Value, shifts};
 
 use crate::exec::{Executor, Known, PathCondition};
 use crate::index::Wrappers;
@@ -24,6 +24,8 @@ pub(crate) struct Site {
     pub(super) switch: Option<Switch>,
 }
 
+shifts!(Site { product });
+
 /// A parameter's position, and whether it must be zero for the function to acquire.
 pub(super) type Switch = (usize, bool);
 
@@ -42,6 +44,8 @@ pub(crate) struct Product {
     pub(crate) registries: Vec<Store>,
 }
 
+shifts!(Product { made, registries });
+
 /// A handle that a function acquires for its caller.
 #[derive(Clone, Debug)]
 pub(super) struct Output {
@@ -52,6 +56,8 @@ pub(super) struct Output {
     pub(super) success: Option<Known>,
     pub(super) switch: Option<Switch>,
 }
+
+shifts!(Output { product });
 
 /// A callee out of sight that fills this argument with a handle, as is shown by a caller that releases it.
 pub(super) type Maker = (Name, usize, ResourceId);

@@ -48,13 +48,15 @@ impl<'a> Statics<'a> {
         })
     }
 
-    /// The records that a file's global, static and thread-local variables hold.
+    /// The records that a file's global variables hold.
     pub(crate) fn kept_in(&self, file: FileId) -> Vec<RecordId> {
-        let mut found = self.globals_in(file, None);
-        if self.resolver.program.language(file) == Language::C {
-            found.extend(self.resolver.functions_of(file).flat_map(|id| self.statics_in(id, None)));
-        }
-        found.into_iter().map(|(record, _)| record).collect()
+        self.globals_in(file, None).into_iter().map(|(record, _)| record).collect()
+    }
+
+    /// The same for a function's static and thread-local ones.
+    pub(crate) fn kept_by(&self, id: FunctionId) -> Vec<RecordId> {
+        let found = (self.resolver.program.language(id.file) == Language::C).then(|| self.statics_in(id, None));
+        found.into_iter().flatten().map(|(record, _)| record).collect()
     }
 
     /// Sorted by record. One search serves all the records of a name, which each of many programs in a tree may have.

@@ -1,6 +1,6 @@
 //! What the whole program does with the handles in one owner.
 
-use gpulint_ir::{Arithmetic, FileId, FunctionId, Global, Language, Span, last_segment};
+use gpulint_ir::{Arithmetic, FileId, FunctionId, Global, Language, Span, last_segment, shifts};
 
 use super::Owners;
 use crate::bounds;
@@ -19,13 +19,13 @@ const MAX_TAKERS: usize = 64;
 const MAX_GETTERS: usize = 16;
 const MAX_FLOWS: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Thoroughness {
     AnyRelease,
     Everything,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Uses {
     pub(crate) releases: Vec<OwnerRelease>,
     /// The record's destructor reaches a release.
@@ -46,13 +46,15 @@ pub(crate) struct Uses {
     getters: Vec<FunctionId>,
 }
 
+shifts!(Uses { releases, flows });
+
 impl Uses {
     pub(crate) fn has_escapes(&self) -> bool {
         !self.escapes.is_empty()
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct OwnerRelease {
     pub(crate) function: FunctionId,
     pub(crate) op: OpId,
@@ -69,10 +71,12 @@ pub(crate) struct OwnerRelease {
     pub(crate) is_deferred: bool,
 }
 
+shifts!(OwnerRelease { span });
+
 impl<'a> Owners<'a> {
-    pub(crate) fn uses(&'a self, store: &Store, family: Family, thoroughness: Thoroughness) -> Uses {
+    pub(super) fn find_uses(&'a self, store: &Store, family: Family, thoroughness: Thoroughness) -> Uses {
         let (resolver, program, owner) = (self.index.resolver, self.index.resolver.program, store.owner);
-        let mut reader = Reader { query: self.summaries.query(), store, family, uses: Uses::default() };
+        let mut reader = Reader::new(self, store, family);
         let members = owner.scope.record().map_or(&[][..], |record| resolver.members(record));
         if let Some(record) = owner.scope.record() {
             let field = store.holder(AccessPath::member(owner.name));
@@ -108,8 +112,8 @@ impl<'a> Owners<'a> {
         let language = program.language(store.function.file);
         // What is near usually settles it. Only then is the rest of the project searched.
         for everywhere in [false, true] {
-            let is_settled =
-                reader.uses.destroyed || reader.uses.releases.iter().any(|it| self.lives.of(it.function).is_empty());
+            let is_settled = reader.uses.destroyed
+                || reader.uses.releases.iter().any(|it| self.lives.outcomes(it.function).is_empty());
             let mut users = match (owner.scope, everywhere) {
                 _ if is_enough(&reader.uses) || everywhere && is_settled => break,
                 (Scope::Function(function, _), false) => vec![function],
@@ -136,7 +140,7 @@ impl<'a> Owners<'a> {
                 break;
             }
             for user in users {
-                reader.read(self.index.mirs.of(user), owner);
+                self.read(&mut reader, user, owner);
                 if is_enough(&reader.uses) {
                     break;
                 }
@@ -162,6 +166,23 @@ impl<'a> Owners<'a> {
         uses
     }
 
+    /// Adds what one function does with the owner, or with a property that stands for it.
+    fn read(&'a self, reader: &mut Reader<'_, 'a>, id: FunctionId, owner: Owner) {
+        let (store, family) = (reader.store, reader.family);
+        let (own, seen) = self.kept.readings.keep((*store, family, owner, id), || {
+            let mut alone = Reader::new(self, store, family);
+            let seen = alone.read(self.index.mirs.of(id), owner);
+            (alone.uses, seen)
+        });
+        let all = &mut reader.uses;
+        all.releases.extend(own.releases);
+        all.escapes.extend(own.escapes);
+        all.writes.extend(own.writes);
+        all.drops.extend(own.drops);
+        all.flows.extend(own.flows);
+        reader.finish(id, &seen);
+    }
+
     /// Reads the callers of a function that returns the owner's handle.
     fn read_takers(&'a self, reader: &mut Reader<'_, 'a>, getter: FunctionId, language: Language) {
         let program = self.index.resolver.program;
@@ -175,9 +196,9 @@ impl<'a> Owners<'a> {
         self.index.resolver.bounds.check(getter, bounds::CALLERS, takers.len() > MAX_TAKERS);
         for mir in takers.into_iter().take(MAX_TAKERS).map(|taker| self.index.mirs.of(taker)) {
             match is_property {
-                true => reader.read(mir, Owner { scope: Scope::Unknown, name: function.name }),
+                true => self.read(reader, mir.id, Owner { scope: Scope::Unknown, name: function.name }),
                 // A plain getter has been seen through, so that its caller names the owner itself.
-                false => reader.read(mir, owner),
+                false => self.read(reader, mir.id, owner),
             }
             reader.read_results(mir, getter);
         }
@@ -224,16 +245,22 @@ struct Reader<'r, 'a> {
 }
 
 /// What one function does with the owner, as far as it has been read.
-#[derive(Default)]
-struct Seen {
+#[derive(Clone, Default)]
+pub(super) struct Seen {
     is_saved: bool,
     is_emptied: bool,
     is_returned: bool,
     is_adopted: bool,
 }
 
-impl<'a> Reader<'_, 'a> {
-    fn read(&mut self, mir: &'a Mir<'a>, owner: Owner) {
+shifts!(Seen {});
+
+impl<'r, 'a> Reader<'r, 'a> {
+    fn new(owners: &Owners<'a>, store: &'r Store, family: Family) -> Self {
+        Reader { query: owners.summaries.query(), store, family, uses: Uses::default() }
+    }
+
+    fn read(&mut self, mir: &'a Mir<'a>, owner: Owner) -> Seen {
         let (store, mut seen, mut drops) = (self.store, Seen::default(), Vec::new());
         let owner_in = |path: &AccessPath| mir.owner_in(path, &owner);
         for (id, op) in mir.ops_naming(owner.name).iter().map(|&id| (id, &mir.ops[id])) {
@@ -284,7 +311,7 @@ impl<'a> Reader<'_, 'a> {
             }
         }
         self.uses.drops.extend(drops.into_iter().filter(|_| !seen.is_saved).map(|op| (mir.id, op)));
-        self.finish(mir, &seen);
+        seen
     }
 
     /// Whether a call that is given the owner's address puts something there.
@@ -319,7 +346,7 @@ impl<'a> Reader<'_, 'a> {
                 );
             }
         }
-        self.finish(mir, &seen);
+        self.finish(mir.id, &seen);
     }
 
     fn note(
@@ -386,15 +413,15 @@ impl<'a> Reader<'_, 'a> {
         }
     }
 
-    fn finish(&mut self, mir: &Mir, seen: &Seen) {
+    fn finish(&mut self, id: FunctionId, seen: &Seen) {
         // `release()` gives the handle away for good.
-        if seen.is_returned && seen.is_emptied && mir.id != self.store.function {
-            self.uses.escapes.push(mir.id);
-        } else if seen.is_returned && !self.uses.getters.contains(&mir.id) {
-            self.uses.getters.push(mir.id);
+        if seen.is_returned && seen.is_emptied && id != self.store.function {
+            self.uses.escapes.push(id);
+        } else if seen.is_returned && !self.uses.getters.contains(&id) {
+            self.uses.getters.push(id);
         }
-        if (seen.is_adopted || seen.is_emptied) && self.uses.escapes.contains(&mir.id) {
-            self.uses.handovers.push(mir.id);
+        if (seen.is_adopted || seen.is_emptied) && self.uses.escapes.contains(&id) {
+            self.uses.handovers.push(id);
         }
     }
 }

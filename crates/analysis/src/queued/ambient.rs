@@ -1,6 +1,6 @@
 //! Ambient state that a function changes and must put back: the device, a pushed context, a capture or a group.
 
-use gpulint_ir::{BlockId, Callee, FunctionId, FunctionKind, Language, Name};
+use gpulint_ir::{BlockId, Callee, FunctionId, FunctionKind, Language, Name, shifts};
 
 use super::{MAX_MARKS, Queued};
 use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Trace, Walk};
@@ -21,6 +21,8 @@ pub(super) struct Opened {
     /// What it returns when it has.
     success: Option<Known>,
 }
+
+shifts!(Opened {});
 
 pub(crate) struct Unrestored {
     /// The call that changes the state.

@@ -1,6 +1,6 @@
 //! The marks that queueing calls leave on memory.
 
-use gpulint_ir::{Language, Name, Span};
+use gpulint_ir::{Language, Name, Span, shifts};
 
 use super::Queued;
 use super::containers::as_container;
@@ -29,6 +29,8 @@ pub(super) struct Mark {
     pub(super) api: Name,
     pub(super) source: Span,
 }
+
+shifts!(Mark { source });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum By {

@@ -67,7 +67,8 @@ impl<'a> Resolver<'a> {
             }
             let items = self.lookup_type(typed.file, typed.scope, typed.ty.name);
             let mut records = items.iter().filter_map(as_record);
-            typed.record = records.clone().find(|&id| !self.is_specialisation(id)).or_else(|| records.next());
+            typed.record =
+                records.clone().find(|&id| !self.program.record(id).is_specialisation).or_else(|| records.next());
             let alias = items.iter().find_map(|item| if let ItemId::Alias(id) = item { Some(*id) } else { None });
             let Some(id) = alias.filter(|_| typed.record.is_none() && self.type_model(typed).is_none()) else { break };
             let alias = self.program.alias(id);
@@ -81,12 +82,6 @@ impl<'a> Resolver<'a> {
             typed = Typed { levels: typed.levels.saturating_add(next.levels), ..next };
         }
         typed
-    }
-
-    /// Whether its name is written with template arguments, as in `struct allocator<void>`.
-    fn is_specialisation(&self, id: RecordId) -> bool {
-        let name = self.program.record(id).name_span;
-        self.program.snippet(name).contains('<') || self.program.text(id.file)[name.end as usize..].starts_with('<')
     }
 
     pub(crate) fn is_handle_type(&self, typed: Typed<'a>) -> bool {

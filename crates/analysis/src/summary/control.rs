@@ -1,6 +1,6 @@
 //! Whether a call comes back, and with what.
 
-use gpulint_ir::{Function, FunctionId, Language, UnitId};
+use gpulint_ir::{FunctionId, Language, UnitId};
 
 use super::{Guard, Query};
 use crate::exec::{Callees, Checker, Control, Exit, Known, PathCondition, Start, Terms, Walk};
@@ -69,7 +69,7 @@ impl<'a> Callees<'a> for Query<'a> {
             result: one.result.filter(|_| one.result == other.result),
         };
         let control = callees.iter().map(of).reduce(either).unwrap_or(Control::RETURNS);
-        let is_unread = callees.iter().any(|&(callee, unit)| unit == 0 && is_long(mir.program.function(callee)));
+        let is_unread = callees.iter().any(|&(callee, unit)| unit == 0 && is_long(mir, callee));
         let may_stop = may_stop(call, status.and_then(|at| known(&call.args[at])));
         Control { is_doubted: may_stop && (is_unread || control.halts || control.throws), ..control }
     }
@@ -91,8 +91,8 @@ fn is_failing_assertion(call: &Call, known: &dyn Fn(&Operand) -> Option<Known>) 
     }
 }
 
-fn is_long(function: &Function) -> bool {
-    function.span.end - function.span.start > LONGEST
+fn is_long(caller: &Mir, callee: FunctionId) -> bool {
+    caller.program.length(callee) > LONGEST
 }
 
 /// A binding's status is the first of a tuple.
@@ -128,7 +128,7 @@ impl<'a> Query<'a> {
     ) -> Control {
         let function = caller.program.function(callee);
         let never_returns = unit == 0 && function.never_returns;
-        if unit == 0 && is_long(function) {
+        if unit == 0 && is_long(caller, callee) {
             return if never_returns { Control::HALTS } else { Control::RETURNS };
         }
         let mir = caller.of(callee);

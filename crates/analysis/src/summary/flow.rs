@@ -1,6 +1,6 @@
 //! What following one handle through a function found.
 
-use gpulint_ir::{BlockId, Span};
+use gpulint_ir::{BlockId, Span, shifts};
 
 use super::{Escape, Release};
 use crate::exec::{Exit, Known, Trace, Traces};
@@ -91,3 +91,5 @@ pub(crate) struct Misuse {
     /// The traces at the first release and at this.
     pub(crate) traces: (Trace, Trace),
 }
+
+shifts!(Misuse { first, span });

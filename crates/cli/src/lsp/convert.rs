@@ -52,7 +52,7 @@ pub(super) fn location(projects: &Projects, at: &Location) -> lsp::Location {
     };
     let mut range = range(at);
     // A finding may be older than the text.
-    if source.text != document.text {
+    if source.digest() != document.digest {
         let moved = match cell {
             Some(cell) => {
                 lines_moved(&source.text[source.cells()[cell].clone()], &format!("{}\n", buffer.text), range.start.line)

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use gpulint_ir::{Language, cells};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::protocol::{Change, Position};
 use crate::{decode, files};
@@ -16,6 +17,8 @@ pub(super) struct Document {
     buffers: Vec<Buffer>,
     /// As the analysis reads it: empty if the command line would skip it.
     pub(super) text: String,
+    /// Compare it with [`Source::digest`](crate::diagnostic::Source::digest).
+    pub(super) digest: u64,
 }
 
 /// What the editor knows by one URI.
@@ -31,7 +34,7 @@ pub(super) struct Buffer {
 
 impl Document {
     pub(super) fn new(disk: PathBuf, root: PathBuf, language: Language, buffers: Vec<Buffer>) -> Document {
-        let mut document = Document { disk, root, language, buffers, text: String::new() };
+        let mut document = Document { disk, root, language, buffers, text: String::new(), digest: 0 };
         document.edit(|_| ());
         document
     }
@@ -50,6 +53,7 @@ impl Document {
             buffers => files::notebook_code(cells::join(buffers.iter().map(code))),
         };
         self.text = text.unwrap_or_default();
+        self.digest = xxh3_64(self.text.as_bytes());
         result
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use gpulint_analysis::Detail;
 
 use super::document::{Buffer, Document};
 use super::protocol::TextDocumentItem;
@@ -96,13 +97,13 @@ impl Projects {
         self.sessions.values().flat_map(Session::shown)
     }
 
-    /// Those of the handles that the open documents acquire.
+    /// Those of the handles that the open documents acquire, after a refresh with every detail.
     pub(super) fn stories(&self) -> impl Iterator<Item = &Story> {
         self.sessions.values().flat_map(Session::stories)
     }
 
     /// Brings the findings up to date with the documents. Returns what the user must be told.
-    pub(super) fn refresh(&mut self) -> Vec<String> {
+    pub(super) fn refresh(&mut self, detail: Detail) -> Vec<String> {
         let mut by_part: BTreeMap<_, Vec<&Document>> = BTreeMap::new();
         for document in self.documents.values() {
             self.parts.entry(document.root.clone()).or_insert_with(|| parts_of(&document.root, &self.documents));
@@ -112,7 +113,7 @@ impl Projects {
         for (key, documents) in by_part {
             let (root, none) = (&documents[0].root, Part::default());
             let part = part_of(&self.parts, documents[0]).unwrap_or(&none);
-            self.sessions.entry(key).or_default().refresh(root, part, &documents, self.pedantic);
+            self.sessions.entry(key).or_default().refresh(root, part, &documents, self.pedantic, detail);
         }
         let complaints: BTreeSet<String> = self.sessions.values().flat_map(Session::complaints).collect();
         let new = complaints.difference(&self.complaints).cloned().collect();

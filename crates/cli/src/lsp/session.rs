@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use gpulint_analysis::Cache;
+use gpulint_analysis::{Cache, Detail};
 use gpulint_frontend::{Project, SourceFile};
 use gpulint_ir::{FileId, Language, Program};
 
@@ -31,7 +31,8 @@ pub(super) struct Session {
     project: Option<Project>,
     cache: Cache,
     shown: Vec<Diagnostic>,
-    stories: Vec<Story>,
+    /// Those of every document, if they have been asked for since the last edit.
+    stories: Option<Vec<Story>>,
     failures: Vec<String>,
     /// Whether `shown` is up to date for every document.
     is_fresh: bool,
@@ -44,11 +45,12 @@ struct Settings {
 
 impl Session {
     pub(super) fn touch(&mut self) {
-        self.is_fresh = false;
+        (self.stories, self.is_fresh) = (None, false);
     }
 
     pub(super) fn forget_disk(&mut self) {
-        (self.settings, self.is_fresh) = (None, false);
+        self.settings = None;
+        self.touch();
     }
 
     pub(super) fn is_fresh(&self) -> bool {
@@ -60,7 +62,7 @@ impl Session {
     }
 
     pub(super) fn stories(&self) -> &[Story] {
-        &self.stories
+        self.stories.as_deref().unwrap_or_default()
     }
 
     pub(super) fn complaints(&self) -> Vec<String> {
@@ -69,9 +71,9 @@ impl Session {
     }
 
     /// After an edit it checks only the edited documents, so that they need not wait for the others. The next call
-    /// checks them all.
-    pub(super) fn refresh(&mut self, root: &Path, part: &Part, open: &[&Document], pedantic: bool) {
-        if std::mem::replace(&mut self.is_fresh, true) {
+    /// checks them all, and so does one that wants stories.
+    pub(super) fn refresh(&mut self, root: &Path, part: &Part, open: &[&Document], pedantic: bool, detail: Detail) {
+        if std::mem::replace(&mut self.is_fresh, true) && (detail == Detail::Findings || self.stories.is_some()) {
             return;
         }
         let is_unread = self.settings.is_none() || self.project.is_none();
@@ -87,16 +89,15 @@ impl Session {
         let is_edited =
             |(path, document): &&(String, &Document)| edit(&mut project, &mut self.cache, path, &document.text);
         let mut due: Vec<&Document> = open.iter().filter(is_edited).map(|&(_, document)| document).collect();
-        if due.is_empty() {
-            due.extend(open.iter().map(|&(_, document)| document));
+        if due.is_empty() || detail == Detail::Everything {
+            due = open.iter().map(|&(_, document)| document).collect();
         }
         self.is_fresh = due.len() == open.len();
 
         let workspace = settings.workspace.narrowed(due.iter().map(|document| document.disk.clone()));
-        let mut run = Run::on(&workspace, project, Default::default(), Some(&mut self.cache));
+        let mut run = Run::on(&workspace, project, Default::default(), Some((&mut self.cache, detail)));
         settings.baseline.silence(&mut run.found);
-        self.stories.retain(|old| !self.is_fresh && !workspace.covers(&old.location.source.path));
-        self.stories.extend(story::all(&workspace, &run, |path| workspace.covers(path)));
+        self.stories = (detail == Detail::Everything).then(|| story::all(&workspace, &run, |it| workspace.covers(it)));
         let Run { project, mut diagnostics, skipped, failures, .. } = run;
         settings.baseline.subtract_from(&mut diagnostics);
         self.project = Some(project);
@@ -119,10 +120,7 @@ impl Session {
 /// Says whether the text was new.
 fn edit(project: &mut Project, cache: &mut Cache, path: &str, text: &str) -> bool {
     let Some(file) = project.file(path).filter(|&file| project.text(file) != text) else { return false };
-    match project.edit(file, text.to_owned()) {
-        true => cache.note_edit(file),
-        false => *cache = Cache::default(),
-    }
+    cache.note_edit(project.edit(file, text.to_owned()));
     true
 }
 

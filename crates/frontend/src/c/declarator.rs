@@ -401,8 +401,3 @@ pub(super) fn parameters(tokens: Tokens) -> (Vec<Param>, bool) {
     });
     (params.collect(), Cursor::new(tokens).find(|token| token.text == "...").is_some())
 }
-
-/// The name of a struct that has none, from where its keyword is.
-pub(super) fn unnamed_record(keyword: &Token) -> Name {
-    format!("{}${}", keyword.text, keyword.start).as_str().into()
-}

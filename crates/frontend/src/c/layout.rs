@@ -4,6 +4,7 @@
 //! is kept, by guesses that hold for the whole file. Every other group stays, as `If`, `Elif`, `Else` and `Endif`.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use gpulint_ir::Name;
 use rustc_hash::FxHashMap;
@@ -19,6 +20,8 @@ pub(super) struct Layout {
     definitions: Vec<u32>,
     /// Where each group starts whose arm was guessed, with what the guess took to be true. Sorted.
     assumptions: Vec<(u32, Condition)>,
+    /// Where each unnamed record starts, once one has been asked about.
+    pub(super) unnamed: OnceLock<Vec<usize>>,
 }
 
 struct Line {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Family;
 use super::sieve::{Offer, may_define_member, offer};
+use super::unnamed::is_unnamed;
 use super::vocabulary::is_standard_name;
 
 /// A name that nothing in sight defines is looked for in this many of the nearest files that hold it, and read from
@@ -267,9 +268,10 @@ impl Family {
         } else {
             name.as_str().trim_start_matches('~')
         };
-        // An unnamed record has its keyword before the `$`.
+        // The word index ends a word at `$`.
         let word = word.split('$').next().unwrap_or(word);
         let mut spellings: Vec<Name> = self.macros_renaming(word).chain([word]).map(Name::from).collect();
+        spellings.retain(|_| !is_unnamed(&name));
         spellings.sort_unstable();
         spellings.dedup();
         let mut files: Vec<FileId> =

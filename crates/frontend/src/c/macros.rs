@@ -34,7 +34,7 @@ pub(super) struct Macros {
     mentions: Vec<OnceLock<naming::Mentions>>,
     words: RwLock<FxHashMap<Name, naming::MacroWords>>,
     /// For the single words asked about, the macros that lead to each.
-    naming: Mutex<FxHashMap<Name, Vec<Name>>>,
+    naming: Mutex<FxHashMap<Box<[Name]>, Vec<Name>>>,
     /// For each file, the lines that macros in its bodies were found to mean.
     chosen: Vec<Mutex<choose::Chosen>>,
     /// The definitions that hold `##`.
@@ -140,7 +140,6 @@ impl Macros {
         let sites = self.sites.iter_mut().chain(&mut self.pasting).chain(self.renames.iter_mut().map(|(_, site)| site));
         sites.filter(|site| site.file == file).for_each(|site| site.start = moved(site.start));
         self.mentions[file.0 as usize].take();
-        self.naming = Mutex::default();
         self.chosen.fill_with(Mutex::default);
     }
 

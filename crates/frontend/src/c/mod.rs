@@ -23,6 +23,7 @@ mod outline;
 mod sieve;
 mod splices;
 mod syntax;
+mod unnamed;
 mod vocabulary;
 
 use std::sync::{Arc, OnceLock};

@@ -22,6 +22,17 @@ pub(super) struct Digest {
     pub(super) offered: Mutex<FxHashMap<Name, bool>>,
 }
 
+impl Digest {
+    /// What is left of it after an edit of these functions alone.
+    pub(super) fn without(mut self, functions: &[FunctionId]) -> Digest {
+        for index in functions.iter().map(|id| id.index as usize) {
+            self.made.get_mut().map(|cells| cells[index].take());
+            self.codes.get_mut().map(|cells| cells[index].take());
+        }
+        Digest { offered: Mutex::default(), ..self }
+    }
+}
+
 impl Project {
     /// A word such as `a::b` is mentioned by what holds all of its segments.
     pub(super) fn c_mentions(&self, words: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {

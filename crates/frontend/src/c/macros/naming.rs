@@ -24,12 +24,11 @@ impl Family {
     /// The macros that lead to one of the words, at any depth. A path such as `cuda::Malloc` stands for parts
     /// that a macro could paste together.
     pub(crate) fn macros_naming(&self, words: &[Name]) -> Vec<Name> {
-        let &[word] = words else { return self.find_macros_naming(words) };
         let known = || self.macros.naming.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = known().get(&word).cloned();
+        let found = known().get(words).cloned();
         found.unwrap_or_else(|| {
             let found = self.find_macros_naming(words);
-            known().insert(word, found.clone());
+            known().insert(words.into(), found.clone());
             found
         })
     }
@@ -43,7 +42,7 @@ impl Family {
         {
             let (vendor, rest) = api.split_at(api.find(char::is_uppercase).unwrap_or(0));
             let mut pasting: Vec<&str> = self.macros_pasting(api).collect();
-            if !vendor.is_empty() && !self.sources.words.files(rest).is_empty() {
+            if !vendor.is_empty() {
                 pasting.extend(self.macros_mentioning(rest));
                 halves.extend(self.macros_renaming(vendor).chain([vendor]).map(|start| format!("{start}::{rest}")));
             }

@@ -6,7 +6,7 @@ use gpulint_ir::{Name, Record};
 
 use super::head::RecordHead;
 use super::{Head, Outliner, Scope};
-use crate::c::declarator::{undecorate, unnamed_record};
+use crate::c::declarator::undecorate;
 use crate::c::lexer::{Class, Token};
 use crate::c::vocabulary::looks_like_macro;
 use crate::words::occurrences;
@@ -25,12 +25,14 @@ impl<'a> Outliner<'a> {
         let (name, written) = match (head.path, declared) {
             (Some(path), _) => (path.name(), path.last[0]),
             (None, Some(next)) if is_typedef && next.is_word() => (next.text.into(), next),
-            _ => (unnamed_record(head.keyword), *head.keyword),
+            _ => (self.family.unnamed_record(self.file, head.keyword), *head.keyword),
         };
         let mut path = scope.path.clone();
         path.extend(head.path.iter().flat_map(|path| path.scope()));
         let (index, name_span) = (self.outline.items.records.len(), self.span(written.start, written.end));
+        let rest = &self.family.sources.text(self.file).as_bytes()[name_span.start as usize..];
         self.outline.items.records.push(Record {
+            is_specialisation: rest.iter().take((name_span.end - name_span.start) as usize + 1).any(|&it| it == b'<'),
             name,
             scope: path.clone(),
             bases: head.bases(),

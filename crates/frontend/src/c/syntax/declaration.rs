@@ -4,7 +4,8 @@ use gpulint_ir::{Name, Span, Storage, Type};
 
 use super::{Parser, assign};
 use crate::c::cursor::{Cursor, Tokens};
-use crate::c::declarator::{Declarator, Specifiers, pointers, type_of, unnamed_record};
+use crate::c::declarator::{Declarator, Specifiers, pointers, type_of};
+use crate::c::lexer::Token;
 use crate::c::outline::Head;
 use crate::c::vocabulary::{is_builtin_type, is_scalar_type, looks_like_macro};
 use crate::tree::{Expr, Kind};
@@ -27,8 +28,9 @@ impl Parser<'_> {
         if !could_be || matches!(cursor.text(), "new" | "delete" | "throw") {
             return None;
         }
-        let mut specifiers =
-            local_record(cursor).or_else(|| Specifiers::read(cursor)).filter(|found| found.has_type)?;
+        let mut specifiers = local_record(cursor, |it| self.family.unnamed_record(self.file, it))
+            .or_else(|| Specifiers::read(cursor))
+            .filter(|found| found.has_type)?;
         specifiers.ty = self.unaliased(specifiers.ty);
         if specifiers.is_certain && cursor.text() == ";" {
             return Some(Vec::new());
@@ -161,7 +163,7 @@ fn bound_names<'t>(cursor: &mut Cursor<'t>) -> Option<Tokens<'t>> {
 }
 
 /// Takes `static struct A {…}`, whose members the outline has listed.
-fn local_record(cursor: &mut Cursor) -> Option<Specifiers> {
+fn local_record(cursor: &mut Cursor, unnamed: impl Fn(&Token) -> Name) -> Option<Specifiers> {
     let mut scan = *cursor;
     let before =
         scan.until(|token| !matches!(token.text, "static" | "const" | "constexpr" | "thread_local" | "__thread"));
@@ -171,7 +173,7 @@ fn local_record(cursor: &mut Cursor) -> Option<Specifiers> {
     let head = scan.until(|token| matches!(token.text, "{" | ";" | "="));
     scan.group("{")?;
     let name = match Head::of(head) {
-        Head::Record(head) => head.path.map_or_else(|| unnamed_record(head.keyword), |path| path.name()),
+        Head::Record(head) => head.path.map_or_else(|| unnamed(head.keyword), |path| path.name()),
         Head::Enum(_) => "int".into(),
         _ => return None,
     };
