@@ -10,11 +10,14 @@ mod containers;
 mod forks;
 mod in_flight;
 mod marks;
+mod offloads;
 mod origins;
 mod products;
 mod protocol;
 mod regions;
+mod releases;
 mod side_streams;
+mod soundness;
 mod streams;
 mod tensors;
 mod waits;
@@ -58,6 +61,7 @@ pub(crate) struct KeptWork {
     wrappers: KeptWrappers<Mark>,
     openers: KeptWrappers<Opened>,
     waiters: Memo<(FunctionId, u8), bool>,
+    sure_waiters: Memo<(FunctionId, u8), bool>,
     closers: Memo<(FunctionId, &'static str, u8), bool>,
 }
 
@@ -66,6 +70,7 @@ impl KeptWork {
         self.wrappers.revise(revision, is_current);
         self.openers.revise(revision, is_current);
         self.waiters.revise(revision, |_| true);
+        self.sure_waiters.revise(revision, |_| true);
         self.closers.revise(revision, |_| true);
     }
 }
@@ -75,7 +80,13 @@ impl KeptWork {
 pub(crate) enum Hazard {
     Reads,
     Writes,
+    /// The method's next call writes it.
+    Refills,
     Frees,
+    /// Rust's `drop` frees it in the order of another stream than a safe method has used.
+    FreesOnOwnStream,
+    /// A safe Rust function returns, and its borrow ends.
+    Unborrows,
     /// Its variable's life ends.
     Ends,
     /// Another stream uses it.
@@ -123,6 +134,22 @@ pub(crate) struct Race {
     /// The memory is a tensor or an array, whose library has its own cures.
     pub(crate) is_tensor: bool,
     pub(crate) doubt: Option<Doubt>,
+}
+
+impl Race {
+    /// With the work of a mark, which an operation has queued.
+    fn of_mark(mir: &Mir, op: OpId, mark: &Mark, hazard: Hazard, at: Span) -> Race {
+        let (Mark { api, source, fills, .. }, symbol) = (*mark, mir.symbol(&mark.region.place));
+        let is_tensor = mir.language == Language::Python;
+        Race { api, source, fills, is_tensor, ..Race::of_tensor(mir, op, hazard, at, symbol) }
+    }
+
+    /// With the work of one operation, which fills a tensor.
+    fn of_tensor(mir: &Mir, op: OpId, hazard: Hazard, at: Span, symbol: Name) -> Race {
+        let (queued, api) = (mir.ops[op].span, mir.ops[op].call().map_or("", |call| call.name).into());
+        let (made, other_wait, doubt) = Default::default();
+        Race { hazard, at, symbol, queued, api, source: queued, fills: true, made, other_wait, is_tensor: true, doubt }
+    }
 }
 
 impl<'a> Queued<'a> {
@@ -209,6 +236,9 @@ impl<'a> Queued<'a> {
         let mut races = self.in_flight(mir);
         if mir.language == Language::Python && mir.calls().any(|(_, call)| mir.work(call).is_some_and(orders_streams)) {
             races.extend(self.across_streams(mir));
+        }
+        if mir.language == Language::Rust {
+            races.extend(self.unsound(mir));
         }
         races
     }

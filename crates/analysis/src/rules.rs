@@ -89,13 +89,17 @@ pub(crate) fn word<'a>(defect: &Defect<'a>, fixer: &Fixer<'a>) -> Finding {
         &Fact::LazyInit { declared, tested, threads } => unguarded_lazy_init::word(wording, declared, tested, threads),
         Fact::InFlight(race) => match race.hazard {
             Hazard::Reads => read_before_sync::word(wording, race),
-            Hazard::Writes => modified_in_flight::word(wording, race),
+            Hazard::Writes | Hazard::Refills => modified_in_flight::word(wording, race),
             Hazard::Overtakes | Hazard::NeverForked | Hazard::Strands | Hazard::JoinsOther => {
                 unordered_stream_use::word(wording, race)
             }
-            Hazard::Frees | Hazard::Ends | Hazard::Recycles | Hazard::HandsOver | Hazard::RecordsOwnStream => {
-                released_in_flight::word(wording, race)
-            }
+            Hazard::Frees
+            | Hazard::FreesOnOwnStream
+            | Hazard::Unborrows
+            | Hazard::Ends
+            | Hazard::Recycles
+            | Hazard::HandsOver
+            | Hazard::RecordsOwnStream => released_in_flight::word(wording, race),
         },
         Fact::Unrestored(fact) => unrestored_context::word(wording, fact),
     }

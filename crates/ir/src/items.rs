@@ -83,6 +83,8 @@ pub struct Function {
     pub is_const: bool,
     /// A Rust method that takes `self` by value.
     pub consumes_self: bool,
+    /// A Rust function that is `pub` and not `unsafe`.
+    pub is_safe_api: bool,
     /// The unqualified Rust trait that it implements.
     pub implements: Option<Name>,
     /// Python decorators and Rust attributes.

@@ -145,6 +145,8 @@ pub(crate) struct Unrestored<'a> {
     /// The exit that leaves it changed. `None` if all do.
     pub(crate) left: Option<Span>,
     pub(crate) restored: Option<Span>,
+    /// The call that asks for the current device only once that has been changed.
+    pub(crate) asked: Option<Span>,
     pub(crate) by_callback: bool,
     pub(crate) is_unsaved: bool,
 }

@@ -14,7 +14,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     races.sort_by_key(|race| (race.queued, race.doubt.is_some(), race.at));
     races.dedup_by_key(|race| race.queued);
     let defect = |race: Race| {
-        let at = if matches!(race.hazard, Hazard::Ends | Hazard::Recycles | Hazard::HandsOver) {
+        let at = if matches!(race.hazard, Hazard::Ends | Hazard::Unborrows | Hazard::Recycles | Hazard::HandsOver) {
             race.queued
         } else {
             race.at

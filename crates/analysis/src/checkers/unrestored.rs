@@ -18,6 +18,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored) ->
     let queued::Unrestored { op, state, api, symbol, .. } = found;
     let (left, waits) = match &found.left {
         Left::Unsaved => (None, Some(Wait::CallersDevice)),
+        Left::AskedLate(_) => (None, None),
         // The driver's push is a common way to make a context current for good. PyCUDA aborts at exit over it.
         Left::Always => (None, mir.ops[op].call().is_some_and(|call| call.is_vendor).then_some(Wait::Benign)),
         &Left::ByCallback(call) if mir.language != Language::Python => {
@@ -34,7 +35,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored) ->
     };
     let (by_callback, is_unsaved) = (matches!(found.left, Left::ByCallback(_)), matches!(found.left, Left::Unsaved));
     let restored = found.restores.last().map(|&it| mir.ops[it].span);
-    let fact = Fact::Unrestored(Unrestored { state, api, left, restored, by_callback, is_unsaved });
+    let asked = if let Left::AskedLate(op) = found.left { Some(mir.ops[op].span) } else { None };
+    let fact = Fact::Unrestored(Unrestored { state, api, left, restored, asked, by_callback, is_unsaved });
     Some(
         Defect { waits, ..Defect::within(mir, fact, mir.ops[op].span, symbol) }
             .waits_if(Wait::InTestOrSample, || left.is_some() && harm::is_test_or_sample(layers, mir.id))

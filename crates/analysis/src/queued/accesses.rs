@@ -5,6 +5,7 @@ use gpulint_ir::{FunctionId, Language};
 use super::Queued;
 use super::regions::Region;
 use super::tensors::{Aliases, Use};
+use super::waits::Wait;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Target};
 use crate::models::Slot;
 
@@ -163,7 +164,7 @@ impl<'a> Queued<'a> {
         Access { reads: access.reads || !access.is_lost && is_tested(), ..access }
     }
 
-    /// What a Python function in sight does first with a tensor that it is given.
+    /// What a Python function in sight does first with a tensor that it is given, unless it waits before that.
     pub(super) fn lent_use(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, aliases: &Aliases) -> Option<Use> {
         let [id] = *mir.target(call).certain_functions() else { return None };
         let callee = Some(self.index.mirs.of(id)).filter(|it| it.language == Language::Python)?;
@@ -179,8 +180,11 @@ impl<'a> Queued<'a> {
         };
         let root = callee.body.units[0].params.iter().map(|&it| AccessPath::local(it)).find(is_it).or_else(in_object);
         let Some(mut inner) = root.map(Aliases::of) else { return Some(Use::None) };
-        let mut uses = (0..callee.ops.len()).filter(|&op| callee.unit_of(op) == 0).map(|op| inner.apply(callee, op));
-        Some(uses.find(|&it| it != Use::None).unwrap_or(Use::None))
+        let mut ops = (0..callee.ops.len()).filter(|&op| callee.unit_of(op) == 0);
+        let first = ops.find_map(|op| Some((op, inner.apply(callee, op))).filter(|it| it.1 != Use::None));
+        let Some((at, used)) = first else { return Some(Use::None) };
+        let waits = |op| !matches!(self.wait(callee, op), Wait::No | Wait::Unseen);
+        Some(if self.may_wait(id) && (0..at).any(waits) { Use::Escapes } else { used })
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) enum Left {
     Always,
     /// A device is selected, and the one before is never asked for.
     Unsaved,
+    /// A loop selects each device, and only then does this call ask which is current.
+    AskedLate(OpId),
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +91,7 @@ impl<'a> Queued<'a> {
         let mut found = Vec::from_iter(self.changes(mir, self.openers()).into_iter().filter_map(judge));
         // A function that switches several times has one way out.
         found.dedup_by_key(|it| (it.state, it.restores.last().copied()));
-        found.extend(self.unsaved(mir));
+        found.extend(self.unsaved(mir).or_else(|| asked_late(mir)));
         found
     }
 
@@ -245,6 +247,28 @@ impl<'a> Queued<'a> {
         };
         closers.files().any(|file| self.index.functions_in(&closers, file).into_iter().any(closes))
     }
+}
+
+/// A function's first question for the current device, where a loop over the devices has just left its last one so.
+fn asked_late(mir: &Mir) -> Option<Unrestored> {
+    let works = || mir.calls().filter_map(|(op, call)| Some((op, call, mir.work(call)?)));
+    let (asked, ..) = works().find(|it| it.2.saves.is_some())?;
+    let (op, call, work) = works().filter(|it| it.2.sets.is_some() && mir.precedes(it.0, asked)).last()?;
+    let (device, block) = (*call.at(work.sets.as_ref()?)?.path()?, mir.ops[op].block);
+    let each = mir.cfg.loops(block).find(|&id| !mir.cfg.is_in_loop(mir.ops[asked].block, id))?;
+    let counts = |&it: &OpId| mir.cfg.is_in_loop(mir.ops[it].block, each) && mir.ops[it].may_write(&device);
+    // A loop that can stop early is a search, and the device that it stops at is meant.
+    let stops_early = mir.cfg.leads(block, mir.ops[asked].block, |it| mir.cfg.loop_at(it) == Some(each));
+    let is_all = mir.cfg.order.iter().any(|&it| mir.cfg.loop_at(it) == Some(each) && mir.test(it).is_ordering());
+    let (symbol, left) = (mir.symbol(&device), Left::AskedLate(asked));
+    (mir.ops_on(device.base).iter().any(counts) && is_all && !stops_early).then_some(Unrestored {
+        op,
+        state: DEVICE,
+        api: call.name,
+        symbol,
+        left,
+        restores: Vec::new(),
+    })
 }
 
 /// Where a call puts the current device.

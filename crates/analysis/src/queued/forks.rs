@@ -33,20 +33,8 @@ impl<'a> Queued<'a> {
                 && !is_on_host(&source)
                 && !is_on_host(&target)
                 && !(0..op).any(has_waited);
-            let at = mir.ops[op].span;
-            races.then_some(Race {
-                hazard: Hazard::NeverForked,
-                at,
-                symbol: mir.symbol(source.path()?),
-                queued: at,
-                api: call.name.into(),
-                source: at,
-                fills: true,
-                made: None,
-                other_wait: None,
-                is_tensor: true,
-                doubt: None,
-            })
+            let symbol = mir.symbol(source.path()?);
+            races.then(|| Race::of_tensor(mir, op, Hazard::NeverForked, mir.ops[op].span, symbol))
         };
         mir.calls().find_map(judge)
     }

@@ -1,18 +1,19 @@
 //! Follows one mark along the paths of a function, until something waits for its work.
 
-use gpulint_ir::{BlockId, End, Language, Span};
+use gpulint_ir::{BlockId, End, FunctionKind, Language, Span};
 
 use super::marks::{By, Mark};
 use super::regions::Region;
+use super::releases::Order;
 use super::streams::Stream;
 use super::tensors::{Aliases, Placement, Use};
-use super::waits::Wait;
+use super::waits::{Wait, goes_on, is_incidental};
 use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
 use crate::bounds;
-use crate::exec::{Callees, Checker, Edge, Exit, Known, Start, Walk};
+use crate::exec::{Callees, Checker, Edge, Exit, Known, PathCondition, Start, Walk};
 use crate::heuristics::{self, Guess};
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Target};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
 use crate::models::{Gives, Work};
 
 impl<'a> Queued<'a> {
@@ -25,7 +26,22 @@ impl<'a> Queued<'a> {
                 None => !self.marks(mir, op, call, self.wrappers()).is_empty(),
             });
         let marks = if is_judged { self.all_marks(mir, self.wrappers(), true) } else { Vec::new() };
-        marks.iter().filter_map(|(op, mark)| self.follow(mir, *op, mark, self.wrappers()).race()).collect()
+        let judge = |(op, mark): &(OpId, Mark)| {
+            let follower = self.follow(mir, *op, mark, self.wrappers());
+            follower.race().or_else(|| follower.race_with_next_call())
+        };
+        marks.iter().filter_map(judge).collect()
+    }
+
+    /// The places that have the mark at a return, if no way there waits for its work or records an event for it.
+    pub(super) fn left_on_return(
+        &'a self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        mark: &Mark,
+        wrappers: &Wrappers<Mark>,
+    ) -> Vec<AccessPath> {
+        self.follow(mir, op, mark, wrappers).pending().to_vec()
     }
 
     /// The marks that a function leaves on its caller's memory whenever it queues their work.
@@ -39,21 +55,16 @@ impl<'a> Queued<'a> {
             if mark.is_captured || !(is_callers || is_objects || mir.language == Language::Python) {
                 continue;
             }
-            let follower = self.follow(mir, op, &mark, wrappers);
             let is_outside =
                 |it: &AccessPath| matches!(it.base, Base::This | Base::Return) || *it == place && is_callers;
-            let left = follower
-                .left
-                .iter()
-                .find(|it| is_outside(it))
-                .filter(|_| follower.cures.is_empty() && !follower.is_recorded);
+            let left = self.left_on_return(mir, op, &mark, wrappers).into_iter().find(is_outside);
             // A tensor that is pinned here stays so in the caller's sight.
             let by = if mir.language == Language::Python && self.pinned_at(mir, op, &mark).is_some() {
                 By::Copy
             } else {
                 mark.by
             };
-            let mark = left.map(|&place| Mark { region: Region { place, ..mark.region }, by, ..mark });
+            let mark = left.map(|place| Mark { region: Region { place, ..mark.region }, by, ..mark });
             let is_new = |it: &Mark| {
                 pending.iter().all(|known| {
                     (known.region, known.fills) != (it.region, it.fills)
@@ -65,7 +76,12 @@ impl<'a> Queued<'a> {
         pending
     }
 
-    fn all_marks(&'a self, mir: &'a Mir<'a>, wrappers: &Wrappers<Mark>, with_kernels: bool) -> Vec<(OpId, Mark)> {
+    pub(super) fn all_marks(
+        &'a self,
+        mir: &'a Mir<'a>,
+        wrappers: &Wrappers<Mark>,
+        with_kernels: bool,
+    ) -> Vec<(OpId, Mark)> {
         let wanted = |call: &Call<'a>| with_kernels || mir.work(call).is_none_or(|work| work.runs.is_none());
         let each = |(op, call)| self.marks(mir, op, call, wrappers).into_iter().map(move |mark| (op, mark));
         let mut marks = Vec::from_iter(mir.calls().filter(|it| wanted(it.1)).flat_map(each).take(MAX_MARKS + 1));
@@ -83,30 +99,31 @@ impl<'a> Queued<'a> {
         mark: &'f Mark,
         wrappers: &'f Wrappers<Mark>,
     ) -> Follower<'f, 'a> {
-        let query = self.summaries.query();
-        let terms = query.executor().terms(mir);
+        let terms = self.summaries.executor.terms(mir);
         let mut condition = terms.after(mir, op);
         let status = mir.ops[op].call().filter(|call| call.is_vendor).and_then(Call::status);
         status.into_iter().for_each(|status| condition.learn(terms, status, Known::Int(0)));
-        let state = State {
-            aliases: Aliases::of(mark.region.place),
-            stream: mark.stream,
-            is_dormant: mark.is_captured,
-            has_looped: false,
-            other_wait: None,
-            is_over: false,
-        };
+        let state = State::of(mark, self.with_views(mir, op, mark.region.place));
+        self.follow_from(mir, op, mark, wrappers, (Start::after(mir, op), state, condition))
+    }
+
+    fn follow_from<'f>(
+        &'a self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        mark: &'f Mark,
+        wrappers: &'f Wrappers<Mark>,
+        start: (Start, State, PathCondition),
+    ) -> Follower<'f, 'a> {
+        let query = self.summaries.query();
         let (cures, met, left, is_recorded) = Default::default();
         let mut follower = Follower { queued: self, mir, wrappers, first: op, mark, cures, met, left, is_recorded };
-        query.executor().explore(mir, &query, (Start::after(mir, op), state, condition), &mut follower);
-        // A wait on the way to an exception or an abort says nothing of the other paths.
-        let returns = mir.cfg.order.iter().copied().filter(|&it| matches!(mir.body.blocks[it].end, End::Return { .. }));
-        if !follower.cures.is_empty() {
-            let goes_on = mir.cfg.towards(returns.collect(), |_| false);
-            follower.cures.retain(|&it| {
-                (goes_on[mir.ops[it].block] || mir.is_in_loop(it)) && query.control(mir, it, &|_| None).returns
-            });
-        }
+        query.executor().explore(mir, &query, start, &mut follower);
+        // Nobody relies on a wait that one branch happens to make. A loop is taken to run.
+        let is_in_later_loop =
+            |cure: OpId| mir.cfg.loops(mir.ops[cure].block).any(|id| !mir.cfg.is_in_loop(mir.ops[op].block, id));
+        follower.cures.retain(|&it| !is_incidental(mir, it) || is_in_later_loop(it));
+        follower.cures.retain(|&it| goes_on(mir, it) && query.control(mir, it, &|_| None).returns);
         follower
     }
 }
@@ -122,6 +139,13 @@ struct State {
     has_looped: bool,
     other_wait: Option<OpId>,
     is_over: bool,
+}
+
+impl State {
+    fn of(mark: &Mark, aliases: Aliases) -> State {
+        let (has_looped, other_wait, is_over) = Default::default();
+        State { aliases, stream: mark.stream, is_dormant: mark.is_captured, has_looped, other_wait, is_over }
+    }
 }
 
 struct Met {
@@ -149,6 +173,27 @@ struct Follower<'f, 'a> {
 }
 
 impl<'a> Follower<'_, 'a> {
+    fn pending(&self) -> &[AccessPath] {
+        if self.cures.is_empty() && !self.is_recorded { &self.left } else { &[] }
+    }
+
+    /// A method leaves an upload queued from a field, and writes that field before it next waits.
+    fn race_with_next_call(&self) -> Option<Race> {
+        let (queued, mir, mark) = (self.queued, self.mir, self.mark);
+        let place = mark.region.place;
+        let recurs = mir.function.kind == FunctionKind::Method && mir.unit_of(self.first) == 0;
+        if !recurs || mark.fills || place.base != Base::This || place.many || !self.pending().contains(&place) {
+            return None;
+        }
+        let state = State { has_looped: true, ..State::of(mark, queued.with_views(mir, self.first, place)) };
+        let start = (Start::entry(mir, 0), state, PathCondition::default());
+        let again = queued.follow_from(mir, self.first, mark, self.wrappers, start);
+        let race =
+            again.race().filter(|it| it.hazard == Hazard::Writes && it.doubt.is_none() && again.cures.is_empty())?;
+        let doubt = queued.may_wait_between_calls(mir).then_some(Doubt::Uncertain);
+        Some(Race { hazard: Hazard::Refills, doubt, ..race })
+    }
+
     fn race(&self) -> Option<Race> {
         let (queued, mir, mark) = (self.queued, self.mir, self.mark);
         let is_cured =
@@ -171,23 +216,16 @@ impl<'a> Follower<'_, 'a> {
         let met = self.met.iter().filter(counts).min_by_key(|it| (doubt(it).is_some(), it.at))?;
         let pooled = || queued.acquired_as(mir, &mark.region.place, Gives::Pooled).map(|it| it.span());
         Some(Race {
-            hazard: met.hazard,
-            at: met.at,
-            symbol: mir.symbol(&mark.region.place),
-            queued: mir.ops[self.first].span,
-            api: mark.api,
-            source: mark.source,
-            fills: mark.fills,
             made: if met.hazard == Hazard::Frees { pooled() } else { pinned },
             other_wait: met.other_wait.map(|op| mir.ops[op].span),
-            is_tensor: mir.language == Language::Python,
             doubt: doubt(met),
+            ..Race::of_mark(mir, self.first, mark, met.hazard, met.at)
         })
     }
 
     fn is_device_release(&self, met: &Met) -> bool {
-        let work = met.op.and_then(|op| self.mir.work(self.mir.ops[op].call()?));
-        met.hazard == Hazard::Frees && work.is_some_and(|it| !it.at_once)
+        let release = || self.queued.release(self.mir, met.op?);
+        met.hazard == Hazard::Frees && release().is_some_and(|it| it.order != Order::Host)
     }
 
     /// Ends the path.
@@ -218,6 +256,7 @@ impl<'a> Follower<'_, 'a> {
                 state.stream = Stream::Unknown;
                 true
             }
+            Wait::Inside if queued.seldom_waits(mir, op) => true,
             Wait::For(_) | Wait::Inside | Wait::Unseen => {
                 self.cures.push(op);
                 false
@@ -228,29 +267,16 @@ impl<'a> Follower<'_, 'a> {
     /// What a release or other queued work does to the mark. False if the path ends.
     fn passes_work(&mut self, op: OpId, call: &Call<'a>, work: Option<&'static Work>, state: &mut State) -> bool {
         let (queued, mir, mark) = (self.queued, self.mir, self.mark);
-        let freed = match (work, mir.target(call)) {
-            (Some(work), _) => work.frees.as_ref().and_then(|slot| call.at(slot)),
-            (None, Target::Delete) => call.args.first().copied(),
-            _ => None,
-        };
         let is_it = |it: Region| {
             it.is_part_of_same(&mark.region) && (!it.place.many || !state.has_looped && it.coincides(&mark.region))
         };
-        if freed.and_then(|it| Region::of(mir, op, &it)).is_some_and(is_it) {
-            let is_early = match work.filter(|it| !it.at_once) {
-                None => true,
-                Some(work) if work.waits.is_some() => {
-                    queued.acquired_as(mir, &mark.region.place, Gives::Pooled).is_some()
-                }
-                Some(work) => match queued.stream_at(mir, op, call, work.on.as_ref()) {
-                    _ if work.on.as_ref().is_some_and(|slot| {
-                        call.at(slot).is_none() && slot.position == crate::models::Position::None
-                    }) =>
-                    {
-                        true
-                    }
-                    stream => queued.are_unordered(mir, stream, state.stream),
-                },
+        let is_memory = |value: &Operand| Region::of(mir, op, value).is_some_and(is_it);
+        let release = call.args.iter().any(is_memory).then(|| queued.release(mir, op)).flatten();
+        if let Some(release) = release.filter(|it| is_memory(&it.memory)) {
+            let is_early = match release.order {
+                Order::Host | Order::Device => true,
+                Order::Waits => queued.acquired_as(mir, &mark.region.place, Gives::Pooled).is_some(),
+                Order::After(stream) => queued.are_unordered(mir, stream, state.stream),
             };
             return is_early && !state.is_dormant && self.meet_at(Hazard::Frees, op, state);
         }
@@ -342,7 +368,10 @@ impl<'a> Follower<'_, 'a> {
             let only_borrows =
                 heuristics::guess(call.name) == Guess::Borrows && call.args.iter().any(|it| before.has_value(mir, it));
             used = match queued.wait(mir, op) {
-                Wait::Inside => Use::Escapes,
+                Wait::Inside => queued
+                    .lent_use(mir, call, &before)
+                    .filter(|it| matches!(it, Use::Reads | Use::Evaluates | Use::Writes))
+                    .unwrap_or(Use::Escapes),
                 _ if mir.is_unseen(call) && only_borrows && !self.is_recorded => Use::Reads,
                 _ => queued
                     .lent_use(mir, call, &before)

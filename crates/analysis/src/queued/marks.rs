@@ -84,13 +84,7 @@ impl<'a> Queued<'a> {
             };
             let value = if behind { value } else { Operand::Address(*value.path()?) };
             let region = Region::of(mir, op, &value).map(|it| Region { partial: it.partial || partial, ..it })?;
-            let stream = match mark.stream {
-                Stream::At(inner) if inner.is_bare() => mir.argument_in_caller(call, callee, &inner),
-                Stream::At(inner) => mir.place_in_caller(call, callee, &inner).map(Operand::Path),
-                _ => None,
-            };
-            let unmapped = if mark.stream == Stream::Ambient { Stream::Ambient } else { Stream::Unknown };
-            Some(Mark { region, stream: stream.map_or(unmapped, |it| self.stream(mir, op, &it)), ..*mark })
+            Some(Mark { region, stream: self.stream_in_caller(mir, op, call, callee.0, mark.stream), ..*mark })
         };
         wrappers.of(id).iter().filter_map(in_caller).collect()
     }

@@ -16,7 +16,7 @@ use super::{Doubt, Hazard, Queued, Race, leads_past};
 use crate::exec::{Checker, Edge, Exit, PathCondition, Start, Walk};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind};
-use crate::models::{Gives, Position};
+use crate::models::Gives;
 
 /// How many callers up a side stream is looked for.
 const CLIMB: u8 = 3;
@@ -54,6 +54,7 @@ impl<'a> Queued<'a> {
         };
         let mut races = Vec::from_iter(self.products(mir).iter().filter_map(follow));
         races.extend(self.unforked_copy(mir).map(|race| (Stream::Ambient, race)));
+        races.extend(self.offload_races(mir));
         // One missing wait is one mistake, however many tensors cross there.
         races.sort_by_key(|(stream, race)| {
             (race.doubt.is_some(), entered.iter().position(|it| it == stream), race.at, std::cmp::Reverse(race.queued))
@@ -145,17 +146,11 @@ impl<'a> Follower<'_, 'a> {
         let met = self.met.iter().filter(counts).min_by_key(|it| (doubt(it).is_some(), it.at))?;
         let queued = met.used.or(met.op.filter(|_| product.is_given)).unwrap_or(product.op);
         let race = Race {
-            hazard: met.hazard,
-            at: met.at,
-            symbol: met.symbol,
-            queued: mir.ops[queued].span,
-            api: mir.ops[queued].call().map_or("", |call| call.name).into(),
-            source: mir.ops[queued].span,
             fills: met.used.is_none(),
             made: met.used.map(|_| mir.ops[product.op].span),
             other_wait: met.other_wait.map(|op| mir.ops[op].span),
-            is_tensor: true,
             doubt: doubt(met),
+            ..Race::of_tensor(mir, queued, met.hazard, met.at, met.symbol)
         };
         Some((product.stream, race))
     }
@@ -230,13 +225,6 @@ impl<'a> Follower<'_, 'a> {
     fn is_device_work(&self, op: OpId, used: Use) -> bool {
         let (mir, placement) = (self.mir, self.product.placement);
         let call = mir.ops[op].call();
-        let is_download = || {
-            let (call, work) = (call?, mir.work(call?)?);
-            let target = work.writes.first().filter(|it| it.position != Position::Result).and_then(|it| call.at(it));
-            let place =
-                self.queued.destination(mir, op, call, work).or_else(|| self.queued.placement(mir, op, &target?));
-            place.filter(|it| it.is_host())
-        };
         match used {
             Use::Reads => call.is_none_or(|it| mir.work(it).is_some()) || placement.is_some(),
             Use::Writes | Use::Evaluates | Use::Lends => placement.is_some(),
@@ -244,7 +232,7 @@ impl<'a> Follower<'_, 'a> {
             Use::Sends | Use::Receives => {
                 self.product.stream != Stream::Ambient && placement.is_some()
                     || placement == Some(Placement::Device)
-                    || is_download().is_some()
+                    || self.queued.is_download(mir, op)
             }
             Use::None | Use::Escapes => false,
         }
@@ -342,7 +330,9 @@ impl Checker for Follower<'_, '_> {
         {
             self.meet(Hazard::HandsOver, Some(op), about.span, &before, state, false);
         }
-        let is_other_element = before.iter().all(|it| it.many) && (state.has_looped || self.product.place.many);
+        let is_named = |alias: &&AccessPath| about.paths().any(|it| it.base == alias.base);
+        let is_other_element =
+            before.iter().filter(is_named).all(|it| it.many) && (state.has_looped || self.product.place.many);
         if current != own
             && current != Stream::Unknown
             && !is_other_element
@@ -420,7 +410,7 @@ impl Checker for Follower<'_, '_> {
                 self.meet(Hazard::JoinsOther, None, mir.ops[op].span, &state.aliases, state, false)
             }
             _ if self.has_private_stream()
-                || self.product.placement.is_some() && self.protocol().is_never_awaited() =>
+                || self.product.placement.is_some() && self.queued.is_never_awaited(mir, own) =>
             {
                 self.meet(Hazard::Strands, None, exit.span, &state.aliases, state, false)
             }

@@ -39,6 +39,24 @@ impl<'a> Queued<'a> {
         self.stream_under(mir, op, value, &|op| self.current(mir, op))
     }
 
+    /// A callee's stream, as the function that calls it there names it.
+    pub(super) fn stream_in_caller(
+        &'a self,
+        mir: &'a Mir<'a>,
+        op: OpId,
+        call: &Call<'a>,
+        callee: &Mir<'a>,
+        stream: Stream,
+    ) -> Stream {
+        let value = match stream {
+            Stream::Ambient => return stream,
+            Stream::At(inner) if inner.is_bare() => mir.argument_in_caller(call, (callee, 0), &inner),
+            Stream::At(inner) => mir.place_in_caller(call, (callee, 0), &inner).map(Operand::Path),
+            _ => None,
+        };
+        value.map_or(Stream::Unknown, |it| self.stream(mir, op, &it))
+    }
+
     fn stream_under(&'a self, mir: &'a Mir<'a>, op: OpId, value: &Operand, current: &dyn Fn(OpId) -> Stream) -> Stream {
         let path = match value {
             _ if mir.truth(value) == Some(false) => return Stream::Ambient,

@@ -64,7 +64,29 @@ impl<'a> Queued<'a> {
         }
     }
 
-    /// The same for what an operation gives.
+    /// A tensor, with the other fields of its object that the function names and that are views of it.
+    pub(super) fn with_views(&'a self, mir: &'a Mir<'a>, op: OpId, place: AccessPath) -> Aliases {
+        let mut aliases = Aliases::of(place);
+        let field = place.last_field().filter(|_| mir.language == Language::Python && !place.is_element());
+        let Some((position, _)) = field else { return aliases };
+        let sole_origin = |it: AccessPath| match self.origins(mir, op, &Operand::Path(it))[..] {
+            [Some(made)] => Some((made.mir.id, made.op)),
+            _ => None,
+        };
+        let Some(origin) = sole_origin(place) else { return aliases };
+        let is_sibling = |it: &AccessPath| it.steps().len() > position && it.prefix(position) == place.prefix(position);
+        let paths = mir.ops_on(place.base).iter().flat_map(|&it| mir.ops[it].paths()).filter(is_sibling);
+        let mut seen = vec![place];
+        for sibling in paths.map(|it| AccessPath::new(it.base).join(&it.steps()[..=position])) {
+            if !seen.contains(&sibling) && aliases.places.len() < MAX_ALIASES {
+                seen.push(sibling);
+                aliases.places.extend((sole_origin(sibling) == Some(origin)).then_some(sibling));
+            }
+        }
+        aliases
+    }
+
+    /// The placement of what an operation gives.
     pub(super) fn result(&'a self, made: Point<'a>) -> Option<Placement> {
         self.result_within(made, DEPTH)
     }

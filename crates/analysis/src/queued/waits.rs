@@ -1,6 +1,6 @@
 //! Which calls wait for queued work.
 
-use gpulint_ir::{Callee, FunctionId, Language, LocalId, UnitId};
+use gpulint_ir::{Callee, End, FunctionId, FunctionKind, Language, LocalId, UnitId};
 
 use super::Queued;
 use super::streams::Stream;
@@ -38,6 +38,17 @@ pub(super) fn blocks(mir: &Mir, call: &Call, work: &Work) -> bool {
         _ => false,
     };
     work.waits.is_some() && !is_told_not_to && !super::tensors::only_converts(mir, call, work)
+}
+
+/// Whether a call is there for its result or its copy, and waits only by the way.
+pub(super) fn is_incidental(mir: &Mir, op: OpId) -> bool {
+    mir.ops[op].call().and_then(|call| mir.work(call)).is_some_and(|it| it.gives.is_some() || it.transfers())
+}
+
+/// A wait on the way to an exception or an abort says nothing of the paths that return.
+pub(super) fn goes_on(mir: &Mir, op: OpId) -> bool {
+    let returns = mir.cfg.order.iter().copied().filter(|&it| matches!(mir.body.blocks[it].end, End::Return { .. }));
+    mir.is_in_loop(op) || mir.is_sure(op) || mir.cfg.towards(returns.collect(), |_| false)[mir.ops[op].block]
 }
 
 /// The source and the target of a copy between two tensors that is not told that it need not block.
@@ -131,12 +142,7 @@ impl<'a> Queued<'a> {
 
     /// Whether the destructor of a local may wait.
     pub(super) fn waits_at_end(&'a self, mir: &'a Mir<'a>, local: LocalId) -> bool {
-        if mir.language == Language::Python || mir.body.locals[local].ty.reference {
-            return false;
-        }
-        let Some(typed) = mir.type_of(&AccessPath::local(local)).filter(|it| !it.is_indirect()) else { return false };
-        let destructors = mir.resolver.inner_record(typed).map(|it| mir.resolver.destructors(it)).unwrap_or_default();
-        destructors.into_iter().any(|id| self.may_wait(id))
+        destructors(mir, local).into_iter().any(|id| self.may_wait(id))
     }
 
     fn call_waits(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, depth: u8) -> bool {
@@ -162,6 +168,55 @@ impl<'a> Queued<'a> {
         }
     }
 
+    /// Whether a C-family call, or the end of a local, waits only deep inside and on some of its branches. Its caller
+    /// cannot rely on that.
+    pub(super) fn seldom_waits(&'a self, mir: &'a Mir<'a>, op: OpId) -> bool {
+        let callees = match &mir.ops[op].kind {
+            _ if mir.language != Language::C => return false,
+            OpKind::Call(call) if call.args.iter().any(|it| matches!(it, Operand::Closure(_))) => return false,
+            OpKind::Call(call) => mir.target(call).certain_functions().to_vec(),
+            OpKind::Drop(local) => destructors(mir, *local),
+            _ => return false,
+        };
+        !callees.is_empty() && !callees.into_iter().any(|id| self.means_to_wait(id, DEPTH))
+    }
+
+    /// Whether a function has a wait of its own, or each ordinary way through it calls one that does.
+    fn means_to_wait(&'a self, id: FunctionId, depth: u8) -> bool {
+        self.kept.sure_waiters.get((id, depth), || {
+            let mir = self.index.mirs.of(id);
+            let waits =
+                Vec::from_iter(mir.calls().filter(|it| self.call_waits(mir, it.1, depth) && goes_on(mir, it.0)));
+            let is_own = |&(op, call): &(OpId, &Call<'a>)| {
+                mir.work(call).is_some() || heuristics::waits(call.name) || mir.unit_of(op) != 0
+            };
+            let is_meant = |call: &Call<'a>| {
+                let callees = mir.target(call).functions();
+                callees.is_empty() || depth == 0 || callees.iter().any(|&it| self.means_to_wait(it, depth - 1))
+            };
+            let is_unavoidable = || {
+                let blocks = Vec::from_iter(waits.iter().filter(|it| is_meant(it.1)).map(|it| mir.ops[it.0].block));
+                // A loop is taken to run.
+                let is_round = |head, block| mir.cfg.loop_at(head).is_some_and(|id| mir.cfg.is_in_loop(block, id));
+                let bars = |block| blocks.iter().any(|&it| it == block || is_round(block, it));
+                let entry = mir.body.units[0].entry;
+                mir.cfg.last_return(0).is_none_or(|last| bars(entry) || bars(last) || !mir.cfg.leads(entry, last, bars))
+            };
+            heuristics::waits(&mir.function.name) || waits.iter().any(is_own) || !waits.is_empty() && is_unavoidable()
+        })
+    }
+
+    /// Whether another method of its class may wait, or a caller may, so that a method's work is done by its next call.
+    pub(super) fn may_wait_between_calls(&'a self, mir: &'a Mir<'a>) -> bool {
+        let lineage = mir.record.map(|record| mir.resolver.lineage(record)).unwrap_or_default();
+        let mut members = lineage.iter().flat_map(|&it| mir.resolver.members(it)).copied();
+        let recurs = |id| mir.program.function(id).kind == FunctionKind::Method && id != mir.id;
+        let callers = self.index.callers(mir.id);
+        members.any(|id| recurs(id) && self.may_wait(id))
+            || callers.is_open()
+            || callers.calls.iter().any(|it| self.may_wait(it.mir.id))
+    }
+
     pub(super) fn may_wait(&'a self, id: FunctionId) -> bool {
         self.function_waits(id, DEPTH)
     }
@@ -171,8 +226,16 @@ impl<'a> Queued<'a> {
     }
 
     fn waits_in(&'a self, mir: &'a Mir<'a>, unit: UnitId, depth: u8) -> bool {
-        let own = || mir.calls().filter(|&(op, _)| mir.is_within(mir.unit_of(op), unit)).map(|it| it.1);
+        let own = || mir.calls().filter(|&(op, _)| mir.is_within(mir.unit_of(op), unit));
         // The modelled calls come first, since they cost no reading.
-        own().filter(|call| mir.work(call).is_some()).chain(own()).any(|call| self.call_waits(mir, call, depth))
+        let mut calls = own().filter(|it| mir.work(it.1).is_some()).chain(own());
+        calls.any(|(op, call)| self.call_waits(mir, call, depth) && goes_on(mir, op))
     }
+}
+
+/// Those that run at the end of a local.
+fn destructors(mir: &Mir, local: LocalId) -> Vec<FunctionId> {
+    let is_object = mir.language != Language::Python && !mir.body.locals[local].ty.reference;
+    let typed = is_object.then(|| mir.type_of(&AccessPath::local(local))).flatten().filter(|it| !it.is_indirect());
+    typed.and_then(|it| mir.resolver.inner_record(it)).map(|it| mir.resolver.destructors(it)).unwrap_or_default()
 }

@@ -20,12 +20,21 @@ pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
             .with(race.made, "it is made here, and its memory goes back to this stream")
             .with(race.at, "it is dropped here, and the allocator does not know of that use")
             .help("call its `record_stream` with the stream that uses it, or have the stream that made it wait for that one before it is dropped"),
+        Hazard::Unborrows => wording
+            .race(&RULE, race, format!("the borrow of {memory} ends while {work} may still use it"))
+            .label("this returns before its work has run")
+            .with(race.at, "this function is safe, so its caller may then drop or change that memory")
+            .help(format!("{wait} before returning, or make the function `unsafe`")),
+        Hazard::FreesOnOwnStream => wording
+            .race(&RULE, race, format!("{memory} is freed in one stream's order while {work} may use it on another"))
+            .label("this waits only for the owner's stream, and a safe method takes any")
+            .help("record an event after each use and have the freeing stream wait for it, or synchronise first"),
         Hazard::HandsOver => wording
-.finding(&RULE, format!("{memory} is made on a side stream, which can reuse its memory while the caller's stream still reads it"))
-.label("once it is dropped, its memory goes straight back to this stream")
-.with(race.at, "it is handed to the caller's stream here, with no `record_stream`")
-.help("call its `record_stream` with the stream that uses it, or have the side stream wait for that one before it allocates again"),
-Hazard::RecordsOwnStream => wording
+            .finding(&RULE, format!("{memory} is made on a side stream, which can reuse its memory while the caller's stream still reads it"))
+            .label("once it is dropped, its memory goes straight back to this stream")
+            .with(race.at, "it is handed to the caller's stream here, with no `record_stream`")
+            .help("call its `record_stream` with the stream that uses it, or have the side stream wait for that one before it allocates again"),
+        Hazard::RecordsOwnStream => wording
             .finding(&RULE, format!("`record_stream` names the stream that {memory} was made on, and so protects nothing"))
             .label("this is the allocating stream")
             .with(race.queued, "it is made here, on the same stream")

@@ -21,6 +21,10 @@ pub(super) fn word(wording: &Wording, fact: &Unrestored) -> Finding {
             format!("`{call}` changes the caller's {state}, and this function does not put it back"),
             "ask for the current device first, and select it again on every exit".into(),
         ),
+        _ if fact.asked.is_some() => (
+            format!("the {state} is asked for only after `{call}` has changed it in a loop"),
+            "ask for the current device before the loop, and select it again afterwards".into(),
+        ),
         None => (
             format!("nothing in the project ends the {state} that `{call}` starts"),
             "end it once the work that needs it is done".into(),
@@ -39,6 +43,7 @@ pub(super) fn word(wording: &Wording, fact: &Unrestored) -> Finding {
         .finding(&RULE, message)
         .label("the thread's state changes here")
         .with(fact.left, left)
+        .with(fact.asked, "this gives the loop's last device, and not the caller's")
         .with(fact.restored, "other paths put it back here")
         .help(help)
 }

@@ -7,7 +7,7 @@ use syn::parse::discouraged::Speculative;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
-use syn::{FnArg, Ident, Item, Meta, ReceiverKind, ReturnType, Token, UseTree};
+use syn::{FnArg, Ident, Item, Meta, ReceiverKind, ReturnType, Token, UseTree, Visibility};
 
 use super::syntax::{Context, join, name, with_tokens};
 use crate::module::{Import, Module, Start};
@@ -136,7 +136,13 @@ impl Outline<'_> {
         Attribute { name: self.context.path(None, attribute.path()), arguments, span }
     }
 
-    fn function(&mut self, attributes: &[syn::Attribute], signature: &syn::Signature, body: &syn::Block) {
+    fn function(
+        &mut self,
+        attributes: &[syn::Attribute],
+        visibility: &Visibility,
+        signature: &syn::Signature,
+        body: &syn::Block,
+    ) {
         let context = &self.context;
         let code = join(context.span(signature.fn_token.span), context.span(body.brace_token.span.close()));
         let attributes: Vec<Attribute> = attributes.iter().map(|attribute| self.attribute(attribute)).collect();
@@ -148,6 +154,8 @@ impl Outline<'_> {
             span: attributes.first().map_or(code, |first| join(first.span, code)),
             name_span: context.span(signature.ident.span()),
             is_test: attributes.iter().any(|attribute| marks_test(last_segment(attribute.name))),
+            is_safe_api: matches!(visibility, Visibility::Public(_))
+                && !matches!(signature.safety, syn::Safety::Unsafe(_)),
             implements: self.implements,
             attributes,
             ..Function::default()
@@ -280,7 +288,7 @@ impl<'ast> Visit<'ast> for Outline<'_> {
     fn visit_item(&mut self, item: &'ast Item) {
         let between = |first: proc_macro2::Span, last| join(self.context.span(first), self.context.span(last));
         match item {
-            Item::Fn(item) => self.function(&item.attrs, &item.sig, &item.block),
+            Item::Fn(item) => self.function(&item.attrs, &item.vis, &item.sig, &item.block),
             Item::Struct(item) => {
                 let end = match &item.fields {
                     syn::Fields::Named(fields) => fields.brace_token.span.close(),
@@ -329,11 +337,11 @@ impl<'ast> Visit<'ast> for Outline<'_> {
     }
 
     fn visit_impl_item_fn(&mut self, item: &'ast syn::ImplItemFn) {
-        self.function(&item.attrs, &item.sig, &item.block);
+        self.function(&item.attrs, &item.vis, &item.sig, &item.block);
     }
 
     fn visit_trait_item_fn(&mut self, item: &'ast syn::TraitItemFn) {
-        item.default.iter().for_each(|body| self.function(&item.attrs, &item.sig, body));
+        item.default.iter().for_each(|body| self.function(&item.attrs, &Visibility::Inherited, &item.sig, body));
     }
 
     fn visit_macro(&mut self, call: &'ast syn::Macro) {
