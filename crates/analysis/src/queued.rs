@@ -240,6 +240,9 @@ impl<'a> Queued<'a> {
         if mir.language == Language::Rust {
             races.extend(self.unsound(mir));
         }
+        if !races.is_empty() && mir.calls().any(|(_, call)| mir.work(call).is_some_and(|it| it.stalls)) {
+            races.iter_mut().for_each(|race| race.doubt = race.doubt.or(Some(Doubt::Uncertain)));
+        }
         races
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Work {
     pub(crate) pins_if: Option<Slot>,
     /// It makes `on` the current stream.
     pub(crate) selects: bool,
+    /// It only keeps its stream busy, as a test does that times a race on purpose.
+    pub(crate) stalls: bool,
     /// Until the state that it opens is closed, work is only recorded.
     pub(crate) captures: bool,
     pub(crate) replays: bool,

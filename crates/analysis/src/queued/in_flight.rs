@@ -293,7 +293,10 @@ impl<'a> Follower<'_, 'a> {
                 && other.region.coincides(&mark.region)
                 && queued.are_unordered(mir, other.stream, state.stream);
             if overtakes {
-                return self.meet_at(Hazard::Overtakes, op, state);
+                self.meet_at(Hazard::Overtakes, op, state);
+                let is_round_trip = self.is_round_trip(op, &others);
+                self.met.last_mut().into_iter().for_each(|met| met.is_uncertain = is_round_trip);
+                return false;
             }
             // A download into pageable memory waits for its stream.
             let is_pageable = other.by == By::StagedCopy && other.fills && other.region.owning_local(mir).is_some();
@@ -303,6 +306,16 @@ impl<'a> Follower<'_, 'a> {
             }
         }
         true
+    }
+
+    /// Whether a copy goes straight back to where the first came from, which serves only to measure both directions.
+    fn is_round_trip(&self, op: OpId, back: &[Mark]) -> bool {
+        let (mir, first) = (self.mir, self.first);
+        let there = mir.ops[first].call().map(|call| self.queued.marks(mir, first, call, self.wrappers));
+        let returns = |source: &Mark| !source.fills && back.iter().any(|it| it.fills && it.region == source.region);
+        !self.mark.by.is_kernel()
+            && there.is_some_and(|marks| marks.iter().any(returns))
+            && !(first..op).any(|it| mir.ops[it].call().is_some_and(Call::is_launch))
     }
 
     fn pointer_op(&mut self, op: OpId, state: &mut State) -> bool {

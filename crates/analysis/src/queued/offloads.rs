@@ -11,7 +11,7 @@ use super::tensors::Placement;
 use super::waits::{Wait, blocks};
 use super::{Doubt, Hazard, Queued, Race, leads_past};
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Operand};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
 use crate::models::Position;
 
 /// How many callers up a wait is looked for.
@@ -73,7 +73,10 @@ impl<'a> Queued<'a> {
         let value = call.at(work.reads.first()?)?;
         // What the function itself computes is a product, and followed as one.
         let is_made_here = |made: Point<'a>| {
-            self.current(made.mir, made.op) != Stream::Ambient || made.mir.id == mir.id && self.result(made).is_some()
+            let is_tensor = self.result(made).is_some();
+            // A call with no arguments, such as `module.parameters()`, only lists what is there.
+            let may_compute = is_tensor || made.call().is_none_or(|it| !it.args.is_empty());
+            made.mir.id == mir.id && is_tensor || may_compute && self.current(made.mir, made.op) != Stream::Ambient
         };
         let is_offload = self.is_download(mir, op)
             && !self.placement(mir, op, &value).is_some_and(Placement::is_host)
@@ -91,7 +94,7 @@ impl<'a> Queued<'a> {
     /// Whether the function waits on some way to the operation, or each of its callers does before it calls.
     fn waits_before(&'a self, at: Point<'a>, callee: FunctionId, climb: u8) -> bool {
         let mir = at.mir;
-        let waits = |(op, call): (OpId, &crate::mir::Call<'a>)| {
+        let waits = |(op, call): (OpId, &Call<'a>)| {
             mir.precedes(op, at.op)
                 && !mir.target(call).functions().contains(&callee)
                 && !matches!(self.wait(mir, op), Wait::No | Wait::Unseen)
@@ -155,7 +158,7 @@ impl<'a> Queued<'a> {
             is_held && dest.is_same_cell(source)
                 || !dest.is_element() && !source.is_element() && dest != whole && viewed(mir, dest) == whole
         };
-        let empties = |call: &crate::mir::Call<'a>| {
+        let empties = |call: &Call<'a>| {
             let storage = call.at(mir.work(call)?.frees.as_ref()?)?;
             let made = mir.sole_definition(storage.path()?)?;
             let owner = mir.ops[made].call()?.receiver?;
