@@ -2,7 +2,8 @@
 """The language server's time from an edit to its diagnostics, debounce aside, and its memory. Linux only.
 
 Each edit types in a function, and by turns deletes and restores the file's first release if it has one. The last
-two answers are compared with those of a new server that is given the same text.
+two answers are compared with those of a new server that is given the same text. With --anywhere, each edit types at
+another statement drawn at random instead, so that long functions get most of the edits.
 """
 
 import argparse
@@ -12,6 +13,8 @@ import re
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -63,23 +66,25 @@ class Server:
         return int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) // 1024
 
 
-def edited(path: Path, release: int | None, version: int) -> str:
+def edits_of(path: Path, release: int | None, draw: random.Random | None) -> Iterator[str]:
     lines = path.read_text(errors="replace").split("\n")
     python = path.suffix == ".py"
     statements = [at for at, line in enumerate(lines) if re.fullmatch(r"\s{4,}(return|\w+ =) .*[\w);]", line)]
-    at = release if release is not None else statements[len(statements) // 2] if statements else len(lines) - 1
-    kept = "" if release is not None and version % 2 else lines[at]
-    indent = lines[at][: len(lines[at]) - len(lines[at].lstrip())]
-    lines[at] = f"{indent}typed{version} = 0\n{kept}" if python else f"int typed{version};{kept}"
-    return "\n".join(lines)
+    statements = statements or [len(lines) - 1]
+    written = lines.copy()
+    for version in count(1):
+        at = draw.choice(statements) if draw else statements[len(statements) // 2] if release is None else release
+        kept = "" if at == release and version % 2 else written[at]
+        indent = written[at][: len(written[at]) - len(written[at].lstrip())]
+        lines[at] = f"{indent}typed{version} = 0\n{kept}" if python else f"int typed{version};{kept}"
+        yield "\n".join(lines)
 
 
-def measure(root: Path, path: Path, release: int | None, edits: int) -> tuple[float, list[float], list[int], bool]:
+def measure(root: Path, path: Path, texts: Iterator[str], edits: int) -> tuple[float, list[float], list[int], bool]:
     """The time to first findings, each edit's time, the memory after each tenth, and whether a new server agrees."""
     server, times, memory, agrees = Server(root), [], [], True
     opening, _ = server.ask(path, 0, path.read_text(errors="replace"))
-    for version in range(1, edits + 1):
-        text = edited(path, release, version)
+    for version, text in enumerate(islice(texts, edits), 1):
         milliseconds, found = server.ask(path, version, text)
         times.append(milliseconds)
         if version % max(edits // 10, 1) == 0:
@@ -101,15 +106,21 @@ def main() -> None:
     parser.add_argument("files", nargs="*", default=FILES, help="relative to the package llama-cpp-python")
     parser.add_argument("--edits", type=int, default=1000, help="in each named file")
     parser.add_argument("--sample", type=int, default=100, help="files drawn at random, for ten edits each")
+    parser.add_argument("--anywhere", action="store_true", help="type in another place each time")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     (root,) = (root for root in packages() if root.name == "llama-cpp-python")
     releases = dict(reversed(sites(root, KINDS["delete"][0], library_only=False)))
+    draw = random.Random(args.seed) if args.anywhere else None
+
+    def texts(name: Path) -> Iterator[str]:
+        return edits_of(root / name, releases.get(name), draw)
+
     for name in map(Path, args.files):
-        opening, times, memory, agrees = measure(root, root / name, releases.get(name), args.edits)
+        opening, times, memory, agrees = measure(root, root / name, texts(name), args.edits)
         print(f"{name.name}: opened in {opening:.0f} ms; {spread(times)}; MiB {memory}; agrees: {agrees}", flush=True)
     drawn = random.Random(args.seed).sample(sources(root), args.sample)
-    results = [measure(root, root / name, releases.get(name), 10) for name in drawn]
+    results = [measure(root, root / name, texts(name), 10) for name in drawn]
     if results:
         times = [each for _, times, _, _ in results for each in times]
         agreeing = sum(agrees for *_, agrees in results)

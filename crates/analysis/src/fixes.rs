@@ -38,11 +38,14 @@ pub(crate) struct Fixer<'a> {
     pieces: Memo<Span, Arc<Text<'a>>>,
     /// The files that may `#define` each word.
     definers: Memo<Name, Arc<[FileId]>>,
+    /// Whether a file sees the first word declared wherever the second is.
+    declared_with: Memo<(Name, Name, FileId), bool>,
 }
 
 impl<'a> Fixer<'a> {
     pub(crate) fn new(program: &'a dyn Program) -> Fixer<'a> {
-        Fixer { program, texts: Memo::default(), pieces: Memo::default(), definers: Memo::default() }
+        let (texts, pieces, definers, declared_with) = Default::default();
+        Fixer { program, texts, pieces, definers, declared_with }
     }
 
     /// Whether advice for the file must do without C++.

@@ -3,6 +3,11 @@
 //! A name is the last evidence. The functions here that take a callee are asked only of one that has neither a model nor
 //! a body in sight, so renaming a project's own functions changes no finding.
 
+use std::cell::RefCell;
+
+use gpulint_ir::Name;
+use rustc_hash::FxHashMap;
+
 /// `freeGpuMem2D` gives `free`, `Gpu`, `Mem` and `D`.
 fn words(name: &str) -> impl Iterator<Item = &str> {
     let (bytes, mut at) = (name.as_bytes(), 0);
@@ -53,7 +58,13 @@ pub(crate) enum Guess {
     Borrows,
 }
 
+/// It is asked at every call that a handle meets, about the same few names.
 pub(crate) fn guess(callee: &str) -> Guess {
+    thread_local!(static KNOWN: RefCell<FxHashMap<Name, Guess>> = RefCell::default());
+    KNOWN.with_borrow_mut(|known| *known.entry(callee.into()).or_insert_with(|| guess_by_words(callee)))
+}
+
+fn guess_by_words(callee: &str) -> Guess {
     const RELEASING: &str = "free destr release delet dealloc close unload finali clean dispose unreg dereg unmap \
         teardown tear_down shutdown deinit uninit recycle reclaim unref dtor";
     const KEEPING: &str = "add adopt append assign attach bind cache callback capsule defer emplace from give guard \

@@ -398,7 +398,7 @@ impl<'a> Mir<'a> {
 
     /// Whether some path goes from the first operation to the second.
     pub(crate) fn precedes(&self, first: OpId, second: OpId) -> bool {
-        first < second && self.cfg.leads(self.ops[first].block, self.ops[second].block, |_| false)
+        first < second && self.cfg.reaches(self.ops[first].block, self.ops[second].block)
     }
 
     /// Whether two operations lie on different branches, so that neither leads to the other.

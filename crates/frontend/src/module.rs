@@ -10,7 +10,7 @@ mod resolve;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use gpulint_ir::{AliasId, Dialect, GlobalId};
 use gpulint_ir::{FileId, Function, FunctionId, ItemId, Items, Language, Name, RecordId, Span};
@@ -166,6 +166,7 @@ pub(crate) struct Modules {
     files: Vec<Cells>,
     headers: OnceLock<impls::Headers>,
     cython: cython::Release,
+    qualifiers: Mutex<naming::Qualifiers>,
 }
 
 #[derive(Default)]
@@ -184,7 +185,8 @@ impl Modules {
     pub(crate) fn new(sources: Arc<Sources>, is_cython_3: Option<bool>) -> Modules {
         let cython = cython::Release { configured: is_cython_3, is_3: OnceLock::new() };
         let files = sources.files.iter().map(|_| Cells::default()).collect();
-        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers: OnceLock::new(), cython }
+        let (headers, qualifiers) = Default::default();
+        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers, cython, qualifiers }
     }
 
     pub(crate) fn borrow_from(&mut self, sources: &Arc<Sources>) {
@@ -194,7 +196,7 @@ impl Modules {
     /// Forgets what was read from a file whose text has changed, and what other files learnt through it.
     /// True if their items come out as they were.
     pub(crate) fn forget(&mut self, file: FileId) -> bool {
-        (self.files[file.0 as usize], self.headers, self.cython.is_3) = Default::default();
+        (self.files[file.0 as usize], self.headers, self.cython.is_3, self.qualifiers) = Default::default();
         let mut completed = Vec::new();
         for (cells, other) in self.files.iter_mut().zip(0..) {
             completed.extend(cells.completed.take().map(|items| (FileId(other), items)));

@@ -163,7 +163,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
                 let is_check = |guard: &Guard| mir.tested_call(guard.block) == Some(life.site.op);
                 !mir.cfg.is_last_return(exit.block) && mir.cfg.guards(exit.block).iter().any(is_check)
             })
-            && last.is_some_and(|last| mir.cfg.leads(made, last, |_| false))
+            && last.is_some_and(|last| mir.cfg.reaches(made, last))
     };
     let leaves_function = loss.exit.is_some() && loss.cause != Cause::Never && mir.is_main();
     defect

@@ -40,7 +40,11 @@ pub(super) fn is_closed(layers: Layers, id: FunctionId) -> bool {
 /// Whether a free function may have it, by its own file or by one that declares it.
 pub(super) fn has_c_linkage(layers: Layers, id: FunctionId) -> bool {
     let (program, function) = (layers.program, layers.program.function(id));
-    let gives_it = |file: FileId| program.includes(id.file, file) && program.text(file).contains("extern \"C\"");
+    let gives_it = |file: FileId| {
+        program.includes(id.file, file)
+            && program.file_names(file, "extern")
+            && program.search_text(file, "extern \"C\"", |program, file, words| program.text(file).contains(words))
+    };
     !function.internal
         && (program.path(id.file).ends_with(".c")
             || program.files_naming(Language::C, &function.name).into_iter().any(gives_it))

@@ -79,8 +79,7 @@ fn why_waits<'a>(
     let is_jump = |block: BlockId| matches!(mir.body.blocks[block].end, End::Jump(..));
     let is_behind_goto = |&op: &OpId| !mir.cfg.leads(mir.ops[found.op].block, mir.ops[op].block, is_jump);
     // The branch that gives the restore up. Those after it only choose how the failure is told.
-    let may_restore =
-        |from: BlockId| found.restores.iter().any(|&op| mir.cfg.leads(from, mir.ops[op].block, |_| false));
+    let may_restore = |from: BlockId| found.restores.iter().any(|&op| mir.cfg.reaches(from, mir.ops[op].block));
     let last = edges.iter().rfind(|edge| edge.raised_by.is_some() || edge.free && may_restore(edge.from));
     // `if (is_cuda) push(); if (is_metal) { if (failed) return; }`
     let is_other_mode = || {

@@ -47,7 +47,10 @@ impl<'a> Fixer<'a> {
             }
         }
         meanings.extend(self.aliased(written, file)?);
-        self.is_declared_with(written, model, file).then(|| Spelling { written: written.into(), meanings })
+        let key = (written.into(), model.into(), file);
+        self.declared_with
+            .get(key, || self.is_declared_with(written, model, file))
+            .then(|| Spelling { written: written.into(), meanings })
     }
 
     /// The callee's name as the source has it.

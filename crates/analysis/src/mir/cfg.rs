@@ -64,6 +64,11 @@ impl<'a> Cfg<'a> {
         Cfg { body, order, rank, predecessors, floors, dominators, dominated, last_returns }
     }
 
+    /// Whether control can get from one block to another. Dominance shows that at once, however far apart they are.
+    pub(crate) fn reaches(&self, start: BlockId, goal: BlockId) -> bool {
+        self.dominates(start, goal) || self.leads(start, goal, |_| false)
+    }
+
     /// What [`Cfg::from`] says of one block, without going through the code after it.
     pub(crate) fn leads(&self, start: BlockId, goal: BlockId, barred: impl Fn(BlockId) -> bool) -> bool {
         let is_past = |block: BlockId| self.floors.get(self.rank[block]).is_some_and(|&floor| floor > self.rank[goal]);

@@ -101,7 +101,7 @@ impl Mir<'_> {
     pub(crate) fn definition(&self, place: &AccessPath, block: BlockId, end: OpId) -> Option<OpId> {
         let ops = self.def_use().writes.get(&place.base)?;
         let earlier = ops[..ops.partition_point(|&op| op < end)].iter().rev().copied();
-        let reaches = |&op: &OpId| self.ops[op].block == block || self.cfg.leads(self.ops[op].block, block, |_| false);
+        let reaches = |&op: &OpId| self.cfg.reaches(self.ops[op].block, block);
         earlier.filter(|&op| self.ops[op].may_write(place)).take(MAX_COPIES).find(reaches)
     }
 

@@ -234,8 +234,8 @@ impl<'a> Lives<'a> {
             let sites: Vec<Site> = calls[unit].iter().flat_map(|&(op, call)| finder.sites(op, call)).collect();
             let earlier = lives.len();
             for (position, site) in sites.iter().enumerate() {
-                let rivals =
-                    sites.iter().filter(|it| sites.len() < 256 && it.holder == site.holder).map(|it| it.op).collect();
+                let compared = if sites.len() < 256 { &sites[..] } else { &[] };
+                let rivals = compared.iter().filter(|it| it.holder == site.holder).map(|it| it.op).collect();
                 let key = (
                     mir.id,
                     site.op,

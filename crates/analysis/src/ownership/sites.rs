@@ -93,7 +93,7 @@ impl Site {
         // A test that leaves the function on its other side only checks the argument.
         let is_choice = |guard: &&crate::mir::Guard| {
             let other = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
-            other.is_some_and(|other| mir.cfg.leads(mir.ops[self.op].block, other, |_| false))
+            other.is_some_and(|other| mir.cfg.reaches(mir.ops[self.op].block, other))
         };
         self.switch.or_else(|| mir.cfg.guards(mir.ops[self.op].block).iter().filter(is_choice).find_map(of))
     }

@@ -27,8 +27,8 @@ impl<'a> Callees<'a> for Query<'a> {
             return Control::HALTS;
         }
         if let [status] = &call.args[..]
-            && let Some(answer) = heuristics::answer_for_success(call.name)
             && known(status) == Some(Known::Int(0))
+            && let Some(answer) = heuristics::answer_for_success(call.name)
             && mir.is_unseen(call)
         {
             return Control { result: Some(Operand::Int(answer.into())), ..Control::RETURNS };

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use gpulint_analysis::Prefilters;
+use gpulint_frontend::Project;
 
 use super::stats::Totals;
 use super::warnings::{self, Unmatched};
@@ -39,6 +40,8 @@ struct Outcome {
     /// For each baseline, how many of its entries match no finding.
     stale: BTreeMap<PathBuf, usize>,
     totals: Totals,
+    /// It is freed only to make room for the next, since the end of the process does that far quicker.
+    latest: Option<Project>,
 }
 
 pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
@@ -55,6 +58,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     for workspace in &workspaces {
         outcome.check(workspace, args)?;
     }
+    std::mem::forget(outcome.latest.take());
     outcome.report.settle();
     warnings::of_files(outcome.files, &outcome.report.skipped);
 
@@ -98,6 +102,7 @@ impl Outcome {
         let earlier = args.since.as_ref().map(|reference| Earlier::find(workspace, reference)).transpose()?;
         let (mut shown, mut waiting, mut unmatched) = (Vec::new(), Vec::new(), Unmatched::default());
         for part in Part::all(workspace) {
+            self.latest = None;
             let mut run = Run::check(workspace, &part);
             let old = earlier.as_ref().map(|earlier| earlier.findings(&part, &run)).transpose()?.unwrap_or_default();
             let new_in = |run: &Run| {
@@ -123,6 +128,7 @@ impl Outcome {
                 self.totals.add(workspace, &run);
             }
             shown.extend(run.diagnostics);
+            self.latest = Some(run.project);
         }
         let mut stale = unclaimed(&baseline, shown, &mut waiting);
         stale.retain(|known| was_checked(known, workspace, &self.report.skipped));

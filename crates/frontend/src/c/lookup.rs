@@ -30,10 +30,13 @@ impl Definitions {
             let Some(Namesakes { spellings, files, members, members_anywhere, .. }) = Arc::get_mut(namesakes) else {
                 return false;
             };
-            (*members, *members_anywhere) = Default::default();
             let at = files.partition_point(|entry| entry.0 < file);
             let end = at + usize::from(files.get(at).is_some_and(|entry| entry.0 == file));
-            files.splice(at..end, spellings.iter().any(|word| holds(word)).then(|| (file, OnceLock::new())));
+            let is_held = spellings.iter().any(|word| holds(word));
+            files.splice(at..end, is_held.then(|| (file, OnceLock::new())));
+            if is_held || at < end {
+                (*members, *members_anywhere) = Default::default();
+            }
             !spellings.is_empty()
         });
     }

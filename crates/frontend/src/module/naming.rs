@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::{Arc, PoisonError};
 
 use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Mentions, Name};
+use rustc_hash::FxHashMap;
 
 use super::{Modules, layout};
 use crate::words::{self, is_word_byte};
@@ -14,23 +16,25 @@ const MAX_HOPS: usize = 4;
 /// The words that stand for something in each file.
 type Spellings<'a> = BTreeMap<FileId, BTreeSet<&'a str>>;
 
+/// The files that may mean each qualifier that has been asked about.
+pub(super) type Qualifiers = FxHashMap<(Language, Name), Arc<[FileId]>>;
+
 impl Modules {
     /// A function names `a::b::c` if it holds `c` and its file holds `b`, or what imports call them there.
     pub(crate) fn mentions(&self, language: Language, paths: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {
         let mut spellings = Spellings::new();
-        let mut qualifiers: BTreeMap<&str, Spellings> = BTreeMap::new();
-        let holding = |word: &str| self.sources.holding(language, word);
         for path in paths {
             let mut segments = path.as_str().trim_end_matches('!').rsplit(':').filter(|segment| !segment.is_empty());
             let Some(last) = segments.next() else { continue };
-            let mut files = holding(last);
+            let mut files = self.sources.holding(language, last);
             files.retain(|&file| within(file));
             if let Some(qualifier) = segments.next().filter(|_| !files.is_empty()) {
-                let qualified =
-                    qualifiers.entry(qualifier).or_insert_with(|| self.spread(language, qualifier, holding(qualifier)));
+                let qualified = self.files_seeing(language, qualifier);
                 // A package may offer at its top what it defines further down.
                 let top = segments.next_back().filter(|_| language == Language::Python);
-                files.retain(|file| qualified.contains_key(file) || top.is_some_and(|top| self.holds(*file, top)));
+                files.retain(|file| {
+                    qualified.binary_search(file).is_ok() || top.is_some_and(|top| self.holds(*file, top))
+                });
             }
             for (file, words) in self.spread(language, last, files) {
                 spellings.entry(file).or_default().extend(words);
@@ -38,6 +42,18 @@ impl Modules {
         }
         spellings.retain(|&file, _| within(file));
         spellings.into_iter().map(|(file, words)| (file, words.into_iter().map(Name::from).collect())).collect()
+    }
+
+    /// Those that hold a module's or a type's name, or another for it, in order. Every search asks about the same few.
+    fn files_seeing(&self, language: Language, qualifier: &str) -> Arc<[FileId]> {
+        let (key, known) =
+            ((language, qualifier.into()), || self.qualifiers.lock().unwrap_or_else(PoisonError::into_inner));
+        let found = known().get(&key).cloned();
+        found.unwrap_or_else(|| {
+            let files =
+                self.spread(language, qualifier, self.sources.holding(language, qualifier)).into_keys().collect();
+            Arc::clone(known().entry(key).or_insert(files))
+        })
     }
 
     pub(crate) fn may_share(&self, file: FileId, user: FileId) -> bool {

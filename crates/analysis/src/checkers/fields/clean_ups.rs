@@ -86,7 +86,7 @@ pub(super) fn is_released_in_passing(holding: &Holding, life: &Life) -> bool {
             && !mir.cfg.dominators(block).take_while(|&above| above != mir.ops[life.site.op].block).any(is_label)
             && mir.body.blocks[block].handler == mir.body.blocks[mir.ops[life.site.op].block].handler
             && mir.cfg.straight_from(block).all(|it| !matches!(mir.body.blocks[it].end, End::Jump(..) | End::Throw(_)))
-            && mir.cfg.last_return(0).is_some_and(|last| mir.cfg.leads(block, last, |_| false))
+            && mir.cfg.last_return(0).is_some_and(|last| mir.cfg.reaches(block, last))
     };
     holding.uses().releases.iter().filter(|release| release.function == mir.id).any(is_passed)
 }
