@@ -206,7 +206,7 @@ pub(crate) fn is_size(variable: &str) -> bool {
     has_word(variable, "size bytes nbytes shape length")
 }
 
-/// What Python code calls the extent of its input.
+/// What Python and Rust code call the extent of its input.
 pub(crate) fn is_extent(name: &str) -> bool {
     is_size(name) || has_word(name, "len numel")
 }

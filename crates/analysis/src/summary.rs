@@ -7,6 +7,7 @@
 mod body;
 mod calls;
 mod control;
+mod deleters;
 mod flow;
 mod follow;
 mod guess;

@@ -1,9 +1,11 @@
 //! The release to advise, where the project has a way of its own.
 
-use gpulint_ir::{FunctionId, Span};
+use gpulint_ir::{FunctionId, Language, Span};
 
 use super::Layers;
 use super::defect::{Defect, Handle};
+use crate::mir::Operand;
+use crate::models::Position;
 use crate::ownership::{Life, ReleaseSite};
 
 /// Advises the call with which the same file gives back what it gets in the same way.
@@ -24,7 +26,25 @@ pub(super) fn as_in_file<'a>(layers: Layers<'a>, life: &Life<'a>, defect: Defect
     let usual = release(life)
         .or_else(|| others().filter(|other| maker(other) == maker(life)).find_map(release))
         .or_else(|| beside_wrapper(layers, life));
-    Defect { handle: defect.handle.map(|handle| Handle { usual, ..handle }), ..defect }
+    let misaddressed = misaddressed(layers, life);
+    Defect { handle: defect.handle.map(|handle| Handle { usual, misaddressed, ..handle }), ..defect }
+}
+
+/// A release in the same file that takes a handle, and is given the address of this one's variable.
+fn misaddressed<'a>(layers: Layers<'a>, life: &Life<'a>) -> Option<Span> {
+    let (own, holder) = (life.mir, life.site.holder.filter(|_| life.mir.language == Language::C)?);
+    let others = if holder.as_local().is_some() { &[] } else { layers.deallocators.releasers_in(own.file()) };
+    let others = others.iter().filter(|&&id| layers.index.names(id, &life.symbol)).map(|&id| own.of(id));
+    std::iter::once(own).chain(others).find_map(|mir| {
+        let is_it = |site: &&ReleaseSite| {
+            let call = mir.ops[site.op].call().filter(|_| site.holder == holder);
+            call.is_some_and(|call| {
+                let mut positions = call.api.into_iter().flat_map(|api| &api.releases);
+                positions.any(|it| matches!(it.1, Position::Argument(at) if matches!(call.args.get(at), Some(Operand::Address(_)))))
+            })
+        };
+        layers.deallocators.sites(mir).iter().find(is_it).map(|site| mir.ops[site.op].span)
+    })
 }
 
 /// The one function, in the file and scope of the wrapper that gave the handle, that takes such a handle back.

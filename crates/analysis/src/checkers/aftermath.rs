@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use gpulint_ir::{FunctionId, Language};
+use gpulint_ir::{FunctionId, FunctionKind, Language};
 
 use super::Layers;
 use super::harm::speaks_for;
@@ -78,8 +78,11 @@ pub(super) fn aftermath<'a>(
         let halts = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::HaltsOnThrow));
         let is_thread = failure == Failure::Throws && !callers.passes.is_empty() && callers.passes.iter().all(halts);
         let is_root = calls.is_empty() && !callers.is_incomplete && !is_thread;
-        // A program must be seen to recover.
-        let is_last = is_root && is_closed(layers, callee);
+        // A program must be seen to recover. A few files with a `main` may as well be a library and its demonstration.
+        let may_be_offered = || {
+            callee == id && layers.program.function(id).kind != FunctionKind::Constructor && !layers.index.has_sources()
+        };
+        let is_last = is_root && is_closed(layers, callee) && !may_be_offered();
         ends |= is_thread || is_last;
         let is_entry = callers.is_taken() && !is_thread || is_root && !is_last && !is_unreached(layers, callee);
         if is_entry && callee != id {
@@ -117,6 +120,7 @@ fn after_call<'a>(
     let mut condition = terms.after(mir, call.op);
     let start = match (failure, mir.body.blocks[mir.ops[call.op].block].handler, mir.ops[call.op].dest()) {
         (Failure::Throws, None, _) if mir.is_run_by(call.op, Role::HaltsOnThrow) => return (Vec::new(), false),
+        (Failure::Fails, ..) if mir.is_unwrapped(call.op) => return (Vec::new(), false),
         // What leaves any other closure is taken to leave the function round it.
         (Failure::Throws, None, _) => return (vec![failure], false),
         _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),

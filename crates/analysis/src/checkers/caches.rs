@@ -54,11 +54,6 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     defects
 }
 
-fn pins(mir: &Mir, call: &Call) -> bool {
-    let keywords = call.written.args.iter().filter(|it| it.value != ir::Operand::Int(0)).filter_map(|it| it.keyword);
-    keywords.map(|it| it.as_str()).chain([call.name]).any(|name| mir.models.name_is(name, Role::Pins))
-}
-
 fn makes_tensor(mir: &Mir) -> bool {
     mir.calls().any(|(_, call)| mir.makes_device_tensor(call)) && tensors::may_cache(mir.program, mir.id)
 }
@@ -68,7 +63,9 @@ fn made_into<'m, 'a>(mir: &'m Mir<'a>, value: &Operand, at: Option<Span>) -> Vec
     let Some(whole) = value.path() else { return Vec::new() };
     let is_there = |&&op: &&usize| whole.as_local().is_some() || at.is_none_or(|at| mir.ops[op].span == at);
     let parts = mir.ops_on(whole.base).iter().filter(is_there).filter_map(|&op| match &mir.ops[op].kind {
-        OpKind::Copy { to, from: Operand::Path(from) } if to.base == whole.base => mir.maker(from),
+        OpKind::Copy { to, from: Operand::Path(from) } if to.base == whole.base => {
+            mir.source(from, mir.ops[op].block, op)
+        }
         OpKind::Call(call) if call.dest == Some(*whole) => Some(op),
         _ => None,
     });
@@ -78,11 +75,12 @@ fn made_into<'m, 'a>(mir: &'m Mir<'a>, value: &Operand, at: Option<Span>) -> Vec
 fn insertions(mir: &Mir) -> Vec<Insertion> {
     let mut all: Vec<Insertion> = Vec::new();
     for op in &mir.ops {
-        if let OpKind::Insert { to, key: Some(ref key), value } = op.kind {
-            let container = to.prefix(to.steps().len().saturating_sub(1));
-            all.push(Insertion { container, key: **key, value: Some(value), span: op.span });
-        }
+        let OpKind::Insert { to, ref key, value } = op.kind else { continue };
+        let container = to.prefix(to.steps().len().saturating_sub(1));
+        let entry = key.as_deref().map(|&key| (key, value)).or_else(|| entry(mir, &container, &value));
+        all.extend(entry.map(|(key, value)| Insertion { container, key, value: Some(value), span: op.span }));
     }
+    let mut entries = Vec::new();
     let mut read = |place: &Place, span: Span, value| {
         let is_key = |(_, step): &(usize, &Projection)| matches!(step, Projection::Index(ir::Operand::Place(_)));
         if let Some((at, Projection::Index(key))) = place.projections.iter().enumerate().find(is_key) {
@@ -98,8 +96,13 @@ fn insertions(mir: &Mir) -> Vec<Insertion> {
                     read(place, instr.span, Some(Operand::Path(mir.path(place))));
                 }
                 InstrKind::Call(call) => {
-                    if let ir::Callee::Method(place, _) = &call.callee {
+                    if let ir::Callee::Method(place, name) = &call.callee {
                         read(place, instr.span, None);
+                        // Rust's `cache.entry(key).or_insert_with(make)`.
+                        if let ("entry", [key], Language::Rust) = (name.as_str(), &call.args[..], mir.language) {
+                            let (key, value) = (mir.operand(&key.value), Some(Operand::Unknown));
+                            entries.push(Insertion { container: mir.path(place), key, value, span: instr.span });
+                        }
                     }
                     // `cache[key] = make()` and `make(&cache[key])`.
                     let outs = call
@@ -116,7 +119,21 @@ fn insertions(mir: &Mir) -> Vec<Insertion> {
             read(place, *span, None);
         }
     }
+    all.extend(entries);
     all
+}
+
+/// The key and the value in `table.insert({key, value})`.
+fn entry(mir: &Mir, table: &AccessPath, pair: &Operand) -> Option<(Operand, Operand)> {
+    let pair = pair.path().filter(|it| mir.is_temporary(it))?;
+    let part = |index| {
+        let made = mir.ops_on(pair.base).iter().map(|&op| &mir.ops[op].kind);
+        made.into_iter().find_map(|kind| match *kind {
+            OpKind::Copy { to, from } if to == pair.then(Step::Index(index)) => Some(from),
+            _ => None,
+        })
+    };
+    part(0).zip(part(1)).filter(|_| mir.type_of(table).is_some_and(|it| mir.resolver.type_is(it, Role::Keyed)))
 }
 
 /// What makes a key unbounded, and whether the key is itself a GPU object that the entry keeps alive.
@@ -141,7 +158,7 @@ fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)
     {
         return Some((SHAPE, false));
     }
-    let is_size = if mir.language == Language::Python { heuristics::is_extent } else { heuristics::is_size };
+    let is_size = if mir.language == Language::C { heuristics::is_size } else { heuristics::is_extent };
     if is_size(&mir.symbol(path)) {
         return Some(("size", false));
     }
@@ -250,7 +267,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
             .waits_if(Wait::Benign, || is_small)
             .waits_if(Wait::Conditional, || key == ADDRESS)
             .waits_if(Wait::Conditional, || {
-                key == "size" && is_tensor && !is_object && !makers.iter().any(|it| pins(mir, it))
+                key == "size" && is_tensor && !is_object && !makers.iter().any(|it| mir.pins(it))
             })
             .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id)),
     )
@@ -295,7 +312,7 @@ fn memoised<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
     let makes = mir.calls().any(|(_, call)| call.is(Role::GpuObject))
         || made_into(mir, &Operand::Path(AccessPath::new(Base::Return)), None)
             .iter()
-            .any(|it| mir.makes_device_tensor(it) && pins(mir, it) && makes_tensor(mir))
+            .any(|it| mir.makes_device_tensor(it) && mir.pins(it) && makes_tensor(mir))
         || layers.lives.of(mir.id).iter().any(|life| life.is_handed_on());
     let mut keys = mir.body.units[0]
         .params

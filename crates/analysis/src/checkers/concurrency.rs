@@ -6,7 +6,7 @@ use super::Layers;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Target};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Target};
 use crate::models::Role;
 
 /// How many callers up threads are looked for.
@@ -90,7 +90,16 @@ fn spawns(mir: &Mir, op: OpId) -> bool {
                 .is_some_and(|typed| mir.resolver.layers(typed).any(|layer| mir.resolver.type_is(layer, Role::Spawns)))
         }
         OpKind::Call(call) => {
-            call.is(Role::Spawns) || call.is(Role::Submits) && mir.calls().any(|(_, other)| other.is(Role::Spawns))
+            // `items.par_iter().filter(…).map(|item| …)`.
+            let earlier = |call: &&Call| mir.ops[mir.maker(&call.receiver.filter(|it| mir.is_temporary(it))?)?].call();
+            let is_parallel_iterator = || {
+                matches!(call.args[..], [Operand::Closure(_)])
+                    && std::iter::successors(earlier(&&**call), earlier)
+                        .any(|it| it.is(Role::Spawns) && it.args.is_empty())
+            };
+            call.is(Role::Spawns)
+                || call.is(Role::Submits) && mir.calls().any(|(_, other)| other.is(Role::Spawns))
+                || is_parallel_iterator()
         }
         _ => false,
     }

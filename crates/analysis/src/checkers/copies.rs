@@ -1,6 +1,6 @@
 //! A type whose copies would each release the same handle.
 
-use gpulint_ir::{Copying, FunctionKind, Language, RecordId, Span, Storage};
+use gpulint_ir::{Copying, FunctionId, FunctionKind, Language, RecordId, Span, Storage};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
@@ -8,7 +8,7 @@ use super::switched_off::has_optional_release;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::identifiers;
-use crate::mir::{AccessPath, Mir, Op, OpKind, Operand};
+use crate::mir::{AccessPath, Base, Mir, Op, OpKind, Operand, Step};
 use crate::models::Role;
 use crate::ownership::OwningRecord;
 
@@ -19,12 +19,15 @@ const MAX_BYTES: usize = 36 << 10;
 pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
     let (record, language) = (layers.program.record(owner.record), layers.program.language(owner.record.file));
     let is_c = language == Language::C;
-    if !matches!(record.copying, Copying::Implicit | Copying::Defaulted)
-        || is_c && !is_copyable(layers, owner.record, 4)
-    {
+    let by_hand = shallow_copy(layers, owner);
+    let by_default = || {
+        matches!(record.copying, Copying::Implicit | Copying::Defaulted)
+            && (!is_c || is_copyable(layers, owner.record, 4))
+    };
+    if by_hand.is_none() && !by_default() {
         return Vec::new();
     }
-    let copied = is_c.then(|| first_copy(layers, owner.record, owner.destructor)).flatten();
+    let copied = by_hand.or_else(|| is_c.then(|| first_copy(layers, owner.record, owner.destructor))?);
     let fact = Fact::Copyable { field: owner.field, released: owner.release.span, copied };
     let defect =
         Defect { container: record.name.to_string(), ..Defect::new(fact, record.name_span, record.name, language) };
@@ -36,7 +39,29 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<
     ]
 }
 
-fn first_copy(layers: Layers, record: RecordId, destructor: gpulint_ir::FunctionId) -> Option<Span> {
+/// Where a copy constructor, a move constructor or `clone` takes the handle, if it neither changes its source nor calls
+/// anything that might.
+fn shallow_copy(layers: Layers, owner: &OwningRecord) -> Option<Span> {
+    let (program, name) = (layers.program, layers.program.record(owner.record).name);
+    let copies = |&&id: &&FunctionId| match (program.language(id.file), program.function(id)) {
+        (Language::Rust, function) => function.name == "clone",
+        (Language::C, function) => {
+            function.kind == FunctionKind::Constructor
+                && matches!(&function.params[..], [only] if only.ty.reference && only.ty.base_name() == name.as_str())
+        }
+        (Language::Python, _) => false,
+    };
+    layers.resolver.members(owner.record).iter().filter(copies).find_map(|&id| {
+        let (mir, field) = (layers.index.mirs.of(id), Step::Field(owner.field));
+        let source = mir.body.units[0].params.first().map_or(Base::This, |&param| Base::Local(param));
+        let theirs = Operand::Path(AccessPath::new(source).then(field));
+        let is_plain = |op: &Op| matches!(op.kind, OpKind::Copy { to, .. } if to.base != source);
+        let takes = |op: &&Op| matches!(op.kind, OpKind::Copy { to, from } if to.steps() == [field] && from == theirs);
+        mir.ops.iter().find(takes).filter(|_| mir.ops.iter().all(is_plain)).map(|op| op.span)
+    })
+}
+
+fn first_copy(layers: Layers, record: RecordId, destructor: FunctionId) -> Option<Span> {
     let (program, name) = (layers.program, layers.program.record(record).name);
     let files =
         program.files_naming(Language::C, &name).into_iter().filter(|&file| may_copy(program.text(file), &name));
@@ -57,7 +82,7 @@ fn first_copy(layers: Layers, record: RecordId, destructor: gpulint_ir::Function
 }
 
 /// Whether the name is a parameter of the function's template, or of its class's.
-fn is_shadowed(layers: Layers, id: gpulint_ir::FunctionId, name: &str) -> bool {
+fn is_shadowed(layers: Layers, id: FunctionId, name: &str) -> bool {
     let (program, text) = (layers.program, layers.program.text(id.file));
     let class = layers.resolver.record_of_function(id).filter(|it| it.file == id.file);
     let declares = |at: Span| {
@@ -133,7 +158,7 @@ fn copied_in<'a>(layers: Layers<'a>, mir: &Mir<'a>, record: RecordId) -> Option<
                 && is_object(to)
         }
         OpKind::Call(call) if call.api.is_none() && call.args.iter().any(named_object) => {
-            let by_value = |&callee: &gpulint_ir::FunctionId| {
+            let by_value = |&callee: &FunctionId| {
                 let function = layers.program.function(callee);
                 let takes = |(param, value): (&gpulint_ir::Param, &Operand)| {
                     !param.ty.reference

@@ -48,6 +48,8 @@ pub(crate) struct Handle<'a> {
     pub(crate) release: &'a str,
     /// The project's own way to release such handles, and a call that shows how it is spelt.
     pub(crate) usual: Option<(Option<Span>, &'a str)>,
+    /// A release that is given the address of its variable, as in `cudaFree(&block)`.
+    pub(crate) misaddressed: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -211,8 +213,10 @@ pub(crate) enum Rerun {
     Constructed,
     CalledAgain,
     FlagNeverSet,
-    /// A `const` method is no set-up.
+    /// These kinds of function are no set-up.
     Const,
+    Setter,
+    Getter,
 }
 
 #[derive(Clone)]
@@ -341,6 +345,7 @@ impl<'a> Defect<'a> {
                 source: product.made,
                 release,
                 usual: None,
+                misaddressed: None,
             }),
             ..self
         }

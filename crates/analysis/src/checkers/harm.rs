@@ -1,6 +1,6 @@
 //! Whether a defect recurs, judged from the call graph.
 
-use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, RecordId, Region, Span, Storage, Type};
+use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, Language, RecordId, Region, Span, Storage, Type};
 
 use super::Layers;
 
@@ -89,16 +89,30 @@ fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> b
     // A thread runs its closure once. So, it is assumed, does whatever `main` hands one to.
     let is_handed_over = || {
         mir.receiver_of(mir.unit_of(op)).is_some_and(|outer| {
-            (mir.is_main() || mir.is_run_by(op, Role::Spawns))
+            (mir.is_main() && !mir.is_run_by(op, Role::Repeats) || mir.is_run_by(op, Role::Spawns))
                 && mir.unit_of(outer) == 0
                 && !mir.is_in_loop(outer)
                 && is_called_once(layers, mir.id, climb)
         })
     };
-    (!mir.is_in_loop(op) || ends_process(mir, op))
+    let is_called_here = || {
+        let calls =
+            mir.calls().filter(|(_, call)| matches!(mir.target(call), Target::Closure(it) if *it == mir.unit_of(op)));
+        let calls = Vec::from_iter(calls.map(|(op, _)| Point { mir, op }));
+        let is_outer = |call: &Point| mir.unit_of(call.op) < mir.unit_of(op);
+        mir.receiver_of(mir.unit_of(op)).is_none()
+            && !calls.is_empty()
+            && are_at_most_two(&calls)
+            && calls.iter().all(|call| is_outer(call) && is_once(layers, *call, climb))
+    };
+    (!mir.cfg.repeats(mir.ops[op].block) || ends_process(mir, op))
         && (is_once_guarded(mir, op)
             || is_first_use(layers, mir, op)
-            || if mir.unit_of(op) == 0 { is_called_once(layers, mir.id, climb) } else { is_handed_over() })
+            || if mir.unit_of(op) == 0 {
+                is_called_once(layers, mir.id, climb)
+            } else {
+                is_handed_over() || is_called_here()
+            })
 }
 
 /// `work(); exit(0);`, as in a forked child.
@@ -141,9 +155,19 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
         return !is_cells(layers, id);
     }
     layers.resolver.bounds.check(id, bounds::CLIMB, climb == 0 && !function.is_test);
-    let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test) else { return false };
+    let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test && !is_registered(layers, id)) else {
+        return false;
+    };
     let callers = layers.index.callers(id);
     let starts_thread = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::Spawns));
+    let is_once_routine = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::Once));
+    if callers.calls.is_empty()
+        && !callers.is_stored
+        && !callers.passes.is_empty()
+        && callers.passes.iter().all(is_once_routine)
+    {
+        return true;
+    }
     let mut calls = [&callers.calls[..], &callers.passes, &callers.possible].concat();
     calls.sort_by_key(|call| call.mir.id);
     // A test or a sample has no users but those in sight.
@@ -157,6 +181,13 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
         })
 }
 
+/// Whether a decorator gives it to one of the module's objects, as `@app.route` does, which may call it at any time.
+fn is_registered(layers: Layers, id: FunctionId) -> bool {
+    let globals = &layers.program.items(id.file).globals;
+    let mut objects = layers.program.function(id).attributes.iter().filter_map(|it| it.name.split_once("::"));
+    objects.any(|(object, _)| globals.iter().any(|global| global.name == object))
+}
+
 /// Whether no path through a function makes more than two of its calls, as when a `switch` chooses one for each type.
 fn are_at_most_two(calls: &[Point]) -> bool {
     let is_between = |it: &Point| {
@@ -166,11 +197,12 @@ fn are_at_most_two(calls: &[Point]) -> bool {
     calls.len() <= MAX_CHOICES && !calls.iter().any(is_between)
 }
 
-/// What a sample or a test does with a library says nothing of the library's other users.
+/// What a sample or a test does with a library says nothing of the library's other users. Rust's tests stand in
+/// the library's own files.
 pub(super) fn speaks_for(layers: Layers, user: Point, home: FileId) -> bool {
     !is_test_or_sample(layers, user.mir.id)
         || heuristics::is_test_or_sample(layers.program.path(home))
-        || user.mir.file() == home
+        || user.mir.file() == home && user.mir.language != Language::Rust
 }
 
 /// Whether every object of a record is made by code that runs once.
@@ -197,7 +229,8 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
         }
         for (index, outer) in (0..).zip(&items.records) {
             let by_value = outer.fields.iter().filter(|it| it.ty.pointers == 0 && it.storage == Storage::Automatic);
-            let mut parts = outer.bases.iter().chain(by_value.map(|field| &field.ty)).filter(|ty| names(ty));
+            let bases = outer.bases.iter().filter(|_| RecordId { file, index } != record);
+            let mut parts = bases.chain(by_value.map(|field| &field.ty)).filter(|ty| names(ty));
             let Some(part) = parts.next() else { continue };
             let is_single = part.base_name() == name.as_str() && !part.array;
             if !is_single || nesting == 0 || !is_made_by_one_off_code(layers, RecordId { file, index }, nesting - 1) {
@@ -241,6 +274,23 @@ fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> boo
         let is_singleton = || it.local.is_some_and(|(home, _)| layers.resolver.members(record).contains(&home));
         it.single && it.variable.storage == Storage::Static && (nesting < NESTING || is_singleton())
     };
-    (is_part || !makings.is_empty() || layers.statics.instances(record).iter().any(is_the_one))
+    (is_part
+        || !makings.is_empty()
+        || layers.statics.instances(record).iter().any(is_the_one)
+        || is_kept_by_base(layers, record))
         && makings.into_iter().all(|point| speaks_for(layers, point, record.file) && runs_once(layers, point))
+}
+
+/// `struct Log : Singleton<Log>`, whose base returns a static object of its template argument.
+fn is_kept_by_base(layers: Layers, record: RecordId) -> bool {
+    let name = layers.program.record(record).name;
+    let gives_static = |&id: &FunctionId| {
+        let mir = layers.index.mirs.of(id);
+        let mut returned = mir.ops_on(Base::Return).iter().flat_map(|&op| mir.ops[op].inputs());
+        returned.any(|it| matches!(it.base, Base::Static(..)) && mir.record_at(&it).is_none())
+    };
+    let bases = layers.resolver.bases(record).filter(|base| base.ty.args.iter().any(|it| it.name == name));
+    bases
+        .filter_map(|base| layers.resolver.record_of(base))
+        .any(|it| layers.resolver.members(it).iter().any(gives_static))
 }

@@ -1,6 +1,6 @@
 //! Resources that programs make at the start and never end, such as process groups.
 
-use super::defect::{Defect, Fact, Unreleased, Wait};
+use super::defect::{Defect, EarlyExit, Fact, Unreleased, Wait};
 use super::{Layers, harm};
 use crate::mir::{Call, Mir, Operand};
 use crate::models::Role;
@@ -8,7 +8,7 @@ use crate::models::Role;
 /// Only one that a function uses and then drops is worth a default finding.
 pub(super) fn judged<'a>(layers: Layers<'a>, mir: &Mir<'a>, defect: Defect<'a>) -> Defect<'a> {
     let Some(handle) = defect.handle.filter(|handle| handle.resource.kept_for_life) else { return defect };
-    if !matches!(defect.fact, Fact::Unreleased(Unreleased::Lost(_))) {
+    if !matches!(defect.fact, Fact::Unreleased(Unreleased::Lost(_)) | Fact::EarlyExit(EarlyExit::Lost { .. })) {
         return defect.waits_if(Wait::OnePerProcess, || true);
     }
     // Every process must join in making one, even if it has no use for it.

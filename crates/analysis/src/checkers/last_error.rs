@@ -57,6 +57,9 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     let terms = query.executor().terms(mir);
     let mut condition = terms.after(mir, op);
     status.into_iter().for_each(|status| condition.learn(terms, status, Known::NonZero));
+    if let (Some(status), Language::Rust) = (status, mir.language) {
+        condition.assume(terms, &Test::Failed(Operand::Path(status)), true);
+    }
     let error = Error {
         status: status.into_iter().collect(),
         noticed: None,
@@ -317,11 +320,17 @@ impl Checker for Follower<'_> {
                 OpKind::Copy { .. } | OpKind::Insert { .. } | OpKind::Test { .. } | OpKind::Compute { .. },
                 Some(dest),
             ) if reads || translates => {
+                let is_asked_next = || {
+                    matches!(op.kind, OpKind::Test { .. })
+                        && error.noticed.is_none()
+                        && error.status.iter().any(|&status| self.terms.has(status))
+                };
                 // Kept in a field that this function never asks about, it is for someone else to handle.
                 if dest.as_local().is_none()
                     && dest.base != Base::Return
                     && !mir.is_temporary(&dest)
                     && !self.terms.has(dest)
+                    && !is_asked_next()
                 {
                     return false;
                 }
@@ -368,7 +377,8 @@ impl Checker for Follower<'_> {
         let gives_code = is_coded
             && error.noticed.is_some()
             && match result {
-                Some(result) => result != Known::Int(0),
+                // Rust's `Ok(())` is no code.
+                Some(result) => result != Known::Int(0) && result != Known::Constant("()".into()),
                 None => !error.rejoined && !returns.is_unknown(),
             };
         let is_err = walk.condition.decide(self.terms, &Test::Failed(Operand::Path(AccessPath::new(Base::Return))))

@@ -4,7 +4,7 @@ use gpulint_ir::{self as ir, Callee, InstrKind, Name, Span, Value};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Mismatch, Wait};
-use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Relation};
+use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Relation, Target};
 use crate::models::{Api, Kind};
 use crate::ownership::{Holding, Life, OwnerRelease};
 use crate::summary::Release;
@@ -146,6 +146,18 @@ fn is_copied_from<'a>(mir: &'a Mir<'a>, place: &AccessPath) -> bool {
     })
 }
 
+/// A class may have its own `operator new`, as one that lives in managed memory does.
+fn is_plain_new<'a>(mir: &Mir<'a>, call: &Call<'a>) -> bool {
+    let allocates_itself = |record| {
+        let (resolver, lineage) = (mir.resolver, mir.resolver.lineage(record));
+        let mut members = lineage.iter().flat_map(|&it| resolver.members(it));
+        members.any(|&id| mir.program.function(id).name.replace(' ', "").starts_with("operatornew"))
+            || lineage.iter().flat_map(|&it| resolver.bases(it)).any(|base| resolver.record_of(base).is_none())
+    };
+    matches!(call.written.callee, Callee::Construct { heap: true, .. })
+        && !matches!(*mir.target(call), Target::Construct { record: Some(record), .. } if allocates_itself(record))
+}
+
 /// A local that only ever holds `malloc`'s or `new`'s result, given to a GPU library's release.
 fn host_memory<'a>(mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Option<Defect<'a>> {
     let api = call.api?;
@@ -160,7 +172,7 @@ fn host_memory<'a>(mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Option<Defect
             Some(api) if api.acquires.iter().any(|it| mir.models.resource(it.0).kind == Kind::HostMemory) => {
                 Some((api.name.as_str(), "free"))
             }
-            _ => matches!(call.written.callee, Callee::Construct { heap: true, .. }).then_some(("new", "delete")),
+            _ => is_plain_new(mir, call).then_some(("new", "delete")),
         });
         // By reference, another function may refill it.
         let is_lent = about.call().is_some_and(|call| {

@@ -52,7 +52,10 @@ pub(super) fn check<'a>(layers: Layers<'a>, source: &'a Mir<'a>) -> Vec<Defect<'
         let size_read = values.find_map(|value| sizes.of(mir, value, span))?;
         let out = call.args.first().filter(|value| matches!(value, Operand::Address(_))).and_then(Operand::path);
         let symbol = out.or(call.dest.as_ref()).map(|path| mir.symbol(path)).unwrap_or_default();
-        (call.is(Role::Pins) || layers.lives.of(mir.id).iter().any(is_acquired)).then(|| {
+        (call.is(Role::Pins)
+            || call.is(Role::Tensor) && mir.pins(call)
+            || layers.lives.of(mir.id).iter().any(is_acquired))
+        .then(|| {
             Defect::within(mir, Fact::HostPool { size_read }, span, symbol)
                 .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id))
         })
@@ -83,34 +86,41 @@ impl Sizes {
         })
     }
 
-    /// `if (size > limit) size = limit`.
+    /// `if (size > limit) size = limit`, or `size = min(size, limit)`.
     fn is_capped(&self, mir: &Mir, path: &AccessPath) -> bool {
-        mir.tests().any(|test| match *test {
-            Test::Compare(comparison, left, right)
-                if !matches!(comparison, Comparison::Equal | Comparison::NotEqual) =>
-            {
-                let limit = if left == Operand::Path(*path) {
-                    right
-                } else if right == Operand::Path(*path) {
-                    left
-                } else {
-                    return false;
-                };
-                let computed = |value: &Operand| {
-                    value.path().is_some_and(|path| mir.is_temporary(path) || matches!(path.base, Base::Expression(_)))
-                };
-                mir.ops.iter().any(|op| match &op.kind {
-                    OpKind::Copy { to, from } => to == path && *from == limit,
-                    OpKind::Compute { to, from, .. } => {
-                        to == path
-                            && computed(&limit)
-                            && from.iter().all(|value| matches!(value, Operand::Int(_) | Operand::Constant(_)))
-                    }
-                    _ => false,
-                })
-            }
-            _ => false,
-        })
+        let lowers = |op: OpId| {
+            let call = mir.source(path, mir.ops[op].block, op + 1).and_then(|made| Some((made, mir.ops[made].call()?)));
+            call.is_some_and(|(made, call)| call.is(Role::Ceiling) && mir.ops[made].inputs().contains(path))
+        };
+        mir.ops_on(path.base).iter().any(|&op| mir.ops[op].dest() == Some(*path) && lowers(op))
+            || mir.tests().any(|test| match *test {
+                Test::Compare(comparison, left, right)
+                    if !matches!(comparison, Comparison::Equal | Comparison::NotEqual) =>
+                {
+                    let limit = if left == Operand::Path(*path) {
+                        right
+                    } else if right == Operand::Path(*path) {
+                        left
+                    } else {
+                        return false;
+                    };
+                    let computed = |value: &Operand| {
+                        value
+                            .path()
+                            .is_some_and(|path| mir.is_temporary(path) || matches!(path.base, Base::Expression(_)))
+                    };
+                    mir.ops.iter().any(|op| match &op.kind {
+                        OpKind::Copy { to, from } => to == path && *from == limit,
+                        OpKind::Compute { to, from, .. } => {
+                            to == path
+                                && computed(&limit)
+                                && from.iter().all(|value| matches!(value, Operand::Int(_) | Operand::Constant(_)))
+                        }
+                        _ => false,
+                    })
+                }
+                _ => false,
+            })
     }
 
     fn spread<'a>(&mut self, mir: &Mir<'a>, pinning: &[FunctionId]) {

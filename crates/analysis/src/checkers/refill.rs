@@ -94,16 +94,34 @@ impl<'a> Refill<'a> {
         let evidence = own.or_else(|| is_free.then(|| self.called_again(mir, field, CLIMB)).flatten());
         let evidence =
             evidence.or_else(|| (is_free && !field.many && !is_initialised()).then(|| self.constructed()).flatten());
-        let is_work = is_free && !field.many && mir.function.is_const && field.base == Base::This;
-        let evidence = evidence.or(is_work.then_some((Rerun::Const, mir.function.name_span)))?;
+        let by_kind = || (is_free && !field.many).then(|| self.kind_of_function(op, &guards)).flatten();
+        let evidence = evidence.or_else(|| Some((by_kind()?, mir.function.name_span)))?;
         // Last, since it follows the object into every callee.
         self.loses(mir, field).then_some(evidence)
+    }
+
+    /// What shows that the function is no set-up, and so is called any number of times.
+    fn kind_of_function(&self, op: OpId, guards: &[Guard]) -> Option<Rerun> {
+        let (mir, field) = (self.life.mir, self.field);
+        let is_getter = || {
+            mir.static_variable(&field).is_some_and(|it| it.storage == ir::Storage::Static)
+                && guards.iter().all(|guard| mir.tested_call(guard.block).is_some())
+                && mir.ops_on(Base::Return).iter().any(|&it| mir.ops[it].inputs().contains(&field))
+                && !self.holding.is_released()
+                && !harm::runs_once(self.layers, Point { mir, op })
+        };
+        match field.base {
+            Base::This if mir.function.is_const => Some(Rerun::Const),
+            Base::This if mir.function.attributes.iter().any(|it| it.name.ends_with("::setter")) => Some(Rerun::Setter),
+            _ => is_getter().then_some(Rerun::Getter),
+        }
     }
 
     fn loses(&self, mir: &'a Mir<'a>, place: AccessPath) -> bool {
         let summary = self.query.summary(mir, 0, place, self.family);
         // To return whatever is in the place at the end saves no earlier handle.
-        let gives_current = |&op: &OpId| mir.ops[op].inputs().iter().all(|input| *input == place);
+        let is_fresh = |value: &AccessPath| mir.maker(value).is_some_and(|op| !mir.ops[op].inputs().contains(&place));
+        let gives_current = |&op: &OpId| mir.ops[op].inputs().iter().all(|input| *input == place || is_fresh(input));
         let is_getter =
             || summary.copies().all(|to| to.base == Base::Return) && mir.ops_on(Base::Return).iter().all(gives_current);
         summary.loses() || summary.overwrites() && !summary.settles() && is_getter()

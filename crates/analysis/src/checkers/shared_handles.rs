@@ -1,12 +1,12 @@
-//! Two fields of one object that can hold the same handle, and a clean-up that releases both.
+//! Clean-ups that release one handle twice: through two fields that can both hold it, or in a class and in its base.
 
-use gpulint_ir::Name;
+use gpulint_ir::{FunctionKind, Name};
 
-use super::defect::Defect;
+use super::defect::{Defect, DoubleRelease, Fact};
 use super::{Layers, misuse};
 use crate::exec::{PathCondition, Start};
 use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Operand, Step};
-use crate::ownership::{Holding, real_misuses};
+use crate::ownership::{Holding, OwnerRelease, real_misuses};
 use crate::summary::{Origin, Subject};
 
 pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Defect<'a>> {
@@ -15,7 +15,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Def
         return Vec::new();
     }
     let own = AccessPath::member(store.owner.name);
-    let mut defects = Vec::new();
+    let mut defects = Vec::from_iter(released_by_subclass(layers, holding));
     for &(function, next) in
         holding.uses().flows.iter().filter(|it| it.1.owner.scope == store.owner.scope && it.1.element.is_none())
     {
@@ -44,6 +44,28 @@ pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Def
         }
     }
     defects
+}
+
+/// A subclass's destructor that releases the field and leaves it set for the destructor of the class that declares it.
+fn released_by_subclass<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Option<Defect<'a>> {
+    let (base, name) = (holding.store.owner.scope.record()?, holding.store.owner.name);
+    let (query, own) = (layers.summaries.query(), AccessPath::member(name));
+    let is_sure = |release: &&OwnerRelease| {
+        let mir = layers.index.mirs.of(release.function);
+        mir.function.kind == FunctionKind::Destructor
+            && release.is_typed
+            && release.holder == own
+            && query.summary(mir, 0, own, holding.resource().family()).releases().any(|it| it.certain)
+    };
+    let class = |release: &OwnerRelease| layers.resolver.record_of_function(release.function);
+    let releases = &holding.uses().releases;
+    let again = releases.iter().filter(|it| class(it) == Some(base)).find(is_sure)?;
+    let first = releases.iter().filter(|it| class(it) != Some(base)).find(is_sure)?;
+    let mir = layers.index.mirs.of(first.function);
+    let owner = layers.program.record(base).name_span;
+    let fact = DoubleRelease::ByHand { release: &first.api?.name, owner, again: again.span };
+    (!query.summary(mir, 0, own, holding.resource().family()).overwrites())
+        .then(|| Defect::within(mir, Fact::DoubleRelease(fact), first.span, name))
 }
 
 /// Whether a function copies one field to the other, and changes neither afterwards.

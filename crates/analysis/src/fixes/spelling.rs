@@ -62,6 +62,11 @@ impl<'a> Fixer<'a> {
         Some(text.at(text.callee(Span { start: call.start - start, end: call.end - start, ..call })?.last()?))
     }
 
+    /// All that stands before a call's arguments.
+    pub(crate) fn called(&self, call: Span) -> &'a str {
+        self.program.snippet(call).split('(').next().unwrap_or_default()
+    }
+
     /// What the macros of this name stand for, or `None` if one is more than another name for a function.
     pub(super) fn aliased(&self, name: &str, file: FileId) -> Option<Vec<String>> {
         let mut targets = Vec::new();

@@ -6,7 +6,7 @@ use gpulint_ir::{
 use gpulint_ir::{Region, Root, UnitId, Value, last_segment};
 use rustc_hash::FxHashMap;
 
-use super::{AccessPath, Base, Binding, Call, Mir, Operand, Step};
+use super::{AccessPath, Base, Binding, Call, Mir, OpId, Operand, Step};
 use crate::bounds;
 use crate::models::{Api, Position, Role};
 use crate::resolve::{Typed, as_function, as_record};
@@ -65,6 +65,18 @@ impl<'a> Mir<'a> {
         self.language != Language::C
             && call.api.is_some()
             && self.resolve(call.written, 4).functions().contains(&function)
+    }
+
+    /// Whether a call's result goes straight to a method that stops the program on an error, such as `unwrap`.
+    pub(crate) fn is_unwrapped(&self, op: OpId) -> bool {
+        let result = self.ops[op].call().and_then(|call| call.written.dest.as_ref());
+        let unwraps = |instr: &'a ir::Instr| match &instr.kind {
+            InstrKind::Call(next @ ir::Call { callee: Callee::Method(receiver, _), .. }) => {
+                Some(receiver) == result && self.modelled(next).is_some_and(|api| api.is(Role::HaltsOnFailure))
+            }
+            _ => false,
+        };
+        self.body.blocks[self.ops[op].block].instrs.iter().any(unwraps)
     }
 
     /// Whether the callee has neither a model nor a body, so that its name is all there is to go by.
@@ -127,9 +139,14 @@ impl<'a> Mir<'a> {
         let own = |record: Option<RecordId>, name| record.is_some_and(|it| !resolver.methods(it, name).is_empty());
         if let Some(path) = self.callee_path(&call.callee) {
             let defined = || self.lookup(path).iter().any(|item| as_function(item).is_some());
+            // A header may only declare it, and then the library's is meant if the file speaks of that.
+            let may_be_librarys = || {
+                let library = models.by_arguments(&path, call.args.len()).and_then(Api::library);
+                library.is_none_or(|library| resolver.mentions(self.file(), library))
+            };
             let fits = |id: FunctionId| {
                 self.program.function(id).params.len() == call.args.len()
-                    && self.resolver.is_in_sight(self.file(), path)
+                    && (self.resolver.is_in_sight(self.file(), path) || !may_be_librarys())
             };
             let has_own_overload = || self.lookup(path).iter().filter_map(as_function).any(fits);
             let by_arguments = || models.by_arguments(&path, call.args.len()).filter(|_| !has_own_overload());
@@ -139,6 +156,11 @@ impl<'a> Mir<'a> {
             return match found.or_else(|| resolver.model(self.file(), path)) {
                 Some(_) if self.language == Language::C && own(self.record, path) => None,
                 Some(api) if !api.is_distinctive() && !api.releases.is_empty() && is_overloaded() => None,
+                Some(api)
+                    if api.is(Role::Container) && matches!(call.callee, Callee::Named(_)) && has_own_overload() =>
+                {
+                    None
+                }
                 // Without arguments, `array` is some other library's.
                 Some(api)
                     if api.is(Role::Container)

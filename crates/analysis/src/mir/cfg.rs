@@ -112,6 +112,13 @@ impl<'a> Cfg<'a> {
         self.loops(block).any(|around| around == id)
     }
 
+    /// Whether control can come back to a block, as it can through a `goto` and cannot after a loop's `return`.
+    pub(crate) fn repeats(&self, block: BlockId) -> bool {
+        let about = &self.body.blocks[block];
+        about.in_loop.is_some() && about.handler.is_some()
+            || about.successors().any(|next| self.leads(next, block, |_| false))
+    }
+
     /// The loop that a block is the header of.
     pub(crate) fn loop_at(&self, block: BlockId) -> Option<LoopId> {
         self.body.blocks[block].in_loop.filter(|&id| self.body.loops[id].header == block)

@@ -49,6 +49,13 @@ impl<'a> Mir<'a> {
             && (call.is(Role::OnDevice) || call.args.iter().zip(&call.written.args).any(places))
     }
 
+    /// Whether a call gives pinned memory, by its name or by a keyword.
+    pub(crate) fn pins(&self, call: &Call<'a>) -> bool {
+        let set = call.written.args.iter().filter(|it| it.value != gpulint_ir::Operand::Int(0));
+        let mut names = set.filter_map(|it| it.keyword).map(|it| it.as_str()).chain([call.name]);
+        names.any(|name| self.models.name_is(name, Role::Pins))
+    }
+
     /// Whether a local is an object that `int` turns into its address. This may be asked while the MIR is built.
     pub(super) fn converts_to_pointer(&self, object: &AccessPath) -> bool {
         let makes = |instr: &&'a gpulint_ir::Instr| match &instr.kind {

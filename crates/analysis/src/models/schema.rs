@@ -195,7 +195,10 @@ pub(crate) enum Role {
     Halts,
     Asserts,
     HaltsOnThrow,
+    HaltsOnFailure,
+    Repeats,
     Borrows,
+    Views,
     Takes,
     Retains,
 

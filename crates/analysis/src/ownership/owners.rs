@@ -9,8 +9,9 @@ use super::uses::{Seen, Thoroughness, Uses};
 use super::{Life, Lives, OwnerRelease};
 use crate::cutoff::Cutoff;
 use crate::db::{Input, Memo, Once, Revision, Table};
-use crate::index::{Index, Stage};
-use crate::mir::{Owner, Scope, Step, Store};
+use crate::exec::{Known, PathCondition};
+use crate::index::{Index, Point, Stage};
+use crate::mir::{Guard, Operand, Owner, Scope, Step, Store};
 use crate::models::{Family, Resource};
 use crate::summary::Summaries;
 
@@ -192,6 +193,23 @@ impl<'a> Owners<'a> {
         })
     }
 
+    /// Whether a caller's constant argument keeps the function from acquiring, as in `resize(0)`.
+    fn is_called_to_empty(&'a self, life: &Life<'a>) -> bool {
+        let (mir, terms) = (life.mir, self.summaries.executor.terms(life.mir));
+        let is_ruled_out = |guard: &Guard| {
+            let test = mir.test(guard.block);
+            let Some(param) = test.paths().find(|it| it.is_bare() && mir.is_from_parameter(it)) else { return false };
+            let mut condition = PathCondition::default();
+            condition.learn(terms, param, Known::Int(0));
+            let gives_zero = |call: &Point<'a>| {
+                call.call().and_then(|it| call.mir.argument_in_caller(it, (mir, 0), &param)) == Some(Operand::Int(0))
+            };
+            condition.decide(terms, test) == Some(!guard.outcome)
+                && self.index.callers(mir.id).calls.iter().any(gives_zero)
+        };
+        mir.cfg.guards(mir.ops[life.site.op].block).iter().any(is_ruled_out)
+    }
+
     /// Sorted by group.
     fn fillings(&'a self, id: FunctionId) -> &'a [(Group, &'a Life<'a>, Store)] {
         self.fillings.get(id, || {
@@ -266,6 +284,7 @@ impl<'a> Holding<'a> {
             self.lives_in(release.function).iter().all(|life| {
                 let is_later = release.is_deferred || life.mir.unit_of(release.op) != life.mir.unit_of(life.site.op);
                 is_later
+                    || release.op < life.site.op && self.owners.is_called_to_empty(life)
                     || release.op != life.site.op
                         && !life.mir.precedes(release.op, life.site.op)
                         && !life.mir.precedes(life.site.op, release.op)

@@ -300,7 +300,10 @@ impl<'r, 'a> Reader<'r, 'a> {
             }) {
                 self.uses.writes.push((mir.id, id));
             }
-            if matches!(&op.kind, OpKind::Evict { container, all: true } if store.element.is_some() && owner_in(container).is_some())
+            let is_own = |container: &AccessPath| {
+                owner_in(container).is_some_and(|(whole, _)| whole.last_field() == container.last_field())
+            };
+            if matches!(&op.kind, OpKind::Evict { container, all: true } if store.element.is_some() && is_own(container))
             {
                 drops.push(id);
             }

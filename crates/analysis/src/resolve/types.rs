@@ -45,6 +45,11 @@ impl<'a> Typed<'a> {
         Typed { levels: self.levels.saturating_add(1), ..self }
     }
 
+    /// One of its template arguments.
+    pub(crate) fn argument(self, position: usize) -> Option<Typed<'a>> {
+        Typed::new(self.ty.args.get(position)?, self.file, self.scope)
+    }
+
     /// Whether it is a pointer or an array.
     pub(crate) fn is_indirect(self) -> bool {
         self.levels > 0
@@ -115,7 +120,7 @@ impl<'a> Resolver<'a> {
         let mut parts = typed.ty.args.iter().filter(|_| model.is(Role::Pairs)).filter_map(part);
         parts
             .find(|&it| it.is_indirect() || self.is_handle_type(it))
-            .or_else(|| part(typed.ty.args.get(usize::from(model.is(Role::Keyed)))?))
+            .or_else(|| typed.argument(usize::from(model.is(Role::Keyed))))
     }
 
     /// The type itself, then its element, and so on inwards.

@@ -17,7 +17,7 @@ pub(super) fn word(wording: &Wording, field: Name, released: Span, copied: Optio
         .with(released, "released here")
         .with(copied, "copied here")
         .help(match wording.defect.language {
-            Language::Rust => "remove the derived `Clone`, or write one that retains or duplicates the handle",
+            Language::Rust => "remove `Clone`, or write one that retains or duplicates the handle",
             _ => "delete the copy constructor and copy assignment, and add moves that empty the source",
         })
 }

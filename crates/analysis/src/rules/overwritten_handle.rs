@@ -48,5 +48,7 @@ fn evidence(rerun: Rerun) -> &'static str {
         Rerun::CalledAgain => "called again from here",
         Rerun::FlagNeverSet => "nothing ever sets this flag",
         Rerun::Const => "a `const` method can be called any number of times",
+        Rerun::Setter => "a property can be set any number of times",
+        Rerun::Getter => "each call makes a new one, and never asks whether there is one already",
     }
 }

@@ -52,6 +52,9 @@ impl Wording<'_, '_> {
         let resource = self.defect.handle.map(|handle| handle.resource);
         let cost = resource.and_then(|it| Some(format!("one leaked {} holds {}", it.name, it.cost.as_ref()?)));
         let finding = Finding { cost, ..self.finding(rule, message) }.with(self.defect.also_made, "or made here");
+        let misaddressed = self.defect.handle.and_then(|handle| handle.misaddressed);
+        let finding =
+            finding.with(misaddressed, "this is given the variable's address, and releases nothing: drop the `&`");
         match self.defect.handle.filter(|handle| !handle.made.contains(handle.source)) {
             Some(it) => finding.with(it.source, format!("it comes from `{}` here", self.written(it.source, it.origin))),
             None => finding,
@@ -86,6 +89,9 @@ impl Wording<'_, '_> {
             // A model names a method as `library::.method`.
             handle => {
                 let release = handle.and_then(|it| it.release.rsplit("::.").next()).unwrap_or("its release");
+                let release = handle
+                    .and_then(|it| as_bound(release, it.origin, self.fixer.called(it.source)))
+                    .unwrap_or(release.into());
                 release.replace("::", if self.defect.language == Language::Python { "." } else { "::" })
             }
         }
@@ -105,6 +111,16 @@ impl Wording<'_, '_> {
             Language::Rust => "wrap it in a type whose `Drop` releases it before anything can fail",
         }
     }
+}
+
+/// `runtime.free` for `cudaFree`, where `cudaMalloc` is written `runtime.malloc`.
+fn as_bound(release: &str, acquisition: &str, written: &str) -> Option<String> {
+    let (module, name) = written.rsplit_once('.')?;
+    let (prefix, rest) = acquisition.split_at_checked(acquisition.len().checked_sub(name.len())?)?;
+    let mut release =
+        release.strip_prefix(prefix).filter(|_| rest.eq_ignore_ascii_case(name) && !prefix.is_empty())?.to_owned();
+    release.get_mut(..1)?.make_ascii_lowercase();
+    Some(format!("{module}.{release}"))
 }
 
 fn reason(wait: Wait) -> &'static str {

@@ -6,7 +6,6 @@ use super::transfer::{Asked, Carried, carried};
 use super::{Bound, Case, Effect, Escape, Query, Release, Summary};
 use crate::mir::{AccessPath, Base, Call, Mir, Operand, Step, Target};
 use crate::models::{Api, Family, Position, Role};
-use crate::resolve::as_function;
 
 /// A call that is given one handle more often than this is not followed.
 const MAX_GIVEN: usize = 64;
@@ -233,63 +232,6 @@ impl<'a> Query<'a> {
         summary
     }
 
-    /// A release that is passed along with the handle: a deleter, a finaliser or a completion callback.
-    fn deleter(&self, asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Option<Summary> {
-        let mir = asked.mir;
-        let never_ends = || {
-            let Target::Construct { record: Some(record), .. } = mir.target(call) else { return false };
-            mir.resolver.members(*record).iter().any(|&id| mir.program.function(id).never_runs)
-        };
-        if call.api.is_some_and(Api::has_lifetime_effect) || mir.language == Language::Python && never_ends() {
-            return None;
-        }
-        let deferred = |api| {
-            let guard = call.dest.filter(|dest| call.is(Role::SmartPointer) && !mir.is_temporary(dest));
-            let guard = guard.and_then(|dest| dest.as_local()).filter(|_| given.carried.exact);
-            Summary::of([Effect::Release(Release { deferred: true, guard, ..asked.release(api, false) })])
-        };
-        let through_parameters = |callee: &'a Mir<'a>, unit: UnitId| {
-            // A library gives its callback the object that it is about first, and the user's data after that.
-            let all = &callee.body.units[unit].params[..];
-            let params = if call.is_vendor && given.argument == Some(0) { &all[..all.len().min(1)] } else { all };
-            let params = params.iter().map(|&param| AccessPath::local(param));
-            let entries = params.flat_map(|param| [given.carried.within(param), param]);
-            let summaries = Vec::from_iter(entries.map(|entry| self.summary(callee, unit, entry, asked.family)));
-            let mut apis = summaries.iter().flat_map(|it| it.releases()).map(|release| release.api);
-            let keeps = |it: &&Summary| unit > 0 && (it.settles() || it.copies().next().is_some());
-            // With several releases in it, which one this handle gets is not known.
-            let released = apis
-                .next()
-                .map(|first| first.filter(|first| apis.all(|api| api.is_some_and(|it| it.name == first.name))));
-            released.map(deferred).or_else(|| summaries.iter().any(keeps).then(|| Summary::escaped(Escape::Opaque)))
-        };
-        call.args.iter().find_map(|argument| match argument {
-            Operand::Closure(unit) => through_parameters(mir, *unit),
-            Operand::Path(path) | Operand::Address(path) => {
-                // A static method is written like a field.
-                let member = path.last_field().filter(|(at, _)| *at == 0 && path.base == Base::This).zip(mir.record);
-                let method = member
-                    .filter(|_| call.is_vendor)
-                    .and_then(|((_, name), record)| mir.resolver.methods(record, name).first().copied());
-                if let Some(method) = method {
-                    return through_parameters(mir.of(method), 0);
-                }
-                let name = mir.dotted(path)?;
-                if let Some(api) = mir.resolver.model(mir.file(), name) {
-                    return mir.models.released_at(api, asked.family).next().map(|_| deferred(Some(api)));
-                }
-                let items = mir.lookup(name);
-                match items.iter().find_map(as_function) {
-                    Some(function) => through_parameters(mir.of(function), 0),
-                    None => {
-                        (items.is_empty() && !call.is_vendor && super::guess::releases(name)).then(|| deferred(None))
-                    }
-                }
-            }
-            _ => None,
-        })
-    }
-
     fn callee_effect(
         &self,
         asked: Asked<'_, 'a>,
@@ -419,6 +361,7 @@ fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'static Api, given:
         () if api.acquires.iter().any(fills) => {
             Summary::of(carried.exact.then_some(Effect::Overwrite { certain: true }))
         }
+        () if api.is(Role::Views) => super::guess::viewed(asked, call),
         () if api.is(Role::Retains) && carried.is_handle() => Summary::of([Effect::Retain]),
         // The bytes that are copied include the handle.
         () if api.is(Role::CopiesBytes) && given.argument == Some(1) && !carried.is_handle() => {

@@ -54,6 +54,8 @@ struct State {
     stored: bool,
     exposed: bool,
     parted_at: Option<OpId>,
+    /// The path supposes an exception that is not in sight, and so cannot stand for one that throws in the open.
+    is_supposed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,8 +85,8 @@ impl<'a> Query<'a> {
         let Subject { unit, start, condition, holders, family, origin } = subject;
         let (terms, (flow, released_at, loops)) = (self.executor().terms(mir), Default::default());
         let mut follower = Follower { query: self, mir, terms, unit, family, origin, flow, released_at, loops };
-        let (aliases, stored, exposed, parted_at) = Default::default();
-        let state = State { aliases, phase: Phase::Live { references: 1 }, stored, exposed, parted_at };
+        let (aliases, stored, exposed, parted_at, is_supposed) = Default::default();
+        let state = State { aliases, phase: Phase::Live { references: 1 }, stored, exposed, parted_at, is_supposed };
         let mut walk = Walk { state, condition, trace: Trace::default() };
         let goes_on = match origin {
             Origin::Acquired { op, .. } => holders.iter().all(|&path| {
@@ -107,7 +109,7 @@ impl<'a> Query<'a> {
 impl<'a> Follower<'_, 'a> {
     /// Records how a path ends. Always false, for the path goes no further.
     fn end(&mut self, walk: &Walk<State>, end: End) -> bool {
-        let State { ref aliases, phase, stored, exposed, parted_at } = walk.state;
+        let State { ref aliases, phase, stored, exposed, parted_at, .. } = walk.state;
         let (released, references) = match phase {
             Phase::Live { references } => (None, references),
             Phase::Released(position) => (Some(position), 0),

@@ -7,7 +7,7 @@ use super::transfer::Asked;
 use super::{Effect, Escape, Summary};
 use crate::heuristics::{self, Guess};
 use crate::mir::{AccessPath, Base, Call, OpKind, Operand, Step};
-use crate::models::Family;
+use crate::models::{Family, Role};
 
 pub(super) fn releases(path: Name) -> bool {
     heuristics::guess(last_segment(path)) == Guess::Releases
@@ -52,7 +52,7 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
         return Summary::escaped(Escape::Adopted);
     }
     let constructs = mir.language != Language::C && call.name.starts_with(char::is_uppercase)
-        || matches!(call.name, "$yield" | "__init__");
+        || matches!(call.name, "$yield" | "__init__" | "__class__");
     let is_member = mir.record.is_some_and(|record| mir.resolver.field(record, call.path).is_some());
     // A deleter takes the handle and little else.
     let may_delete = (matches!(call.written.callee, Callee::Value(_)) || is_member) && call.args.len() <= 2;
@@ -93,8 +93,12 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
 
 /// An object of a type that is out of sight owns what it is given, unless it is a view.
 pub(super) fn constructed<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -> Summary {
+    let is_owner = call
+        .dest
+        .and_then(|it| asked.mir.type_of(&it))
+        .is_some_and(|it| asked.mir.resolver.type_is(it, Role::SmartPointer));
     match heuristics::guess(call.name) {
-        Guess::Views if given.carried.is_handle() => viewed(asked, call),
+        Guess::Views if given.carried.is_handle() && !is_owner => viewed(asked, call),
         _ => Summary::escaped(Escape::Adopted),
     }
 }

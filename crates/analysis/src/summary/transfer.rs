@@ -50,18 +50,19 @@ pub(super) fn carried(mir: &Mir, holder: &AccessPath, value: &Operand) -> Option
             (&[], holder.has_same_subscript(used))
         }
         Relation::Inside(Step::Accessor(_)) => (&[], false),
-        Relation::Inside(Step::Element | Step::Index(_)) if is_address || is_pair(mir, holder) => (&[], false),
+        Relation::Inside(Step::Element | Step::Index(_)) if is_address || is_box(mir, holder) => (&[], false),
         Relation::Inside(_) | Relation::Apart => return None,
     };
     let is_whole = matches!(holder.relate(used), Relation::Contains(_)) && holder.many && !used.many;
     Some(Carried { steps: steps.into(), exact, many: is_whole })
 }
 
-/// A table's keys and values share one cell, so an entry that is copied out has the handle in either part.
-fn is_pair(mir: &Mir, place: &AccessPath) -> bool {
+/// A table's keys and values share one cell, so an entry that is copied out has the handle in either part. An optional
+/// value has it inside.
+fn is_box(mir: &Mir, place: &AccessPath) -> bool {
     mir.language == gpulint_ir::Language::C
         && place.as_local().is_some()
-        && mir.type_of(place).is_some_and(|it| !it.is_indirect() && mir.resolver.type_is(it, Role::Pairs))
+        && mir.type_of(place).is_some_and(|it| !it.is_indirect() && mir.resolver.type_is(it, Role::Container))
 }
 
 /// One question about an operation.
@@ -150,9 +151,13 @@ impl<'a> Query<'a> {
         let reads_memory = |input: &AccessPath| {
             matches!(holder.relate(input), Relation::Inside(Step::Element | Step::Index(_))) && !holder.many
         };
-        if asked.family == Family::Memory
-            && matches!(&op.kind, OpKind::Copy { from: Operand::Path(from), .. } if reads_memory(from))
-        {
+        // A library's struct goes with its handle, as a memory region's keys do.
+        let reads_struct = |input: &AccessPath| {
+            matches!(holder.relate(input), Relation::Inside(Step::Field(name)) if mir.models.name_is(&name, Role::DataField))
+                && !holder.many
+        };
+        let reads = |input| asked.family == Family::Memory && reads_memory(input) || reads_struct(input);
+        if matches!(&op.kind, OpKind::Copy { from: Operand::Path(from), .. } if reads(from)) {
             summary.and(Summary::of([Effect::Use]));
         }
         // A static's initialiser has run before anything is in it.

@@ -37,6 +37,8 @@ pub(super) struct Parser<'a> {
     aliases: FxHashMap<Name, Type>,
     /// For each macro that selects among statements, a bit for each argument that some use fills.
     selectors: FxHashMap<Name, u64>,
+    /// How many `catch` blocks are open.
+    open_handlers: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -51,6 +53,7 @@ impl<'a> Parser<'a> {
             gave_up: None,
             aliases: FxHashMap::default(),
             selectors: FxHashMap::default(),
+            open_handlers: 0,
         }
     }
 

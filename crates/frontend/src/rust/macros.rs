@@ -9,7 +9,7 @@ use super::expressions::named;
 use super::syntax::{join, name};
 use super::translate::{Translator, configured};
 use crate::module::build::{aggregate, call, choice, compare, nothing, opaque};
-use crate::tree::{Expr, Kind};
+use crate::tree::{Callable, Expr, Kind};
 
 /// Expressions between commas, or the `;` of `vec![x; n]`. The `name =` of a format argument is dropped.
 fn arguments(input: ParseStream) -> syn::Result<Vec<syn::Expr>> {
@@ -72,6 +72,11 @@ impl Translator<'_> {
         let is_block = matches!(written.delimiter, syn::MacroDelimiter::Brace(_));
         let statements = || written.parse_body_with(syn::Block::parse_within).ok();
         let args = match is_block.then(statements).flatten() {
+            // scopeguard's, which runs its block when the scope ends.
+            Some(statements) if name.starts_with("defer") => {
+                let body = self.statements(&statements, span);
+                vec![Kind::Closure(Box::new(Callable { params: Vec::new(), body })).at(span)]
+            }
             Some(statements) => vec![self.statements(&statements, span)],
             None => match written.parse_body_with(arguments) {
                 Ok(list) => self.expressions(&list),

@@ -1,12 +1,13 @@
 //! Evidence from callers that a function runs on an owner which is already filled.
 
-use gpulint_ir::{Callee, FunctionId, FunctionKind, Instr, InstrKind, RecordId, Span};
+use gpulint_ir::{Callee, FunctionId, FunctionKind, Instr, InstrKind, Language, RecordId, Span};
 
 use super::{CLIMB, MAX_CALLS, Refill, constructors, is_failure_exit, is_new_object, is_state_test};
 use crate::checkers::defect::Rerun;
 use crate::exec::{Start, is_inevitable};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Guard, Mir};
+use crate::ownership::Life;
 use crate::summary::{End, Origin, Subject};
 
 impl<'a> Refill<'a> {
@@ -95,6 +96,15 @@ impl<'a> Refill<'a> {
             _ => is_new_object(point.mir, outside) && is_returned(point.mir, outside) && mir.record.is_none(),
         };
         let made = match mir.record.filter(|_| self.field.base == Base::This) {
+            // A Rust struct is made with all its fields.
+            Some(_) if mir.language == Language::Rust => {
+                let is_made_filled = |life: &&&Life| {
+                    life.kept_at.is_some_and(|(op, place)| is_new_object(life.mir, &place) && life.mir.is_sure(op))
+                };
+                let uses = self.holding.uses();
+                let is_always = uses.drops.is_empty() && self.holding.adopters().next().is_none();
+                self.holding.lives.iter().find(is_made_filled).filter(|_| is_always)?.span()
+            }
             Some(record) => {
                 let fills = |id: FunctionId| {
                     let own = self

@@ -1,6 +1,6 @@
 //! The branches that ask whether the acquisition itself succeeded. A path on which it failed loses nothing.
 
-use gpulint_ir::{FunctionId, Language, Span};
+use gpulint_ir::{BlockId, End, FunctionId, Language, Span};
 
 use super::Classifier;
 use crate::exec::Edge;
@@ -27,11 +27,14 @@ pub(super) struct OwnChecks<'c, 'a> {
     of: &'c Classifier<'c, 'a>,
     /// The places that say whether it succeeded, in a way that could not be followed.
     outcomes: Vec<AccessPath>,
+    /// The call that fetches its error.
+    last_error: Option<OpId>,
 }
 
 impl<'c, 'a> OwnChecks<'c, 'a> {
     pub(super) fn new(of: &'c Classifier<'c, 'a>) -> OwnChecks<'c, 'a> {
-        OwnChecks { of, outcomes: of.outcomes() }
+        let last_error = of.next_call().filter(|&op| asks_runtime(of.mir, op));
+        OwnChecks { of, outcomes: of.outcomes(last_error), last_error }
     }
 
     /// Whether the acquisition has surely failed on a path.
@@ -66,9 +69,10 @@ impl<'c, 'a> OwnChecks<'c, 'a> {
         let is_output =
             |path| !is_status(path) && made.call().is_some_and(|it| it.args.contains(&Operand::Address(path)));
         let has_failed = || {
-            !site.status.is_empty()
-                && !test.paths().any(is_output)
-                && failed_call(mir, edge).is_some_and(|op| self.of.is_own(checked_call(mir, op)))
+            !test.paths().any(is_output)
+                && failed_call(mir, edge).is_some_and(|op| {
+                    !site.status.is_empty() && self.of.is_own(checked_call(mir, op)) || self.last_error == Some(op)
+                })
         };
         let is_compared = || {
             let is_fresh =
@@ -108,7 +112,15 @@ impl Classifier<'_, '_> {
         op == site || self.sites.iter().any(is_twin) && mir.are_alternatives(op, site)
     }
 
-    fn outcomes(&self) -> Vec<AccessPath> {
+    /// The call that runs next after the acquisition, whatever happens.
+    fn next_call(&self) -> Option<OpId> {
+        let (mir, block) = (self.mir, self.mir.ops[self.site.op].block);
+        let next = |&from: &BlockId| if let End::Goto(to) = mir.body.blocks[from].end { Some(to) } else { None };
+        let later = std::iter::successors(next(&block), next).take(4).flat_map(|it| mir.ranges[it].clone());
+        (self.site.op + 1..mir.ranges[block].end).chain(later).find(|&op| mir.ops[op].call().is_some())
+    }
+
+    fn outcomes(&self, last_error: Option<OpId>) -> Vec<AccessPath> {
         const MAX_PLACES: usize = 12;
         let (mir, site) = (self.mir, self.site);
         let mut places: Vec<_> =
@@ -129,10 +141,7 @@ impl Classifier<'_, '_> {
                 && heuristics::is_status(&mir.symbol(path))
         };
         places.extend(outputs.filter(is_new).map(|path| (site.op, path, true)));
-        let next_call = (site.op + 1..mir.ranges[mir.ops[site.op].block].end).find(|&op| mir.ops[op].call().is_some());
-
-        places
-            .extend(next_call.filter(|&op| asks_runtime(mir, op)).and_then(|op| Some((op, mir.ops[op].dest()?, true))));
+        places.extend(last_error.and_then(|op| Some((op, mir.ops[op].dest()?, true))));
         let mut next = 0;
         while let Some(&(from, place, is_verdict)) = places.get(next).filter(|_| next < MAX_PLACES) {
             for op in mir.uses_after(from, place).take(4) {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{Follower, Origin, Phase, State};
 use crate::exec::Walk;
 use crate::mir::{AccessPath, Base, Duty, OpId, Operand, Relation, Store};
-use crate::models::Family;
+use crate::models::{Api, Family};
 use crate::summary::transfer::{Asked, carried};
 use crate::summary::{Alias, Bound, Effect, End, Escape, Misuse, Release};
 
@@ -144,10 +144,15 @@ impl<'a> Follower<'_, 'a> {
             release.certain && (!earlier.whole || release.op == earlier.op) && self.is_same_resource(release, &earlier)
         };
         let again = releases.iter().find(is_again).map(|(alias, _)| (alias.path, true));
+        let refills = |alias: &Alias| {
+            let acquires = |api: &Api| !api.acquires.is_empty();
+            mir.ops[op].call().and_then(|call| call.api).is_some_and(acquires) && mir.ops[op].may_write(&alias.path)
+        };
         let is_use = |(alias, effect): &&(Alias, &Effect)| {
-            // Memory outlasts its registration.
+            // Memory outlasts its registration, and an address may be asked for again.
             matches!(effect, Effect::Use)
                 && self.family != Family::Registration
+                && !refills(alias)
                 && !earlier.deferred
                 && !earlier.whole
                 && self.names_cell(op, &alias.path)

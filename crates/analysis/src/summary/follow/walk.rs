@@ -148,7 +148,8 @@ impl<'a> Checker for Follower<'_, 'a> {
         state.exposed && matches!(state.phase, Phase::Live { .. }) && state.aliases.iter().all(is_left)
     }
 
-    fn take(&mut self, _: &Edge, is_next: bool, walk: &mut Walk<State>) {
+    fn take(&mut self, edge: &Edge, is_next: bool, walk: &mut Walk<State>) {
+        walk.state.is_supposed |= matches!(self.origin, Origin::Acquired { .. }) && edge.is_unseen_raise(self.mir);
         for alias in walk.state.aliases.iter_mut().filter(|alias| !is_next && !alias.path.subscript.is_constant()) {
             alias.path.subscript = Subscript::default();
         }

@@ -95,7 +95,11 @@ impl Parser<'_> {
                 return Some(self.whole(cursor.group("(")?));
             }
             "__builtin_expect" => return self.arguments(cursor.group("(")?).into_iter().next().map(|part| part.1),
-            "throw" if is_cpp && matches!(cursor.text(), ";" | "" | ":") => Kind::Throw(None),
+            // With no exception to throw again, it ends the process.
+            "throw" if is_cpp && matches!(cursor.text(), ";" | "" | ":") => match self.open_handlers {
+                0 => Kind::Halt,
+                _ => Kind::Throw(None),
+            },
             "throw" if is_cpp => Kind::Throw(Some(Box::new(self.assignment(cursor)?))),
             "new" if is_cpp && (cursor.peek().is_word() || matches!(cursor.text(), "(" | "::")) => {
                 self.allocation(cursor)?

@@ -256,7 +256,9 @@ impl Parser<'_> {
             let named = parameters(caught).0.into_iter().filter(|param| !param.name.is_empty());
             let declare = |Param { name, ty, .. }| Kind::Declare { name, ty, storage: Storage::Automatic, value: None };
             let mut code: Vec<Expr> = named.map(|param| declare(param).at(self.span(caught))).collect();
+            self.open_handlers += 1;
             let handler = self.governed(cursor);
+            self.open_handlers -= 1;
             let span = handler.span;
             code.push(handler);
             handlers.push(Kind::Block(code).at(span));
