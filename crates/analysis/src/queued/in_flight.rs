@@ -182,7 +182,8 @@ impl<'a> Follower<'_, 'a> {
         let (queued, mir, mark) = (self.queued, self.mir, self.mark);
         let place = mark.region.place;
         let recurs = mir.function.kind == FunctionKind::Method && mir.unit_of(self.first) == 0;
-        if !recurs || mark.fills || place.base != Base::This || place.many || !self.pending().contains(&place) {
+        let is_field = place.base == Base::This && !place.is_bare() && !place.many;
+        if !recurs || mark.fills || !is_field || !self.pending().contains(&place) {
             return None;
         }
         let state = State { has_looped: true, ..State::of(mark, queued.with_views(mir, self.first, place)) };

@@ -9,7 +9,7 @@ use super::origins::viewed;
 use super::streams::Stream;
 use super::tensors::Placement;
 use super::waits::{Wait, blocks};
-use super::{Doubt, Hazard, Queued, Race, leads_past};
+use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
 use crate::models::Position;
@@ -38,7 +38,7 @@ impl<'a> Queued<'a> {
             };
             Some((Stream::Ambient, race))
         };
-        mir.calls().filter_map(|(op, _)| self.offload(mir, op)).filter_map(judge).collect()
+        mir.calls().filter_map(|(op, _)| self.offload(mir, op)).take(MAX_MARKS).filter_map(judge).collect()
     }
 
     /// Whether a transfer's destination is on the host.
