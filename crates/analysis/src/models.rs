@@ -21,7 +21,7 @@ pub struct Models {
     /// By the last segment of the name.
     apis: FxHashMap<String, Vec<Api>>,
     handle_types: FxHashMap<String, ResourceId>,
-    /// Other calls that start like this only borrow their arguments.
+    /// Other calls that start like this only borrow their arguments. Sorted.
     prefixes: Vec<String>,
     /// The same, for the prefixes that end with `::`.
     namespaces: Vec<String>,
@@ -378,7 +378,8 @@ impl Models {
     pub(crate) fn is_vendor_call(&self, path: &str) -> bool {
         let (_, name) = split_path(path);
         let first = name.as_bytes().first();
-        self.prefixes.iter().any(|prefix| prefix.as_bytes().first() == first && has_prefix(name, prefix))
+        let alike = self.prefixes[self.prefixes.partition_point(|prefix| prefix.as_bytes().first() < first)..].iter();
+        alike.take_while(|prefix| prefix.as_bytes().first() == first).any(|prefix| has_prefix(name, prefix))
             || name.len() < path.len() && self.namespaces.iter().any(|namespace| is_inside(path, namespace))
     }
 

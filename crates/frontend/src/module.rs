@@ -166,7 +166,6 @@ pub(crate) struct Modules {
     files: Vec<Cells>,
     headers: OnceLock<impls::Headers>,
     cython: cython::Release,
-    qualifiers: Mutex<naming::Qualifiers>,
 }
 
 #[derive(Default)]
@@ -179,14 +178,14 @@ struct Cells {
     imports: OnceLock<Vec<Range<usize>>>,
     /// The same for Rust's `macro_rules!`.
     macros: OnceLock<Vec<rust::Definition>>,
+    other_names: Mutex<FxHashMap<Name, naming::OtherNames>>,
 }
 
 impl Modules {
     pub(crate) fn new(sources: Arc<Sources>, is_cython_3: Option<bool>) -> Modules {
         let cython = cython::Release { configured: is_cython_3, is_3: OnceLock::new() };
         let files = sources.files.iter().map(|_| Cells::default()).collect();
-        let (headers, qualifiers) = Default::default();
-        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers, cython, qualifiers }
+        Modules { layout: Layout::new(Arc::clone(&sources)), sources, files, headers: OnceLock::new(), cython }
     }
 
     pub(crate) fn borrow_from(&mut self, sources: &Arc<Sources>) {
@@ -196,7 +195,7 @@ impl Modules {
     /// Forgets what was read from a file whose text has changed, and what other files learnt through it.
     /// True if their items come out as they were.
     pub(crate) fn forget(&mut self, file: FileId) -> bool {
-        (self.files[file.0 as usize], self.headers, self.cython.is_3, self.qualifiers) = Default::default();
+        (self.files[file.0 as usize], self.headers, self.cython.is_3) = Default::default();
         let mut completed = Vec::new();
         for (cells, other) in self.files.iter_mut().zip(0..) {
             completed.extend(cells.completed.take().map(|items| (FileId(other), items)));

@@ -67,5 +67,17 @@ fn may_fill(program: &dyn Program, file: FileId, code: &str) -> bool {
             .and_then(|name| name.split(|it| !is_word(it)).next())
             .is_some_and(|root| !root.is_empty() && lasts(root))
     };
-    !heuristics::is_test_or_sample(program.path(file)) && code.lines().any(fills)
+    !heuristics::is_test_or_sample(program.path(file)) && lines_that_may_fill(code).any(fills)
+}
+
+/// Those with `] =` or `.setdefault(`. Going through the others would take most of the time.
+fn lines_that_may_fill(code: &str) -> impl Iterator<Item = &str> {
+    let closers = memchr::memchr_iter(b']', code.as_bytes()).filter(|at| code[at + 1..].trim_start().starts_with('='));
+    let mut latest = 0..0;
+    closers.chain(memchr::memmem::find_iter(code.as_bytes(), ".setdefault(")).filter_map(move |at| {
+        let start = (!latest.contains(&at)).then(|| code[..at].rfind('\n').map_or(0, |end| end + 1))?;
+        let line = code[start..].lines().next()?;
+        latest = start..start + line.len();
+        Some(line)
+    })
 }

@@ -120,6 +120,7 @@ impl Models {
         let libraries = file.libraries.into_iter().chain(file.ports.keys().cloned()).collect();
         self.files.push(ModelFile { libraries, language, resources });
         file.ports.values().for_each(|prefixes| self.port(own.clone(), prefixes));
+        self.prefixes.sort_unstable();
         Ok(())
     }
 

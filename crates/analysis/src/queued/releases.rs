@@ -51,8 +51,7 @@ impl<'a> Queued<'a> {
     /// A callee that never waits, and releases its parameter unless that is null.
     fn wrapped_release(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, depth: u8) -> Option<Release> {
         let [id] = *mir.target(call).certain_functions() else { return None };
-        let span = mir.program.function(id).span;
-        if call.args.is_empty() || span.end - span.start > LONGEST_WRAPPER {
+        if call.args.is_empty() || mir.program.length(id) > LONGEST_WRAPPER {
             return None;
         }
         let callee = self.index.mirs.of(id);

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
 use gpulint_ir::{FileId, Function, FunctionId, FunctionKind, Language, Mentions, Name};
-use rustc_hash::FxHashMap;
 
 use super::{Modules, layout};
 use crate::words::{self, is_word_byte};
@@ -16,25 +15,26 @@ const MAX_HOPS: usize = 4;
 /// The words that stand for something in each file.
 type Spellings<'a> = BTreeMap<FileId, BTreeSet<&'a str>>;
 
-/// The files that may mean each qualifier that has been asked about.
-pub(super) type Qualifiers = FxHashMap<(Language, Name), Arc<[FileId]>>;
+/// A file's names for a word, each with the module that others could import it from. The empty module is any.
+pub(super) type OtherNames = Arc<[(Name, Option<Name>)]>;
 
 impl Modules {
     /// A function names `a::b::c` if it holds `c` and its file holds `b`, or what imports call them there.
     pub(crate) fn mentions(&self, language: Language, paths: &[Name], within: &dyn Fn(FileId) -> bool) -> Mentions {
         let mut spellings = Spellings::new();
+        let mut qualifiers: BTreeMap<&str, Spellings> = BTreeMap::new();
+        let holding = |word: &str| self.sources.holding(language, word);
         for path in paths {
             let mut segments = path.as_str().trim_end_matches('!').rsplit(':').filter(|segment| !segment.is_empty());
             let Some(last) = segments.next() else { continue };
-            let mut files = self.sources.holding(language, last);
+            let mut files = holding(last);
             files.retain(|&file| within(file));
             if let Some(qualifier) = segments.next().filter(|_| !files.is_empty()) {
-                let qualified = self.files_seeing(language, qualifier);
+                let qualified =
+                    qualifiers.entry(qualifier).or_insert_with(|| self.spread(language, qualifier, holding(qualifier)));
                 // A package may offer at its top what it defines further down.
                 let top = segments.next_back().filter(|_| language == Language::Python);
-                files.retain(|file| {
-                    qualified.binary_search(file).is_ok() || top.is_some_and(|top| self.holds(*file, top))
-                });
+                files.retain(|file| qualified.contains_key(file) || top.is_some_and(|top| self.holds(*file, top)));
             }
             for (file, words) in self.spread(language, last, files) {
                 spellings.entry(file).or_default().extend(words);
@@ -42,18 +42,6 @@ impl Modules {
         }
         spellings.retain(|&file, _| within(file));
         spellings.into_iter().map(|(file, words)| (file, words.into_iter().map(Name::from).collect())).collect()
-    }
-
-    /// Those that hold a module's or a type's name, or another for it, in order. Every search asks about the same few.
-    fn files_seeing(&self, language: Language, qualifier: &str) -> Arc<[FileId]> {
-        let (key, known) =
-            ((language, qualifier.into()), || self.qualifiers.lock().unwrap_or_else(PoisonError::into_inner));
-        let found = known().get(&key).cloned();
-        found.unwrap_or_else(|| {
-            let files =
-                self.spread(language, qualifier, self.sources.holding(language, qualifier)).into_keys().collect();
-            Arc::clone(known().entry(key).or_insert(files))
-        })
     }
 
     pub(crate) fn may_share(&self, file: FileId, user: FileId) -> bool {
@@ -77,17 +65,10 @@ impl Modules {
             pending.retain(|&(file, word)| found.entry(file).or_default().insert(word));
             let mut exports: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
             for (file, word) in std::mem::take(&mut pending) {
-                let source = self.sources.get(file);
-                // A macro that names it can be called from anywhere.
-                for name in self.macros_naming(file, word) {
-                    exports.entry(name).or_default().insert("");
-                    pending.push((file, name));
-                }
-                let names = self.sources.offsets(file, word).filter_map(|at| self.bound_as(file, at, word));
-                for (name, is_exported) in names {
-                    pending.push((file, name));
-                    if is_exported {
-                        exports.entry(name).or_default().insert(module_name(&source.path));
+                for &(name, offered) in self.other_names(file, word).iter() {
+                    pending.push((file, name.as_str()));
+                    if let Some(module) = offered {
+                        exports.entry(name.as_str()).or_default().insert(module.as_str());
                     }
                 }
             }
@@ -101,6 +82,19 @@ impl Modules {
             }
         }
         found
+    }
+
+    /// Every search asks about the same few words, so each file is read for each only once.
+    fn other_names(&self, file: FileId, word: &str) -> OtherNames {
+        let mut known = self.files[file.0 as usize].other_names.lock().unwrap_or_else(PoisonError::into_inner);
+        Arc::clone(known.entry(word.into()).or_insert_with(|| {
+            let module = Name::from(module_name(&self.sources.get(file).path));
+            // A macro that names it can be called from anywhere.
+            let macros = self.macros_naming(file, word).map(|name| (name, Some(Name::default())));
+            let names = self.sources.offsets(file, word).filter_map(|at| self.bound_as(file, at, word));
+            let names = names.map(|(name, is_exported)| (name, is_exported.then_some(module)));
+            BTreeSet::from_iter(macros.chain(names)).into_iter().map(|(name, module)| (name.into(), module)).collect()
+        }))
     }
 
     /// The name that an import, or an assignment of a bare path, gives to the word at this offset, and whether other
