@@ -4,7 +4,7 @@ use gpulint_ir::{FunctionId, Language, Span};
 
 use super::Layers;
 use super::defect::{Defect, Handle};
-use crate::mir::Operand;
+use crate::mir::{Base, Operand};
 use crate::models::Position;
 use crate::ownership::{Life, ReleaseSite};
 
@@ -33,8 +33,10 @@ pub(super) fn as_in_file<'a>(layers: Layers<'a>, life: &Life<'a>, defect: Defect
 /// A release in the same file that takes a handle, and is given the address of this one's variable.
 fn misaddressed<'a>(layers: Layers<'a>, life: &Life<'a>) -> Option<Span> {
     let (own, holder) = (life.mir, life.site.holder.filter(|_| life.mir.language == Language::C)?);
-    let others = if holder.as_local().is_some() { &[] } else { layers.deallocators.releasers_in(own.file()) };
-    let others = others.iter().filter(|&&id| layers.index.names(id, &life.symbol)).map(|&id| own.of(id));
+    let files = if holder.as_local().is_some() { &[][..] } else { &[own.file()] };
+    let others = layers.index.naming_in(Language::C, &[life.symbol], files).into_iter();
+    let may_reach = |id| holder.base != Base::This || layers.program.function(id).record.is_some();
+    let others = others.filter(|&id| may_reach(id) && layers.deallocators.may_release(id)).map(|id| own.of(id));
     std::iter::once(own).chain(others).find_map(|mir| {
         let is_it = |site: &&ReleaseSite| {
             let call = mir.ops[site.op].call().filter(|_| site.holder == holder);
