@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use schema::{Alias, Binding};
 pub(crate) use schema::{Kind, Position, Returns, Role};
-pub(crate) use work::{Gives, Slot, Waits, Work};
+pub(crate) use work::{Gives, Lane, Slot, Waits, Work};
 
 /// The built-in API models, and any that a project adds.
 #[derive(Clone, Debug, Default)]

@@ -7,15 +7,18 @@
 mod accesses;
 mod ambient;
 mod containers;
+mod events;
 mod forks;
 mod in_flight;
 mod marks;
+mod objects;
 mod offloads;
 mod origins;
 mod products;
 mod protocol;
 mod regions;
 mod releases;
+mod rings;
 mod side_streams;
 mod soundness;
 mod streams;
@@ -31,7 +34,7 @@ pub(crate) use ambient::{Left, Unrestored};
 use crate::db::{Memo, Revision, Table};
 use crate::index::{Index, KeptWrappers, Search, Stage, Wrappers, identifiers};
 use crate::mir::{Mir, OpId};
-use crate::models::{Gives, Position, Work};
+use crate::models::{Gives, Lane, Position, Work};
 use crate::ownership::{Lives, Owners};
 use crate::summary::Summaries;
 use ambient::Opened;
@@ -95,6 +98,8 @@ pub(crate) enum Hazard {
     NeverForked,
     /// A tensor is dropped, and the allocator does not know that another stream uses it.
     Recycles,
+    /// The same, where the code says so, as with `del`.
+    Deletes,
     /// A tensor leaves the side stream that made it, and the allocator is never told.
     HandsOver,
     /// `record_stream` names the stream that it was made on.
@@ -115,6 +120,19 @@ pub(crate) enum Doubt {
     Uncertain,
 }
 
+/// What would end a race, where that is more or other than its usual wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cure {
+    /// The release has a form that a stream orders.
+    FreeInOrder,
+    /// The work is only recorded, so there is nothing to wait for yet.
+    Outlast,
+    /// The work fills host memory, which no stream's wait protects.
+    HostWaits,
+    /// It does if the copy's destination is on the host, which nothing shows.
+    HostMayWait,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Race {
     pub(crate) hazard: Hazard,
@@ -133,22 +151,38 @@ pub(crate) struct Race {
     pub(crate) other_wait: Option<Span>,
     /// The memory is a tensor or an array, whose library has its own cures.
     pub(crate) is_tensor: bool,
+    pub(crate) lane: Lane,
+    pub(crate) cure: Option<Cure>,
     pub(crate) doubt: Option<Doubt>,
 }
 
 impl Race {
     /// With the work of a mark, which an operation has queued.
     fn of_mark(mir: &Mir, op: OpId, mark: &Mark, hazard: Hazard, at: Span) -> Race {
-        let (Mark { api, source, fills, .. }, symbol) = (*mark, mir.symbol(&mark.region.place));
-        let is_tensor = mir.language == Language::Python;
-        Race { api, source, fills, is_tensor, ..Race::of_tensor(mir, op, hazard, at, symbol) }
+        let (Mark { api, source, fills, lane, .. }, symbol) = (*mark, mir.symbol(&mark.region.place));
+        let is_tensor = mark.region.is_tensor(mir);
+        Race { api, source, fills, is_tensor, lane, ..Race::of_tensor(mir, op, hazard, at, symbol) }
     }
 
     /// With the work of one operation, which fills a tensor.
     fn of_tensor(mir: &Mir, op: OpId, hazard: Hazard, at: Span, symbol: Name) -> Race {
         let (queued, api) = (mir.ops[op].span, mir.ops[op].call().map_or("", |call| call.name).into());
-        let (made, other_wait, doubt) = Default::default();
-        Race { hazard, at, symbol, queued, api, source: queued, fills: true, made, other_wait, is_tensor: true, doubt }
+        let (made, other_wait, lane, cure, doubt) = Default::default();
+        Race {
+            hazard,
+            at,
+            symbol,
+            queued,
+            api,
+            source: queued,
+            fills: true,
+            made,
+            other_wait,
+            is_tensor: true,
+            lane,
+            cure,
+            doubt,
+        }
     }
 }
 
@@ -195,9 +229,9 @@ impl<'a> Queued<'a> {
         plain.and(self.index.spelling(language, keywords))
     }
 
-    /// Where streams are ordered or a device is selected.
+    /// Where streams are ordered, a device is selected, or an object may free its memory on a stream.
     pub(crate) fn candidates(&self, language: Language) -> Search {
-        self.index.working(language, is_candidate)
+        self.index.working(language, is_candidate).and(self.naming_ordered_owners(language))
     }
 
     /// Those of a file's [`Queued::candidates`] that call such a name, since `stream` is as often a variable.
@@ -248,7 +282,7 @@ impl<'a> Queued<'a> {
 }
 
 fn is_candidate(work: &Work) -> bool {
-    orders_streams(work) || work.sets.is_some()
+    orders_streams(work) || work.sets.is_some() || work.frees_result()
 }
 
 /// An event's `wait` is left out, since too much else has that name.

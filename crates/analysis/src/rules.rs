@@ -98,6 +98,7 @@ pub(crate) fn word<'a>(defect: &Defect<'a>, fixer: &Fixer<'a>) -> Finding {
             | Hazard::Unborrows
             | Hazard::Ends
             | Hazard::Recycles
+            | Hazard::Deletes
             | Hazard::HandsOver
             | Hazard::RecordsOwnStream => released_in_flight::word(wording, race),
         },

@@ -170,6 +170,9 @@ pub enum Arithmetic {
     Multiply,
     Divide,
     BitOr,
+    BitXor,
+    /// `%`, or `&`, whose mask does the same for a power of two.
+    Remainder,
     Other,
 }
 

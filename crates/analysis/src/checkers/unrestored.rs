@@ -8,6 +8,7 @@ use super::{Layers, harm, unreached};
 use crate::exec::{Edge, Exit, Known};
 use crate::mir::{Base, Call, Guard, Mir, OpId, Test};
 use crate::models::Role;
+use crate::ownership::can_fail;
 use crate::queued::{self, Left};
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
@@ -99,12 +100,12 @@ fn why_waits<'a>(
     let is_passed_up = |edge: &Edge| {
         edge.raised_by.is_some() || mir.is_from_macro(edge.from) || matches!(mir.test(edge.from), Test::Failed(_))
     };
+    let is_jumped_over = last.is_some_and(|edge| jumps_over_restore(mir, found, edge));
     match last.and_then(|edge| deciding_call(mir, edge)) {
         // It may be meant to stay changed, and be put back only when the function fails.
-        _ if mir.cfg.is_last_return(exit.block) && !exit.throws || found.restores.iter().all(is_behind_goto) => {
-            Some(Wait::Conditional)
-        }
-        _ if found.restores.iter().any(follows_restore) => Some(Wait::Conditional),
+        _ if found.restores.iter().all(is_behind_goto) => Some(Wait::Conditional),
+        _ if !is_jumped_over && mir.cfg.is_last_return(exit.block) && !exit.throws => Some(Wait::Conditional),
+        _ if !is_jumped_over && found.restores.iter().any(follows_restore) => Some(Wait::Conditional),
         _ if is_other_mode() => Some(Wait::Conditional),
         _ if edges.iter().any(|edge| edge.is_unseen_raise(mir)) => Some(Wait::UnseenException),
         Some(op) if !may_fail(mir, op) => Some(Wait::NeedsLostDevice),
@@ -113,7 +114,19 @@ fn why_waits<'a>(
     }
 }
 
-/// In a healthy program a library's call fails only when it acquires or may be refused, and so does a wrapper of one.
+/// Whether a branch leads straight to a `goto` whose label comes after the restore, with no other restore to follow.
+fn jumps_over_restore(mir: &Mir, found: &queued::Unrestored, edge: &Edge) -> bool {
+    let label = mir.cfg.straight_from(edge.to).find_map(|block| match mir.body.blocks[block].end {
+        End::Jump(label, _) => Some(label),
+        _ => None,
+    });
+    let leads = |from, to| mir.cfg.leads(from, to, |it| it == mir.ops[found.op].block && it != from);
+    let restores = || found.restores.iter().map(|&op| mir.ops[op].block);
+    label.is_some_and(|label| restores().any(|it| leads(it, label)) && !restores().any(|it| leads(label, it)))
+}
+
+/// In a healthy program a library's call fails only when it acquires, may be refused or copies the caller's memory.
+/// So does a wrapper of either of the first two.
 fn may_fail<'a>(mir: &'a Mir<'a>, op: OpId) -> bool {
     let is_refusable = |call: &Call| {
         call.is(Role::MayBeRefused)
@@ -121,6 +134,9 @@ fn may_fail<'a>(mir: &'a Mir<'a>, op: OpId) -> bool {
             || call.api.is_some_and(|it| !it.acquires.is_empty())
     };
     let Some(call) = mir.ops[op].call() else { return true };
+    if call.is(Role::Transfers) {
+        return can_fail(mir, op);
+    }
     let inside = mir.target(call).certain_functions().iter().flat_map(|&id| mir.of(id).calls()).map(|it| it.1);
     let vendors = Vec::from_iter(inside.chain([call]).filter(|it| it.is_vendor));
     vendors.is_empty() || vendors.into_iter().any(is_refusable)

@@ -1,9 +1,9 @@
 //! Finds a call's `[[work]]` model, and the operands that the model names.
 
-use gpulint_ir::{Language, Name, last_segment};
+use gpulint_ir::{InstrKind, Language, Name, last_segment};
 
-use super::{Base, Call, Mir, Operand, Step, Target};
-use crate::models::{Position, Returns, Slot, Work};
+use super::{Base, Call, Mir, OpId, Operand, Step, Target};
+use crate::models::{Position, Returns, Role, Slot, Work};
 
 impl<'a> Mir<'a> {
     pub(crate) fn work(&self, call: &Call<'a>) -> Option<&'static Work> {
@@ -47,6 +47,18 @@ impl<'a> Mir<'a> {
     /// Whether a method's model takes memory by this keyword.
     pub(super) fn is_work_keyword(&self, method: &str, keyword: Name) -> bool {
         self.named_work(method).is_some_and(|work| work.writes.iter().any(|slot| slot.keyword == Some(keyword)))
+    }
+
+    /// The values that an operation converts to numbers. Its own operands show no such conversion.
+    pub(crate) fn converted_to_numbers(&self, op: OpId) -> impl Iterator<Item = Operand> {
+        let about = &self.ops[op];
+        let inside = self.body.blocks[about.block].instrs.iter().filter(|it| about.span.contains(it.span));
+        inside.filter_map(|instr| match &instr.kind {
+            InstrKind::Call(call) if self.modelled(call)?.is(Role::ToNumber) => {
+                Some(self.operand(&call.args.first()?.value))
+            }
+            _ => None,
+        })
     }
 
     /// Whether a value is true, if it is a constant. `None` if it is not known.

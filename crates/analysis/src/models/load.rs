@@ -51,6 +51,7 @@ const BUILT_IN: &[&str] = built_in![
     "work/cuda",
     "work/python",
     "work/queues",
+    "work/rust",
     "work/sycl",
 ];
 

@@ -16,6 +16,8 @@ pub(crate) struct Work {
     pub(crate) of: Option<String>,
     /// The stream. Without one it is the current or the default stream.
     pub(crate) on: Option<Slot>,
+    /// What its library calls that.
+    pub(crate) lane: Lane,
     pub(crate) reads: Vec<Slot>,
     pub(crate) writes: Vec<Slot>,
     /// It reads and writes on the host, before it returns.
@@ -41,6 +43,8 @@ pub(crate) struct Work {
     pub(crate) gives_if: Option<Slot>,
     /// With this argument set, its result is pinned.
     pub(crate) pins_if: Option<Slot>,
+    /// The shape of the array that it makes. With one dimension, an element is a number and no view.
+    pub(crate) shape: Option<Slot>,
     /// It makes `on` the current stream.
     pub(crate) selects: bool,
     /// It only keeps its stream busy, as a test does that times a race on purpose.
@@ -53,6 +57,15 @@ pub(crate) struct Work {
     pub(crate) closes: Option<String>,
     pub(crate) saves: Option<Slot>,
     pub(crate) sets: Option<Slot>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Lane {
+    #[default]
+    Stream,
+    Queue,
+    CommandList,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -91,6 +104,11 @@ impl Work {
     /// Whether it queues a transfer, or a host function, that is given memory.
     pub(crate) fn transfers(&self) -> bool {
         !(self.at_once || self.reads.is_empty() && self.writes.is_empty())
+    }
+
+    /// Whether it makes an object whose end frees its memory in a stream's order.
+    pub(crate) fn frees_result(&self) -> bool {
+        self.frees.as_ref().is_some_and(|slot| slot.position == Position::Result)
     }
 
     pub(crate) fn blocking_keyword(&self) -> Option<Name> {

@@ -72,7 +72,10 @@ impl<'a> Queued<'a> {
     }
 
     fn call_access(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, region: &Region, depth: u8) -> Access {
-        let is_it = |value: &Operand| Region::of(mir, op, value).is_some_and(|it| it.coincides(region));
+        let is_it = |value: &Operand| {
+            Region::of(mir, op, value).is_some_and(|it| it.coincides(region))
+                || matches!(value, Operand::Address(element) if element.many && region.holds(mir, element))
+        };
         let by_value =
             |value: &Operand| matches!(value, Operand::Path(path) if region.holds(mir, path) && is_number(mir, path));
         if let Some(work) = mir.work(call) {

@@ -1,19 +1,23 @@
 //! Follows one mark along the paths of a function, until something waits for its work.
 
-use gpulint_ir::{BlockId, End, FunctionKind, Language, Span};
+mod tensor_ops;
 
+use gpulint_ir::{BlockId, End, FunctionKind, Language, Span};
+use smallvec::SmallVec;
+
+use super::events::awaits_earlier_event;
 use super::marks::{By, Mark};
 use super::regions::Region;
 use super::releases::Order;
+use super::rings::is_in_ring;
 use super::streams::Stream;
-use super::tensors::{Aliases, Placement, Use};
+use super::tensors::Aliases;
 use super::waits::{Wait, goes_on, is_incidental};
-use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
+use super::{Cure, Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
 use crate::bounds;
 use crate::exec::{Callees, Checker, Edge, Exit, Known, PathCondition, Start, Walk};
-use crate::heuristics::{self, Guess};
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Target};
 use crate::models::{Gives, Work};
 
 impl<'a> Queued<'a> {
@@ -21,7 +25,10 @@ impl<'a> Queued<'a> {
         let is_judged = !self.lives.of(mir.id).is_empty()
             || mir.calls().any(|(op, call)| match mir.work(call) {
                 Some(work) => {
-                    work.transfers() && !super::waits::blocks(mir, call, work) || work.frees.is_some() && !work.at_once
+                    work.transfers() && !super::waits::blocks(mir, call, work)
+                        || work.frees.is_some() && !work.at_once
+                        || work.runs.is_some()
+                            && call.args.iter().filter_map(Operand::path).any(|it| self.is_field_of_own_object(mir, it))
                 }
                 None => !self.marks(mir, op, call, self.wrappers()).is_empty(),
             });
@@ -117,7 +124,20 @@ impl<'a> Queued<'a> {
     ) -> Follower<'f, 'a> {
         let query = self.summaries.query();
         let (cures, met, left, is_recorded) = Default::default();
-        let mut follower = Follower { queued: self, mir, wrappers, first: op, mark, cures, met, left, is_recorded };
+        let (is_tensor, is_in_ring) = (mark.region.is_tensor(mir), is_in_ring(mir, op, &mark.region.place));
+        let mut follower = Follower {
+            queued: self,
+            mir,
+            wrappers,
+            first: op,
+            mark,
+            is_tensor,
+            is_in_ring,
+            cures,
+            met,
+            left,
+            is_recorded,
+        };
         query.executor().explore(mir, &query, start, &mut follower);
         // Nobody relies on a wait that one branch happens to make. A loop is taken to run.
         let is_in_later_loop =
@@ -132,19 +152,33 @@ impl<'a> Queued<'a> {
 struct State {
     /// In Python, the places that hold the tensor.
     aliases: Aliases,
-    /// Once an event may have handed the work on, any stream may stand behind it.
-    stream: Stream,
+    /// The work's stream, and those that have since been made to wait and so may stand behind it.
+    streams: SmallVec<[Stream; 2]>,
+    /// Some event has been recorded since.
+    is_recorded: bool,
     /// It is captured, and not yet replayed.
     is_dormant: bool,
     has_looped: bool,
+    /// A loop has gone a whole round of a ring of buffers, so that it may be back at this one.
+    has_lapped: bool,
     other_wait: Option<OpId>,
     is_over: bool,
 }
 
 impl State {
     fn of(mark: &Mark, aliases: Aliases) -> State {
-        let (has_looped, other_wait, is_over) = Default::default();
-        State { aliases, stream: mark.stream, is_dormant: mark.is_captured, has_looped, other_wait, is_over }
+        let (is_recorded, has_looped, has_lapped, other_wait, is_over) = Default::default();
+        let streams = SmallVec::from_slice(&[mark.stream]);
+        State {
+            aliases,
+            streams,
+            is_recorded,
+            is_dormant: mark.is_captured,
+            has_looped,
+            has_lapped,
+            other_wait,
+            is_over,
+        }
     }
 }
 
@@ -154,7 +188,18 @@ struct Met {
     op: Option<OpId>,
     at: Span,
     other_wait: Option<OpId>,
+    /// How the memory is released there.
+    order: Option<Order>,
+    is_dormant: bool,
+    has_lapped: bool,
     is_uncertain: bool,
+}
+
+impl Met {
+    fn of(hazard: Hazard, op: Option<OpId>, at: Span, state: &State) -> Met {
+        let State { other_wait, is_dormant, has_lapped, .. } = *state;
+        Met { hazard, op, at, other_wait, order: None, is_dormant, has_lapped, is_uncertain: false }
+    }
 }
 
 struct Follower<'f, 'a> {
@@ -163,6 +208,8 @@ struct Follower<'f, 'a> {
     wrappers: &'f Wrappers<Mark>,
     first: OpId,
     mark: &'f Mark,
+    is_tensor: bool,
+    is_in_ring: bool,
     /// The operations at which a path waited, or may have.
     cures: Vec<OpId>,
     met: Vec<Met>,
@@ -197,21 +244,25 @@ impl<'a> Follower<'_, 'a> {
 
     fn race(&self) -> Option<Race> {
         let (queued, mir, mark) = (self.queued, self.mir, self.mark);
-        let is_cured =
-            |met: &Met| self.cures.iter().any(|&cure| met.op.is_none_or(|op| leads_past(mir, cure, op, self.first)));
+        let is_cured = |met: &Met| {
+            let is_on_way = |cure| met.op.is_none_or(|op| leads_past(mir, cure, op, self.first));
+            self.cures.iter().any(|&cure| is_on_way(cure) || met.has_lapped && self.is_in_first_loop(cure))
+        };
         let pinned = self.met.first().and_then(|_| queued.pinned_at(mir, self.first, mark));
-        let is_on_host = |met: &Met| !matches!(met.hazard, Hazard::Overtakes) && !self.is_device_release(met);
+        let is_on_host = |met: &Met| met.hazard != Hazard::Overtakes && met.order.is_none_or(|it| it == Order::Host);
         let doubt = |met: &Met| match () {
             () if is_on_host(met) && mark.by == By::StagedCopy && pinned.is_none() => Some(Doubt::Pageable),
             () if is_cured(met) => Some(Doubt::Conditional),
-            () if met.hazard == Hazard::Ends && queued.may_be_kept(mir, &mark.region) => Some(Doubt::Uncertain),
+            () if met.hazard == Hazard::Ends && met.order.is_none() && queued.may_be_kept(mir, &mark.region) => {
+                Some(Doubt::Uncertain)
+            }
             () => met.is_uncertain.then_some(Doubt::Uncertain),
         };
         // The host can touch what a kernel uses only in managed memory, and may well mean to signal it.
         let counts = |met: &&Met| match mark.by {
             By::Kernel => !is_on_host(met) || met.hazard == Hazard::Reads && pinned.is_some(),
             By::UnseenKernel => !is_on_host(met),
-            By::Closure => met.hazard == Hazard::Frees,
+            By::Closure => met.order.is_some(),
             By::Copy | By::StagedCopy => true,
         };
         let met = self.met.iter().filter(counts).min_by_key(|it| (doubt(it).is_some(), it.at))?;
@@ -219,19 +270,37 @@ impl<'a> Follower<'_, 'a> {
         Some(Race {
             made: if met.hazard == Hazard::Frees { pooled() } else { pinned },
             other_wait: met.other_wait.map(|op| mir.ops[op].span),
+            cure: match met.order {
+                _ if met.is_dormant => Some(Cure::Outlast),
+                Some(Order::After(_) | Order::Waits) => Some(Cure::FreeInOrder),
+                _ => None,
+            },
             doubt: doubt(met),
             ..Race::of_mark(mir, self.first, mark, met.hazard, met.at)
         })
     }
 
-    fn is_device_release(&self, met: &Met) -> bool {
-        let release = || self.queued.release(self.mir, met.op?);
-        met.hazard == Hazard::Frees && release().is_some_and(|it| it.order != Order::Host)
+    /// Whether neither a wait for a stream nor the work on it comes after the mark's work.
+    fn is_unordered(&self, stream: Stream, state: &State) -> bool {
+        state.streams.iter().all(|&it| self.queued.are_unordered(self.mir, stream, it))
+    }
+
+    /// Ends the path, with a race if the release may come before the work.
+    fn release(&mut self, order: Order, hazard: Hazard, op: Option<OpId>, at: Span, state: &State) -> bool {
+        let is_early = match order {
+            Order::Host | Order::Device => true,
+            Order::Waits => self.queued.acquired_as(self.mir, &self.mark.region.place, Gives::Pooled).is_some(),
+            Order::After(stream) => self.is_unordered(stream, state),
+        };
+        if is_early && !state.is_dormant {
+            self.met.push(Met { order: Some(order), ..Met::of(hazard, op, at, state) });
+        }
+        false
     }
 
     /// Ends the path.
     fn meet(&mut self, hazard: Hazard, op: Option<OpId>, at: Span, state: &State) -> bool {
-        self.met.push(Met { hazard, op, at, other_wait: state.other_wait, is_uncertain: false });
+        self.met.push(Met::of(hazard, op, at, state));
         false
     }
 
@@ -249,15 +318,24 @@ impl<'a> Follower<'_, 'a> {
             {
                 true
             }
-            Wait::For(stream) if queued.are_unordered(mir, stream, state.stream) => {
+            Wait::For(_) | Wait::Orders { .. } if !state.is_recorded && awaits_earlier_event(mir, op, self.first) => {
                 state.other_wait = Some(op);
                 true
             }
-            Wait::Orders { .. } => {
-                state.stream = Stream::Unknown;
+            Wait::For(stream) if self.is_unordered(stream, state) => {
+                state.other_wait = Some(op);
                 true
             }
-            Wait::Inside if queued.seldom_waits(mir, op) => true,
+            Wait::Orders { waiter, .. } => {
+                if !state.streams.contains(&waiter) {
+                    state.streams.push(waiter);
+                }
+                true
+            }
+            Wait::Inside if queued.seldom_waits(mir, op) => {
+                state.is_recorded = true;
+                true
+            }
             Wait::For(_) | Wait::Inside | Wait::Unseen => {
                 self.cures.push(op);
                 false
@@ -274,12 +352,12 @@ impl<'a> Follower<'_, 'a> {
         let is_memory = |value: &Operand| Region::of(mir, op, value).is_some_and(is_it);
         let release = call.args.iter().any(is_memory).then(|| queued.release(mir, op)).flatten();
         if let Some(release) = release.filter(|it| is_memory(&it.memory)) {
-            let is_early = match release.order {
-                Order::Host | Order::Device => true,
-                Order::Waits => queued.acquired_as(mir, &mark.region.place, Gives::Pooled).is_some(),
-                Order::After(stream) => queued.are_unordered(mir, stream, state.stream),
-            };
-            return is_early && !state.is_dormant && self.meet_at(Hazard::Frees, op, state);
+            return self.release(release.order, Hazard::Frees, Some(op), mir.ops[op].span, state);
+        }
+        if matches!(mir.target(call), Target::Delete)
+            && let Some(order) = queued.release_at_end(mir, &mark.region, Some(op))
+        {
+            return self.release(order, Hazard::Frees, Some(op), mir.ops[op].span, state);
         }
         let others = match work {
             Some(work) => queued.modelled_marks(mir, op, call, work),
@@ -289,10 +367,10 @@ impl<'a> Follower<'_, 'a> {
             // Kernels that share a buffer usually share it out.
             let is_shared_out = mark.by.is_kernel() && other.by.is_kernel() || other.region.partial || state.has_looped;
             let overtakes = mark.fills
-                && !other.fills
+                && (!other.fills || other.by.is_kernel())
                 && !is_shared_out
                 && other.region.coincides(&mark.region)
-                && queued.are_unordered(mir, other.stream, state.stream);
+                && self.is_unordered(other.stream, state);
             if overtakes {
                 self.meet_at(Hazard::Overtakes, op, state);
                 let is_round_trip = self.is_round_trip(op, &others);
@@ -301,7 +379,7 @@ impl<'a> Follower<'_, 'a> {
             }
             // A download into pageable memory waits for its stream.
             let is_pageable = other.by == By::StagedCopy && other.fills && other.region.owning_local(mir).is_some();
-            if is_pageable && op != self.first && !queued.are_unordered(mir, other.stream, state.stream) {
+            if is_pageable && op != self.first && !self.is_unordered(other.stream, state) {
                 self.cures.push(op);
                 return false;
             }
@@ -324,14 +402,18 @@ impl<'a> Follower<'_, 'a> {
         let work = about.call().and_then(|call| mir.work(call));
         if state.is_dormant && work.is_some_and(|it| it.replays) {
             // It runs on the stream that it is replayed on.
-            (state.is_dormant, state.stream) = (false, Stream::Unknown);
+            (state.is_dormant, state.streams[0], state.is_recorded) = (false, Stream::Unknown, true);
         }
-        self.is_recorded |= work.is_some_and(|it| it.records.is_some());
         if about.call().is_some_and(|call| !self.passes_work(op, call, work, state)) {
             return false;
         }
         if matches!(about.kind, OpKind::Drop(local) if mark.region.owning_local(mir) == Some(local)) {
             return self.meet_at(Hazard::Ends, op, state);
+        }
+        if matches!(about.kind, OpKind::Drop(local) if mark.region.place.base_local() == Some(local))
+            && let Some(order) = self.queued.release_at_end(mir, &mark.region, None)
+        {
+            return self.release(order, Hazard::Ends, Some(op), about.span, state);
         }
         // Arguments are read before the call waits, and a callee that may wait does that first.
         let is_direct = about.call().is_none_or(|call| work.is_some() || call.api.is_some() || call.is_vendor);
@@ -339,7 +421,8 @@ impl<'a> Follower<'_, 'a> {
             return false;
         }
         let access = self.queued.access(mir, op, &mark.region);
-        let is_same_part = !state.is_dormant && !(mark.region.partial && (state.has_looped || self.moves_on(op)));
+        let is_same_part = !state.is_dormant
+            && (state.has_lapped || !(mark.region.partial && (state.has_looped || self.moves_on(op))));
         match () {
             () if is_same_part && access.reads && mark.fills => self.meet_at(Hazard::Reads, op, state),
             () if is_same_part && access.writes && !mark.fills => self.meet_at(Hazard::Writes, op, state),
@@ -363,74 +446,6 @@ impl<'a> Follower<'_, 'a> {
                 .is_some_and(|it| !self.mir.is_temporary(&it) && place.subscript.reads(it.as_local()))
     }
 
-    fn tensor_op(&mut self, op: OpId, state: &mut State) -> bool {
-        let (queued, mir, fills) = (self.queued, self.mir, self.mark.fills);
-        let call = mir.ops[op].call();
-        let work = call.and_then(|call| mir.work(call));
-        self.is_recorded |= work.is_some_and(|it| it.records.is_some());
-        let before = state.aliases.clone();
-        let mut used = state.aliases.apply(mir, op);
-        // In a later round, an element is another one.
-        let is_other = (state.has_looped || self.mark.region.partial)
-            && before.iter().all(|it| it.many)
-            && self.is_in_first_loop(op);
-        if is_other {
-            (used, state.aliases) = (Use::None, before.clone());
-        }
-        let mut is_uncertain = false;
-        if let (Use::Lends, Some(call)) = (used, call) {
-            let only_borrows =
-                heuristics::guess(call.name) == Guess::Borrows && call.args.iter().any(|it| before.has_value(mir, it));
-            used = match queued.wait(mir, op) {
-                Wait::Inside => queued
-                    .lent_use(mir, call, &before)
-                    .filter(|it| matches!(it, Use::Reads | Use::Evaluates | Use::Writes))
-                    .unwrap_or(Use::Escapes),
-                _ if mir.is_unseen(call) && only_borrows && !self.is_recorded => Use::Reads,
-                _ => queued
-                    .lent_use(mir, call, &before)
-                    .filter(|it| !matches!(it, Use::Receives | Use::Lends))
-                    .unwrap_or(Use::Escapes),
-            };
-            is_uncertain = mir.is_unseen(call) && call.dest.is_none();
-        }
-        let source = || work?.reads.first().and_then(|slot| queued.placement(mir, op, &call?.at(slot)?));
-        let target = || work?.writes.first().and_then(|slot| queued.placement(mir, op, &call?.at(slot)?));
-        let hazard = match used {
-            Use::Reads | Use::Evaluates | Use::Writes if fills => Some(Hazard::Reads),
-            Use::Sends
-                if fills && work.is_some_and(|it| it.to.is_none()) && target().is_some_and(Placement::is_host) =>
-            {
-                Some(Hazard::Reads)
-            }
-            Use::Writes => Some(Hazard::Writes).filter(|_| self.is_from_host(op)),
-            Use::Receives if !fills && source().is_some_and(Placement::is_host) => Some(Hazard::Writes),
-            _ => None,
-        };
-        if let Some(hazard) = hazard {
-            let at = mir.ops[op].span;
-            self.met.push(Met { hazard, op: Some(op), at, other_wait: None, is_uncertain });
-            return false;
-        }
-        if used == Use::Escapes {
-            self.cures.push(op);
-            return false;
-        }
-        // What is on the host has no stream to wait for.
-        let is_on_host = |it: AccessPath| queued.placement(mir, op, &Operand::Path(it)).is_some_and(Placement::is_host);
-        let is_hosts = work.is_some_and(|it| it.gives == Some(Gives::Host))
-            && call.and_then(|it| it.receiver).is_some_and(is_on_host);
-        !state.aliases.is_empty() && (is_hosts || self.passes_wait(op, state))
-    }
-
-    /// Assigning a device tensor to a slice is a transfer, which the stream orders.
-    fn is_from_host(&self, op: OpId) -> bool {
-        let (OpKind::Insert { value, .. } | OpKind::Copy { from: value, .. }) = &self.mir.ops[op].kind else {
-            return true;
-        };
-        value.path().is_none() || self.queued.placement(self.mir, op, value).is_none_or(Placement::is_host)
-    }
-
     fn is_in_first_loop(&self, op: OpId) -> bool {
         let cfg = &self.mir.cfg;
         cfg.loops(self.mir.ops[self.first].block).any(|id| cfg.is_in_loop(self.mir.ops[op].block, id))
@@ -439,11 +454,11 @@ impl<'a> Follower<'_, 'a> {
     /// Whether a block's branch reads the memory. A loop on equality polls it, and that is a wait.
     fn branch(&mut self, block: BlockId, state: &State) -> bool {
         let (mir, test) = (self.mir, self.mir.test(block));
-        let reads = match mir.language {
-            Language::Python => {
+        let reads = match self.is_tensor {
+            true => {
                 state.aliases.are_tested(mir, test) && !(state.has_looped && state.aliases.iter().all(|it| it.many))
             }
-            _ => {
+            false => {
                 !(self.mark.region.partial && state.has_looped)
                     && test.paths().any(|it| self.mark.region.holds(mir, &it))
             }
@@ -468,10 +483,12 @@ impl Checker for Follower<'_, '_> {
     type State = State;
 
     fn op(&mut self, op: OpId, walk: &mut Walk<State>, _: &mut Vec<Walk<State>>) -> bool {
-        match self.mir.language {
-            Language::Python => self.tensor_op(op, &mut walk.state),
-            _ => self.pointer_op(op, &mut walk.state),
+        let (mir, state) = (self.mir, &mut walk.state);
+        if mir.ops[op].call().and_then(|call| mir.work(call)).is_some_and(|it| it.records.is_some()) {
+            (self.is_recorded, state.is_recorded) = (true, true);
         }
+        state.has_lapped |= self.is_in_ring && op == self.first;
+        if self.is_tensor { self.tensor_op(op, state) } else { self.pointer_op(op, state) }
     }
 
     fn enter(&mut self, _: BlockId, walk: &mut Walk<State>) -> bool {
@@ -494,19 +511,25 @@ impl Checker for Follower<'_, '_> {
         }
         let is_later =
             |local: usize, other: usize| other > local && mir.body.locals[other].unit == mir.body.locals[local].unit;
-        match mark.region.owning_local(mir).filter(|&it| mir.body.locals[it].unit == mir.unit_of(self.first)) {
+        let order = self.queued.release_at_end(mir, &mark.region, None);
+        let owner = mark.region.owning_local(mir).or(order.and(mark.region.place.base_local()));
+        match owner.filter(|&it| mir.body.locals[it].unit == mir.unit_of(self.first)) {
             // Objects end in the reverse of their order, and a destructor may wait.
             Some(local)
                 if (0..mir.body.locals.len()).any(|it| is_later(local, it) && self.queued.waits_at_end(mir, it)) => {}
             Some(_) => {
-                self.meet(Hazard::Ends, None, exit.span, &walk.state);
+                let known = self.met.len();
+                match order {
+                    Some(order) => self.release(order, Hazard::Ends, None, exit.span, &walk.state),
+                    None => self.meet(Hazard::Ends, None, exit.span, &walk.state),
+                };
                 let is_unlikely = mir.is_main()
                     || !mir.cfg.is_last_return(exit.block)
                         && mir
                             .cfg
                             .last_return(mir.unit_of(self.first))
                             .is_some_and(|last| mir.cfg.leads(mir.ops[self.first].block, last, |_| false));
-                self.met.last_mut().into_iter().for_each(|met| met.is_uncertain = is_unlikely);
+                self.met[known..].iter_mut().for_each(|met| met.is_uncertain = is_unlikely);
             }
             None => self.left.extend(walk.state.aliases.iter()),
         }

@@ -4,13 +4,14 @@ use gpulint_ir::{Language, Name, Span, shifts};
 
 use super::Queued;
 use super::containers::as_container;
+use super::objects::ordered_buffer;
 use super::regions::{Region, listed};
 use super::streams::Stream;
 use super::tensors::Placement;
 use super::waits::blocks;
 use crate::index::{Point, Wrappers};
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Relation};
-use crate::models::{Gives, Position, Slot, Work};
+use crate::models::{Gives, Lane, Position, Slot, Work};
 use crate::resolve::as_function;
 
 /// The arguments of a launch that come before the kernel's own.
@@ -20,6 +21,7 @@ const LAUNCH_ARGUMENTS: usize = 5;
 pub(super) struct Mark {
     pub(super) region: Region,
     pub(super) stream: Stream,
+    pub(super) lane: Lane,
     /// The work writes the memory.
     pub(super) fills: bool,
     pub(super) by: By,
@@ -101,11 +103,14 @@ impl<'a> Queued<'a> {
             return Vec::new();
         }
         let is_python = mir.language == Language::Python;
-        let stream = if is_python { Stream::Unknown } else { self.stream_at(mir, op, call, work.on.as_ref()) };
+        let stream = match &work.on {
+            Some(_) if is_python && !mir.is_cython() => Stream::Unknown,
+            on => self.stream_at(mir, op, call, on.as_ref()),
+        };
         let is_captured = work.captures || self.is_capturing(mir, op);
         let mark = |value: Operand, fills, by| {
             let (region, api, source) = (Region::of(mir, op, &value)?, call.name.into(), mir.ops[op].span);
-            Some(Mark { region, stream, fills, by, is_captured, api, source })
+            Some(Mark { region, stream, lane: work.lane, fills, by, is_captured, api, source })
         };
         match work.runs.as_ref().and_then(|slot| call.at(slot)) {
             Some(Operand::Closure(unit)) => {
@@ -133,6 +138,7 @@ impl<'a> Queued<'a> {
                 let is_pointer = |value: &Operand| {
                     let typed = value.path().and_then(|it| mir.type_of(it));
                     matches!(value, Operand::Path(_)) && typed.is_none_or(|it| mir.resolver.unalias(it).is_indirect())
+                        || value.path().is_some_and(|it| ordered_buffer(mir, it).is_some())
                 };
                 let arguments = call.args.iter().skip(LAUNCH_ARGUMENTS).enumerate().filter(|it| is_pointer(it.1));
                 let is_mutable =

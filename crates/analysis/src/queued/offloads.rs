@@ -9,10 +9,10 @@ use super::origins::viewed;
 use super::streams::Stream;
 use super::tensors::Placement;
 use super::waits::{Wait, blocks};
-use super::{Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
+use super::{Cure, Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
-use crate::models::Position;
+use crate::models::{Position, Slot};
 
 /// How many callers up a wait is looked for.
 const CLIMB: u8 = 2;
@@ -65,6 +65,17 @@ impl<'a> Queued<'a> {
         let placement = self.destination(mir, op, call, work).or_else(|| self.placement(mir, op, &target?));
         placement.is_some_and(Placement::is_host)
             || target.and_then(|it| it.path().copied()).is_some_and(is_made_on_host)
+    }
+
+    /// Whether the host itself must wait for what an operation fills, or may have to.
+    pub(super) fn download_cure(&'a self, mir: &'a Mir<'a>, op: OpId) -> Option<Cure> {
+        let call = mir.ops[op].call()?;
+        let work = mir.work(call).filter(|it| it.transfers() && !blocks(mir, call, it))?;
+        let placement = |slots: &[Slot]| self.placement(mir, op, &call.at(slots.first()?)?);
+        let may_download = placement(&work.writes) != Some(Placement::Device)
+            && work.to.is_none()
+            && !placement(&work.reads).is_some_and(Placement::is_host);
+        if self.is_download(mir, op) { Some(Cure::HostWaits) } else { may_download.then_some(Cure::HostMayWait) }
     }
 
     fn offload(&'a self, mir: &'a Mir<'a>, op: OpId) -> Option<Offload> {

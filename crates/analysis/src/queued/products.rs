@@ -4,12 +4,12 @@ use gpulint_ir::Name;
 
 use super::origins::viewed;
 use super::streams::Stream;
-use super::tensors::Placement;
+use super::tensors::{Placement, output};
 use super::waits::{Wait, plain_copy};
 use super::{MAX_MARKS, Queued};
 use crate::bounds;
 use crate::index::Point;
-use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
 use crate::models::{Gives, Position, Work};
 
 /// A tensor that an operation makes or fills, or that the caller gives.
@@ -20,20 +20,45 @@ pub(super) struct Product {
     pub(super) stream: Stream,
     pub(super) allocates: bool,
     pub(super) fills: bool,
-    /// It is a parameter, which the caller's stream may still be filling.
-    pub(super) is_given: bool,
+    pub(super) maker: Maker,
     /// Something shows that it is a tensor.
     pub(super) placement: Option<Placement>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Maker {
+    Operation,
+    /// It is a parameter, which the caller's stream may still be filling.
+    Caller,
+    /// It is a field, which another method of the object fills on a side stream and leaves so.
+    Method,
 }
 
 impl<'a> Queued<'a> {
     pub(super) fn products(&'a self, mir: &'a Mir<'a>) -> Vec<Product> {
         let made = (0..mir.ops.len()).filter_map(|op| self.product(mir, op));
         let given = mir.body.units[0].params.iter().filter_map(|&it| self.given(mir, AccessPath::local(it)));
-        let mut products = Vec::from_iter(made.chain(given).take(MAX_MARKS + 1));
+        let left = mir.calls().flat_map(|(op, call)| self.left_filling(mir, op, call));
+        let mut products = Vec::from_iter(made.chain(given).chain(left).take(MAX_MARKS + 1));
         mir.resolver.bounds.check(mir.id, bounds::QUEUED, products.len() > MAX_MARKS);
         products.truncate(MAX_MARKS);
         products
+    }
+
+    /// The fields that a call of the object's own method leaves one of its streams filling.
+    pub(super) fn left_filling(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Vec<Product> {
+        let is_own = call.receiver == Some(AccessPath::new(Base::This)) && self.current(mir, op) == Stream::Ambient;
+        let (true, &[id]) = (is_own, mir.target(call).certain_functions()) else { return Vec::new() };
+        let callee = self.index.mirs.of(id);
+        let is_field = |it: &AccessPath| it.base == Base::This && it.steps().len() == 1 && !it.many;
+        let is_on_side = |&made: &OpId| matches!(self.current(callee, made), Stream::At(it) if is_field(&it));
+        let is_left = |it: &Product| {
+            let stays =
+                |later: OpId| callee.ops[later].dest() != Some(it.place) && self.side_wait(callee, later) == Wait::No;
+            it.fills && it.placement.is_some() && is_field(&it.place) && (it.op + 1..callee.ops.len()).all(stays)
+        };
+        let made = (0..callee.ops.len()).filter(is_on_side).filter_map(|made| self.product(callee, made));
+        made.filter(is_left).map(|it| Product { op, allocates: false, maker: Maker::Method, ..it }).collect()
     }
 
     fn given(&'a self, mir: &'a Mir<'a>, place: AccessPath) -> Option<Product> {
@@ -44,17 +69,29 @@ impl<'a> Queued<'a> {
             None if !has_method(mir, place, gives_tensor) => return None,
             _ => Placement::Either,
         });
-        Some(Product { op, place, stream: Stream::Ambient, allocates: false, fills: true, is_given: true, placement })
+        Some(Product {
+            op,
+            place,
+            stream: Stream::Ambient,
+            allocates: false,
+            fills: true,
+            maker: Maker::Caller,
+            placement,
+        })
     }
 
     fn product(&'a self, mir: &'a Mir<'a>, op: OpId) -> Option<Product> {
         let (about, stream) = (&mir.ops[op], self.current(mir, op));
         let work = about.call().and_then(|call| mir.work(call));
         let written = work.and_then(|it| it.writes.iter().find(|slot| slot.position != Position::Result));
+        let written = about.call().and_then(|call| match written {
+            Some(slot) => Some(call.at(slot)),
+            None => output(call).filter(|it| it.path().is_some() && work.is_some_and(gives_tensor)).map(Some),
+        });
         let product = match (&about.kind, written) {
             _ if stream == Stream::Unknown => return None,
-            (OpKind::Call(call), Some(slot)) => {
-                let value = call.at(slot)?;
+            (_, Some(value)) => {
+                let value = value?;
                 // A slice that is written is one part among others.
                 let place = *value.path().filter(|it| !mir.is_temporary(it))?;
                 let place = if place.is_element() {
@@ -63,7 +100,7 @@ impl<'a> Queued<'a> {
                     viewed(mir, place)
                 };
                 let placement = self.placement(mir, op, &value).or(Some(Placement::Either));
-                Product { op, place, stream, allocates: false, fills: true, is_given: false, placement }
+                Product { op, place, stream, allocates: false, fills: true, maker: Maker::Operation, placement }
             }
             (OpKind::Call(_) | OpKind::Compute { .. }, None) => {
                 let placement = self.result(Point { mir, op });
@@ -76,7 +113,7 @@ impl<'a> Queued<'a> {
                 let fills = work.is_none_or(|it| it.gives != Some(Gives::Empty));
                 let (place, allocates) = (about.dest()?, !is_opaque);
                 let placement = placement.or_else(|| self.shown_placement(mir, op, about.call()?));
-                Product { op, place, stream, allocates, fills, is_given: false, placement }
+                Product { op, place, stream, allocates, fills, maker: Maker::Operation, placement }
             }
             _ => return None,
         };

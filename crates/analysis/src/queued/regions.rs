@@ -5,7 +5,7 @@ use gpulint_ir::{Arithmetic, Language, LocalId, Name, Storage};
 use super::containers::as_container;
 use crate::heuristics::{self, Guess};
 use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand, Relation, Step, Subscript};
-use crate::models::Role;
+use crate::models::{Gives, Role};
 use crate::resolve::Typed;
 
 /// How many copies of a pointer are followed back.
@@ -68,11 +68,20 @@ impl Region {
                     {
                         Region::within(mir, made, &call.args[0], depth - 1)
                     }
+                    OpKind::Call(call) if mir.work(call).is_some_and(|it| it.gives == Some(Gives::View)) => {
+                        Region::within(mir, made, call.args.first()?, depth - 1)
+                    }
                     _ => Some(own),
                 }
             }
             _ => None,
         }
+    }
+
+    /// Whether it is a Python object's memory, and not what one of Cython's pointers points at.
+    pub(super) fn is_tensor(&self, mir: &Mir) -> bool {
+        let is_pointer = || mir.type_of(&self.place).is_some_and(|it| mir.resolver.unalias(it).ty.pointers > 0);
+        mir.language == Language::Python && !(mir.is_cython() && is_pointer())
     }
 
     /// Whether two operands certainly start at one address.

@@ -2,7 +2,7 @@
 
 use super::streams::Stream;
 use super::{LONGEST_WRAPPER, Queued};
-use crate::mir::{Call, Mir, OpId, Operand, Target};
+use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Target};
 use crate::models::Position;
 
 /// How many wrappers deep a release is looked for.
@@ -25,7 +25,29 @@ pub(super) enum Order {
     After(Stream),
 }
 
+impl Order {
+    /// With its stream as other code names it.
+    pub(super) fn map(self, named: impl FnOnce(Stream) -> Stream) -> Order {
+        if let Order::After(stream) = self { Order::After(named(stream)) } else { self }
+    }
+}
+
+/// Whether an operation runs unless a pointer is null.
+fn runs_unless_null(mir: &Mir, op: OpId, pointer: &AccessPath) -> bool {
+    let guards = mir.cfg.guards(mir.ops[op].block);
+    mir.unit_of(op) == 0 && guards.iter().all(|it| mir.test(it.block).against_zero() == Some(*pointer))
+}
+
 impl<'a> Queued<'a> {
+    /// How a function releases a place, if it does so unless that is null.
+    pub(super) fn sure_release(&'a self, mir: &'a Mir<'a>, place: &AccessPath) -> Option<Order> {
+        let of_place = |(op, _)| {
+            let release = self.release(mir, op).filter(|it| it.memory == Operand::Path(*place))?;
+            runs_unless_null(mir, op, place).then_some(release.order)
+        };
+        mir.calls().find_map(of_place)
+    }
+
     pub(super) fn release(&'a self, mir: &'a Mir<'a>, op: OpId) -> Option<Release> {
         self.release_within(mir, op, DEPTH)
     }
@@ -58,14 +80,9 @@ impl<'a> Queued<'a> {
         let of_parameter = |(inner, _)| {
             let release = self.release_within(callee, inner, depth)?;
             let place = *release.memory.path().filter(|it| it.is_bare() && callee.is_from_parameter(it))?;
-            let guards = callee.cfg.guards(callee.ops[inner].block);
-            let is_sure = guards.iter().all(|it| callee.test(it.block).against_zero() == Some(place));
-            let order = match release.order {
-                Order::After(stream) => Order::After(self.stream_in_caller(mir, op, call, callee, stream)),
-                order => order,
-            };
+            let order = release.order.map(|stream| self.stream_in_caller(mir, op, call, callee, stream));
             let memory = mir.argument_in_caller(call, (callee, 0), &place)?;
-            (is_sure && callee.unit_of(inner) == 0).then_some(Release { memory, order })
+            runs_unless_null(callee, inner, &place).then_some(Release { memory, order })
         };
         callee.calls().find_map(of_parameter).filter(|_| !self.may_wait(id))
     }

@@ -7,7 +7,7 @@ use gpulint_ir::{BlockId, Callee, End, FunctionId, FunctionKind, Name, Span};
 use smallvec::SmallVec;
 
 use super::origins::viewed;
-use super::products::Product;
+use super::products::{Maker, Product};
 use super::protocol::Protocol;
 use super::streams::Stream;
 use super::tensors::{Aliases, Placement, Use};
@@ -15,7 +15,7 @@ use super::waits::Wait;
 use super::{Doubt, Hazard, Queued, Race, leads_past};
 use crate::exec::{Checker, Edge, Exit, PathCondition, Start, Walk};
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand};
 use crate::models::Gives;
 
 /// How many callers up a side stream is looked for.
@@ -24,7 +24,8 @@ const CLIMB: u8 = 3;
 impl<'a> Queued<'a> {
     pub(super) fn across_streams(&'a self, mir: &'a Mir<'a>) -> Vec<Race> {
         let mut entered: Vec<Stream> = Vec::new();
-        for stream in (0..mir.ops.len()).map(|op| self.current(mir, op)) {
+        let by_methods = mir.calls().flat_map(|(op, call)| self.left_filling(mir, op, call)).map(|it| it.stream);
+        for stream in (0..mir.ops.len()).map(|op| self.current(mir, op)).chain(by_methods) {
             entered.extend(
                 Some(stream).filter(|it| !matches!(it, Stream::Ambient | Stream::Unknown) && !entered.contains(it)),
             );
@@ -35,7 +36,7 @@ impl<'a> Queued<'a> {
         }
         let follow = |product: &Product| {
             let query = self.summaries.query();
-            let (start, condition) = match product.is_given {
+            let (start, condition) = match product.maker == Maker::Caller {
                 true => (Start::entry(mir, 0), PathCondition::default()),
                 false => (Start::after(mir, product.op), query.executor().terms(mir).after(mir, product.op)),
             };
@@ -142,15 +143,25 @@ impl<'a> Follower<'_, 'a> {
             let is_conditional = self.cures.iter().any(is_before);
             is_conditional.then_some(Doubt::Conditional).or(met.is_uncertain.then_some(Doubt::Uncertain))
         };
-        let counts = |met: &&Met| met.hazard != Hazard::RecordsOwnStream || !self.is_kept;
+        let counts = |met: &&Met| match product.maker {
+            // What becomes of it otherwise is judged in that method.
+            Maker::Method => met.hazard == Hazard::Overtakes,
+            _ => met.hazard != Hazard::RecordsOwnStream || !self.is_kept,
+        };
         let met = self.met.iter().filter(counts).min_by_key(|it| (doubt(it).is_some(), it.at))?;
-        let queued = met.used.or(met.op.filter(|_| product.is_given)).unwrap_or(product.op);
+        let queued = met.used.or(met.op.filter(|_| product.maker == Maker::Caller)).unwrap_or(product.op);
+        let deletes = |op: OpId| {
+            mir.ops[op].span == met.at && matches!(mir.ops[op].kind, OpKind::Copy { from: Operand::Int(0), .. })
+        };
+        let is_deleted = met.hazard == Hazard::Recycles && (0..mir.ops.len()).any(deletes);
+        let hazard = if is_deleted { Hazard::Deletes } else { met.hazard };
         let race = Race {
+            cure: self.queued.download_cure(mir, product.op),
             fills: met.used.is_none(),
             made: met.used.map(|_| mir.ops[product.op].span),
             other_wait: met.other_wait.map(|op| mir.ops[op].span),
             doubt: doubt(met),
-            ..Race::of_tensor(mir, queued, met.hazard, met.at, met.symbol)
+            ..Race::of_tensor(mir, queued, hazard, met.at, met.symbol)
         };
         Some((product.stream, race))
     }
@@ -345,8 +356,8 @@ impl Checker for Follower<'_, '_> {
                     used == Use::Lends && self.product.placement != Some(Placement::Device) && own == Stream::Ambient;
                 // A kernel of the project's own may well poll the tensor.
                 let is_launch = about.call().is_some_and(|it| matches!(&it.written.callee, Callee::Value(value) if mir.operand(value).path().is_some_and(|it| it.is_element() && it.is_static())));
-                let hazard = if self.product.is_given { Hazard::NeverForked } else { Hazard::Overtakes };
-                if !self.product.is_given || queued.is_never_forked(mir, op, current) {
+                let hazard = if self.product.maker == Maker::Caller { Hazard::NeverForked } else { Hazard::Overtakes };
+                if self.product.maker != Maker::Caller || queued.is_never_forked(mir, op, current) {
                     self.meet(hazard, Some(op), about.span, &before, state, is_uncertain || is_launch);
                 }
                 return false;

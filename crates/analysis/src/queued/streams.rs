@@ -30,6 +30,7 @@ impl<'a> Queued<'a> {
     pub(super) fn stream_at(&'a self, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>, slot: Option<&Slot>) -> Stream {
         match (slot, slot.and_then(|slot| call.at(slot))) {
             (Some(Slot { position: Position::None, keyword: None }), _) => Stream::Unknown,
+            (Some(Slot { position: Position::Receiver, .. }), _) if call.receiver.is_none() => Stream::Unknown,
             (_, Some(value)) => self.stream(mir, op, &value),
             (_, None) => self.current(mir, op),
         }
@@ -49,7 +50,7 @@ impl<'a> Queued<'a> {
         stream: Stream,
     ) -> Stream {
         let value = match stream {
-            Stream::Ambient => return stream,
+            Stream::Ambient => return self.current(mir, op),
             Stream::At(inner) if inner.is_bare() => mir.argument_in_caller(call, (callee, 0), &inner),
             Stream::At(inner) => mir.place_in_caller(call, (callee, 0), &inner).map(Operand::Path),
             _ => None,
@@ -63,6 +64,9 @@ impl<'a> Queued<'a> {
             Operand::Path(path) => *path,
             _ => return Stream::Unknown,
         };
+        if let Some((made, given)) = self.given_to_constructor(mir, &path).filter(|it| it.0 < op) {
+            return self.stream_under(mir, made, &given, current);
+        }
         let Some(local) = path.as_local().filter(|&local| mir.parameter(local).is_none()) else {
             let is_vendors = matches!(path.base, Base::Global(name) if mir.models.is_vendor_type(&name));
             return match path.is_element() {
@@ -113,6 +117,7 @@ impl<'a> Queued<'a> {
     /// Whether work on one stream may run beside work on the other, and a wait for one does not cover the other.
     pub(super) fn are_unordered(&'a self, mir: &'a Mir<'a>, one: Stream, other: Stream) -> bool {
         match (one, other) {
+            _ if mir.language == Language::Python && !mir.is_cython() => self.are_made_apart(mir, one, other),
             (Stream::At(first), Stream::At(second)) => {
                 // An object is often given the stream that its user has too.
                 let are_peers = first.is_bare() && second.is_bare() || first.base == second.base;
@@ -125,6 +130,25 @@ impl<'a> Queued<'a> {
             (Stream::At(place), Stream::Ambient) | (Stream::Ambient, Stream::At(place)) => {
                 self.acquired_as(mir, &place, Gives::NonBlockingStream).is_some()
             }
+            _ => false,
+        }
+    }
+
+    /// Whether a Python stream that has work is certainly not the one that is waited for, which may be an event too.
+    fn are_made_apart(&'a self, mir: &'a Mir<'a>, awaited: Stream, working: Stream) -> bool {
+        let makers = |place: AccessPath| {
+            let origins = self.origins(mir, 0, &Operand::Path(place));
+            let makers = origins.iter().flatten().map(|it| (it.mir.id, it.op));
+            let are_streams = !origins.is_empty() && origins.iter().all(|&it| gives(it) == Some(Gives::Stream));
+            are_streams.then(|| Vec::from_iter(makers))
+        };
+        match (awaited, working) {
+            (Stream::At(first), Stream::At(second)) if first != second => makers(first)
+                .zip(makers(second))
+                .is_some_and(|(first, second)| !first.iter().any(|it| second.contains(it))),
+            (Stream::Ambient, Stream::At(side)) => makers(side).is_some(),
+            // The caller may have made current any stream that it can name.
+            (Stream::At(side), Stream::Ambient) => self.is_fresh(mir, awaited) && makers(side).is_some(),
             _ => false,
         }
     }

@@ -8,7 +8,7 @@ use super::origins::is_view;
 use crate::heuristics::{self, Guess};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Step, Test};
-use crate::models::{Gives, Position, Role, Work};
+use crate::models::{Gives, Position, Role, Slot, Work};
 
 /// How many operations back a tensor's place is looked for.
 const DEPTH: usize = 4;
@@ -43,6 +43,11 @@ pub(super) fn only_converts(mir: &Mir, call: &Call, work: &Work) -> bool {
         }
         given => given.is_none(),
     }
+}
+
+/// What an array library's function is told to write its result to.
+pub(super) fn output(call: &Call) -> Option<Operand> {
+    call.at(&Slot { position: Position::None, keyword: Some("out".into()) })
 }
 
 impl<'a> Queued<'a> {
@@ -293,16 +298,9 @@ impl Aliases {
         let is_argument = call.args.iter().any(|it| self.is_given(mir, it));
         let is_reached =
             || call.args.iter().filter_map(Operand::path).chain(&call.receiver).any(|it| self.inside(it).is_some());
-        let is_at = |slots: &[crate::models::Slot]| {
+        let is_at = |slots: &[Slot]| {
             let given = slots.iter().filter(|it| it.position != Position::Result).filter_map(|it| call.at(it));
             given.into_iter().any(|it| self.has_value(mir, &it))
-        };
-        let is_output = || {
-            call.written
-                .args
-                .iter()
-                .zip(&call.args)
-                .any(|(it, value)| it.keyword.is_some_and(|it| it == "out") && self.has_value(mir, value))
         };
         let is_subject =
             is_receiver || call.receiver.is_none() && call.args.first().is_some_and(|it| self.has_value(mir, it));
@@ -327,7 +325,7 @@ impl Aliases {
             {
                 Use::None
             }
-            Some(_) if is_output() => Use::Writes,
+            Some(_) if output(call).is_some_and(|it| self.has_value(mir, &it)) => Use::Writes,
             Some(_) => Use::Reads,
             None if call.is(Role::Borrows) => Use::Evaluates,
             None if call.api.is_some() || call.name == "$yield" => Use::Escapes,

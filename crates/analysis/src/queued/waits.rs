@@ -65,6 +65,9 @@ impl<'a> Queued<'a> {
             OpKind::Unknown(_) => return Wait::Unseen,
             _ => return Wait::No,
         };
+        if leaves_waiting_scope(mir, op, call) {
+            return Wait::For(Stream::Unknown);
+        }
         if let Some(work) = mir.work(call) {
             let on = || self.stream_at(mir, op, call, work.on.as_ref());
             return match (work.waits.filter(|_| blocks(mir, call, work)), &work.after) {
@@ -152,11 +155,7 @@ impl<'a> Queued<'a> {
         match mir.target(call) {
             Target::Unknown => call.api.is_none() && heuristics::waits(call.name),
             Target::Closure(unit) => depth > 0 && self.waits_in(mir, *unit, depth - 1),
-            Target::Delete => {
-                let record = call.args.first().and_then(Operand::path).and_then(|it| mir.record_at(it));
-                let destructors = record.map(|it| mir.resolver.destructors(it)).unwrap_or_default();
-                depth > 0 && destructors.into_iter().any(|id| self.function_waits(id, depth - 1))
-            }
+            Target::Delete => depth > 0 && deleters(mir, call).into_iter().any(|id| self.function_waits(id, depth - 1)),
             // Past the bound, and for an overrider or a specialisation out of sight, the name is all there is.
             target => {
                 let is_stub = |id| mir.program.body(id).blocks.iter().all(|block| block.instrs.is_empty());
@@ -233,9 +232,22 @@ impl<'a> Queued<'a> {
     }
 }
 
+/// Whether a call ends the `with` of a call that waits, as Numba's `auto_synchronize` does only then.
+fn leaves_waiting_scope(mir: &Mir, op: OpId, call: &Call) -> bool {
+    let manager = call.receiver.filter(|_| call.name == "__exit__");
+    let made = manager.and_then(|it| mir.ops[mir.source(&it, mir.ops[op].block, op)?].call());
+    made.and_then(|it| mir.work(it)).is_some_and(|it| it.waits.is_some())
+}
+
 /// Those that run at the end of a local.
-fn destructors(mir: &Mir, local: LocalId) -> Vec<FunctionId> {
+pub(super) fn destructors(mir: &Mir, local: LocalId) -> Vec<FunctionId> {
     let is_object = mir.language != Language::Python && !mir.body.locals[local].ty.reference;
     let typed = is_object.then(|| mir.type_of(&AccessPath::local(local))).flatten().filter(|it| !it.is_indirect());
     typed.and_then(|it| mir.resolver.inner_record(it)).map(|it| mir.resolver.destructors(it)).unwrap_or_default()
+}
+
+/// The destructors that a `delete` runs.
+pub(super) fn deleters(mir: &Mir, call: &Call) -> Vec<FunctionId> {
+    let record = call.args.first().and_then(Operand::path).and_then(|it| mir.record_at(it));
+    record.map(|it| mir.resolver.destructors(it)).unwrap_or_default()
 }

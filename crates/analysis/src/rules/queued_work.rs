@@ -1,9 +1,8 @@
 //! What the rules about queued work word alike.
 
-use gpulint_ir::Language;
-
 use super::wording::Wording;
 use crate::finding::{Finding, Rule};
+use crate::models::Lane;
 use crate::queued::Race;
 
 impl Wording<'_, '_> {
@@ -21,7 +20,7 @@ impl Wording<'_, '_> {
         match race.api.as_str() {
             "$launch" => "a kernel".into(),
             "" => "queued work".into(),
-            api if race.is_tensor => format!("the work of `{api}`"),
+            api if race.is_tensor => format!("the copy queued by `{api}()`"),
             // A macro that pastes the call's name together stands for many calls.
             api => match self.written(race.source, api) {
                 written if written.contains(char::is_lowercase) => format!("the work of `{written}`"),
@@ -37,21 +36,15 @@ impl Wording<'_, '_> {
         self.finding(rule, message)
             .with(race.queued, queued)
             .with(race.source, "by this call, which does not wait")
-            .with(race.other_wait, "this waits for another stream")
+            .with(race.other_wait, "this wait does not cover that work")
     }
 
     /// How to wait for the work, in its own library's terms.
     pub(super) fn waiting(&self, race: &Race) -> &'static str {
-        match race.api.as_str() {
-            api if api.starts_with("cl") || api.starts_with("enqueue") => {
-                "wait for the command's event, or finish its queue,"
-            }
-            "memcpy" | "copy" | "fill" | "memset" | "submit" | "parallel_for" | "single_task"
-                if self.defect.language == Language::C =>
-            {
-                "wait for the command's event, or for its queue,"
-            }
-            _ => "synchronise its stream, or an event recorded after it,",
+        match race.lane {
+            Lane::Stream => "synchronise its stream, or an event recorded after it,",
+            Lane::Queue => "wait for the command's event, or for its whole queue,",
+            Lane::CommandList => "wait for the command's event, or for the queue that runs its list,",
         }
     }
 }

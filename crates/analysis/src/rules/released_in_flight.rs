@@ -2,23 +2,39 @@
 
 use super::wording::{Wording, rule};
 use crate::finding::Finding;
-use crate::queued::{Hazard, Race};
+use crate::queued::{Cure, Hazard, Race};
 
 rule!("released-in-flight", Error, "Memory that is freed or recycled while queued work still uses it");
 
+const USED: &str = "this uses it on another stream than the one that made it";
+const DROPPED: &str = "it is dropped here, and the allocator does not know of that use";
+
 pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
     let (memory, work, wait) = (wording.memory(race), wording.work(race), wording.waiting(race));
+    let in_order =
+        if race.cure == Some(Cure::FreeInOrder) { ", or free it in order on the stream that uses it" } else { "" };
     match race.hazard {
+        Hazard::Ends if race.cure == Some(Cure::Outlast) => wording
+            .race(&RULE, race, format!("{memory} goes out of scope while {work} may still use it"))
+            .label("this is only recorded, and uses that memory each time the recording is run")
+            .with(race.at, "its life ends here")
+            .help("keep the data in storage that outlasts the last run of what is recorded"),
+        Hazard::Ends if race.cure == Some(Cure::FreeInOrder) => wording
+            .race(&RULE, race, format!("{memory} is freed as its owner goes out of scope, while {work} may still use it"))
+            .label("this uses it on another stream than the one that frees it")
+            .with(race.at, "its owner ends here, and nothing has waited")
+            .help(format!("{wait} before its owner ends{in_order}")),
         Hazard::Ends => wording
             .race(&RULE, race, format!("{memory} goes out of scope while {work} may still use it"))
             .label("this returns before its work has run")
             .with(race.at, "its life ends here, and nothing has waited")
             .help(format!("{wait} before {memory} ends, or keep the data in storage that outlasts the work")),
-        Hazard::Recycles => wording
+        Hazard::Recycles | Hazard::Deletes => wording
             .finding(&RULE, format!("{memory} is dropped while another stream may still use it, so its memory can be handed out again"))
-            .label("this uses it on another stream than the one that made it")
+            .label(if race.hazard == Hazard::Deletes { DROPPED } else { USED })
+            .with(race.queued, USED)
             .with(race.made, "it is made here, and its memory goes back to this stream")
-            .with(race.at, "it is dropped here, and the allocator does not know of that use")
+            .with(race.at, DROPPED)
             .help("call its `record_stream` with the stream that uses it, or have the stream that made it wait for that one before it is dropped"),
         Hazard::Unborrows => wording
             .race(&RULE, race, format!("the borrow of {memory} ends while {work} may still use it"))
@@ -43,6 +59,6 @@ pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
             .race(&RULE, race, format!("{memory} is freed while {work} may still use it"))
             .label("this does not wait for that work")
             .with(race.made, "it comes from a stream-ordered pool, so no release of it waits")
-            .help(format!("{wait} first, or free it in order on the stream that uses it")),
+            .help(format!("{wait} before this release{in_order}")),
     }
 }

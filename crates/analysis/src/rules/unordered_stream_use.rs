@@ -2,12 +2,19 @@
 
 use super::wording::{Wording, rule};
 use crate::finding::Finding;
-use crate::queued::{Hazard, Race};
+use crate::queued::{Cure, Hazard, Race};
 
 rule!("unordered-stream-use", Error, "One stream uses what another is still writing");
 
 pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
     let memory = wording.memory(race);
+    let or_on_host = |help: &str| match race.cure {
+        Some(Cure::HostWaits) => format!("call the side stream's `synchronize()` before the host uses {memory}"),
+        Some(Cure::HostMayWait) => {
+            format!("{help}; if {memory} is on the host, call the side stream's `synchronize()` instead")
+        }
+        _ => help.into(),
+    };
     match race.hazard {
         Hazard::Strands => wording
             .race(
@@ -16,7 +23,7 @@ pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
                 format!("{memory} is handed on while a stream that nothing waits for may still be writing it"),
             )
             .label("no code that can name that stream waits for it")
-            .help("call `current_stream().wait_stream` with that stream before the result is used"),
+            .help(or_on_host("call `current_stream().wait_stream` with that stream before the result is used")),
         Hazard::NeverForked => wording
             .finding(
                 &RULE,
@@ -31,11 +38,11 @@ pub(super) fn word(wording: &Wording, race: &Race) -> Finding {
         _ => wording
             .race(&RULE, race, format!("{memory} is used on one stream while another may still be writing it"))
             .label("this stream has not waited for the other")
-            .help(match race.is_tensor {
+            .help(or_on_host(match race.is_tensor {
                 true => "call this stream's `wait_stream` with the other one first",
                 false => {
                     "record an event after that work and have this stream wait for it, or queue both on one stream"
                 }
-            }),
+            })),
     }
 }

@@ -108,6 +108,8 @@ impl Translator<'_> {
             "*" => Arithmetic::Multiply,
             "/" | "//" => Arithmetic::Divide,
             "|" => Arithmetic::BitOr,
+            "^" => Arithmetic::BitXor,
+            "%" | "&" => Arithmetic::Remainder,
             _ => Arithmetic::Other,
         };
         if node.shape != Shape::Augmented {

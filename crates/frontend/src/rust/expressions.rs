@@ -190,14 +190,16 @@ impl Translator<'_> {
             BinOp::Mul(_) => (Arithmetic::Multiply, false),
             BinOp::Div(_) => (Arithmetic::Divide, false),
             BinOp::BitOr(_) => (Arithmetic::BitOr, false),
-            BinOp::Rem(_) | BinOp::BitXor(_) | BinOp::BitAnd(_) | BinOp::Shl(_) | BinOp::Shr(_) => {
-                (Arithmetic::Other, false)
-            }
+            BinOp::BitXor(_) => (Arithmetic::BitXor, false),
+            BinOp::Rem(_) | BinOp::BitAnd(_) => (Arithmetic::Remainder, false),
+            BinOp::Shl(_) | BinOp::Shr(_) => (Arithmetic::Other, false),
             BinOp::AddAssign(_) => (Arithmetic::Add, true),
             BinOp::SubAssign(_) => (Arithmetic::Subtract, true),
             BinOp::MulAssign(_) => (Arithmetic::Multiply, true),
             BinOp::DivAssign(_) => (Arithmetic::Divide, true),
             BinOp::BitOrAssign(_) => (Arithmetic::BitOr, true),
+            BinOp::BitXorAssign(_) => (Arithmetic::BitXor, true),
+            BinOp::RemAssign(_) | BinOp::BitAndAssign(_) => (Arithmetic::Remainder, true),
             _ => (Arithmetic::Other, true),
         };
         if !assigns {

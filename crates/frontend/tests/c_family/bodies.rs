@@ -18,7 +18,7 @@ fn casts_and_parentheses_vanish() {
 fn a_parenthesised_variable_is_no_cast() {
     check_body(
         "x = (a) & b; y = (a) * (b); (mem_type)++;",
-        "x = Other(a, b); y = Multiply(a, b); mem_type = Add(mem_type, 1)",
+        "x = Remainder(a, b); y = Multiply(a, b); mem_type = Add(mem_type, 1)",
     );
 }
 

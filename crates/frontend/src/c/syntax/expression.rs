@@ -24,8 +24,8 @@ fn binary_operator(cursor: &Cursor) -> Option<(Operator, u8, usize)> {
         ("||" | "or", _) => (Operator::Or, 1),
         ("&&" | "and", _) => (Operator::And, 2),
         ("|", _) => (Operator::Arithmetic(Arithmetic::BitOr), 3),
-        ("^" | "xor", _) => (Operator::Arithmetic(Arithmetic::Other), 4),
-        ("&", _) => (Operator::Arithmetic(Arithmetic::Other), 5),
+        ("^" | "xor", _) => (Operator::Arithmetic(Arithmetic::BitXor), 4),
+        ("&", _) => (Operator::Arithmetic(Arithmetic::Remainder), 5),
         ("==", _) => (Operator::Compare(Comparison::Equal), 6),
         ("!=", _) => (Operator::Compare(Comparison::NotEqual), 6),
         (">", ">=") => return None,
@@ -39,7 +39,7 @@ fn binary_operator(cursor: &Cursor) -> Option<(Operator, u8, usize)> {
         ("-", _) => (Operator::Arithmetic(Arithmetic::Subtract), 9),
         ("*", _) => (Operator::Arithmetic(Arithmetic::Multiply), 10),
         ("/", _) => (Operator::Arithmetic(Arithmetic::Divide), 10),
-        ("%", _) => (Operator::Arithmetic(Arithmetic::Other), 10),
+        ("%", _) => (Operator::Arithmetic(Arithmetic::Remainder), 10),
         (".*" | "->*", _) => (Operator::Arithmetic(Arithmetic::Other), 11),
         _ => return None,
     };
@@ -102,7 +102,9 @@ impl Parser<'_> {
                 ("*=", _) => Some(Arithmetic::Multiply),
                 ("/=", _) => Some(Arithmetic::Divide),
                 ("|=", _) => Some(Arithmetic::BitOr),
-                ("%=" | "&=" | "^=" | "<<=", _) | (">", ">=") => Some(Arithmetic::Other),
+                ("^=", _) => Some(Arithmetic::BitXor),
+("%=" | "&=", _) => Some(Arithmetic::Remainder),
+("<<=", _) | (">", ">=") => Some(Arithmetic::Other),
                 _ => return Some(left),
             };
             cursor.eat(">");
@@ -138,8 +140,9 @@ impl Parser<'_> {
             cursor.at += length;
             let right = self.binary(cursor, precedence)?;
             let span = self.span(cursor.since(start));
-            if let (Operator::Arithmetic(Arithmetic::Other), Kind::Arithmetic(Arithmetic::Other, operands)) =
-                (operator, &mut left.kind)
+            if let (Operator::Arithmetic(next), Kind::Arithmetic(last, operands)) = (operator, &mut left.kind)
+                && next == *last
+                && matches!(next, Arithmetic::Other | Arithmetic::BitXor | Arithmetic::Remainder)
             {
                 // One list for all of `out << a << b`.
                 operands.push(right);
