@@ -181,6 +181,8 @@ pub(crate) enum Unreleased {
 
 #[derive(Clone)]
 pub(crate) enum EarlyExit {
+    /// A constructor throws with the handle in a field.
+    Construction(Loss),
     Lost {
         loss: Loss,
         released: Option<Span>,
@@ -229,6 +231,8 @@ pub(crate) enum Field {
         clean_ups: Vec<Named>,
         also_made: Vec<Span>,
         keeper: Keeper,
+        /// The field is an array or a container.
+        has_many: bool,
     },
     /// A path frees the object with the handle still in it.
     Orphaned {

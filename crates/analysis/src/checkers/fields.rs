@@ -11,7 +11,7 @@ use super::defect::{Defect, Fact, Field, Fold, Keeper, Named, Unreleased, Wait};
 use super::{Layers, advice, harm, immortal, leaks, switched_off, unreached};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{AccessPath, OpId, OpKind, Scope, Variable, is_positional};
+use crate::mir::{AccessPath, OpId, OpKind, Scope, Step, Variable, is_positional};
 use crate::models::Kind;
 use crate::ownership::{Group, Holding, Life, OwnerRelease};
 
@@ -147,6 +147,7 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
     let lasts_a_run = keeper == Keeper::Cell;
     let fact = Field::Missed {
         keeper,
+        has_many: store.element == Some(Step::Element) && life.kept_at.is_some_and(|(_, place)| place.many),
         stored: life.stores[0].span,
         // One that also fills the object only makes room, and is named if there is no better.
         siblings: siblings

@@ -10,7 +10,7 @@ use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait
 use super::{advice, harm, switched_off, unreached};
 use crate::exec::Start;
 use crate::index::Point;
-use crate::mir::{AccessPath, Call, Guard, Mir, OpKind, Operand, Store};
+use crate::mir::{AccessPath, Base, Call, Guard, Mir, OpKind, Operand, Store};
 use crate::models::{Api, Kind, Role};
 use crate::ownership::{Cause, How, Life, Loss};
 use crate::summary::{End, Origin, Subject};
@@ -21,6 +21,7 @@ const MAX_ALIKE: usize = 4;
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
     let judge = |life: &&'a Life<'a>| match (life.loss, life.failed_output) {
         (Some(loss), _) => (!is_excused(layers, life, loss)).then(|| lost(layers, life, loss)),
+        (_, Some((loss, output))) if output.base == Base::This => failed_construction(layers, life, loss),
         (_, Some((loss, output))) => failed_output(layers, life, loss, output),
         _ => unprotected(life),
     };
@@ -210,6 +211,18 @@ fn is_empty_there(life: &Life, loss: Loss) -> bool {
         })
     };
     life.resource().kind.is_memory() && mir.cfg.guards(exit.block).iter().any(is_zero)
+}
+
+/// Most objects that cannot be made end the run, so a caller must be seen to go on.
+fn failed_construction<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Option<Defect<'a>> {
+    let is_survived = || matches!(aftermath(layers, life.mir.id, Failure::Throws, &|_| false), Aftermath::Recovered(_));
+    // A field that nothing releases is told as that.
+    let is_destroyed = |store| layers.owners.holding(life, store).is_some_and(|holding| holding.uses().destroyed);
+    (matches!(loss.cause, Cause::EarlyExit | Cause::FailureExit) && life.stores.iter().all(is_destroyed)).then(|| {
+        let defect = Defect::of(life, Fact::EarlyExit(EarlyExit::Construction(loss)));
+        let defect = judged(layers, life, loss, defect.waits_if(Wait::PassedOn, || !is_survived()));
+        Defect { fold: defect.waits.is_none().then_some((Fold::FailureExits, MAX_ALIKE)), ..defect }
+    })
 }
 
 /// A function that fails with its output live leaks, unless its callers clean up after a failure too.

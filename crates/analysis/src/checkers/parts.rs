@@ -75,6 +75,7 @@ fn judge<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, part: P
     };
     let siblings = vec![(resolver.qualified_name(clean_up), resolver.name_span(clean_up))];
     let fact = Field::Missed {
+        has_many: false,
         stored: life.stores[0].span,
         siblings,
         clean_ups: Vec::new(),
@@ -104,7 +105,14 @@ fn lacks_finaliser<'a>(
         return None;
     }
     let (stored, keeper) = (life.stores[0].span, fields::keeper_of(layers, record));
-    let fact = Field::Missed { stored, siblings: Vec::new(), clean_ups: Vec::new(), also_made: Vec::new(), keeper };
+    let fact = Field::Missed {
+        stored,
+        siblings: Vec::new(),
+        clean_ups: Vec::new(),
+        also_made: Vec::new(),
+        keeper,
+        has_many: false,
+    };
     let defect = Defect { symbol: holding.store.owner.name, ..Defect::of(life, Fact::Field(fact)) };
     Some(defect.waits_if(Wait::RunsOnce, || harm::is_made_once(layers, life)))
 }

@@ -62,9 +62,10 @@ impl<'a> Fixer<'a> {
         Some(text.at(text.callee(Span { start: call.start - start, end: call.end - start, ..call })?.last()?))
     }
 
-    /// All that stands before a call's arguments.
-    pub(crate) fn called(&self, call: Span) -> &'a str {
-        self.program.snippet(call).split('(').next().unwrap_or_default()
+    /// The same in any language, where it may be a path such as `runtime.free`.
+    pub(crate) fn callee(&self, call: Span) -> Option<&'a str> {
+        let path = self.program.snippet(call).split_once('(').map(|it| it.0);
+        self.written(call).or(path.filter(|it| !it.contains(char::is_whitespace)))
     }
 
     /// What the macros of this name stand for, or `None` if one is more than another name for a function.

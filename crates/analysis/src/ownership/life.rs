@@ -54,7 +54,8 @@ pub(crate) struct Outcome {
     pub(crate) loss: Option<Loss>,
     /// That path leaves it in the scratch field.
     pub(crate) is_lost_in_owner: bool,
-    /// The worst way in which the function fails with the handle left in an out-parameter.
+    /// The worst way in which the function fails with the handle left in an out-parameter, or in an object that
+    /// was never finished.
     pub(crate) failed_output: Option<(Loss, AccessPath)>,
     /// Some path gives it to the caller.
     pub(crate) is_returned: bool,
@@ -258,6 +259,7 @@ impl<'a> Reading<'_, 'a> {
             life.is_lost_in_owner = life.loss.is_none();
             life.loss = life.loss.or_else(|| self.classify(&Vec::from_iter(exits), &self.release_blocks()));
         }
+        life.failed_output = self.failed_construction(&left_stored);
         // What a function keeps on success, it only lends to its caller.
         let is_kept = |ended: &Ended| {
             matches!(ended.end, End::Escaped { why: Escape::Adopted, .. })

@@ -19,6 +19,10 @@ pub(super) fn word(wording: &Wording, fact: &EarlyExit) -> Finding {
             .with(loss.at, "the function fails here, with the handle left in its output")
             .with(caller, "this caller takes a failure to mean that there is nothing to release")
             .help(format!("call `{}` before reporting the failure", wording.release())),
+        EarlyExit::Construction(loss) => leaks(&when(wording, &loss))
+            .with(loss.branch, parting(&loss))
+            .with(loss.at, "the constructor throws here, so the destructor never runs")
+            .help("make the field an owner, such as a `std::unique_ptr` with a deleter, or catch, release and rethrow"),
         EarlyExit::MayRaise { call, released } => leaks("if a later call raises")
             .with(call, "this may raise")
             .with(released, "released here otherwise")

@@ -25,11 +25,12 @@ pub(super) fn word(wording: &Wording, fact: &Field) -> Finding {
             .with(stored, "stored here")
             .with(finaliser, "nothing in the project asks for a Cython that calls this")
             .help("release it in `__dealloc__`, or require `Cython>=3` to build"),
-        Field::Missed { stored, siblings, clean_ups, also_made, keeper } => {
+        Field::Missed { stored, siblings, clean_ups, also_made, keeper, has_many } => {
             let new_clean_up = match keeper {
                 Keeper::Cython => "`__dealloc__`, or in `__del__` if the class is no `cdef class`",
                 _ => new_clean_up(wording.defect.language),
             };
+            let what = if *has_many { "each element" } else { "it" };
             let (message, place) = match siblings.iter().chain(clean_ups).next() {
                 Some((name, _)) => (format!("{handle} is not released by `{name}`"), format!("`{name}`")),
                 None => (format!("{handle} is kept and never released"), new_clean_up.into()),
@@ -41,7 +42,7 @@ pub(super) fn word(wording: &Wording, fact: &Field) -> Finding {
                 .with_each(siblings.iter().map(|it| it.1), "this releases its neighbours, and misses it")
                 .with_each(clean_ups.iter().map(|it| it.1), "this does not release it")
                 .with_each(also_made.iter().copied(), "also made here")
-                .help(format!("call `{}` on it in {place}", wording.release()))
+                .help(format!("call `{}` on {what} in {place}", wording.release()))
         }
         &Field::Orphaned { freed, released } => wording
             .leak(&RULE, format!("{handle} is not released on every path that frees its object"))
@@ -74,7 +75,7 @@ pub(super) fn word(wording: &Wording, fact: &Field) -> Finding {
 
 fn new_clean_up(language: Language) -> &'static str {
     match language {
-        Language::C => "a destructor or a destroy function",
+        Language::C => "a destroy function, or in a destructor once the type cannot be copied",
         Language::Python => "`close`, `__del__` or a `weakref.finalize`",
         Language::Rust => "a `Drop` implementation",
     }

@@ -31,7 +31,10 @@ pub(super) fn word(wording: &Wording, fact: &Unrestored) -> Finding {
         ),
         Some(_) => (
             format!("the {state} that `{call}` sets up is left in force on some exits"),
-            format!("put it back on every exit, or {always}"),
+            match fact.restored.and_then(|at| wording.fixer.callee(at)) {
+                Some(restore) => format!("call `{restore}` on every exit, or {always}"),
+                None => format!("put it back on every exit, or {always}"),
+            },
         ),
     };
     let left = if fact.by_callback {

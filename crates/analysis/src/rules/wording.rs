@@ -90,7 +90,7 @@ impl Wording<'_, '_> {
             handle => {
                 let release = handle.and_then(|it| it.release.rsplit("::.").next()).unwrap_or("its release");
                 let release = handle
-                    .and_then(|it| as_bound(release, it.origin, self.fixer.called(it.source)))
+                    .and_then(|it| as_bound(release, it.origin, self.fixer.callee(it.source)?))
                     .unwrap_or(release.into());
                 release.replace("::", if self.defect.language == Language::Python { "." } else { "::" })
             }

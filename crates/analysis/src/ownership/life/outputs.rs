@@ -1,10 +1,10 @@
 //! The handles that a function leaves for its caller, and the failures that leave one there.
 
-use gpulint_ir::{BlockId, Callee, Language};
+use gpulint_ir::{BlockId, Callee, FunctionKind, Language};
 
 use super::{Life, Reading, WayOut};
 use crate::exec::Known;
-use crate::mir::{AccessPath, Base, Duty, OpId, Operand};
+use crate::mir::{AccessPath, Base, Call, Duty, OpId, Operand};
 use crate::ownership::failures::{can_fail, checked_call};
 use crate::ownership::sites::Output;
 use crate::ownership::{Cause, How, Loss};
@@ -47,6 +47,30 @@ impl<'a> Reading<'_, 'a> {
                 .find_map(|&&(at, ended)| Some((self.returned_failure(ended).filter(|_| at.base != Base::Return)?, at)))
         };
         life.failed_output = life.failed_output.or_else(|| life.stores.is_empty().then(passed_up)?);
+    }
+
+    /// A constructor that throws runs no destructor of its own class, unless it has handed over to another constructor.
+    pub(super) fn failed_construction(&self, left_stored: &[&Ended]) -> Option<(Loss, AccessPath)> {
+        let mir = self.mir;
+        let is_constructor = mir.language == Language::C && mir.function.kind == FunctionKind::Constructor;
+        let [(store, _, Some(field))] = self.flow.stores[..] else { return None };
+        let delegates =
+            |(_, call): (_, &Call)| mir.function.record.is_some_and(|own| call.dest == Some(AccessPath::member(own)));
+        if !is_constructor
+            || field.base != Base::This
+            || field.fields().count() > 1
+            || store.owner.scope.record() != mir.record
+            || mir.unit_of(self.site.op) > 0
+            || mir.calls().any(delegates)
+        {
+            return None;
+        }
+        let exit = |ended: &Ended| if let End::Exit(exit) = ended.end { Some(exit) } else { None };
+        let (failing, finished): (Vec<&Ended>, Vec<&Ended>) =
+            left_stored.iter().partition(|it| !it.exposed && exit(it).is_some_and(|exit| exit.throws));
+        let settled = Vec::from_iter(finished.into_iter().filter_map(|it| Some(exit(it)?.block)));
+        let loss = self.classify(&failing, &settled).filter(|_| !settled.is_empty())?;
+        Some((loss, field))
     }
 
     /// A return of a later acquisition's status is that acquisition's failure too.
