@@ -36,6 +36,7 @@ mod raw_pointers;
 mod refill;
 mod registrations;
 mod shared_handles;
+mod singletons;
 mod stream_caches;
 mod switched_off;
 mod tensors;

@@ -132,6 +132,11 @@ pub(crate) fn assertion(callee: &str) -> Option<Assertion> {
     })
 }
 
+/// A test's `EXPECT` goes on after a failure.
+pub(crate) fn is_fatal_assertion(callee: &str) -> bool {
+    assertion(callee).is_some() && !has_word(callee, "expect test")
+}
+
 pub(crate) fn logs(callee: &str) -> bool {
     has_stem(callee, "log print warn")
 }

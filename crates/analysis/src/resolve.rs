@@ -247,7 +247,10 @@ impl<'a> Resolver<'a> {
     pub(crate) fn is_main(&self, id: FunctionId) -> bool {
         let function = self.program.function(id);
         function.record.is_none()
-            && matches!(function.name.as_str(), "main" | "wmain" | "_tmain" | "WinMain" | "<module>")
+            && matches!(
+                function.name.as_str(),
+                "main" | "wmain" | "_tmain" | "WinMain" | "wWinMain" | "_tWinMain" | "<module>"
+            )
     }
 
     pub(crate) fn functions_of(&self, file: FileId) -> impl Iterator<Item = FunctionId> + use<> {

@@ -74,7 +74,7 @@ pub(super) fn aftermath<'a>(
         }
         let callers = layers.index.callers(callee);
         let calls = callers.calls.iter().chain(&callers.possible);
-        let calls = Vec::from_iter(calls.filter(|&&call| speaks_for(layers, call, callee.file)));
+        let calls = Vec::from_iter(calls.filter(|&&call| speaks_for(layers, call.mir, callee.file)));
         let halts = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::HaltsOnThrow));
         let is_thread = failure == Failure::Throws && !callers.passes.is_empty() && callers.passes.iter().all(halts);
         let is_root = calls.is_empty() && !callers.is_incomplete && !is_thread;
@@ -118,9 +118,10 @@ fn after_call<'a>(
     let (mir, query) = (call.mir, layers.summaries.query());
     let terms = query.executor().terms(mir);
     let mut condition = terms.after(mir, call.op);
-    let start = match (failure, mir.body.blocks[mir.ops[call.op].block].handler, mir.ops[call.op].dest()) {
+    let start = match (failure, mir.body.blocks[mir.ops[call.op].block].handler, mir.tested_result(call.op)) {
         (Failure::Throws, None, _) if mir.is_run_by(call.op, Role::HaltsOnThrow) => return (Vec::new(), false),
         (Failure::Fails, ..) if mir.is_unwrapped(call.op) => return (Vec::new(), false),
+        (Failure::Returns(_), ..) if is_asserted(call) => return (Vec::new(), false),
         // What leaves any other closure is taken to leave the function round it.
         (Failure::Throws, None, _) => return (vec![failure], false),
         _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),
@@ -139,6 +140,22 @@ fn after_call<'a>(
         Sequel { call, terms, is_met, is_caught: failure == Failure::Throws, passed: Vec::new(), recovers: false };
     let bounded = query.executor().explore(mir, &query, (start, (), condition), &mut sequel).bounded;
     (sequel.passed, sequel.recovers || bounded)
+}
+
+/// Whether the next call is an assertion about the result, as in `assert(step() == 0)` or `CHECK_EQ(step(), 0)`.
+fn is_asserted(Point { mir, op }: Point) -> bool {
+    let mut results = Vec::from_iter(mir.ops[op].dest());
+    for later in &mir.ops[op + 1..mir.ranges[mir.ops[op].block].end] {
+        let reads = later.inputs().iter().any(|input| results.contains(input));
+        match later.call() {
+            Some(call) => {
+                let is_named = || mir.is_unseen(call) && heuristics::is_fatal_assertion(call.name);
+                return reads && call.dest.is_none() && (call.is(Role::Asserts) || is_named());
+            }
+            None => results.extend(later.dest().filter(|_| reads)),
+        }
+    }
+    false
 }
 
 /// Whether a C-family function returns a status there.

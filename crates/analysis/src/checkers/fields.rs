@@ -191,7 +191,8 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
             life.mir.is_main() && !lasts_a_run || holding.lives.iter().all(|life| harm::is_made_once(layers, life))
         })
         .waits_if(Wait::OnePerProcess, || {
-            record.is_some_and(|it| harm::is_one_per_process(layers, it)) && !life.mir.is_in_loop(life.site.op)
+            record.is_some_and(|it| super::singletons::is_one_per_process(layers, it))
+                && !life.mir.is_in_loop(life.site.op)
         })
         .waits_if(Wait::OnePerProcess, || record.is_some_and(|it| immortal::is_immortal(layers, it)))
         .waits_if(Wait::OnePerProcess, || {

@@ -1,24 +1,20 @@
 //! Whether a defect recurs, judged from the call graph.
 
-use gpulint_ir::{Dialect, End, FileId, FunctionId, FunctionKind, Language, RecordId, Region, Span, Storage, Type};
+use gpulint_ir::{Attribute, Dialect, End, FileId, FunctionId, FunctionKind, Language, Region, Span, Storage};
 
 use super::Layers;
 
 use crate::bounds;
 use crate::heuristics;
 use crate::index::{Point, identifiers};
-use crate::mir::{Base, Mir, Op, OpId, OpKind, Target};
+use crate::mir::{Base, Mir, Op, OpId, Target};
 use crate::models::Role;
-use crate::ownership::{Instance, Life};
+use crate::ownership::Life;
 
 /// How many callers up the call graph is climbed.
-const CLIMB: u8 = 6;
-/// With more files than this that name a type, it is not one for the process.
-const MAX_FILES: usize = 40;
+pub(super) const CLIMB: u8 = 6;
 /// With more calls than this in one function, they are not taken to exclude each other.
 const MAX_CHOICES: usize = 32;
-/// How many records deep an object may lie inside one that is made once.
-const NESTING: u8 = 2;
 
 /// In a test or a sample, a failure ends the run.
 pub(super) fn is_test_or_sample(layers: Layers, id: FunctionId) -> bool {
@@ -80,12 +76,27 @@ pub(super) fn follows_reset(life: &Life) -> bool {
     })
 }
 
+/// Whether each caller resets the device straight after the call.
+pub(super) fn is_reset_by_callers(layers: Layers, life: &Life) -> bool {
+    let product = &life.site.product;
+    let resets = |&Point { mir, op }: &Point| {
+        mir.ending_context().iter().any(|&reset| {
+            let api = mir.ops[reset].call().and_then(|call| call.api);
+            api.is_some_and(|api| api.releases.is_empty() && api.frees(product.resource, product.maker))
+                && op < reset
+                && mir.ops[op].block == mir.ops[reset].block
+        })
+    };
+    let callers = layers.index.callers(life.mir.id);
+    !callers.calls.is_empty() && !callers.is_open() && callers.calls.iter().all(resets)
+}
+
 /// Whether the language or a once-guard keeps an operation from running twice.
 pub(super) fn is_once_guarded(mir: &Mir, op: OpId) -> bool {
     mir.ops[op].region == Region::Once || mir.is_run_by(op, Role::Once)
 }
 
-fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> bool {
+pub(super) fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> bool {
     // A thread runs its closure once. So, it is assumed, does whatever `main` hands one to.
     let is_handed_over = || {
         mir.receiver_of(mir.unit_of(op)).is_some_and(|outer| {
@@ -108,6 +119,7 @@ fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) -> b
     (!mir.cfg.repeats(mir.ops[op].block) || ends_process(mir, op))
         && (is_once_guarded(mir, op)
             || is_first_use(layers, mir, op)
+            || super::singletons::is_lazy_member(layers, Point { mir, op }, climb)
             || if mir.unit_of(op) == 0 {
                 is_called_once(layers, mir.id, climb)
             } else {
@@ -149,7 +161,7 @@ fn is_first_use(layers: Layers, mir: &Mir, op: OpId) -> bool {
     })
 }
 
-fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
+pub(super) fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
     let function = layers.program.function(id);
     if layers.resolver.is_main(id) || function.kind == FunctionKind::Initializer {
         return !is_cells(layers, id);
@@ -158,6 +170,10 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
     let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test && !is_registered(layers, id)) else {
         return false;
     };
+    let memoises = |it: &Attribute| layers.resolver.model(id.file, it.name).is_some_and(|api| api.is(Role::Memoises));
+    if function.params.is_empty() && function.record.is_none() && function.attributes.iter().any(memoises) {
+        return true;
+    }
     let callers = layers.index.callers(id);
     let starts_thread = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::Spawns));
     let is_once_routine = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::Once));
@@ -177,7 +193,7 @@ fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool {
         && !calls.is_empty()
         && calls.chunk_by(|one, other| one.mir.id == other.mir.id).all(|calls| {
             are_at_most_two(calls)
-                && calls.iter().all(|&call| speaks_for(layers, call, id.file) && is_once(layers, call, climb))
+                && calls.iter().all(|&call| speaks_for(layers, call.mir, id.file) && is_once(layers, call, climb))
         })
 }
 
@@ -199,98 +215,8 @@ fn are_at_most_two(calls: &[Point]) -> bool {
 
 /// What a sample or a test does with a library says nothing of the library's other users. Rust's tests stand in
 /// the library's own files.
-pub(super) fn speaks_for(layers: Layers, user: Point, home: FileId) -> bool {
-    !is_test_or_sample(layers, user.mir.id)
+pub(super) fn speaks_for(layers: Layers, user: &Mir, home: FileId) -> bool {
+    !is_test_or_sample(layers, user.id)
         || heuristics::is_test_or_sample(layers.program.path(home))
-        || user.mir.file() == home && user.mir.language != Language::Rust
-}
-
-/// Whether every object of a record is made by code that runs once.
-pub(super) fn is_one_per_process(layers: Layers, record: RecordId) -> bool {
-    is_made_by_one_off_code(layers, record, NESTING)
-}
-
-fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8) -> bool {
-    let (program, name) = (layers.program, layers.program.record(record).name);
-    let language = program.language(record.file);
-    let files = program.files_naming(language, &name);
-    let names = |ty: &Type| ty.mentions(&|word| word == name.as_str());
-    if files.len() > MAX_FILES {
-        if let Some(&member) = layers.resolver.members(record).first() {
-            layers.resolver.bounds.check(member, bounds::USERS, true);
-        }
-        return false;
-    }
-    let mut is_part = false;
-    for &file in &files {
-        let items = program.items(file);
-        if items.aliases.iter().any(|alias| alias.name != name && names(&alias.ty)) {
-            return false;
-        }
-        for (index, outer) in (0..).zip(&items.records) {
-            let by_value = outer.fields.iter().filter(|it| it.ty.pointers == 0 && it.storage == Storage::Automatic);
-            let bases = outer.bases.iter().filter(|_| RecordId { file, index } != record);
-            let mut parts = bases.chain(by_value.map(|field| &field.ty)).filter(|ty| names(ty));
-            let Some(part) = parts.next() else { continue };
-            let is_single = part.base_name() == name.as_str() && !part.array;
-            if !is_single || nesting == 0 || !is_made_by_one_off_code(layers, RecordId { file, index }, nesting - 1) {
-                return false;
-            }
-            is_part = true;
-        }
-    }
-    let mut makings = Vec::new();
-    for mir in layers.index.naming_in(language, &[name], &files).into_iter().map(|id| layers.index.mirs.of(id)) {
-        for (op, call) in mir.calls() {
-            match mir.target(call) {
-                Target::Construct { record: made, .. } if *made == Some(record) => makings.push(Point { mir, op }),
-                // A factory or a binding may make any number.
-                _ if call.written.type_args.iter().any(names) => return false,
-                _ => {}
-            }
-        }
-        let declared = (0..mir.body.locals.len()).filter(|&local| {
-            let about = &mir.body.locals[local];
-            about.storage == Storage::Automatic
-                && mir.parameter(local).is_none()
-                && names(&about.ty)
-                && about.ty.pointers == 0
-                && !about.ty.reference
-        });
-        for local in declared {
-            let end = mir.ops.iter().position(|op| matches!(op.kind, OpKind::Drop(ended) if ended == local));
-            let first = mir.ops_on(Base::Local(local)).first().copied();
-            makings.extend(end.or(first).map(|op| Point { mir, op }));
-        }
-    }
-    // A member's initialiser makes the part that has been counted.
-    makings.retain(|point| {
-        !(is_part
-            && point.mir.function.kind == FunctionKind::Constructor
-            && point.mir.ops[point.op].dest().is_none_or(|it| it.base == Base::This))
-    });
-    // A static object of a library's class may be one of many, unless the class itself keeps it, as a singleton does.
-    let is_the_one = |it: &Instance| {
-        let is_singleton = || it.local.is_some_and(|(home, _)| layers.resolver.members(record).contains(&home));
-        it.single && it.variable.storage == Storage::Static && (nesting < NESTING || is_singleton())
-    };
-    (is_part
-        || !makings.is_empty()
-        || layers.statics.instances(record).iter().any(is_the_one)
-        || is_kept_by_base(layers, record))
-        && makings.into_iter().all(|point| speaks_for(layers, point, record.file) && runs_once(layers, point))
-}
-
-/// `struct Log : Singleton<Log>`, whose base returns a static object of its template argument.
-fn is_kept_by_base(layers: Layers, record: RecordId) -> bool {
-    let name = layers.program.record(record).name;
-    let gives_static = |&id: &FunctionId| {
-        let mir = layers.index.mirs.of(id);
-        let mut returned = mir.ops_on(Base::Return).iter().flat_map(|&op| mir.ops[op].inputs());
-        returned.any(|it| matches!(it.base, Base::Static(..)) && mir.record_at(&it).is_none())
-    };
-    let bases = layers.resolver.bases(record).filter(|base| base.ty.args.iter().any(|it| it.name == name));
-    bases
-        .filter_map(|base| layers.resolver.record_of(base))
-        .any(|it| layers.resolver.members(it).iter().any(gives_static))
+        || user.file() == home && user.language != Language::Rust
 }

@@ -58,11 +58,13 @@ pub(super) fn is_never_ended(layers: Layers, record: RecordId) -> bool {
         let deletes = mir
             .calls()
             .filter(|(_, call)| matches!(mir.target(call), Target::Delete) && call.args.iter().any(is_named));
-        let declared =
-            (0..mir.body.locals.len()).filter(is_owner).filter_map(|it| mir.ops_on(Base::Local(it)).first().copied());
+        let mut declared = (0..mir.body.locals.len()).filter(is_owner);
         // A factory or a binding hands objects to owners that are not followed.
         let made = mir.calls().filter(|(_, call)| call.written.type_args.iter().any(|ty| holds(ty, &names)));
-        deletes.chain(made).map(|it| it.0).chain(declared).any(|op| !harm::runs_once(layers, Point { mir, op }))
+        let uses = declared.clone().flat_map(|local| mir.ops_on(Base::Local(local)).iter().copied());
+        let evictions = uses.filter(|&op| mir.ops[op].emptied().is_some());
+        deletes.chain(made).map(|it| it.0).chain(evictions).any(|op| !harm::runs_once(layers, Point { mir, op }))
+            || declared.any(|local| !super::singletons::is_declared_once(layers, mir, local))
     };
     let users = layers.index.naming(Language::C, &names, &|_| true);
     users.len() <= MAX_USERS && !users.into_iter().any(ends_one)
@@ -88,7 +90,7 @@ fn tables(layers: Layers, files: &[FileId], names: &[Name]) -> Option<Vec<Name>>
             let lasts = || {
                 let instances = layers.statics.instances(id);
                 !instances.is_empty() && instances.iter().all(|it| it.variable.storage == Storage::Static)
-                    || harm::is_one_per_process(layers, id)
+                    || super::singletons::is_one_per_process(layers, id)
             };
             let is_part =
                 outer.bases.iter().any(|base| holds(base, names)) || fields.iter().any(|it| it.ty.args.is_empty());

@@ -186,6 +186,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         // What a kernel makes goes when its grid does.
         .waits_if(Wait::FreedWithContext, || mir.function.is_kernel || harm::follows_reset(life))
         .waits_if(Wait::RunsOnce, || leaves_function || harm::is_made_once(layers, life))
+        .waits_if(Wait::FreedWithContext, || harm::is_reset_by_callers(layers, life))
         .waits_if(Wait::EndsProcess, || is_exit && ends_process())
         .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
         .waits_if(Wait::SwitchedOff, || switched_off::is_switched_off(mir, life.site.op))

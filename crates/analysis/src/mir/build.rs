@@ -282,6 +282,8 @@ impl<'a> Builder<'a> {
         if let Some(local) = dest.as_local().filter(single) {
             let transparent = mir.body.locals[local].ty.reference || mir.is_temporary(&to);
             let binding = match from {
+                // An object of some other type is a guard, which decides when it runs.
+                Operand::Closure(_) if mir.language == Language::C && is_class(&mir.body.locals[local].ty) => None,
                 Operand::Address(_) | Operand::Closure(_) => Some(Binding::Value(from)),
                 Operand::Path(path) if path.base_local() == Some(local) => None,
                 Operand::Path(_) if transparent => Some(Binding::Value(from)),
@@ -294,6 +296,7 @@ impl<'a> Builder<'a> {
                 {
                     None
                 }
+                Operand::Path(_) if mir.is_optional(&to) => None,
                 Operand::Path(path) if !mir.is_temporary(&path) => Some(Binding::Pointee(path)),
                 _ => None,
             };
@@ -442,4 +445,9 @@ impl<'a> Builder<'a> {
         }
         true
     }
+}
+
+/// Whether a variable that is given a closure is more than a name for it, as `auto` and `std::function` are.
+fn is_class(ty: &ir::Type) -> bool {
+    !ty.is_unknown() && ty.pointers == 0 && !ty.reference && ty.base_name() != "function"
 }

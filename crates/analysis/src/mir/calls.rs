@@ -67,6 +67,14 @@ impl<'a> Mir<'a> {
             && self.resolve(call.written, 4).functions().contains(&function)
     }
 
+    /// The place by which branches know a call's result. One with no arguments is tested as an expression.
+    pub(crate) fn tested_result(&self, op: OpId) -> Option<AccessPath> {
+        let (block, dest) = (self.ops[op].block, self.ops[op].dest());
+        let is_asked = op + 1 == self.ranges[block].end && dest.is_some_and(|it| self.is_temporary(&it));
+        let expression = self.test(block).paths().find(|it| matches!(it.base, Base::Expression(_)));
+        expression.filter(|_| is_asked && self.ops[op].call().is_some_and(|call| call.args.is_empty())).or(dest)
+    }
+
     /// Whether a call's result goes straight to a method that stops the program on an error, such as `unwrap`.
     pub(crate) fn is_unwrapped(&self, op: OpId) -> bool {
         let result = self.ops[op].call().and_then(|call| call.written.dest.as_ref());
@@ -154,6 +162,7 @@ impl<'a> Mir<'a> {
             let is_overloaded = || self.language == Language::C && call.args.len() > 1 && has_own_overload();
             let found = (self.language == Language::C).then(by_arguments).flatten();
             return match found.or_else(|| resolver.model(self.file(), path)) {
+                Some(api) if api.is(Role::Swaps) && call.args.len() == 2 => Some(api),
                 Some(_) if self.language == Language::C && own(self.record, path) => None,
                 Some(api) if !api.is_distinctive() && !api.releases.is_empty() && is_overloaded() => None,
                 Some(api)

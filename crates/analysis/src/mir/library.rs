@@ -190,6 +190,9 @@ impl<'a> Builder<'a> {
             Some(place) if api.is(Role::Address) => result(self, Operand::Address(place)),
             Some(place) if api.is(Role::Element) => result(self, Operand::Path(element(self, original(self, place)))),
             Some(place) if api.is(Role::Iterates) => result(self, Operand::Address(element(self, place))),
+            Some(to) if api.is(Role::Inserts) && args.len() == 1 && self.mir.is_optional(&to) => {
+                self.emit(OpKind::Copy { to, from: args[0] })
+            }
             Some(container) if api.is(Role::Inserts) && !args.is_empty() => {
                 let has_key = args.len() > 1 && !api.is(Role::Appends);
                 let (to, key) = (container.any_element(), has_key.then(|| args[0]));

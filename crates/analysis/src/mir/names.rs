@@ -81,7 +81,6 @@ impl<'a> Mir<'a> {
                 Projection::Deref if path == AccessPath::new(Base::This) => path,
                 Projection::Deref => path.then(Step::Element),
                 Projection::Index(ir::Operand::Int(index @ 0..=0xffff)) => path.then(Step::Index(*index as u32)),
-
                 Projection::Index(ir::Operand::Unknown) => path.element(Subscript::current(std::ptr::from_ref(place))),
                 Projection::Index(index) => path.element(self.subscript(index, DEPTH)),
                 Projection::Field(name) if self.is_pair_part(&path, *name) => path.element(Subscript::constant(name)),
@@ -168,6 +167,12 @@ impl<'a> Mir<'a> {
 
     pub(crate) fn type_of(&self, path: &AccessPath) -> Option<Typed<'a>> {
         self.type_within(path, DEPTH)
+    }
+
+    /// Whether a C++ variable holds one value or none.
+    pub(crate) fn is_optional(&self, path: &AccessPath) -> bool {
+        self.language == Language::C
+            && self.type_of(path).is_some_and(|it| !it.is_indirect() && self.resolver.type_is(it, Role::Optional))
     }
 
     /// The record that a place is, points at or contains.

@@ -99,6 +99,14 @@ impl<'a> Mir<'a> {
         if self.language == Language::C && self.is_wrapper(path) {
             return Duty::Elsewhere;
         }
+        // `let owner: Buffer = raw.into()`.
+        let is_converted = |local: LocalId| {
+            let declared = self.typed(&self.body.locals[local].ty).filter(|it| !it.is_indirect() && !it.ty.reference);
+            declared.and_then(|it| self.resolver.record_of(it)).is_some_and(|it| self.resolver.has_destructor(it))
+        };
+        if self.language == Language::Rust && path.as_local().is_some_and(is_converted) {
+            return Duty::Elsewhere;
+        }
         let in_object = path.fields().any(|(position, name)| !self.is_transparent(path, position, name));
         let local = match path.base {
             Base::Spare => return Duty::Local,

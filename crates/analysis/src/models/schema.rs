@@ -199,6 +199,8 @@ pub(crate) enum Role {
     Repeats,
     Borrows,
     Views,
+    Optional,
+    Reflects,
     Takes,
     Retains,
 

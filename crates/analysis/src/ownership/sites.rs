@@ -6,6 +6,7 @@ mod wrapped;
 use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span, Value, shifts};
 
 use crate::exec::{Executor, Known, PathCondition};
+use crate::heuristics;
 use crate::index::Wrappers;
 use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Step, Store, Test};
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
@@ -190,6 +191,14 @@ impl<'a> Finder<'_, 'a> {
             {
                 // A hand-written binding that returns the handle has fewer arguments than the C call.
                 let given = call.args.get(position).and_then(Operand::path).filter(|path| self.is_fresh_object(path));
+                // With as many arguments as in C, a result that is checked at once is the status.
+                let is_status = |dest: AccessPath| {
+                    mir.is_temporary(&dest) && mir.tested_call(mir.ops[op].block) == Some(op)
+                        || heuristics::is_status(&mir.symbol(&dest))
+                };
+                if given.is_none() && position < call.args.len() && call.dest.is_some_and(is_status) {
+                    return None;
+                }
                 status.clear();
                 let is_optional = about.filled_by_libraries || api.acquires.len() > 1;
                 Some(

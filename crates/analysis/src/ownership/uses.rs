@@ -1,12 +1,12 @@
 //! What the whole program does with the handles in one owner.
 
-use gpulint_ir::{Arithmetic, FileId, FunctionId, Global, Language, Span, last_segment, shifts};
+use gpulint_ir::{Arithmetic, FileId, FunctionId, Global, Language, RecordId, Span, last_segment, shifts};
 
 use super::Owners;
 use crate::bounds;
 use crate::heuristics::{self, Guess};
 use crate::index::identifiers;
-use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Owner, Relation, Scope, Store, is_positional};
+use crate::mir::{AccessPath, Base, Duty, Mir, OpId, OpKind, Operand, Owner, Relation, Scope, Store, is_positional};
 use crate::models::{Api, Family, Role};
 use crate::summary::{Effect, Escape, Query, Summary};
 
@@ -96,6 +96,7 @@ impl<'a> Owners<'a> {
                 summary.effects().any(|it| may_release(it) || is_pooled(it))
             };
             reader.uses.escapes = resolver.destructors(record).into_iter().filter(gives_away).collect();
+            reader.uses.escapes.extend(self.hidden_clean_up(record, store));
         }
         let is_enough =
             |uses: &Uses| thoroughness == Thoroughness::AnyRelease && (uses.destroyed || !uses.releases.is_empty());
@@ -181,6 +182,38 @@ impl<'a> Owners<'a> {
         all.drops.extend(own.drops);
         all.flows.extend(own.flows);
         reader.finish(id, &seen);
+    }
+
+    /// A function that may release a field without seeming to: by reflection, as its property's setter, or in a `Drop`
+    /// that a macro writes.
+    fn hidden_clean_up(&'a self, record: RecordId, store: &Store) -> Option<FunctionId> {
+        let (resolver, program) = (self.index.resolver, self.index.resolver.program);
+        let reflects = |id| {
+            self.index.mirs.of(id).calls().any(|(_, call)| {
+                call.is(Role::Reflects)
+                    && call.args.first() == Some(&Operand::Path(AccessPath::new(Base::This)))
+                    && !matches!(call.args.get(1), Some(Operand::Constant(_)))
+            })
+        };
+        let hides = |&id: &FunctionId| {
+            self.lives.deallocators.may_release(id) && (program.function(id).name == store.owner.name || reflects(id))
+        };
+        match program.language(record.file) {
+            Language::C => None,
+            Language::Python => resolver.members(record).iter().copied().find(hides),
+            Language::Rust => {
+                let writes_drop = |&file: &FileId| program.text(file).contains("Drop for $");
+                let is_given_to_macro = |text: &str| {
+                    let follows_bang =
+                        |at| text[..at].trim_end().trim_end_matches(['(', '{', '[']).trim_end().ends_with('!');
+                    identifiers(text, &program.record(record).name).any(follows_bang)
+                };
+                let is_generated = !resolver.has_destructor(record)
+                    && is_given_to_macro(program.text(record.file))
+                    && program.files_naming(Language::Rust, "macro_rules").iter().any(writes_drop);
+                is_generated.then_some(store.function)
+            }
+        }
     }
 
     /// Reads the callers of a function that returns the owner's handle.

@@ -181,6 +181,10 @@ impl<'a> Follower<'_, 'a> {
                 matches!(value, Operand::Closure(_)) || carried(mir, holder, value).is_some_and(|it| !it.is_handle())
             };
             let (lasts, constructs) = match &mir.ops[op].kind {
+                // `Guard guard{handle}`, whose member is a reference.
+                OpKind::Copy { to, from } if *from == Operand::Path(*holder) && is_reference_member(mir, to) => {
+                    (true, true)
+                }
                 OpKind::Copy { from, .. } | OpKind::Insert { value: from, .. } => (refers(from), false),
                 OpKind::Call(call) if call.api.is_some_and(Api::has_lifetime_effect) || call.is_vendor => {
                     (false, false)
@@ -260,4 +264,8 @@ impl<'a> Follower<'_, 'a> {
         matches!(target, crate::mir::Target::Delete | crate::mir::Target::Closure(_))
             || target.certain_functions().iter().any(|&callee| index.names(callee, &name))
     }
+}
+
+fn is_reference_member(mir: &Mir, place: &AccessPath) -> bool {
+    place.last_field().is_some() && mir.type_of(place).is_some_and(|typed| typed.ty.reference)
 }

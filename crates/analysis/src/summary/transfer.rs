@@ -1,12 +1,13 @@
 //! What one operation does to the handle in a place.
 
-use gpulint_ir::{Arithmetic, Region, UnitId};
+use gpulint_ir::{Arithmetic, Language, Region, UnitId};
 use smallvec::SmallVec;
 
 use super::{Bound, Effect, Escape, Query, Release, Summary};
 use crate::exec::Known;
 use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Relation, Step};
 use crate::models::{Family, Role};
+use crate::resolve::Typed;
 
 /// A scan gives up on a handle with more copies than this.
 const MAX_COPIES: usize = 24;
@@ -57,12 +58,17 @@ pub(super) fn carried(mir: &Mir, holder: &AccessPath, value: &Operand) -> Option
     Some(Carried { steps: steps.into(), exact, many: is_whole })
 }
 
-/// A table's keys and values share one cell, so an entry that is copied out has the handle in either part. An optional
-/// value has it inside.
-fn is_box(mir: &Mir, place: &AccessPath) -> bool {
-    mir.language == gpulint_ir::Language::C
-        && place.as_local().is_some()
-        && mir.type_of(place).is_some_and(|it| !it.is_indirect() && mir.resolver.type_is(it, Role::Container))
+/// Whether `*place` is the handle in the place. An optional value has it inside, and a table's keys and values share one
+/// cell, so an entry that is copied out has it in either part. A Rust pattern gives a reference to a field.
+fn is_box<'a>(mir: &Mir<'a>, place: &AccessPath) -> bool {
+    let is = |wanted: &dyn Fn(Typed<'a>) -> bool| mir.type_of(place).is_some_and(|it| !it.is_indirect() && wanted(it));
+    match mir.language {
+        Language::C => {
+            mir.is_optional(place) || place.as_local().is_some() && is(&|it| mir.resolver.type_is(it, Role::Pairs))
+        }
+        Language::Rust => place.last_field().is_some() && is(&|it| it.ty.args.is_empty()),
+        Language::Python => false,
+    }
 }
 
 /// One question about an operation.
@@ -110,9 +116,7 @@ impl<'a> Query<'a> {
                 let mut summary = copy(*to, value, false);
                 // A table of live handles. An owner's or the caller's queue or stream only names an entry.
                 let is_kept = asked.family == Family::Memory
-                    || holder.as_local().is_some()
-                        && !mir.is_from_parameter(holder)
-                        && mir.language == gpulint_ir::Language::C;
+                    || holder.as_local().is_some() && !mir.is_from_parameter(holder) && mir.language == Language::C;
                 if let Some(key) = key.as_deref().filter(|_| summary.cases.is_empty() && is_kept) {
                     summary = copy(to.prefix(to.steps().len().saturating_sub(1)).any_element(), key, true);
                 }

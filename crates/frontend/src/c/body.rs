@@ -34,6 +34,7 @@ impl Family {
         });
         let mut tokens =
             Expander::new(self, id.file, Taste::Code).among(outline.code.len()).run(tokens).map_err(explain)?;
+        super::cleanups::spell_out(&mut tokens);
         undecorate(&mut tokens);
         let mut parser = Parser::new(self, id.file, tokens.len());
         parser.find_selectors(&tokens);

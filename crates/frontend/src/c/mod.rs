@@ -8,6 +8,7 @@
 //! Each step runs on demand. None uses rayon, so any thread may ask for anything.
 
 mod body;
+mod cleanups;
 mod condition;
 mod constants;
 mod coverage;

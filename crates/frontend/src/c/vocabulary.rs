@@ -231,3 +231,8 @@ pub(super) fn looks_like_loop(word: &str) -> bool {
     ["each", "loop", "iter", "forall", "while", "repeat"].iter().any(|part| word.contains(part))
         || word.split('_').any(|part| part == "for")
 }
+
+/// A macro whose block runs when the scope ends, such as Folly's `SCOPE_EXIT` or Boost's `BOOST_SCOPE_EXIT`.
+pub(super) fn looks_like_scope_guard(word: &str) -> bool {
+    ["SCOPE_EXIT", "SCOPE_FAIL", "SCOPE_SUCCESS", "SCOPE_GUARD", "DEFER"].iter().any(|part| word.contains(part))
+}

@@ -167,7 +167,13 @@ impl Parser<'_> {
         let span = self.span(cursor.since(start));
         let kind = match (sign, &operand.kind) {
             ("++" | "--", _) => return Some(step(operand, sign, span)),
-            ("+" | "co_await" | "co_yield", _) => return Some(operand),
+            ("+" | "co_yield", _) => return Some(operand),
+            // What it waits for is up to the awaiter.
+            ("co_await", _) if !matches!(operand.kind, Kind::Call { .. }) => {
+                let callee = Box::new(Kind::Name(sign.into()).at(span));
+                Kind::Call { callee, args: vec![(None, operand)], type_args: Vec::new() }
+            }
+            ("co_await", _) => return Some(operand),
             ("-", Kind::Int(value)) => Kind::Int(value.wrapping_neg()),
             ("~", Kind::Int(value)) => Kind::Int(!value),
             ("!" | "not", _) => Kind::Not(Box::new(operand)),

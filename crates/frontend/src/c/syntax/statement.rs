@@ -7,8 +7,8 @@ use crate::c::condition::Condition;
 use crate::c::cursor::{Cursor, Tokens};
 use crate::c::declarator::parameters;
 use crate::c::lexer::{Class, Lexer, Token, split_directive};
-use crate::c::vocabulary::{is_statement_keyword, looks_like_loop, looks_like_macro};
-use crate::tree::{Expr, Kind, Loop, LoopHead, Try};
+use crate::c::vocabulary::{is_statement_keyword, looks_like_loop, looks_like_macro, looks_like_scope_guard};
+use crate::tree::{Callable, Expr, Kind, Loop, LoopHead, Try};
 
 /// How an OpenMP line has the next statement run.
 pub(in crate::c) fn region_of(directive: &str) -> Option<Region> {
@@ -336,8 +336,13 @@ impl Parser<'_> {
         }
         let span = self.span(after.since(cursor.at));
         *cursor = after;
-        let Some(arguments) = arguments else { return Some(Statement::Whole(nothing())) };
         let callee = Box::new(Kind::Name(Name::from(name.text)).at(span));
+        if next.text == "{" && looks_like_scope_guard(name.text) {
+            let block = Callable { params: Vec::new(), body: self.statement(cursor) };
+            let args = vec![(None, Kind::Closure(Box::new(block)).at(span))];
+            return Some(Statement::Expression(Kind::Call { callee, args, type_args: Vec::new() }.at(span)));
+        }
+        let Some(arguments) = arguments else { return Some(Statement::Whole(nothing())) };
         let call = Kind::Call { callee, args: self.arguments(arguments), type_args: Vec::new() }.at(span);
         if !looks_like_loop(name.text) {
             return Some(Statement::Expression(call));
