@@ -216,6 +216,11 @@ pub(crate) fn is_extent(name: &str) -> bool {
     is_size(name) || has_word(name, "len numel")
 }
 
+/// The length of one input, and not a limit on it.
+pub(crate) fn is_length(name: &str) -> bool {
+    has_word(name, "len length seqlen") && !has_word(name, "max")
+}
+
 /// Whether the names in a path, such as `request.id`, speak of something that each piece of work has a new one of.
 pub(crate) fn is_work_id(path: &str) -> bool {
     has_word(path, "uuid") || ends_with_word(path, "id") && has_word(path, "request req session job")
@@ -226,6 +231,7 @@ pub(crate) fn is_plain_type(path: &str, name: &str) -> bool {
     let spelled_plain = name.starts_with(char::is_lowercase) && !path.contains("::")
         || name.ends_with("_t")
         || name.starts_with("CU")
+        || name.strip_prefix("MU").is_some_and(|rest| rest.starts_with(char::is_lowercase))
         || name.len() == 1;
     spelled_plain && !ends_with_word(name, "ptr guard holder owner wrapper")
 }

@@ -115,6 +115,7 @@ pub(crate) struct Api {
     pub(crate) null_if: Vec<String>,
     /// After one of these calls it gives back a handle that the program already has.
     pub(crate) lent_by: Vec<String>,
+    pub(crate) types: Vec<String>,
 }
 
 /// Each is one entry of the models.

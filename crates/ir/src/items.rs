@@ -112,6 +112,8 @@ pub struct Param {
     pub name: Name,
     pub ty: Type,
     pub has_default: bool,
+    /// The default, if that is a literal true or false.
+    pub default_flag: Option<bool>,
 }
 
 /// Python's `*args`. In the body it is a local that starts with an unknown value.

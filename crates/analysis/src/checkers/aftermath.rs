@@ -124,6 +124,10 @@ fn after_call<'a>(
         (Failure::Returns(_), ..) if is_asserted(call) => return (Vec::new(), false),
         // What leaves any other closure is taken to leave the function round it.
         (Failure::Throws, None, _) => return (vec![failure], false),
+        // `try_for_each` stops at the first failure, and returns it.
+        (Failure::Fails, ..) if let Some(outer) = stopping_loop(call) => {
+            return after_call(layers, Point { mir, op: outer }, failure, is_met);
+        }
         _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),
         (Failure::Throws, Some(block), _) if mir.cfg.rank[block] == usize::MAX => return (vec![failure], false),
         (Failure::Throws, Some(block), _) => Start { block, op: mir.ranges[block].start },
@@ -140,6 +144,12 @@ fn after_call<'a>(
         Sequel { call, terms, is_met, is_caught: failure == Failure::Throws, passed: Vec::new(), recovers: false };
     let bounded = query.executor().explore(mir, &query, (start, (), condition), &mut sequel).bounded;
     (sequel.passed, sequel.recovers || bounded)
+}
+
+/// The call that runs the closure round this one for each element, and whose own result is asked about.
+fn stopping_loop(Point { mir, op }: Point) -> Option<OpId> {
+    let outer = mir.is_run_by(op, Role::Repeats).then(|| mir.receiver_of(mir.unit_of(op)))??;
+    mir.ops[outer].call()?.name.starts_with("try_").then_some(outer)
 }
 
 /// Whether the next call is an assertion about the result, as in `assert(step() == 0)` or `CHECK_EQ(step(), 0)`.

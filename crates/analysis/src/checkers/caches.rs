@@ -17,6 +17,10 @@ const ADDRESS: &str = "address";
 const WORK_ID: &str = "id";
 /// The whole shape of an argument, which changes with the data. Other sizes are as often settings.
 const SHAPE: &str = "shape";
+/// So does the length of a sequence.
+const LENGTH: &str = "length";
+/// One entry of an argument's shape, which may be either.
+const DIMENSION: &str = "dimension";
 
 struct Insertion {
     container: AccessPath,
@@ -158,6 +162,15 @@ fn unbounded(mir: &Mir, key: &Operand, depth: u8) -> Option<(&'static str, bool)
     {
         return Some((SHAPE, false));
     }
+    if mir.language == Language::Python
+        && mir.is_from_parameter(path)
+        && matches!(path.steps(), [Step::Field(name), _] if *name == SHAPE)
+    {
+        return Some((DIMENSION, false));
+    }
+    if mir.language == Language::Python && mir.is_from_parameter(path) && heuristics::is_length(&mir.symbol(path)) {
+        return Some((LENGTH, false));
+    }
     let is_size = if mir.language == Language::C { heuristics::is_size } else { heuristics::is_extent };
     if is_size(&mir.symbol(path)) {
         return Some(("size", false));
@@ -238,7 +251,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     let lasts = || {
         root.is_some()
             // An object that tells requests or inputs apart serves many.
-            || matches!(key, WORK_ID | SHAPE) && path.base == Base::This && mir.function.kind != FunctionKind::Constructor
+            || (matches!(key, WORK_ID | SHAPE | LENGTH) || key == DIMENSION && is_object) && path.base == Base::This && mir.function.kind != FunctionKind::Constructor
             || path.base == Base::This && home.record.is_some_and(|it| !layers.statics.instances(it).is_empty())
     };
     // Raw handles that die with each thread have a rule of their own.
@@ -260,14 +273,17 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     let fact = Fact::Cache(Cache { key, is_decorator: false, declared: root.map(|root| root.declaration), source });
     let defect =
         life.into_iter().fold(Defect::within(mir, fact, insertion.span, owner.name), |defect, life| defect.about(life));
-    let is_small = life
-        .is_some_and(|life| key == "size" && life.resource().kind == Kind::Handle && life.resource().cost.is_none());
+    let is_small = life.is_some_and(|life| {
+        matches!(key, "size" | LENGTH | DIMENSION)
+            && life.resource().kind == Kind::Handle
+            && life.resource().cost.is_none()
+    });
     Some(
         defect
             .waits_if(Wait::Benign, || is_small)
             .waits_if(Wait::Conditional, || key == ADDRESS)
             .waits_if(Wait::Conditional, || {
-                key == "size" && is_tensor && !is_object && !makers.iter().any(|it| mir.pins(it))
+                matches!(key, "size" | DIMENSION) && is_tensor && !is_object && !makers.iter().any(|it| mir.pins(it))
             })
             .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id)),
     )
@@ -309,16 +325,16 @@ fn memoised<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Option<Defect<'a>> {
             || attribute.arguments.as_ref().is_some_and(|text| text.contains("None"));
         is_unlimited && layers.resolver.model(mir.file(), attribute.name).is_some_and(|api| api.is(Role::Memoises))
     })?;
+    let mut tensors = made_into(mir, &Operand::Path(AccessPath::new(Base::Return)), None);
+    tensors.retain(|it| mir.makes_device_tensor(it) && makes_tensor(mir));
     let makes = mir.calls().any(|(_, call)| call.is(Role::GpuObject))
-        || made_into(mir, &Operand::Path(AccessPath::new(Base::Return)), None)
-            .iter()
-            .any(|it| mir.makes_device_tensor(it) && mir.pins(it) && makes_tensor(mir))
+        || tensors.iter().any(|it| mir.pins(it))
         || layers.lives.of(mir.id).iter().any(|life| life.is_handed_on());
     let mut keys = mir.body.units[0]
         .params
         .iter()
         .filter_map(|&param| unbounded(mir, &Operand::Path(AccessPath::local(param)), 0));
-    let (key, _) = keys.find(|&(_, keeps_key)| keeps_key || makes)?;
+    let (key, _) = keys.find(|&(key, keeps_key)| keeps_key || makes || key == LENGTH && !tensors.is_empty())?;
     let clears =
         |&user: &FunctionId| layers.program.code(user).contains(&format!("{}.cache_clear()", mir.function.name));
     let fact = Fact::Cache(Cache { key, is_decorator: true, declared: None, source: None });

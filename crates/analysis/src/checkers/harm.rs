@@ -1,13 +1,15 @@
 //! Whether a defect recurs, judged from the call graph.
 
-use gpulint_ir::{Attribute, Dialect, End, FileId, FunctionId, FunctionKind, Language, Region, Span, Storage};
+use gpulint_ir::{
+    Attribute, Callee, Dialect, End, FileId, FunctionId, FunctionKind, Language, Region, Span, Storage, UnitId,
+};
 
 use super::Layers;
 
 use crate::bounds;
 use crate::heuristics;
 use crate::index::{Point, identifiers};
-use crate::mir::{Base, Mir, Op, OpId, Target};
+use crate::mir::{Base, Call, Mir, Op, OpId, OpKind, Operand, Target};
 use crate::models::Role;
 use crate::ownership::Life;
 
@@ -100,7 +102,7 @@ pub(super) fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, clim
     // A thread runs its closure once. So, it is assumed, does whatever `main` hands one to.
     let is_handed_over = || {
         mir.receiver_of(mir.unit_of(op)).is_some_and(|outer| {
-            (mir.is_main() && !mir.is_run_by(op, Role::Repeats) || mir.is_run_by(op, Role::Spawns))
+            (mir.is_main() && !is_run_repeatedly(mir, outer, mir.unit_of(op)) || mir.is_run_by(op, Role::Spawns))
                 && mir.unit_of(outer) == 0
                 && !mir.is_in_loop(outer)
                 && is_called_once(layers, mir.id, climb)
@@ -116,7 +118,7 @@ pub(super) fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, clim
             && are_at_most_two(&calls)
             && calls.iter().all(|call| is_outer(call) && is_once(layers, *call, climb))
     };
-    (!mir.cfg.repeats(mir.ops[op].block) || ends_process(mir, op))
+    (!mir.cfg.repeats(mir.ops[op].block) || ends_process(mir, op) || is_for_each_device(mir, op))
         && (is_once_guarded(mir, op)
             || is_first_use(layers, mir, op)
             || super::singletons::is_lazy_member(layers, Point { mir, op }, climb)
@@ -125,6 +127,33 @@ pub(super) fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, clim
             } else {
                 is_handed_over() || is_called_here()
             })
+}
+
+/// Whether a call runs the closure that it is given for each element or request, or in a loop of its own.
+fn is_run_repeatedly<'a>(mir: &'a Mir<'a>, receiver: OpId, closure: UnitId) -> bool {
+    let Some(call) = mir.ops[receiver].call() else { return false };
+    let loops_over_it = |&id: &FunctionId| {
+        let callee = mir.of(id);
+        let is_given = |value| callee.operand(value).path().is_some_and(|it| callee.is_from_parameter(it));
+        let mut looped = callee.calls().filter(|&(op, _)| callee.is_in_loop(op));
+        looped.any(|(_, call)| matches!(&call.written.callee, Callee::Value(value) if is_given(value)))
+    };
+    call.is(Role::Repeats)
+        || mir.is_unseen(call) && call.receiver.is_some() && !mir.body.units[closure].params.is_empty()
+        || mir.target(call).functions().iter().any(loops_over_it)
+}
+
+/// Whether the only loop round an operation counts through the devices, and selects each.
+fn is_for_each_device(mir: &Mir, op: OpId) -> bool {
+    let loops = Vec::from_iter(mir.cfg.loops(mir.ops[op].block));
+    let [id] = loops[..] else { return false };
+    let test = mir.test(mir.body.loops[id].header);
+    let selects = |(other, call): (OpId, &Call)| {
+        call.is(Role::TakesOrdinal)
+            && mir.cfg.is_in_loop(mir.ops[other].block, id)
+            && call.args.iter().filter_map(Operand::path).any(|device| test.paths().next() == Some(*device))
+    };
+    test.is_ordering() && mir.calls().any(selects)
 }
 
 /// `work(); exit(0);`, as in a forked child.
@@ -147,7 +176,12 @@ fn is_first_use(layers: Layers, mir: &Mir, op: OpId) -> bool {
             Base::Global(name) => {
                 let global = mir.global(name).map(|id| (id.file, mir.program.global(id)));
                 global.is_some_and(|(file, it)| {
-                    file == mir.file() && it.internal && it.ty.is_bool() && it.storage != Storage::ThreadLocal
+                    let is_raised =
+                        |it: &&Op| writes(it) && matches!(it.kind, OpKind::Copy { from: Operand::Int(1), .. });
+                    file == mir.file()
+                        && it.internal
+                        && (it.ty.is_bool() || inside.iter().any(is_raised))
+                        && it.storage != Storage::ThreadLocal
                 }) && layers.index.naming_in(mir.language, &[name], &[mir.file()]).into_iter().all(|id| {
                     let other = layers.index.mirs.of(id);
                     id == mir.id
@@ -173,6 +207,14 @@ pub(super) fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool 
     let memoises = |it: &Attribute| layers.resolver.model(id.file, it.name).is_some_and(|api| api.is(Role::Memoises));
     if function.params.is_empty() && function.record.is_none() && function.attributes.iter().any(memoises) {
         return true;
+    }
+    // `Service service;` is no call.
+    if function.kind == FunctionKind::Constructor
+        && function.params.is_empty()
+        && layers.program.language(id.file) == Language::C
+        && let Some(record) = layers.resolver.record_of_function(id)
+    {
+        return super::singletons::is_made_within(layers, record, climb);
     }
     let callers = layers.index.callers(id);
     let starts_thread = |pass: &Point| pass.call().is_some_and(|call| call.is(Role::Spawns));

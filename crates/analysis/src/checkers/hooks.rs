@@ -22,8 +22,10 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) ->
         let mut users = mir.uses_after(op, handle);
         let only_stores =
             users.all(|it| mir.ops[it].call().is_none() && mir.ops[it].dest().is_some_and(|to| to.base == Base::This));
-        let is_stored = handle.base == Base::This || mir.ops_on(handle.base).len() > 1;
-        !(only_stores && (handle.as_local().is_some() || handle.base == Base::This))
+        // A cell that runs again loses what its variable held.
+        let is_field = handle.base == Base::This || harm::is_cells(layers, mir.id);
+        let is_stored = is_field || mir.ops_on(handle.base).len() > 1;
+        !(only_stores && (handle.as_local().is_some() || is_field))
             || is_stored && mir.program.file_names(mir.file(), "remove")
     };
     if call.dest.is_some_and(is_kept) {
@@ -34,8 +36,19 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) ->
         wholes.iter().any(|it| matches!(it.relate(&module), Relation::Same | Relation::Contains(_)))
     };
     let runs = |&(later, call): &(OpId, &Call<'a>)| mir.precedes(op, later) && module_run(mir, call).is_some_and(holds);
-    let (run, _) = mir.calls().find(runs)?;
     let root = wholes.last()?;
+    // An object's own pass hooks one of its modules, and then runs another that may hold it.
+    let is_own_pass = matches!(mir.function.name.as_str(), "forward" | "__call__")
+        && root.base == Base::This
+        && !mir.ops.iter().any(|it| it.dest().is_some_and(|to| to.base == Base::This && holds(to)));
+    let runs_own = |&(later, call): &(OpId, &Call<'a>)| {
+        let is_field = |it: AccessPath| it.base == Base::This && it.steps().len() == 1;
+        is_own_pass
+            && mir.precedes(op, later)
+            && mir.target(call).functions().is_empty()
+            && module_run(mir, call).is_some_and(is_field)
+    };
+    let (run, _) = mir.calls().find(runs).or_else(|| mir.calls().find(runs_own))?;
     let in_one_loop = mir.cfg.loops(mir.ops[op].block).any(|id| {
         let is_inside = |other: OpId| mir.cfg.is_in_loop(mir.ops[other].block, id);
         is_inside(run) && !mir.ops_on(root.base).iter().any(|&it| mir.ops[it].dest() == Some(*root) && is_inside(it))

@@ -75,6 +75,11 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     if follower.is_cleared && failure.is_some() && victim.is_none() {
         return None;
     }
+    // It clears the one code that it recovers from, and leaves any other to the next check.
+    let is_other_code = error.noticed.is_some_and(|(block, _)| mir.test(block).constant().is_some());
+    if follower.is_cleared && is_other_code && sequel == Sequel::CarriesOn && !error.acted {
+        return None;
+    }
 
     let is_written_out = error.noticed.is_some_and(|(block, _)| !mir.is_from_macro(block));
     if !(routine || is_written_out && sequel != Sequel::Ignores || sequel == Sequel::FallsBack) {
@@ -83,7 +88,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     // Once the runtime is gone, or never came up, there is nothing to clear.
     let code = error.noticed.and_then(|(block, _)| mir.test(block).constant());
     let is_hopeless = code.is_some_and(|code| layers.models.name_is(&code, Role::Unrecoverable));
-    let is_cleared = |point: Point<'a>| point.call().is_some_and(|call| clears(layers, point.mir, call));
+    let is_cleared =
+        |point: Point<'a>| point.call().is_some_and(|call| clears(layers, point.mir, call) && !checks_launch(point));
     let aftermath = failure
         .filter(|_| victim.is_none() && mir.unit_of(op) == 0)
         .map(|it| aftermath(layers, mir.id, it, &is_cleared));
@@ -178,6 +184,13 @@ fn is_never_read(layers: Layers, mir: &Mir) -> bool {
             || stands_alone())
 }
 
+/// Whether a call takes the last error for that of the launch just before it.
+fn checks_launch(Point { mir, op }: Point) -> bool {
+    let mut earlier = mir.ops[mir.ranges[mir.ops[op].block].start..op].iter().rev().filter_map(|it| it.call());
+    mir.ops[op].call().is_some_and(|it| it.is(Role::ClearsError) && it.dest.is_some())
+        && earlier.next().is_some_and(|it| it.is_launch())
+}
+
 fn may_be_refused(call: &Call) -> bool {
     call.is(Role::MayBeRefused) || call.is(Role::TakesOrdinal)
 }
@@ -270,7 +283,7 @@ impl<'a> Follower<'a> {
         if call.is(Role::ClearsError)
             && call.dest.is_some()
             && error.launched
-            && !is_handling
+            && (!is_handling || error.fallback.is_some())
             && error.noticed.is_some()
         {
             self.note(self.recovery(error), error, Some(op.span), None);

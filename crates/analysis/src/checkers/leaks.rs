@@ -216,7 +216,15 @@ fn is_empty_there(life: &Life, loss: Loss) -> bool {
 
 /// Most objects that cannot be made end the run, so a caller must be seen to go on.
 fn failed_construction<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Option<Defect<'a>> {
-    let is_survived = || matches!(aftermath(layers, life.mir.id, Failure::Throws, &|_| false), Aftermath::Recovered(_));
+    let failed = loss.failed.and_then(|(_, name)| layers.models.find(life.mir.language, name));
+    let is_out_of_memory =
+        failed.is_some_and(|api| api.acquires.iter().any(|it| layers.models.resource(it.0).kind == Kind::Memory));
+    let is_survived = || match aftermath(layers, life.mir.id, Failure::Throws, &|_| false) {
+        Aftermath::Recovered(_) => true,
+        Aftermath::Ends => false,
+        // The users of a library's class may well try again when memory is short.
+        Aftermath::Unknown => is_out_of_memory && layers.index.callers(life.mir.id).is_unused(),
+    };
     // A field that nothing releases is told as that.
     let is_destroyed = |store| layers.owners.holding(life, store).is_some_and(|holding| holding.uses().destroyed);
     (matches!(loss.cause, Cause::EarlyExit | Cause::FailureExit) && life.stores.iter().all(is_destroyed)).then(|| {

@@ -126,13 +126,22 @@ fn sole_holder<'m, 'a>(mir: &'m Mir<'a>, takings: &[Taking], object: &AccessPath
                 Some(call) if is_whole => {
                     let is_plain = matches!(heuristics::guess(call.name), Guess::Borrows | Guess::Queries);
                     let is_lent = mir.language == Language::Rust && call.args.contains(&Operand::Address(*object));
-                    (call.dest.is_none() || is_lent) && is_plain && mir.target(call).functions().is_empty()
+                    let gives_nothing = call.dest.is_none_or(|result| is_only_checked(mir, op, result));
+                    (gives_nothing || is_lent) && is_plain && mir.target(call).functions().is_empty()
                 }
                 Some(_) => true,
                 None => mir.ops[op].inputs().iter().all(|input| input.base != object.base) || is_failure(op),
             }
     };
     (is_moved_in && mir.ops_on(object.base).iter().all(only_borrows)).then_some((made, maker))
+}
+
+/// Whether a call's result goes nowhere but to Rust's `?`.
+fn is_only_checked(mir: &Mir, op: OpId, result: AccessPath) -> bool {
+    let has_failed = |it: &Guard| it.outcome && mir.tested_call(it.block) == Some(op);
+    mir.language == Language::Rust
+        && mir.is_temporary(&result)
+        && mir.uses_after(op, result).all(|user| mir.cfg.guards(mir.ops[user].block).iter().any(has_failed))
 }
 
 fn is_given_to(mir: &Mir, object: &AccessPath, role: Role) -> Option<OpId> {
@@ -169,6 +178,7 @@ fn dangling<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, takings: &[Taking], taking
             && !flow.is_named
             && flow.leaves.is_none()
             && !maker.is(Role::GpuObject)
+            && !mir.ops[at].call().is_some_and(|it| it.is(Role::KeepsAddress))
             && !mir.calls().any(allocates)
     };
     let ended = end.filter(|_| !is_temporary).map(|op| mir.ops[op].span);

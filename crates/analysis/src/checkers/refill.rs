@@ -82,15 +82,15 @@ impl<'a> Refill<'a> {
                     && matches!(mir.ops[it].kind, OpKind::Copy { to, from: Operand::Int(0) } if to == field)
             })
         };
+        let is_free = !guards.iter().any(|guard| is_state_test(mir, guard));
         if field.many && !is_cleared() {
             return None;
         }
         if self.life.is_scratch {
-            let is_free = !field.many && !guards.iter().any(|guard| is_state_test(mir, guard)) && !is_initialised();
+            let is_free = is_free && !field.many && !is_initialised();
             return is_free.then(|| self.constructed())?.filter(|_| self.loses(mir, field));
         }
         let own = (!field.many).then(|| self.own_evidence(op, &guards)).flatten();
-        let is_free = !guards.iter().any(|guard| is_state_test(mir, guard));
         let evidence = own.or_else(|| is_free.then(|| self.called_again(mir, field, CLIMB)).flatten());
         let evidence =
             evidence.or_else(|| (is_free && !field.many && !is_initialised()).then(|| self.constructed()).flatten());
@@ -103,10 +103,19 @@ impl<'a> Refill<'a> {
     /// What shows that the function is no set-up, and so is called any number of times.
     fn kind_of_function(&self, op: OpId, guards: &[Guard]) -> Option<Rerun> {
         let (mir, field) = (self.life.mir, self.field);
+        let is_returned = || mir.ops_on(Base::Return).iter().any(|&it| mir.ops[it].inputs().contains(&field));
+        // A set-up makes a handle for other functions to work with.
+        let is_used_only_here = || {
+            let name = self.holding.store.owner.name;
+            let works =
+                |it: OpId| mir.ops[it].call().is_some_and(|call| call.is_launch() || call.is(Role::FailsIfDeviceLost));
+            mir.uses_after(op, field).any(works)
+                && self.layers.index.naming(mir.language, &[name], &|_| true) == [mir.id]
+        };
         let is_getter = || {
             mir.static_variable(&field).is_some_and(|it| it.storage == ir::Storage::Static)
                 && guards.iter().all(|guard| mir.tested_call(guard.block).is_some())
-                && mir.ops_on(Base::Return).iter().any(|&it| mir.ops[it].inputs().contains(&field))
+                && (is_returned() || is_used_only_here())
                 && !self.holding.is_released()
                 && !harm::runs_once(self.layers, Point { mir, op })
         };

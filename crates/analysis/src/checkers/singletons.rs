@@ -16,7 +16,11 @@ const NESTING: u8 = 2;
 
 /// Whether every object of a record is made by code that runs once.
 pub(super) fn is_one_per_process(layers: Layers, record: RecordId) -> bool {
-    is_made_by_one_off_code(layers, record, NESTING, CLIMB)
+    is_made_within(layers, record, CLIMB)
+}
+
+pub(super) fn is_made_within(layers: Layers, record: RecordId, climb: u8) -> bool {
+    is_made_by_one_off_code(layers, record, NESTING, climb)
 }
 
 fn is_made_by_one_off_code(layers: Layers, record: RecordId, nesting: u8, climb: u8) -> bool {
@@ -169,5 +173,5 @@ pub(super) fn is_lazy_member<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a
     field.base == Base::This
         && mir.cfg.guards(mir.ops[op].block).iter().any(is_unset)
         && !layers.resolver.members(record).iter().any(changes_it)
-        && is_made_by_one_off_code(layers, record, NESTING, climb)
+        && is_made_within(layers, record, climb)
 }

@@ -78,9 +78,18 @@ impl<'a> Mir<'a> {
     /// Whether a call's result goes straight to a method that stops the program on an error, such as `unwrap`.
     pub(crate) fn is_unwrapped(&self, op: OpId) -> bool {
         let result = self.ops[op].call().and_then(|call| call.written.dest.as_ref());
+        // `unwrap_or_else(|_| exit(1))`
+        let gives_up = |next: &ir::Call| match next.args.first().map(|it| self.operand(&it.value)) {
+            Some(Operand::Closure(unit)) => {
+                let mut own = self.calls().filter(|&(op, _)| self.unit_of(op) == unit);
+                own.any(|(op, call)| call.is(Role::Halts) && self.cfg.guards(self.ops[op].block).is_empty())
+            }
+            _ => false,
+        };
         let unwraps = |instr: &'a ir::Instr| match &instr.kind {
             InstrKind::Call(next @ ir::Call { callee: Callee::Method(receiver, _), .. }) => {
-                Some(receiver) == result && self.modelled(next).is_some_and(|api| api.is(Role::HaltsOnFailure))
+                Some(receiver) == result
+                    && (self.modelled(next).is_some_and(|api| api.is(Role::HaltsOnFailure)) || gives_up(next))
             }
             _ => false,
         };
@@ -217,7 +226,14 @@ impl<'a> Mir<'a> {
                 let api = api.or_else(|| self.loaded_into_field(receiver, *name));
                 let api = api.or_else(|| models.in_table(name).filter(|_| self.is_table_entry(receiver, *name)))?;
                 let record = self.type_of(&self.path(receiver)).and_then(|typed| resolver.record_of(typed));
-                (!own(record, *name)).then_some(api)
+                let is_typed = |place: &ir::Place| {
+                    let typed = self.type_of(&self.path(&ir::Place { root: place.root, projections: [].into() }));
+                    let typed = self.type_of(&self.path(place)).into_iter().chain(typed);
+                    typed.into_iter().any(|it| it.ty.mentions(&|word| api.types.iter().any(|name| name == word)))
+                };
+                let is_meant = api.types.is_empty()
+                    || call.args.is_empty() && [receiver].into_iter().chain(&call.dest).any(is_typed);
+                (is_meant && !own(record, *name)).then_some(api)
             }
             Callee::Value(operand) => {
                 let name = self.symbol(self.operand(operand).path()?);

@@ -103,6 +103,7 @@ impl Models {
         for (name, call) in file.call {
             let api = self.entry(&name, language);
             (api.arguments, api.takes, api.alias, api.parent) = (call.arguments, call.takes, call.alias, call.parent);
+            api.types = call.types;
             (api.outlives_context, api.null_if, api.lent_by) = (call.outlives_context, call.null_if, call.lent_by);
             api.even_on_failure = call.even_on_failure;
             (api.needs, api.field) = (call.needs, call.field.as_ref().map(Name::from));

@@ -59,6 +59,8 @@ pub(super) struct CallEntry {
     pub(super) null_if: Vec<String>,
     #[serde(default)]
     pub(super) lent_by: Vec<String>,
+    #[serde(default)]
+    pub(super) types: Vec<String>,
 }
 
 /// A call that gives another name for a handle, as a mapped allocation has on the device.
@@ -199,6 +201,7 @@ pub(crate) enum Role {
     Repeats,
     Borrows,
     Views,
+    KeepsAddress,
     Optional,
     Reflects,
     Takes,
@@ -264,6 +267,7 @@ pub(crate) enum Role {
     ChecksLastError,
     FailsIfDeviceLost,
     Unrecoverable,
+    NotReady,
     Callback,
 
     ListsDevices,

@@ -22,6 +22,7 @@ pub(crate) fn failed_call(mir: &Mir, edge: &Edge) -> Option<OpId> {
     let is_failing_side = match *test {
         Test::Failed(_) => outcome,
         Test::Compare(Comparison::Less, _, Operand::Int(0)) => outcome,
+        Test::Compare(..) if test.constant().is_some_and(|code| mir.models.name_is(&code, Role::NotReady)) => false,
         Test::Compare(..) if test.constant().is_some() => test.when_equal() == Some(outcome),
         // Which side fails is told by which side leaves, where the value has been through a comparison or a callee.
         _ if test.against_zero().is_some() => match fails_with_zero(mir, call, &tested, edge) {
@@ -107,7 +108,9 @@ pub(crate) fn can_fail(mir: &Mir, op: OpId) -> bool {
         () if call.is_vendor && mir.language == Language::C => Risk::Pointers,
         () => Risk::Anything,
     };
-    let counts = |argument: &&Operand| risk != Risk::Pointers || !is_number(mir, argument);
+    // Several integers are a shape, and one is as often a seed or a setting.
+    let has_shape = || outer.args.iter().filter(|it| is_given_integer(mir, it)).count() > 1;
+    let counts = |argument: &&Operand| risk != Risk::Pointers || !is_number(mir, argument) || has_shape();
     let takes_callers = || outer.args.iter().filter(counts).any(|argument| is_callers(mir, op, argument, risk, DEPTH));
     let is_host =
         |api: &crate::models::Api| api.acquires.iter().any(|it| mir.models.resource(it.0).kind == Kind::HostMemory);
@@ -147,7 +150,7 @@ fn is_launch_check(mir: &Mir, call: &Call) -> bool {
 enum Risk {
     /// Whatever comes from outside the function.
     Anything,
-    /// The same, but not numbers: a setter or a query that is given only those has nothing to refuse.
+    /// The same, but of numbers only the caller's shape: a setter that is given settings has nothing to refuse.
     Pointers,
     /// A parameter. Going back to an object's own device is safe.
     Arguments,
@@ -158,6 +161,13 @@ enum Risk {
 fn is_number(mir: &Mir, value: &Operand) -> bool {
     let typed = value.path().and_then(|path| mir.type_of(path));
     typed.is_some_and(|typed| !mir.resolver.unalias(typed).is_indirect() && !mir.resolver.is_handle_type(typed))
+}
+
+/// Whether it is a parameter of an integer type, and no enumeration or flag.
+fn is_given_integer(mir: &Mir, value: &Operand) -> bool {
+    let parameter = value.path().filter(|it| it.is_bare() && mir.is_from_parameter(it));
+    let is_integer = |name: &str| matches!(name, "int" | "long" | "unsigned" | "size_t") || name.contains("int64");
+    parameter.and_then(|it| mir.type_of(it)).is_some_and(|it| is_integer(mir.resolver.unalias(it).ty.base_name()))
 }
 
 /// Whether a value comes from outside the function, in a way that carries the risk.

@@ -154,8 +154,16 @@ fn is_registered_for_good(mir: &Mir, site: OpId, holder: &AccessPath) -> bool {
             && mir.ops[op].may_write(holder)
             && mir.ops[op].call().is_some_and(|it| it.api.is_some_and(|api| !api.acquires.is_empty()))
     };
+    // A function that unregisters it too has only borrowed it.
+    let unregisters = |op: OpId| {
+        let call = mir.ops[op].call();
+        let mut releases = call.and_then(|it| it.api).into_iter().flat_map(|api| &api.releases);
+        releases.any(|&(id, at)| {
+            mir.models.resource(id).kind == Kind::Registration && call.and_then(|it| it.given_at(at)) == Some(*holder)
+        })
+    };
     match holder.as_local() {
-        Some(_) => mir.ops_on(holder.base).iter().any(allocates),
+        Some(_) => mir.ops_on(holder.base).iter().any(allocates) || mir.uses_after(site, *holder).any(unregisters),
         None => holder.fields().count() == 1 && holder.base == Base::This,
     }
 }

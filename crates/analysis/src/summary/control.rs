@@ -1,12 +1,12 @@
 //! Whether a call comes back, and with what.
 
-use gpulint_ir::{FunctionId, Language, UnitId};
+use gpulint_ir::{FunctionId, Language, Name, UnitId};
 
 use super::{Guard, Query};
 use crate::exec::{Callees, Checker, Control, Exit, Known, PathCondition, Start, Terms, Walk};
 use crate::heuristics::{self, Assertion};
 use crate::mir::{AccessPath, Call, Mir, OpId, Operand, Target};
-use crate::models::Role;
+use crate::models::{Kind, Role};
 
 /// A function that checks a status or ends the program is short. A longer one is taken to return, and is not read.
 const LONGEST: u32 = 3000;
@@ -39,8 +39,10 @@ impl<'a> Callees<'a> for Query<'a> {
         let status = mir.checked_status(op).map(|(position, _)| position);
         // `is_good(status)` is worth reading wherever the status came from.
         let is_asked = matches!(&call.args[..], [only @ Operand::Path(path)] if call.dest.is_some() && path.as_local().is_some() && known(only) == Some(Known::Int(0)));
+        let is_acquirer = status.is_none() && self.is_acquirer(mir, call);
         if status.is_none()
             && !is_asked
+            && !is_acquirer
             && !(call.dest.is_none() && (is_last() || call.args.first() == Some(&Operand::Int(0))))
         {
             return Control::RETURNS;
@@ -56,7 +58,8 @@ impl<'a> Callees<'a> for Query<'a> {
             let control = under(&|at| known(&call.args[at]));
             // Only the failure that it checks is an exit that the source shows.
             let is_for_failure = |status| !under(&|at| (at == status).then_some(Known::Int(0))).throws;
-            let is_shown = status.is_some_and(|at| mir.language == Language::Python || is_for_failure(at));
+            let is_shown =
+                is_acquirer || status.is_some_and(|at| mir.language == Language::Python || is_for_failure(at));
             let has_succeeded =
                 || mir.language == Language::Python && status.is_some_and(|at| succeeded(call, at, known));
             Control { throws: control.throws && (!control.returns || is_shown && !has_succeeded()), ..control }
@@ -118,6 +121,18 @@ fn may_stop(call: &Call, status: Option<Known>) -> bool {
 }
 
 impl<'a> Query<'a> {
+    /// Whether a C++ function in sight allocates on a device itself, so that a throw there is no rare event.
+    fn is_acquirer(&self, mir: &'a Mir<'a>, call: &Call<'a>) -> bool {
+        let allocates = |name: &Name| {
+            let api = mir.models.find(Language::C, name);
+            api.is_some_and(|api| api.acquires.iter().any(|it| mir.models.resource(it.0).kind == Kind::Memory))
+        };
+        let is_it = |&id: &FunctionId| !is_long(mir, id) && mir.program.callees(id).iter().any(allocates);
+        mir.language == Language::C
+            && mir.lifetime_calls > 0
+            && matches!(mir.target(call), Target::Functions { functions, certain: true } if functions.iter().all(is_it))
+    }
+
     fn control_of(
         &self,
         caller: &'a Mir<'a>,
@@ -132,7 +147,11 @@ impl<'a> Query<'a> {
             return if never_returns { Control::HALTS } else { Control::RETURNS };
         }
         let mir = caller.of(callee);
-        let guard = self.guard(mir, unit, &|at| known(super::calls::argument_for(caller, call, mir, unit, at)?));
+        let given = |at| match super::calls::argument_for(caller, call, mir, unit, at) {
+            Some(argument) => known(argument),
+            None => Some(Known::Int(function.params.get(at).filter(|_| unit == 0)?.default_flag?.into())),
+        };
+        let guard = self.guard(mir, unit, &given);
         let key = (callee, unit, guard.clone());
         let control = *self
             .summaries

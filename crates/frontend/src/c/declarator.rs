@@ -194,6 +194,7 @@ pub(super) struct Specifiers {
     pub(super) is_static: bool,
     pub(super) is_thread_local: bool,
     pub(super) is_extern: bool,
+    pub(super) is_inline: bool,
     pub(super) is_typedef: bool,
     pub(super) is_friend: bool,
     pub(super) is_virtual: bool,
@@ -270,7 +271,8 @@ impl Specifiers {
             "friend" => self.is_friend = true,
             "const" | "constexpr" => self.ty.constant = true,
             "virtual" => self.is_virtual = true,
-            "inline" | "mutable" | "typename" | "consteval" | "constinit" | "explicit" => {}
+            "inline" => self.is_inline = true,
+            "mutable" | "typename" | "consteval" | "constinit" | "explicit" => {}
             "extern" => {
                 self.is_extern = true;
                 cursor.at += usize::from(cursor.ahead(1).class == Class::String);
@@ -397,7 +399,11 @@ pub(super) fn parameters(tokens: Tokens) -> (Vec<Param>, bool) {
         let Declarator { path, ty, .. } = Declarator::read(&mut cursor, &base);
         let has_default =
             cursor.find(|token| token.text == "=").is_some() || param.iter().any(|token| token.text == "...");
-        Param { name: path.map(|path| path.name()).unwrap_or_default(), ty, has_default }
+        let default_flag = match param {
+            [.., equals, value] if equals.text == "=" => value.text.parse().ok(),
+            _ => None,
+        };
+        Param { name: path.map(|path| path.name()).unwrap_or_default(), ty, has_default, default_flag }
     });
     (params.collect(), Cursor::new(tokens).find(|token| token.text == "...").is_some())
 }

@@ -411,5 +411,14 @@ fn parenthesised<'s, 'a>(tokens: &'s [Token<'a>]) -> (&'s [Token<'a>], &'s [Toke
 fn param(tokens: &[Token]) -> Param {
     let default = lex::find(tokens, "=");
     let annotation = tokens.get(2..default.unwrap_or(tokens.len())).unwrap_or_default();
-    Param { name: tokens[0].text.into(), ty: types::annotation(annotation), has_default: default.is_some() }
+    let default_flag = match default.map(|at| &tokens[at + 1..]) {
+        Some([value]) if matches!(value.text, "True" | "False") => Some(value.text == "True"),
+        _ => None,
+    };
+    Param {
+        name: tokens[0].text.into(),
+        ty: types::annotation(annotation),
+        has_default: default.is_some(),
+        default_flag,
+    }
 }

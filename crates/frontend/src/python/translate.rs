@@ -196,7 +196,7 @@ impl<'a> Translator<'a> {
             let captures =
                 param.default.is_some_and(|value| matches!(self.tree.tokens(value), [only] if param.name == only.text));
             let name = if captures { Name::default() } else { param.name };
-            params.push(Param { name, ty: Type::default(), has_default: param.default.is_some() });
+            params.push(Param { name, ty: Type::default(), has_default: param.default.is_some(), default_flag: None });
             let is_capture =
                 |value: &Node| node.shape == Shape::Lambda && matches!(value.shape, Shape::Word | Shape::Attribute);
             if let Some(value) = param.default.filter(|value| !captures && is_capture(value)) {

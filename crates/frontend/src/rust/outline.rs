@@ -179,7 +179,12 @@ impl Outline<'_> {
                 }
                 FnArg::Typed(param) => {
                     let name = super::patterns::plain_name(&param.pat).unwrap_or_default();
-                    function.params.push(Param { name, ty: context.ty(&param.ty), has_default: false });
+                    function.params.push(Param {
+                        name,
+                        ty: context.ty(&param.ty),
+                        has_default: false,
+                        default_flag: None,
+                    });
                 }
             }
         }

@@ -82,7 +82,7 @@ impl Translator<'_> {
                 code.extend(self.pattern(pattern, &Kind::Name(name).at(Span { start: span.end, ..span })).bindings);
                 name
             });
-            params.push(Param { name, ty, has_default: false });
+            params.push(Param { name, ty, has_default: false, default_flag: None });
         }
         match body.kind {
             Kind::Block(statements) => code.extend(statements),

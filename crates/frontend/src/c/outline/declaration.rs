@@ -100,7 +100,8 @@ impl Outliner<'_> {
             if storage == Storage::Automatic {
                 storage = Storage::Static;
             }
-            let is_declaration = value.is_empty() && (specifiers.is_extern || scope.record.is_some());
+            let is_declaration =
+                value.is_empty() && (specifiers.is_extern || scope.record.is_some() && !specifiers.is_inline);
             let scope = full_scope.clone();
             self.outline.items.globals.push(Global {
                 name,

@@ -168,6 +168,10 @@ fn headed_by_macro(mut function: Function, arguments: Tokens) -> Function {
     if function.is_test {
         function.params.clear();
     }
+    // The body of a Python extension's module runs when that is imported.
+    if heading.ends_with("_MODULE") && words.len() == 2 {
+        function.kind = FunctionKind::Initializer;
+    }
     if !words.is_empty() {
         function.name = words.join(".").as_str().into();
     }

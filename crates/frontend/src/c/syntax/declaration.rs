@@ -35,11 +35,13 @@ impl Parser<'_> {
         if specifiers.is_certain && cursor.text() == ";" {
             return Some(Vec::new());
         }
+        let is_reference = cursor.text() != "[";
         if let Some(names) = bound_names(cursor).filter(|_| specifiers.is_certain) {
             let span = self.span(names);
             let value = self.initializer(cursor, &Type::default(), span)?;
-            let whole =
-                declare(PARTS.into(), Type { reference: true, ..Type::default() }, Storage::Automatic, value, span);
+            // `auto [first, second] = make();` has the result to itself.
+            let reference = is_reference || !matches!(value, Some(Expr { kind: Kind::Call { .. }, .. }));
+            let whole = declare(PARTS.into(), Type { reference, ..Type::default() }, Storage::Automatic, value, span);
             return Some([whole].into_iter().chain(self.parts(names)).collect());
         }
         let mut code = Vec::new();
