@@ -77,7 +77,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     }
     // It clears the one code that it recovers from, and leaves any other to the next check.
     let is_other_code = error.noticed.is_some_and(|(block, _)| mir.test(block).constant().is_some());
-    if follower.is_cleared && is_other_code && sequel == Sequel::CarriesOn && !error.acted {
+    if follower.is_cleared && is_other_code && sequel == Sequel::CarriesOn && victim.is_some() && !error.acted {
         return None;
     }
 
@@ -140,6 +140,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         victim,
         recovered: recovered.filter(|_| sequel == Sequel::PassesOn).map(|point| point.span()),
     };
+    let is_in_one_off_code = || (mir.unit_of(op) == 0 || mir.is_main()) && harm::is_run_once(layers, mir.id);
     let symbol = status.map(|status| mir.symbol(&status)).filter(|name| !name.is_empty()).unwrap_or(call.name.into());
     let defect = Defect { waits: wait, ..Defect::within(mir, Fact::StaleError(fact), mir.ops[op].span, symbol) };
     Some(
@@ -147,8 +148,8 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
             .waits_if(Wait::InTestOrSample, || sequel > Sequel::Ignores && harm::is_test_or_sample(layers, mir.id))
             .waits_if(Wait::RunsOnce, || match sequel {
                 // What is tolerated of such a call is that it has been made before.
-                Sequel::Tolerates if call.name.contains("Peer") => harm::is_run_once(layers, mir.id),
-                Sequel::Ignores => victim.is_none() && harm::is_run_once(layers, mir.id),
+                Sequel::Tolerates if call.name.contains("Peer") => is_in_one_off_code(),
+                Sequel::Ignores => victim.is_none() && is_in_one_off_code(),
                 Sequel::Answers => victim.is_none() && harm::runs_once(layers, Point { mir, op }),
                 _ => false,
             })
