@@ -104,12 +104,13 @@ impl<'a> Refill<'a> {
     fn kind_of_function(&self, op: OpId, guards: &[Guard]) -> Option<Rerun> {
         let (mir, field) = (self.life.mir, self.field);
         let is_returned = || mir.ops_on(Base::Return).iter().any(|&it| mir.ops[it].inputs().contains(&field));
-        // A set-up makes a handle for other functions to work with.
+        // A set-up makes a handle for other functions to work with, or memory for kernels to keep.
         let is_used_only_here = || {
             let name = self.holding.store.owner.name;
             let works =
                 |it: OpId| mir.ops[it].call().is_some_and(|call| call.is_launch() || call.is(Role::FailsIfDeviceLost));
-            mir.uses_after(op, field).any(works)
+            !self.life.resource().kind.is_memory()
+                && mir.uses_after(op, field).any(works)
                 && self.layers.index.naming(mir.language, &[name], &|_| true) == [mir.id]
         };
         let is_getter = || {

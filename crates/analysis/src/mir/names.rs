@@ -1,5 +1,7 @@
 //! What the names in one function mean: their canonical paths and their types.
 
+use std::cell::RefCell;
+
 use gpulint_ir::{self as ir, Callee, FunctionId, FunctionKind, GlobalId, InstrKind, Language, LocalId, Name, Place};
 use gpulint_ir::{Projection, RecordId, Root, Storage, Value, last_segment};
 
@@ -10,6 +12,22 @@ use crate::resolve::{Typed, as_global};
 
 /// How many `auto` locals or temporaries in a row are followed.
 const DEPTH: usize = 4;
+/// How many locals' types may wait for one another.
+const MAX_INFERRED: usize = 12;
+
+thread_local! {
+    /// The locals whose types are being worked out. In `it = it->second.next()`, the path needs the type that it gives.
+    static INFERRING: RefCell<Vec<(FunctionId, LocalId)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Ends the innermost of those, even if the check is cancelled meanwhile.
+struct Close;
+
+impl Drop for Close {
+    fn drop(&mut self) {
+        INFERRING.with_borrow_mut(Vec::pop);
+    }
+}
 
 impl<'a> Mir<'a> {
     pub(crate) fn operand(&self, operand: &ir::Operand) -> Operand {
@@ -220,17 +238,26 @@ impl<'a> Mir<'a> {
 
     fn local_type(&self, local: LocalId, depth: usize) -> Option<Typed<'a>> {
         self.typed(&self.body.locals[local].ty).or_else(|| {
-            let depth = depth.checked_sub(1)?;
-            self.definitions[local].iter().take(3).find_map(|instr| match &instr.kind {
-                InstrKind::Assign(_, Value::Use(ir::Operand::Place(from))) => self.type_within(&self.path(from), depth),
-                InstrKind::Assign(_, Value::Use(ir::Operand::Address(from))) => {
-                    self.type_within(&self.path(from), depth).map(Typed::pointer)
-                }
-                InstrKind::Assign(_, Value::Aggregate(ty, _)) => self.typed(ty),
-                InstrKind::Call(call) => self.result_type(call, depth),
-                _ => None,
-            })
+            let (depth, key) = (depth.checked_sub(1)?, (self.id, local));
+            if INFERRING.with_borrow(|open| open.len() == MAX_INFERRED || open.contains(&key)) {
+                return None;
+            }
+            INFERRING.with_borrow_mut(|open| open.push(key));
+            let _close = Close;
+            self.definitions[local].iter().take(3).find_map(|instr| self.assigned_type(instr, depth))
         })
+    }
+
+    fn assigned_type(&self, instr: &'a ir::Instr, depth: usize) -> Option<Typed<'a>> {
+        match &instr.kind {
+            InstrKind::Assign(_, Value::Use(ir::Operand::Place(from))) => self.type_within(&self.path(from), depth),
+            InstrKind::Assign(_, Value::Use(ir::Operand::Address(from))) => {
+                self.type_within(&self.path(from), depth).map(Typed::pointer)
+            }
+            InstrKind::Assign(_, Value::Aggregate(ty, _)) => self.typed(ty),
+            InstrKind::Call(call) => self.result_type(call, depth),
+            _ => None,
+        }
     }
 
     fn result_type(&self, call: &'a ir::Call, depth: usize) -> Option<Typed<'a>> {
