@@ -107,6 +107,12 @@ fn is_carved(life: &Life) -> bool {
     })
 }
 
+/// Whether the function computes another pointer from it.
+fn is_offset(life: &Life) -> bool {
+    let uses = life.site.holder.into_iter().flat_map(|holder| life.mir.uses_after(life.site.op, holder));
+    uses.into_iter().any(|op| matches!(life.mir.ops[op].kind, OpKind::Compute { .. }))
+}
+
 /// A local handle that a callee put into a field.
 fn is_lent(life: &Life) -> bool {
     let by_callee = life.kept_at.is_none_or(|(op, _)| op != life.site.op && life.mir.ops[op].call().is_some());
@@ -119,6 +125,8 @@ fn borrowed<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> D
     Defect::of(life, Fact::Unreleased(fact))
         .doubtful_if(true)
         .waits_if(Wait::OnePerProcess, || store.root.is_some())
+        // The owner may work its way back to the handle, and the function may release it on a path that was not followed.
+        .waits_if(Wait::Uncertain, || is_offset(life) || !life.releases.is_empty() || life.escape.is_some())
         .waits_if(Wait::Uncertain, || store.owner.scope == Scope::Unknown || life.site.product.ambiguous)
         .waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir: life.mir, op: life.site.op }))
         .waits_if(Wait::OnePerProcess, || {

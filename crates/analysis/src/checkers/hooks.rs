@@ -35,7 +35,9 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) ->
     let holds = |module: AccessPath| {
         wholes.iter().any(|it| matches!(it.relate(&module), Relation::Same | Relation::Contains(_)))
     };
-    let runs = |&(later, call): &(OpId, &Call<'a>)| mir.precedes(op, later) && module_run(mir, call).is_some_and(holds);
+    let runs = |&(later, call): &(OpId, &Call<'a>)| {
+        call.api.is_none() && mir.precedes(op, later) && module_run(mir, call).is_some_and(holds)
+    };
     let root = wholes.last()?;
     // An object's own pass hooks one of its modules, and then runs another that may hold it.
     let is_own_pass = matches!(mir.function.name.as_str(), "forward" | "__call__")
@@ -44,6 +46,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) ->
     let runs_own = |&(later, call): &(OpId, &Call<'a>)| {
         let is_field = |it: AccessPath| it.base == Base::This && it.steps().len() == 1;
         is_own_pass
+            && call.api.is_none()
             && mir.precedes(op, later)
             && mir.target(call).functions().is_empty()
             && module_run(mir, call).is_some_and(is_field)

@@ -2,7 +2,7 @@
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
-use super::unreached;
+use super::{harm, unreached};
 use crate::mir::Mir;
 use crate::queued::{Doubt, Hazard, Race};
 
@@ -25,6 +25,12 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
             Doubt::Uncertain => Wait::Uncertain,
         });
         Defect { waits, ..Defect::within(mir, Fact::InFlight(race), at, race.symbol) }
+            // Tests of streams race on purpose, or order their work by flags on the device.
+            .waits_if(Wait::Uncertain, || {
+                matches!(race.hazard, Hazard::Overtakes | Hazard::NeverForked)
+                    && race.is_tensor
+                    && harm::is_test_or_sample(layers, mir.id)
+            })
             .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
     };
     races.into_iter().map(defect).collect()

@@ -97,6 +97,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     let allocates =
         call.api.is_some_and(|api| api.acquires.iter().any(|it| layers.models.resource(it.0).kind != Kind::Handle));
     let is_likely = routine || allocates || may_be_refused(call) && can_fail(mir, op);
+    let is_sure_call = call.is(Role::FailsIfDeviceLost) || call.api.is_some_and(|api| !api.releases.is_empty());
     let is_caught = |point: Point| failure == Some(Failure::Throws) && !harm::is_test_or_sample(layers, point.mir.id);
     let gives_no_answer = failure.is_some_and(|it| !matches!(it, Failure::Returns(Known::Constant(_))))
         || mir.function.returns.name == "void" && mir.function.returns.pointers == 0;
@@ -108,6 +109,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     let wait = match sequel {
         _ if is_hopeless => Some(Wait::NeedsLostDevice),
         _ if matches!(aftermath, Some(Aftermath::Ends)) => return None,
+        Sequel::FallsBack if is_sure_call && !routine => Some(Wait::NeedsLostDevice),
         Sequel::FallsBack | Sequel::Tolerates => None,
         // In Python a `try` round it shows that the writer expected a failure, and expected it to raise.
         Sequel::Ignores

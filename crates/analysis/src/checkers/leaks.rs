@@ -166,7 +166,16 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
             })
             && last.is_some_and(|last| mir.cfg.reaches(made, last))
     };
-    let leaves_function = loss.exit.is_some() && loss.cause != Cause::Never && mir.is_main();
+    // An exit is taken once for each call, whatever loop it leaves.
+    let leaves_one_off_code = || {
+        let (op, leaves) = (life.site.op, loss.exit.is_some() && loss.cause != Cause::Never);
+        leaves
+            && (mir.is_main()
+                || is_exit
+                    && (harm::is_once_guarded(mir, op) || mir.unit_of(op) == 0 && harm::is_run_once(layers, mir.id)))
+    };
+    // `EXPECT_TRUE(throws([&] { allocate(huge); }))`
+    let is_probe = loss.how == How::Discarded && mir.unit_of(life.site.op) > 0;
     defect
         .doubtful_if(life.doubtful || loss.cause >= Cause::Guarded)
         .waits_if(Wait::Conditional, || {
@@ -177,7 +186,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         .waits_if(Wait::NeedsLostDevice, || loss.cause == Cause::HopelessExit)
         // Tests drop requests to see what the library does.
         .waits_if(Wait::InTestOrSample, || {
-            (is_exit || is_unwanted() || matches!(kind, Kind::Request | Kind::Message))
+            (is_exit || is_probe || is_unwanted() || matches!(kind, Kind::Request | Kind::Message))
                 && harm::is_test_or_sample(layers, mir.id)
         })
         // An allocator of host memory that only sometimes pins it is no GPU resource.
@@ -185,7 +194,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         .waits_if(Wait::Benign, || is_exit && is_empty_there(life, loss))
         // What a kernel makes goes when its grid does.
         .waits_if(Wait::FreedWithContext, || mir.function.is_kernel || harm::follows_reset(life))
-        .waits_if(Wait::RunsOnce, || leaves_function || harm::is_made_once(layers, life))
+        .waits_if(Wait::RunsOnce, || leaves_one_off_code() || harm::is_made_once(layers, life))
         .waits_if(Wait::FreedWithContext, || harm::is_reset_by_callers(layers, life))
         .waits_if(Wait::EndsProcess, || is_exit && ends_process())
         .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))

@@ -42,6 +42,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, found: queued::Unrestored) ->
         Defect { waits, ..Defect::within(mir, fact, mir.ops[op].span, symbol) }
             .waits_if(Wait::InTestOrSample, || left.is_some() && harm::is_test_or_sample(layers, mir.id))
             .waits_if(Wait::EndsProcess, || left.is_some() && mir.is_main())
+            .waits_if(Wait::RunsOnce, || asked.is_some() && harm::is_run_once(layers, mir.id))
             .waits_if(Wait::Vendored, || layers.index.is_vendored(mir.file()))
             .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id)),
     )
@@ -134,7 +135,7 @@ fn may_fail<'a>(mir: &'a Mir<'a>, op: OpId) -> bool {
             || call.api.is_some_and(|it| !it.acquires.is_empty())
     };
     let Some(call) = mir.ops[op].call() else { return true };
-    if call.is(Role::Transfers) {
+    if call.is(Role::Transfers) || call.api.is_some() && !call.is_vendor {
         return can_fail(mir, op);
     }
     let inside = mir.target(call).certain_functions().iter().flat_map(|&id| mir.of(id).calls()).map(|it| it.1);

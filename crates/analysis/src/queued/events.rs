@@ -1,6 +1,8 @@
-//! Events that stand for earlier work than the one in question.
+//! Which work an event stands for.
 
-use crate::mir::{Call, Mir, OpId};
+use gpulint_ir::Language;
+
+use crate::mir::{AccessPath, Call, Mir, OpId};
 use crate::models::Position;
 
 /// Whether an operation waits for an event that the function has recorded on every way to some queueing call.
@@ -20,4 +22,15 @@ pub(super) fn awaits_earlier_event<'a>(mir: &Mir<'a>, wait: OpId, queued: OpId) 
         mir.ops_on(event.base).iter().all(|&op| op <= record || op > wait || !mir.ops[op].may_write(&event))
     };
     mir.calls().any(|(op, call)| records(call) == Some(event) && mir.dominates(op, queued) && is_kept(op))
+}
+
+/// Whether a call is given the event that a queueing call returned, alone or in a list, and so may wait for it.
+pub(super) fn is_given_event(mir: &Mir, op: OpId, queued: OpId) -> bool {
+    let returns_event = |call: &&Call| mir.language == Language::C && call.receiver.is_some();
+    let Some(result) = mir.ops[queued].call().filter(returns_event).and_then(|call| call.dest) else { return false };
+    let holds = |argument: &AccessPath| {
+        let fills = |&it: &OpId| mir.ops[it].inputs().contains(&result);
+        *argument == result || mir.is_temporary(argument) && mir.ops_on(argument.base).iter().any(fills)
+    };
+    mir.ops[op].inputs().iter().any(holds)
 }

@@ -5,7 +5,7 @@ mod tensor_ops;
 use gpulint_ir::{BlockId, End, FunctionKind, Language, Span};
 use smallvec::SmallVec;
 
-use super::events::awaits_earlier_event;
+use super::events::{awaits_earlier_event, is_given_event};
 use super::marks::{By, Mark};
 use super::regions::Region;
 use super::releases::Order;
@@ -417,6 +417,10 @@ impl<'a> Follower<'_, 'a> {
         }
         // Arguments are read before the call waits, and a callee that may wait does that first.
         let is_direct = about.call().is_none_or(|call| work.is_some() || call.api.is_some() || call.is_vendor);
+        if !is_direct && is_given_event(mir, op, self.first) {
+            self.cures.push(op);
+            return false;
+        }
         if !is_direct && !self.passes_wait(op, state) {
             return false;
         }

@@ -5,6 +5,7 @@ use gpulint_ir::{Callee, End, FunctionId, FunctionKind, Language, LocalId, UnitI
 use super::Queued;
 use super::streams::Stream;
 use crate::heuristics;
+use crate::index::Point;
 use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand, Target};
 use crate::models::{Role, Waits, Work};
 
@@ -211,9 +212,14 @@ impl<'a> Queued<'a> {
         let mut members = lineage.iter().flat_map(|&it| mir.resolver.members(it)).copied();
         let recurs = |id| mir.program.function(id).kind == FunctionKind::Method && id != mir.id;
         let callers = self.index.callers(mir.id);
+        // What the caller runs next may wait deeper down than is looked.
+        let hands_work_on = |caller: &Point<'a>| {
+            let mut later = caller.mir.calls().filter(|&(op, _)| op > caller.op);
+            later.any(|(op, call)| call.api.is_none() && !call.is_vendor && !self.is_plain(caller.mir, op, call))
+        };
         members.any(|id| recurs(id) && self.may_wait(id))
             || callers.is_open()
-            || callers.calls.iter().any(|it| self.may_wait(it.mir.id))
+            || callers.calls.iter().any(|it| self.may_wait(it.mir.id) || hands_work_on(it))
     }
 
     pub(super) fn may_wait(&'a self, id: FunctionId) -> bool {
