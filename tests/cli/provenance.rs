@@ -44,6 +44,7 @@ fn in_an_unsigned_project_a_short_header_waits_only_if_its_folder_is_unused() {
     let project = project(&[]);
     (0..8).for_each(|number| project.write(&format!("src/part{number}.cu"), "#include \"../lib/near.h\"\n"));
     project.write("lib/work.h", format!("// Copyright 2019 Other\n{LEAK}"));
+    project.write("lib/all.h", "#include \"work.h\"\n");
     assert!(!is_shown(&project));
 
     project.write("lib/near.h", "");
@@ -51,9 +52,12 @@ fn in_an_unsigned_project_a_short_header_waits_only_if_its_folder_is_unused() {
 }
 
 #[test]
-fn the_projects_own_header_is_shown_though_nothing_includes_it() {
+fn the_projects_own_header_waits_until_something_includes_it() {
     let project = project(&[]);
     project.write("lib/work.h", format!("// Copyright 2024 Acme\n{LEAK}"));
+    assert!(!is_shown(&project));
+
+    project.write("lib/all.h", "#include \"work.h\"\n");
     assert!(is_shown(&project));
 }
 

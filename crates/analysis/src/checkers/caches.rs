@@ -285,8 +285,23 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
             .waits_if(Wait::Conditional, || {
                 matches!(key, "size" | DIMENSION) && is_tensor && !is_object && !makers.iter().any(|it| mir.pins(it))
             })
+            // A table of constants or of indices is no larger for a larger key.
+            .waits_if(Wait::Conditional, || {
+                let is_sized = |call: &&Call<'a>| {
+                    mir.pins(call)
+                        || call.is(Role::Tensor)
+                            && (call.name.ends_with("_like") || call.args.iter().any(|it| is_extent(mir, it)))
+                };
+                matches!(key, SHAPE | LENGTH) && is_tensor && !is_object && !makers.iter().any(is_sized)
+            })
             .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id)),
     )
+}
+
+/// Whether an argument is itself a shape or a length of the function's input.
+fn is_extent(mir: &Mir, value: &Operand) -> bool {
+    let is_list = value.path().is_some_and(|it| mir.is_temporary(it) && mir.ops_on(it.base).len() > 2);
+    !is_list && unbounded(mir, value, DEPTH).is_some()
 }
 
 fn is_evicted<'a>(layers: Layers<'a>, inserter: &Mir, owner: &Owner, home: &'a Mir<'a>) -> bool {

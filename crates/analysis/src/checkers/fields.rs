@@ -14,6 +14,7 @@ use crate::index::Point;
 use crate::mir::{AccessPath, OpId, OpKind, Scope, Step, Variable, is_positional};
 use crate::models::Kind;
 use crate::ownership::{Group, Holding, Life, OwnerRelease};
+use crate::summary::Escape;
 
 /// With more fields of one kind missed than this, it is one decision.
 const MAX_ALIKE: usize = 6;
@@ -126,7 +127,11 @@ fn borrowed<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> D
         .doubtful_if(true)
         .waits_if(Wait::OnePerProcess, || store.root.is_some())
         // The owner may work its way back to the handle, and the function may release it on a path that was not followed.
-        .waits_if(Wait::Uncertain, || is_offset(life) || !life.releases.is_empty() || life.escape.is_some())
+        .waits_if(Wait::Uncertain, || {
+            life.resource().is_mapping() && is_offset(life)
+                || !life.releases.is_empty()
+                || matches!(life.escape, Some(Escape::Bound(_)))
+        })
         .waits_if(Wait::Uncertain, || store.owner.scope == Scope::Unknown || life.site.product.ambiguous)
         .waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir: life.mir, op: life.site.op }))
         .waits_if(Wait::OnePerProcess, || {

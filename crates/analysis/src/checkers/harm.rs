@@ -9,7 +9,7 @@ use super::Layers;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::{Point, identifiers};
-use crate::mir::{Base, Call, Mir, Op, OpId, OpKind, Operand, Target};
+use crate::mir::{AccessPath, Base, Call, Mir, Op, OpId, OpKind, Operand, Target};
 use crate::models::Role;
 use crate::ownership::Life;
 
@@ -148,10 +148,14 @@ fn is_for_each_device(mir: &Mir, op: OpId) -> bool {
     let loops = Vec::from_iter(mir.cfg.loops(mir.ops[op].block));
     let [id] = loops[..] else { return false };
     let test = mir.test(mir.body.loops[id].header);
+    let counter = test.paths().next();
+    let is_counted = |device: &AccessPath| {
+        counter.is_some_and(|it| it == *device || device.many && device.subscript.reads(it.as_local()))
+    };
     let selects = |(other, call): (OpId, &Call)| {
         call.is(Role::TakesOrdinal)
             && mir.cfg.is_in_loop(mir.ops[other].block, id)
-            && call.args.iter().filter_map(Operand::path).any(|device| test.paths().next() == Some(*device))
+            && call.args.iter().filter_map(Operand::path).any(is_counted)
     };
     test.is_ordering() && mir.calls().any(selects)
 }

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use gpulint_ir::{Arithmetic, FunctionId, Language};
+use gpulint_ir::{Arithmetic, BlockId, FunctionId, Language};
 
 use super::Layers;
 use super::aftermath::{Aftermath, Failure, aftermath};
@@ -183,6 +183,11 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
         })
         .waits_if(Wait::Conditional, || life.site.is_optional && loss.how == How::Discarded)
         .waits_if(Wait::UnseenException, || loss.cause == Cause::UnseenException)
+        // A macro for another configuration may throw whatever happens, and so hide the release.
+        .waits_if(Wait::Uncertain, || {
+            let returns = |&block: &BlockId| matches!(mir.body.blocks[block].end, gpulint_ir::End::Return { .. });
+            loss.cause == Cause::Never && loss.how == How::Throws && !mir.cfg.order.iter().any(returns)
+        })
         .waits_if(Wait::NeedsLostDevice, || loss.cause == Cause::HopelessExit)
         // Tests drop requests to see what the library does.
         .waits_if(Wait::InTestOrSample, || {

@@ -173,12 +173,13 @@ fn dangling<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, takings: &[Taking], taking
     // A cache hands the block to the next tensor, so until then a call on the same stream still finds its data.
     let allocates =
         |(op, call): (OpId, &Call)| (taking.op..at).contains(&op) && (call.is(Role::Tensor) || call.is(Role::MayCopy));
+    let is_copy = !maker.is(Role::MayCopy) || maker.is(Role::OnDevice);
     let is_in_time = || {
         is_temporary
             && !flow.is_named
             && flow.leaves.is_none()
             && !maker.is(Role::GpuObject)
-            && !mir.ops[at].call().is_some_and(|it| it.is(Role::KeepsAddress))
+            && !(is_copy && mir.ops[at].call().is_some_and(|it| it.is(Role::KeepsAddress)))
             && !mir.calls().any(allocates)
     };
     let ended = end.filter(|_| !is_temporary).map(|op| mir.ops[op].span);

@@ -48,7 +48,7 @@ fn climb(layers: Layers, id: FunctionId, left: u8) -> bool {
     }
 }
 
-/// A library's header is there for others to include, and a program's or a test's is not.
+/// Even a header that is there for others to include has a test, a sample or another header that does.
 fn is_never_included(layers: Layers, file: FileId) -> bool {
     let program = layers.program;
     let name = program.path(file).rsplit('/').next().unwrap_or_default();
@@ -58,11 +58,7 @@ fn is_never_included(layers: Layers, file: FileId) -> bool {
         let spells = |other: FileId| other != file && program.text(other).contains(name);
         LANGUAGES.into_iter().any(|language| program.files_naming(language, stem).into_iter().any(spells))
     };
-    program.is_header(file)
-        && program.includers(file) == [file]
-        && (heuristics::is_test_or_sample(program.path(file)) || programs::is_in_program(layers, file))
-        && layers.index.has_sources()
-        && !is_spelt()
+    program.is_header(file) && program.includers(file) == [file] && layers.index.has_sources() && !is_spelt()
 }
 
 /// Whether a class has no users out of sight, and only its own code names it.

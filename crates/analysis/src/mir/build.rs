@@ -1,8 +1,9 @@
 //! Turns a body's instructions into operations.
 
+use gpulint_ir::LocalId;
 use gpulint_ir::{self as ir, Argument, Arithmetic, BlockId, Callee, Condition, End, FunctionId, Instr, InstrKind};
 use gpulint_ir::{FunctionKind, Language, Name, Place, Projection, Region, Span, Storage, Value, last_segment};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     AccessPath, Base, Binding, Call, Cfg, Mir, Mirs, Op, OpKind, Operand, Paths, Step, Subscript, Target, Test,
@@ -53,11 +54,22 @@ pub(super) fn build<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
     let mut mir = unbuilt(mirs, id);
     mir.ops.reserve_exact(mir.cfg.order.iter().map(|&block| mir.body.blocks[block].instrs.len()).sum::<usize>() + 2);
     let (span, numbers, on_failure) = Default::default();
-    let mut builder = Builder { mir, block: 0, span, region: Region::Plain, numbers, on_failure };
+    let changed = if mir.language == Language::C { changed_in_place(mir.body) } else { FxHashSet::default() };
+    let mut builder = Builder { mir, block: 0, span, region: Region::Plain, numbers, on_failure, changed };
     for rank in 0..builder.mir.cfg.order.len() {
         builder.block(builder.mir.cfg.order[rank]);
     }
     builder.mir
+}
+
+fn changed_in_place(body: &ir::Body) -> FxHashSet<LocalId> {
+    let changed = |instr: &ir::Instr| match &instr.kind {
+        InstrKind::Assign(Place { root: ir::Root::Local(local), projections }, _) => {
+            matches!(projections[..], [Projection::Field(_)]).then_some(*local)
+        }
+        _ => None,
+    };
+    body.blocks.iter().flat_map(|block| &block.instrs).filter_map(changed).collect()
 }
 
 pub(super) struct Builder<'a> {
@@ -69,6 +81,8 @@ pub(super) struct Builder<'a> {
     numbers: FxHashMap<Subscript, u32>,
     /// The calls whose closures run only on a failure, such as `map_err`'s, by the block in which they do.
     pub(super) on_failure: FxHashMap<BlockId, (Span, &'a ir::Call)>,
+    /// The C-family locals that have a field assigned, and so differ from what they were copied from.
+    changed: FxHashSet<LocalId>,
 }
 
 impl<'a> Builder<'a> {
@@ -296,7 +310,7 @@ impl<'a> Builder<'a> {
                 {
                     None
                 }
-                Operand::Path(_) if mir.is_optional(&to) => None,
+                Operand::Path(_) if mir.is_optional(&to) || self.changed.contains(&local) => None,
                 Operand::Path(path) if !mir.is_temporary(&path) => Some(Binding::Pointee(path)),
                 _ => None,
             };

@@ -12,9 +12,9 @@ use super::loss::Classifier;
 use super::misuses::real_misuses;
 use super::sites::{Output, Product};
 use super::{Cause, How, Loss, Site};
-use crate::exec::Start;
+use crate::exec::{Exit, Known, Start};
 use crate::mir::{AccessPath, Base, Duty, Mir, OpId, OpKind, Operand, Store};
-use crate::models::{Kind, Resource, Role};
+use crate::models::{Api, Kind, Position, Resource, Role};
 use crate::summary::{Bound, End, Ended, Escape, Flow, Misuse, Origin, Query, Release, Subject};
 
 pub(crate) struct Life<'a> {
@@ -247,6 +247,9 @@ impl<'a> Reading<'_, 'a> {
             life.stores.clear();
         }
         life.loss = self.classify(&lost, &flow.settled).or_else(|| self.ends_with_program());
+        if life.loss.is_some_and(|loss| self.leaves_with_caller(loss)) {
+            (life.loss, life.escape) = (None, Some(Escape::Registered));
+        }
         // A script's helper that seems to drop a binding's result has more likely unpacked it in a way that was not followed.
         let is_passed = |holder: AccessPath| {
             mir.is_temporary(&holder)
@@ -279,6 +282,18 @@ impl<'a> Reading<'_, 'a> {
             self.read_outputs(&mut life, &outputs);
         }
         life
+    }
+
+    /// Whether the function succeeds with a mapping or a registration laid over an address that its caller has.
+    fn leaves_with_caller(&self, loss: Loss) -> bool {
+        let (mir, call) = (self.mir, self.mir.ops[self.site.op].call());
+        let is_in_place = |api: &Api| api.acquires.iter().any(|it| matches!(it.1, Position::Argument(_)));
+        let success = Known::Int(mir.function.returns.is_bool().into());
+        let succeeds =
+            |(exit, result): (Exit, _)| !exit.throws && (result == Some(success) || mir.cfg.is_last_return(exit.block));
+        call.and_then(|it| it.api).is_some_and(|api| is_in_place(api) && !api.is(Role::Retains))
+            && self.site.holder.is_some_and(|it| it.is_bare() && mir.is_from_parameter(&it))
+            && loss.exit.is_some_and(succeeds)
     }
 
     /// Whether a store leaves nobody else who could have the handle when the function writes over it.

@@ -253,6 +253,8 @@ impl<'a> Follower<'_, 'a> {
         let doubt = |met: &Met| match () {
             () if is_on_host(met) && mark.by == By::StagedCopy && pinned.is_none() => Some(Doubt::Pageable),
             () if is_cured(met) => Some(Doubt::Conditional),
+            // A callback that is given the whole object may well keep to other fields.
+            () if mark.region.place == AccessPath::new(Base::This) => Some(Doubt::Uncertain),
             () if met.hazard == Hazard::Ends && met.order.is_none() && queued.may_be_kept(mir, &mark.region) => {
                 Some(Doubt::Uncertain)
             }

@@ -77,7 +77,16 @@ pub(super) fn is_released_in_passing(holding: &Holding, life: &Life) -> bool {
     let mir = life.mir;
     let is_passed = |release: &OwnerRelease| {
         let (block, earlier) = (mir.ops[release.op].block, mir.cfg.guards(mir.ops[life.site.op].block));
-        let is_check = |guard: &Guard| !earlier.contains(guard) && mir.tested_call(guard.block).is_some();
+        // A check that has been passed lies on the ordinary way, and so does a test of the handle itself.
+        let is_check = |guard: &Guard| {
+            let other = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
+            let is_passed =
+                || other.zip(mir.cfg.last_return(0)).is_some_and(|(other, last)| !mir.cfg.reaches(other, last));
+            !earlier.contains(guard)
+                && mir.tested_call(guard.block).is_some()
+                && mir.test(guard.block).against_zero() != life.site.holder
+                && !is_passed()
+        };
         let is_label = |above: usize| {
             mir.cfg.predecessors[above].iter().any(|&it: &usize| matches!(mir.body.blocks[it].end, End::Jump(..)))
         };
