@@ -11,7 +11,7 @@ use super::defect::{Defect, Fact, Field, Fold, Keeper, Named, Unreleased, Wait};
 use super::{Layers, advice, harm, immortal, leaks, switched_off, unreached};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{AccessPath, OpId, OpKind, Scope, Step, Variable, is_positional};
+use crate::mir::{AccessPath, OpId, OpKind, Operand, Scope, Step, Variable, is_positional};
 use crate::models::Kind;
 use crate::ownership::{Group, Holding, Life, OwnerRelease};
 use crate::summary::Escape;
@@ -142,7 +142,8 @@ fn borrowed<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> D
 fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, siblings: &[FunctionId]) -> Defect<'a> {
     let (store, record) = (holding.store, holding.store.owner.scope.record());
     let instances = record.map_or(&[][..], |record| layers.statics.instances(record));
-    let mut variables = store.root.into_iter().chain(instances.iter().map(|instance| instance.variable));
+    let own = instances.iter().filter(|it| it.destroyed || !is_only_lent(layers, life, it.variable));
+    let mut variables = store.root.into_iter().chain(own.map(|instance| instance.variable));
     if let Some(variable) =
         variables.find(|root| root.storage == Storage::ThreadLocal).filter(|_| siblings.is_empty() || record.is_none())
     {
@@ -217,6 +218,21 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
         .waits_if(Wait::Unreached, || holding.lives.iter().all(|life| unreached::is_unreached(layers, life.mir.id)));
     let fold = record.map(|_| (Fold::Fields(store.function.file, life.site.product.resource), MAX_ALIKE));
     Defect { fold, ..defect }
+}
+
+/// Whether a C-family pointer is only ever set to objects that are kept elsewhere.
+fn is_only_lent(layers: Layers, life: &Life, pointer: Variable) -> bool {
+    let users = layers.index.naming(Language::C, &[pointer.name], &|_| true);
+    let sources = users.into_iter().map(|id| layers.index.mirs.of(id)).flat_map(|mir| {
+        let writes = mir.ops_naming(pointer.name).iter().map(move |&op| &mir.ops[op]);
+        let writes =
+            writes.filter(move |op| op.dest().is_some_and(|to| to.is_bare() && mir.symbol(&to) == pointer.name));
+        writes.map(|op| &op.kind).filter(|kind| !matches!(kind, OpKind::Copy { from: Operand::Int(0), .. }))
+    });
+    let is_borrowed =
+        |kind: &OpKind| matches!(kind, OpKind::Copy { from, .. } if from.path().is_some_and(|it| it.is_lasting()));
+    let mut sources = sources.peekable();
+    life.mir.language == Language::C && sources.peek().is_some() && sources.all(is_borrowed)
 }
 
 fn keeper<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> Keeper {

@@ -3,6 +3,7 @@
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
 use super::{harm, unreached};
+use crate::heuristics;
 use crate::mir::Mir;
 use crate::queued::{Doubt, Hazard, Race};
 
@@ -27,9 +28,10 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         Defect { waits, ..Defect::within(mir, Fact::InFlight(race), at, race.symbol) }
             // Tests of streams race on purpose, or order their work by flags on the device.
             .waits_if(Wait::Uncertain, || {
-                matches!(race.hazard, Hazard::Overtakes | Hazard::NeverForked)
+                matches!(race.hazard, Hazard::Overtakes | Hazard::NeverForked | Hazard::Recycles)
                     && race.is_tensor
                     && harm::is_test_or_sample(layers, mir.id)
+                    && !heuristics::is_sample(layers.program.path(mir.file()))
             })
             .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
     };

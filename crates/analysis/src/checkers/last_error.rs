@@ -72,7 +72,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
     query.executor().explore(mir, &query, (Start::after(mir, op), error, condition), &mut follower);
     let Outcome { sequel, error, victim, failure } = follower.worst?;
     // It clears the error wherever it recovers, and otherwise tells its caller.
-    if follower.is_cleared && failure.is_some() && victim.is_none() {
+    if victim.is_none() && (follower.is_cleared && failure.is_some() || has_clearing_guard(layers, mir)) {
         return None;
     }
     // It clears the one code that it recovers from, and leaves any other to the next check.
@@ -185,6 +185,15 @@ fn is_never_read(layers: Layers, mir: &Mir) -> bool {
     language == Language::C
         && (!index.is_used(language, checks) && !is_read() && programs::is_in_program(layers, mir.file())
             || stands_alone())
+}
+
+/// Whether the destructor of one of the function's objects clears the error.
+fn has_clearing_guard<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> bool {
+    let types = (0..mir.body.locals.len()).filter_map(|local| mir.type_of(&AccessPath::local(local)));
+    let records =
+        types.filter(|it| !it.is_indirect() && !it.ty.reference).filter_map(|it| layers.resolver.record_of(it));
+    let mut destructors = records.flat_map(|record| layers.resolver.destructors(record));
+    destructors.any(|id| mir.of(id).calls().any(|(_, call)| call.is(Role::ClearsError) && call.dest.is_none()))
 }
 
 /// Whether a call takes the last error for that of the launch just before it.

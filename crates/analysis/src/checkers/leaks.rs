@@ -10,7 +10,7 @@ use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait
 use super::{advice, harm, switched_off, unreached};
 use crate::exec::Start;
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Guard, Mir, OpKind, Operand, Store};
+use crate::mir::{AccessPath, Base, Call, Guard, Mir, OpId, OpKind, Operand, Store};
 use crate::models::{Api, Kind, Role};
 use crate::ownership::{Cause, How, Life, Loss};
 use crate::summary::{End, Origin, Subject};
@@ -230,9 +230,14 @@ fn is_empty_there(life: &Life, loss: Loss) -> bool {
 
 /// Most objects that cannot be made end the run, so a caller must be seen to go on.
 fn failed_construction<'a>(layers: Layers<'a>, life: &'a Life<'a>, loss: Loss) -> Option<Defect<'a>> {
-    let failed = loss.failed.and_then(|(_, name)| layers.models.find(life.mir.language, name));
-    let is_out_of_memory =
-        failed.is_some_and(|api| api.acquires.iter().any(|it| layers.models.resource(it.0).kind == Kind::Memory));
+    let allocates_much = |(op, call): (OpId, &Call)| {
+        Some(life.mir.ops[op].span) == loss.failed.map(|it| it.0)
+            && call
+                .api
+                .is_some_and(|api| api.acquires.iter().any(|it| layers.models.resource(it.0).kind == Kind::Memory))
+            && call.args.iter().any(|size| matches!(size, Operand::Path(_)))
+    };
+    let is_out_of_memory = life.mir.calls().any(allocates_much);
     let is_survived = || match aftermath(layers, life.mir.id, Failure::Throws, &|_| false) {
         Aftermath::Recovered(_) => true,
         Aftermath::Ends => false,

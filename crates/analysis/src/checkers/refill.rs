@@ -25,6 +25,8 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     if matches!(mir.function.kind, FunctionKind::Constructor | FunctionKind::Initializer) || mir.is_main() {
         return Vec::new();
     }
+    // Like `realloc`, it is given the old handle back.
+    let is_given_old = || layers.deallocators.releases_parameter(mir.id);
     let judge = |life: &&'a Life<'a>| {
         let (op, field) = life.kept_at.filter(|&(op, field)| mir.unit_of(op) == 0 && !is_new_object(mir, &field))?;
         let store = life.stores.iter().find(|store| mir.owner_in(&field, &store.owner).is_some())?;
@@ -32,7 +34,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
             layers.owners.holding(life, store).filter(|_| !harm::is_once_guarded(mir, op) && life.stores.len() == 1)?;
         let refill =
             Refill { layers, query: layers.summaries.query(), life, holding, field, family: life.resource().family() };
-        let evidence = refill.evidence(op)?;
+        let evidence = refill.evidence(op).filter(|_| !is_given_old())?;
         let fact = Overwritten::Refilled { function: mir.function.name, stored: mir.ops[op].span, evidence };
         let defect = Defect {
             symbol: store.owner.name,

@@ -3,7 +3,7 @@
 use gpulint_ir::LocalId;
 use gpulint_ir::{self as ir, Argument, Arithmetic, BlockId, Callee, Condition, End, FunctionId, Instr, InstrKind};
 use gpulint_ir::{FunctionKind, Language, Name, Place, Projection, Region, Span, Storage, Value, last_segment};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{
     AccessPath, Base, Binding, Call, Cfg, Mir, Mirs, Op, OpKind, Operand, Paths, Step, Subscript, Target, Test,
@@ -54,7 +54,7 @@ pub(super) fn build<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
     let mut mir = unbuilt(mirs, id);
     mir.ops.reserve_exact(mir.cfg.order.iter().map(|&block| mir.body.blocks[block].instrs.len()).sum::<usize>() + 2);
     let (span, numbers, on_failure) = Default::default();
-    let changed = if mir.language == Language::C { changed_in_place(mir.body) } else { FxHashSet::default() };
+    let changed = if mir.language == Language::C { changed_in_place(mir.body) } else { FxHashMap::default() };
     let mut builder = Builder { mir, block: 0, span, region: Region::Plain, numbers, on_failure, changed };
     for rank in 0..builder.mir.cfg.order.len() {
         builder.block(builder.mir.cfg.order[rank]);
@@ -62,14 +62,33 @@ pub(super) fn build<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
     builder.mir
 }
 
-fn changed_in_place(body: &ir::Body) -> FxHashSet<LocalId> {
-    let changed = |instr: &ir::Instr| match &instr.kind {
-        InstrKind::Assign(Place { root: ir::Root::Local(local), projections }, _) => {
-            matches!(projections[..], [Projection::Field(_)]).then_some(*local)
+/// The locals that a call may fill through their address, or that have a field assigned.
+fn changed_in_place(body: &ir::Body) -> FxHashMap<LocalId, Change> {
+    let mut changed = FxHashMap::default();
+    for instr in body.blocks.iter().flat_map(|block| &block.instrs) {
+        match &instr.kind {
+            InstrKind::Assign(Place { root: ir::Root::Local(local), projections }, _)
+                if matches!(projections[..], [Projection::Field(_)]) =>
+            {
+                changed.insert(*local, Change::Field);
+            }
+            InstrKind::Call(call) => {
+                let lent = call.args.first().and_then(|it| match &it.value {
+                    ir::Operand::Address(place) => place.as_local(),
+                    _ => None,
+                });
+                changed.extend(lent.filter(|&it| body.locals[it].ty.pointers > 0).map(|it| (it, Change::Whole)));
+            }
+            _ => {}
         }
-        _ => None,
-    };
-    body.blocks.iter().flat_map(|block| &block.instrs).filter_map(changed).collect()
+    }
+    changed
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    Field,
+    Whole,
 }
 
 pub(super) struct Builder<'a> {
@@ -81,8 +100,8 @@ pub(super) struct Builder<'a> {
     numbers: FxHashMap<Subscript, u32>,
     /// The calls whose closures run only on a failure, such as `map_err`'s, by the block in which they do.
     pub(super) on_failure: FxHashMap<BlockId, (Span, &'a ir::Call)>,
-    /// The C-family locals that have a field assigned, and so differ from what they were copied from.
-    changed: FxHashSet<LocalId>,
+    /// The C-family locals that come to differ from what they were given.
+    changed: FxHashMap<LocalId, Change>,
 }
 
 impl<'a> Builder<'a> {
@@ -298,6 +317,7 @@ impl<'a> Builder<'a> {
             let binding = match from {
                 // An object of some other type is a guard, which decides when it runs.
                 Operand::Closure(_) if mir.language == Language::C && is_class(&mir.body.locals[local].ty) => None,
+                Operand::Address(_) if !transparent && self.changed.get(&local) == Some(&Change::Whole) => None,
                 Operand::Address(_) | Operand::Closure(_) => Some(Binding::Value(from)),
                 Operand::Path(path) if path.base_local() == Some(local) => None,
                 Operand::Path(_) if transparent => Some(Binding::Value(from)),
@@ -310,7 +330,7 @@ impl<'a> Builder<'a> {
                 {
                     None
                 }
-                Operand::Path(_) if mir.is_optional(&to) || self.changed.contains(&local) => None,
+                Operand::Path(_) if mir.is_optional(&to) || self.changed.get(&local) == Some(&Change::Field) => None,
                 Operand::Path(path) if !mir.is_temporary(&path) => Some(Binding::Pointee(path)),
                 _ => None,
             };

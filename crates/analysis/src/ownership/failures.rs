@@ -216,8 +216,8 @@ fn is_callers(mir: &Mir, op: OpId, value: &Operand, risk: Risk, depth: usize) ->
     }
     if path.base_local().is_none() || mir.is_from_parameter(path) {
         return match risk {
-            Risk::Anything | Risk::Pointers => true,
-            Risk::Arguments | Risk::Buffers => !path.is_lasting(),
+            Risk::Anything => true,
+            Risk::Arguments | Risk::Buffers | Risk::Pointers => !path.is_lasting(),
         };
     }
     let Some(made) = mir.definition(&path.prefix(0), mir.ops[op].block, op).filter(|_| depth > 0) else { return false };

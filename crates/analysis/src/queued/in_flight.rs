@@ -108,7 +108,9 @@ impl<'a> Queued<'a> {
     ) -> Follower<'f, 'a> {
         let terms = self.summaries.executor.terms(mir);
         let mut condition = terms.after(mir, op);
-        let status = mir.ops[op].call().filter(|call| call.is_vendor).and_then(Call::status);
+        let is_modelled_function = |call: &Call<'a>| mir.models.is_vendor_call(call.name) && mir.work(call).is_some();
+        let status =
+            mir.ops[op].call().filter(|call| call.is_vendor || is_modelled_function(call)).and_then(Call::status);
         status.into_iter().for_each(|status| condition.learn(terms, status, Known::Int(0)));
         let state = State::of(mark, self.with_views(mir, op, mark.region.place));
         self.follow_from(mir, op, mark, wrappers, (Start::after(mir, op), state, condition))

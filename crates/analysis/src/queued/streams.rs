@@ -73,7 +73,7 @@ impl<'a> Queued<'a> {
                 true if path.many && path.subscript.is_known() && path.subscript.is_constant() => {
                     Stream::Entry(path, path.subscript)
                 }
-                false if !is_vendors => Stream::At(path),
+                false if !is_vendors && !self.is_given_current(mir, &path) => Stream::At(path),
                 _ => Stream::Unknown,
             };
         };
@@ -102,6 +102,20 @@ impl<'a> Queued<'a> {
             }
             _ => Stream::Unknown,
         }
+    }
+
+    /// Whether a function of the file sets a field of this name to the current stream, on whatever object.
+    fn is_given_current(&'a self, mir: &'a Mir<'a>, place: &AccessPath) -> bool {
+        let Some((_, name)) =
+            place.last_field().filter(|_| mir.language == Language::Python && place.base != Base::This)
+        else {
+            return false;
+        };
+        let sets = |user: &'a Mir<'a>| {
+            let mut writes = user.ops_naming(name).iter().filter(|&&op| user.ops[op].dest().is_some());
+            writes.any(|&op| gives(Some(Point { mir: user, op })) == Some(Gives::CurrentStream))
+        };
+        self.index.naming_in(Language::Python, &[name], &[mir.file()]).into_iter().any(|id| sets(mir.of(id)))
     }
 
     fn may_give_current(&'a self, mir: &'a Mir<'a>, call: &Call<'a>) -> bool {
