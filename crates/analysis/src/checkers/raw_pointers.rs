@@ -174,12 +174,13 @@ fn dangling<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, takings: &[Taking], taking
     let allocates =
         |(op, call): (OpId, &Call)| (taking.op..at).contains(&op) && (call.is(Role::Tensor) || call.is(Role::MayCopy));
     let is_copy = !maker.is(Role::MayCopy) || maker.is(Role::OnDevice);
+    let is_noted = is_copy && mir.ops[at].call().is_some_and(|it| it.is(Role::KeepsAddress));
     let is_in_time = || {
         is_temporary
             && !flow.is_named
             && flow.leaves.is_none()
             && !maker.is(Role::GpuObject)
-            && !(is_copy && mir.ops[at].call().is_some_and(|it| it.is(Role::KeepsAddress)))
+            && !is_noted
             && !mir.calls().any(allocates)
     };
     let ended = end.filter(|_| !is_temporary).map(|op| mir.ops[op].span);
