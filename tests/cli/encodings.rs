@@ -132,3 +132,30 @@ fn names_that_are_not_utf8_stay_apart() {
     project.git(&["apply", "fix.patch"]);
     assert_eq!(are_fixed(), [true; 3]);
 }
+
+#[test]
+fn an_added_line_ends_as_its_neighbours_do() {
+    let source = "void a(void** p, int n) {
+  if (cudaMallocAsync(p, n, 0) != cudaSuccess) {
+    cudaMalloc(p, n);
+  }
+  k<<<1,1>>>();
+  if (cudaGetLastError()) abort();
+}
+";
+    let plain = holding(source.as_bytes());
+    plain.run(&["check", "--fix"]).exits(0);
+    let fixed = plain.read("a.cu");
+    assert!(fixed.lines().count() > source.lines().count());
+    for ending in ["\r\n", "\r"] {
+        let [old, new] = [source, &fixed].map(|text| text.replace('\n', ending));
+        assert_fixes(&holding(old.as_bytes()), new.as_bytes());
+        let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_fixes(&holding(&wide(&old)), &wide(&new));
+
+        let project = Project::in_git(&[("a.cu", &old)]);
+        project.run(&["check", "--fix", "--diff", "--output=fix.patch"]).exits(1);
+        project.git(&["apply", "fix.patch"]);
+        assert_eq!(project.read("a.cu"), new);
+    }
+}

@@ -210,12 +210,18 @@ pub(crate) struct Edit {
 }
 
 impl Edit {
-    /// The edit that makes this change to the file as it is stored.
+    /// The edit that makes this change to the file as it is stored, with the file's own line ends.
     pub(crate) fn stored(&self) -> Option<Edit> {
-        let Location { source, range } = &self.location;
-        let text = if source.cells.is_empty() {
-            let decoded = Decoded::new(std::fs::read(&source.disk).ok()?).ok()?;
-            self.text.replace('\n', decode::ending_at(&decode::lines(&decoded.text), source.line_index(range.start)))
+        let Edit { location, text } = self.in_file()?;
+        let decoded = Decoded::new(std::fs::read(&location.source.disk).ok()?).ok()?;
+        let ending = decode::ending_at(&decode::lines(&decoded.text), location.source.line_index(location.range.start));
+        Some(Edit { text: text.replace('\n', ending), location })
+    }
+
+    /// The same with `\n` line ends. It differs from this edit only in a notebook, whose file is JSON.
+    pub(crate) fn in_file(&self) -> Option<Edit> {
+        let text = if self.location.source.cells.is_empty() {
+            self.text.clone()
         } else {
             let quoted = serde_json::Value::from(&*self.text).to_string();
             quoted[1..quoted.len() - 1].into()

@@ -40,7 +40,7 @@ impl Change {
 
     /// The same cures as edits of the file as it is stored, which for a notebook is JSON.
     fn stored(&self) -> Result<Change> {
-        let edits: Option<Vec<Edit>> = self.edits.iter().map(Edit::stored).collect();
+        let edits: Option<Vec<Edit>> = self.edits.iter().map(Edit::in_file).collect();
         let edits = edits.with_context(|| format!("cannot fix {}: {CHANGED}", self.source.shown))?;
         let source = Arc::clone(edits.first().map_or(&self.source, |edit| &edit.location.source));
         Ok(Change { source, edits, cured: Vec::new() })
