@@ -166,3 +166,75 @@ fn an_entry_whose_finding_now_waits_is_not_stale() {
     assert_eq!(project.found(&[]), NOTHING);
     assert!(!project.run(&["check", USE[0]]).exits(0).stderr.contains("note:"));
 }
+
+/// Projects in which `src` has a root of its own: for want of any, as a nested repository, and by its settings.
+fn with_inner_roots() -> [Project; 3] {
+    let projects = ["src/notes", "src/.git/HEAD", "src/gpulint.toml"]
+        .map(|marker| Project::new(&[(marker, ""), ("src/a.cu", LEAK), ("lib/b.cu", LEAK)]));
+    fs::remove_dir(projects[0].path(".git")).unwrap();
+    projects
+}
+
+#[test]
+fn a_baseline_serves_a_path_with_a_root_of_its_own() {
+    for project in with_inner_roots() {
+        project.write("a.cu", LEAK);
+        project.run(&WRITE).says("Recorded 3");
+        let whole = project.read("old.jsonl");
+        for paths in [&["src"][..], &["src/a.cu"], &["src", "lib"], &[".", "src"]] {
+            assert_eq!(project.found(&[&USE, paths].concat()), NOTHING);
+            project.run(&[&WRITE, paths].concat()).exits(0);
+            assert_eq!(project.read("old.jsonl"), whole);
+        }
+        for flag in ["--baseline=../old.jsonl", "--write-baseline=../old.jsonl"] {
+            assert!(
+                project.command(&["check", flag]).current_dir(project.path("src")).output().unwrap().status.success()
+            );
+            assert_eq!(project.read("old.jsonl"), whole);
+        }
+        project.write(
+            "src/a.cu",
+            LEAK.replace(
+                "  cudaStream_t",
+                "  { cudaStream_t stream; cudaStreamCreateWithFlags(&stream, 1); }\n  cudaStream_t",
+            ),
+        );
+        assert_eq!(project.found(&[USE[0], "src"]), ["src/a.cu:2 unreleased-handle"]);
+        project.write("src/a.cu", "");
+        project.run(&["check", USE[0], "src"]).says("1 entry of old.jsonl no longer");
+        project.run(&[&WRITE[..], &["src"]].concat()).says("Recorded 2");
+        assert_eq!(project.found(&USE), NOTHING);
+    }
+}
+
+#[test]
+fn a_baseline_whose_paths_start_at_the_inner_root_matches() {
+    let inner = Project::new(&[("a.cu", LEAK)]);
+    inner.run(&WRITE).exits(0);
+    for project in with_inner_roots() {
+        project.write("old.jsonl", inner.read("old.jsonl"));
+        assert_eq!(project.found(&[USE[0], "src"]), NOTHING);
+        project.write("a.cu", "");
+        assert_eq!(project.found(&[USE[0], "src"]), NOTHING);
+        fs::remove_file(project.path("a.cu")).unwrap();
+        project.run(&[&WRITE[..], &["src"]].concat()).says("Recorded 1");
+        assert_eq!(project.found(&USE), ["lib/b.cu:3 unreleased-handle"]);
+    }
+}
+
+#[test]
+fn a_baseline_kept_elsewhere_serves_every_path() {
+    for project in with_inner_roots() {
+        let elsewhere = tempfile::tempdir().unwrap();
+        let file = elsewhere.path().join("old.jsonl");
+        let file = file.to_str().unwrap();
+        for path in [".", "src"] {
+            project.run(&["check", "--write-baseline", file, path]).says("Recorded 2");
+        }
+        let mut from_inside = project.command(&["check", "--write-baseline", file]);
+        assert!(from_inside.current_dir(project.path("src")).output().unwrap().status.success());
+        for path in [".", "src"] {
+            assert_eq!(project.found(&["--baseline", file, path]), NOTHING);
+        }
+    }
+}

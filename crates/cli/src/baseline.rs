@@ -3,7 +3,9 @@
 //! The file is JSON Lines: a header, then one sorted line for each finding. With no line numbers, totals or commas
 //! between entries, a change to one finding touches one line.
 
-use std::collections::BTreeSet;
+mod frame;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -14,7 +16,9 @@ use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::fingerprint::{self, Known};
 use crate::run::{Found, Silence};
+use crate::workspace::Workspace;
 use crate::{atomic, decode, paths};
+use frame::Frame;
 
 const FORMAT: &str = "gpulint-baseline";
 const VERSION: u64 = 1;
@@ -25,8 +29,16 @@ struct Header {
     version: u64,
 }
 
+/// What a baseline holds for one project.
 #[derive(Default)]
-pub(crate) struct Baseline(BTreeSet<Known>);
+pub(crate) struct Baseline {
+    frame: Frame,
+    /// With their paths under the root.
+    entries: Vec<Known>,
+    /// Those that name a file outside the root, but may have been written from the root for one of the same name.
+    /// They match by fingerprint alone.
+    doubtful: BTreeSet<Known>,
+}
 
 /// The flags that choose a baseline.
 #[derive(clap::Args)]
@@ -45,13 +57,15 @@ impl Choice {
     }
 
     /// It is empty if there is none.
-    pub(crate) fn read(&self, config: &Config) -> Result<Baseline> {
-        Ok(self.path(config).map(Baseline::read).transpose()?.unwrap_or_default())
+    pub(crate) fn read(&self, workspace: &Workspace) -> Result<Baseline> {
+        Baseline::read(self.path(&workspace.config), &workspace.root)
     }
 }
 
 impl Baseline {
-    pub(crate) fn read(path: &Path) -> Result<Baseline> {
+    /// It is empty if there is no path.
+    pub(crate) fn read(path: Option<&Path>, root: &Path) -> Result<Baseline> {
+        let Some(path) = path else { return Ok(Baseline::default()) };
         if !path.exists() {
             let name = paths::shown(path);
             bail!("the baseline {name} does not exist; make it with `gpulint check --write-baseline {name}`");
@@ -65,37 +79,73 @@ impl Baseline {
             })?;
             entries.insert(entry);
         }
-        Ok(Baseline(entries))
+        let frame = Frame::new(path, root, &entries);
+        let prefix = frame.prefix();
+        let is_from_above = entries.iter().any(|entry| paths::is_within(&entry.path, &prefix));
+        let (mut own, mut doubtful) = (Vec::new(), BTreeSet::new());
+        for entry in entries {
+            match frame.own(&entry) {
+                Some(entry) => own.push(entry),
+                None => doubtful.extend((!is_from_above).then_some(entry)),
+            }
+        }
+        Ok(Baseline { frame, entries: own, doubtful })
     }
 
-    /// Drops the stale entries and any damaged ones, adds the findings, and says how many entries there are now.
+    /// Drops the stale entries and any damaged ones, adds each project's findings, and says how many entries there are now.
     ///
     /// Runs on different paths may do this at once, as under `xargs -P`. A file that is no baseline is refused.
-    pub(crate) fn update(path: &Path, is_stale: impl Fn(&Known) -> bool, found: &[Diagnostic]) -> Result<usize> {
+    pub(crate) fn update(
+        path: &Path,
+        found: &[(&Workspace, Vec<Diagnostic>)],
+        is_stale: impl Fn(&Known, &Workspace) -> bool,
+    ) -> Result<usize> {
         let (_lock, bytes) = atomic::lock(path)?;
         let text = decode::text(bytes).map_err(|reason| anyhow!("cannot read {}: {reason}", paths::shown(path)))?;
         let mut entries = BTreeSet::new();
         if !text.trim().is_empty() {
             let lines = entry_lines(path, &text).context("refusing to overwrite it")?;
-            entries.extend(lines.filter_map(|(_, line)| serde_json::from_str(line).ok()).filter(|it| !is_stale(it)));
+            entries.extend(lines.filter_map(|(_, line)| serde_json::from_str(line).ok()));
         }
-        entries.extend(found.iter().map(Known::of));
-        let baseline = Baseline(entries);
-        atomic::write(path, baseline.text()?.as_bytes()).map(|()| baseline.0.len())
+        let frames = Vec::from_iter(found.iter().map(|(workspace, _)| Frame::new(path, &workspace.root, &entries)));
+        let mut new = Vec::new();
+        for (frame, (workspace, diagnostics)) in frames.iter().zip(found) {
+            entries.retain(|entry| !frame.own(entry).is_some_and(|own| is_stale(&own, workspace)));
+            new.extend(diagnostics.iter().map(|diagnostic| frame.entry(diagnostic)));
+        }
+        entries.extend(new);
+        atomic::write(path, text_of(&entries)?.as_bytes()).map(|()| entries.len())
     }
 
-    pub(crate) fn of(found: &[Diagnostic]) -> Baseline {
-        Baseline(found.iter().map(Known::of).collect())
+    /// Writes a file that does not exist yet.
+    pub(crate) fn create(path: &Path, root: &Path, found: &[Diagnostic]) -> Result<()> {
+        let frame = Frame::new(path, root, []);
+        atomic::create(path, text_of(&found.iter().map(|it| frame.entry(it)).collect())?.as_bytes())
+    }
+
+    /// The entries, with the fingerprints that these findings have under this root.
+    fn entries_for<'a>(&self, diagnostics: impl Iterator<Item = &'a Diagnostic>) -> Vec<Known> {
+        let (mut entries, mut own) = (Vec::new(), BTreeMap::new());
+        if !self.frame.prefix().is_empty() {
+            for diagnostic in diagnostics {
+                let known = Known::of(diagnostic);
+                entries.extend(self.doubtful.get(&known).cloned());
+                own.insert(self.frame.entry(diagnostic).at(known.path.clone()), known);
+            }
+        }
+        entries.extend(self.entries.iter().map(|entry| own.get(entry).unwrap_or(entry).clone()));
+        entries
     }
 
     /// Gives back the entries that matched none of them.
     pub(crate) fn subtract_from(&self, diagnostics: &mut Vec<Diagnostic>) -> Vec<Known> {
-        fingerprint::subtract(diagnostics, self.0.iter().cloned())
+        let entries = self.entries_for(diagnostics.iter());
+        fingerprint::subtract(diagnostics, entries)
     }
 
     /// Marks the findings that it holds. Those that are shown by default have the first claim on an entry.
     pub(crate) fn silence(&self, found: &mut [Found]) {
-        let mut entries = Vec::from_iter(self.0.iter().cloned());
+        let mut entries = self.entries_for(found.iter().map(|it| &it.diagnostic));
         for pedantic in [false, true] {
             let is_open = |it: &Found| it.silenced.is_none() && it.diagnostic.pedantic == pedantic;
             let mut new = Vec::from_iter(found.iter().filter(|it| is_open(it)).map(|it| it.diagnostic.clone()));
@@ -107,14 +157,14 @@ impl Baseline {
             }
         }
     }
+}
 
-    pub(crate) fn text(&self) -> Result<String> {
-        let mut text = serde_json::to_string(&Header { format: FORMAT.into(), version: VERSION })? + "\n";
-        for known in &self.0 {
-            text += &(serde_json::to_string(known)? + "\n");
-        }
-        Ok(text)
+fn text_of(entries: &BTreeSet<Known>) -> Result<String> {
+    let mut text = serde_json::to_string(&Header { format: FORMAT.into(), version: VERSION })? + "\n";
+    for known in entries {
+        text += &(serde_json::to_string(known)? + "\n");
     }
+    Ok(text)
 }
 
 /// Whether the file is a baseline, of any version.

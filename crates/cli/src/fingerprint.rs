@@ -15,13 +15,15 @@ use crate::paths;
 pub(crate) fn assign<'a>(diagnostics: impl IntoIterator<Item = &'a mut Diagnostic>) {
     let mut seen: HashMap<u64, usize> = HashMap::new();
     for diagnostic in diagnostics {
-        let Diagnostic { rule, location, container, symbol, .. } = &*diagnostic;
-        let (path, code) = (paths::lossy(&location.source.path), words(location));
-        let hash = xxh3_64([rule.name, &path, container, symbol, &code].join("\0").as_bytes());
+        let hash = hash(diagnostic, &paths::lossy(&diagnostic.location.source.path));
         let twins = seen.entry(hash).or_default();
         diagnostic.fingerprint = format!("{:016x}", hash.wrapping_add(*twins as u64));
         *twins += 1;
     }
+}
+
+fn hash(Diagnostic { rule, location, container, symbol, .. }: &Diagnostic, path: &str) -> u64 {
+    xxh3_64([rule.name, path, container, symbol, &words(location)].join("\0").as_bytes())
 }
 
 /// The flagged code without what formatters change: spaces, comments, quotes, brackets and trailing commas.
@@ -40,7 +42,7 @@ fn words(location: &Location) -> String {
 /// A finding, remembered without its line.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Known {
-    /// Relative to the project root.
+    /// Relative to the project root, or in a baseline's file to a folder that may be above it.
     pub(crate) path: String,
     pub(crate) rule: String,
     container: String,
@@ -57,6 +59,20 @@ impl Known {
             symbol: diagnostic.symbol.clone(),
             fingerprint: diagnostic.fingerprint.clone(),
         }
+    }
+
+    /// As a check of a wider project, in which the root is this folder, would know it.
+    pub(crate) fn under(folder: &str, diagnostic: &Diagnostic) -> Known {
+        let known = Known::of(diagnostic);
+        let Some(own) = u64::from_str_radix(&known.fingerprint, 16).ok().filter(|_| !folder.is_empty()) else {
+            return known;
+        };
+        let (path, twins) = (format!("{folder}/{}", known.path), own.wrapping_sub(hash(diagnostic, &known.path)));
+        Known { fingerprint: format!("{:016x}", hash(diagnostic, &path).wrapping_add(twins)), path, ..known }
+    }
+
+    pub(crate) fn at(self, path: String) -> Known {
+        Known { path, ..self }
     }
 
     fn loosely(self) -> Known {

@@ -54,18 +54,21 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     if args.no_prefilters {
         workspaces.iter_mut().for_each(|workspace| workspace.prefilters = Prefilters::Off);
     }
-    let mut outcome = Outcome::default();
+    let (mut outcome, mut to_record) = (Outcome::default(), Vec::new());
     for workspace in &workspaces {
+        let earlier = outcome.report.diagnostics.len();
         outcome.check(workspace, args)?;
+        if args.write_baseline.is_some() {
+            to_record.push((workspace, outcome.report.diagnostics[earlier..].to_vec()));
+        }
     }
     std::mem::forget(outcome.latest.take());
     outcome.report.settle();
     warnings::of_files(outcome.files, &outcome.report.skipped);
 
     let found = if let Some(path) = &args.write_baseline {
-        let is_stale =
-            |known: &Known| workspaces.iter().any(|workspace| was_checked(known, workspace, &outcome.report.skipped));
-        let recorded = Baseline::update(path, is_stale, &outcome.report.diagnostics)?;
+        let is_stale = |known: &Known, workspace: &Workspace| was_checked(known, workspace, &outcome.report.skipped);
+        let recorded = Baseline::update(path, &to_record, is_stale)?;
         terminal::note(format_args!("Recorded {} in {}.", counted(recorded, "finding"), paths::shown(path)));
         false
     } else if args.diff {
@@ -98,7 +101,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
 impl Outcome {
     fn check(&mut self, workspace: &Workspace, args: &CheckArgs) -> Result<()> {
         let path = args.known.path(&workspace.config).filter(|_| args.write_baseline.is_none());
-        let baseline = path.map(Baseline::read).transpose()?.unwrap_or_default();
+        let baseline = Baseline::read(path, &workspace.root)?;
         let earlier = args.since.as_ref().map(|reference| Earlier::find(workspace, reference)).transpose()?;
         let (mut shown, mut waiting, mut unmatched) = (Vec::new(), Vec::new(), Unmatched::default());
         for part in Part::all(workspace) {

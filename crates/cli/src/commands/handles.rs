@@ -27,7 +27,7 @@ pub(crate) fn run(args: &HandlesArgs) -> Result<Status> {
     let (mut stories, mut skipped, mut coverage) = (Vec::new(), BTreeSet::new(), Coverage::default());
     let (mut files, mut silenced) = (0, 0);
     for workspace in &workspaces {
-        let baseline = args.known.read(&workspace.config)?;
+        let baseline = args.known.read(workspace)?;
         let mut unmatched = Unmatched::default();
         for part in Part::all(workspace) {
             let mut run = Run::check(workspace, &part);

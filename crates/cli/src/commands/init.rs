@@ -104,7 +104,7 @@ pub(crate) fn run(folder: &Path) -> Result<Status> {
     if has_baseline {
         terminal::note(format_args!("Kept {} as it is.", paths::shown(&baseline)));
     } else {
-        atomic::create(&baseline, Baseline::of(&diagnostics).text()?.as_bytes())?;
+        Baseline::create(&baseline, &workspace.root, &diagnostics)?;
         let (found, name) = (counted(diagnostics.len(), "finding"), paths::shown(&baseline));
         let hint = if diagnostics.is_empty() { "" } else { " `gpulint check --no-baseline` shows what is there." };
         terminal::note(format_args!("Recorded {found} in {name}.{hint}"));

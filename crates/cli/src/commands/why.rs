@@ -38,7 +38,7 @@ pub(crate) fn run(args: &WhyArgs) -> Result<Status> {
     threads::start()?;
     let workspace = Workspace::holding(std::slice::from_ref(&file), &(&args.reading).into())?.remove(0);
     let path: String = workspace.targets().map(|(path, _)| path).collect();
-    let baseline = args.known.read(&workspace.config)?;
+    let baseline = args.known.read(&workspace)?;
     let files = Part::holding(&workspace, &path).read(&workspace);
     ensure!(!workspace.config.excludes(&path), "{} is excluded, so it is not read", file.display());
     if let Some(reason) = files.skipped.get(&path) {

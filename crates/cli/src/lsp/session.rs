@@ -127,7 +127,7 @@ fn edit(project: &mut Project, cache: &mut Cache, path: &str, text: &str) -> boo
 impl Settings {
     fn read(root: &Path, pedantic: bool) -> Result<Settings> {
         let workspace = Workspace::new(root.into(), [root.into()], &Selection { pedantic, ..Selection::default() })?;
-        let baseline = workspace.config.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
+        let baseline = Baseline::read(workspace.config.baseline.as_deref(), root)?;
         Ok(Settings { workspace, baseline })
     }
 
