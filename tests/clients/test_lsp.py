@@ -166,6 +166,34 @@ async def test_a_finding_is_explained_fixed_and_suppressed(editor: Editor, root:
     await editor.shows(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "head", "opening", "rest"),
+    [
+        ("a.cu", "void f(int n) {\n", '  auto s = R"(\n', ')"; void* p; cudaMalloc(&p, n);\n}\n'),
+        ("a.cu", "void f(int n) {\n", "  /* one\n", "  two */ void* p; cudaMalloc(&p, n);\n}\n"),
+        ("a.py", "from cuda import cudart\ndef f(n):\n", '    s = """\n', '    """; e, p = cudart.cudaMalloc(n)\n'),
+        ("a.py", "from cuda import cudart\ndef f(n):\n", "    e, p = \\\n", "        cudart.cudaMalloc(n)\n"),
+    ],
+)
+async def test_a_suppression_goes_above_what_its_line_starts_in(
+    editor: Editor, root: Path, name: str, head: str, opening: str, rest: str
+) -> None:
+    path, text = root / name, head + opening + rest
+    editor.open(path, text)
+    (found,) = await editor.shows(path, f"{len(head.splitlines()) + 2} unreleased-handle")
+    edited = applied(text, (await editor.edits(path, found.range))["suppress"])
+    assert edited.startswith(head) and edited.endswith(opening + rest)
+    editor.type(path, edited)
+    await editor.shows(path)
+
+
+async def test_a_suppression_that_would_not_work_is_not_offered(editor: Editor, root: Path) -> None:
+    path = root / "a.cu"
+    editor.open(path, 'void f(int n) {\n  auto s = R"(' + "\n" * 300 + ')"; void* p; cudaMalloc(&p, n);\n}\n')
+    (found,) = await editor.shows(path, "302 unreleased-handle")
+    assert "suppress" not in await editor.edits(path, found.range)
+
+
 async def test_a_hover_tells_an_acquisitions_story(editor: Editor, root: Path) -> None:
     path = root / "a.cu"
     editor.open(path, CURED)

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use gpulint_ir::Language;
+use gpulint_ir::{FileId, Language, comments};
 use serde_json::{Value, json};
 
 use super::convert;
 use super::projects::Projects;
 use super::protocol as lsp;
-use crate::diagnostic::{Diagnostic, Edit, Fix, Location};
+use crate::diagnostic::{Diagnostic, Edit, Fix, Location, Source};
 use crate::rules::UNUSED_SUPPRESSION;
-use crate::suppress::MARKER;
+use crate::suppress::{MARKER, Suppressions};
 
 const QUICK_FIX: &str = "quickfix";
 
@@ -55,22 +55,36 @@ fn findings_in<'a>(projects: &'a Projects, uri: &'a str) -> impl Iterator<Item =
     located.filter(move |(_, location)| location.uri == uri).map(|(found, location)| (found, location.range))
 }
 
-/// A comment on a line of its own, above the finding.
+/// A comment on a line of its own, above the finding. `None` if there is no place where it would cover the finding.
 fn suppression(found: &Diagnostic) -> Option<Fix> {
     let (source, rule) = (&found.location.source, found.rule.name);
-    let line = source.line_range(source.line_index(found.location.range.start));
+    let flagged = source.line_index(found.location.range.start);
+    let line = source.line_range(line_for_comment(source, flagged));
     let code = &source.text[line.clone()];
     let indent = &code[..code.len() - code.trim_start().len()];
     let allow = format!("{MARKER} allow({rule}) TODO: give the reason");
     let is_continued = source.text[..line.start].ends_with("\\\n");
     let comment = match (source.language, is_continued) {
         _ if rule == UNUSED_SUPPRESSION.name => return None,
-        (Language::Python, true) => return None,
-        (Language::Python, false) => format!("# {allow}"),
+        (Language::Python, _) => format!("# {allow}"),
         (Language::C, true) => format!("/* {allow} */ \\"),
         (Language::C | Language::Rust, _) => format!("// {allow}"),
     };
     let location = Location { source: source.clone(), range: line.start..line.start };
-    let edits = vec![Edit { location, text: format!("{indent}{comment}\n") }];
-    Some(Fix { title: format!("Suppress {rule} on this line"), edits })
+    let text = format!("{indent}{comment}\n");
+    let edited = [&source.text[..line.start], &text, &source.text[line.start..]].concat();
+    let edited = Source::new(source.path.clone(), source.shown.clone(), source.disk.clone(), source.language, edited);
+    let mut suppressions = Suppressions::default();
+    suppressions.read(FileId(0), &edited);
+    let works = suppressions.allows(&source.path, flagged + 1, &[rule], false);
+    works.then(|| Fix { title: format!("Suppress {rule} on this line"), edits: vec![Edit { location, text }] })
+}
+
+/// The nearest line, at or above this one, that does not start inside a string, a comment or Python's `\` continuation.
+fn line_for_comment(source: &Source, flagged: usize) -> usize {
+    let start = source.line_range(flagged).start;
+    let is_continued = |end: usize| source.language == Language::Python && source.text[..end].ends_with('\\');
+    let before = comments::code(&source.text, source.language).take_while(|&(at, _)| at < start);
+    let line_end = before.filter(|&(at, byte)| byte == b'\n' && !is_continued(at)).last();
+    line_end.map_or(0, |(at, _)| source.line_index(at + 1))
 }
