@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 #[test]
 fn cli() {
     let layers = "
-        status threads paths atomic terminal decode notebook parsed
+        status threads paths git atomic terminal decode notebook parsed
         rules selection config workspace files parts
         diagnostic fingerprint suppress run baseline since fix story coverage
         destination report

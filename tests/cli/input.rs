@@ -284,3 +284,31 @@ mod unix {
         assert_eq!(fs::read_dir(project.path("")).unwrap().count(), 3);
     }
 }
+
+#[test]
+fn a_tracked_file_is_read_though_it_matches_a_gitignore() {
+    let project = Project::in_git(&[("gpulint.toml", "exclude = ['build_excluded.cu']\n")]);
+    for name in ["build_tree.cu", "build/kept.cu", "build_excluded.cu", "build_gone.cu", "node_modules/a.cu"] {
+        project.write(name, LEAK);
+    }
+    project.commit();
+    std::fs::remove_file(project.path("build_gone.cu")).unwrap();
+    for inner in ["inner", "build_module"] {
+        project.write(&format!("{inner}/made.cu"), LEAK);
+        project.git(&["init", inner]);
+        project.git(&["-C", inner, "add", "made.cu"]);
+        project.git(&["-C", inner, "commit", "--message=first"]);
+        project.write(&format!("{inner}/.gitignore"), "made*\n");
+    }
+    project.git(&["add", "build_module"]);
+    project.write(".gitignore", "build*\n");
+    project.write("build/untracked.cu", LEAK);
+    project.git(&["config", "core.fsmonitor", "touch monitored"]);
+
+    let read = ["build/kept.cu", "build_module/made.cu", "build_tree.cu", "inner/made.cu"];
+    assert_eq!(project.found(&[]), read.map(|name| format!("{name}:3 unreleased-handle")));
+    assert!(project.report(&[])["skipped"].as_array().unwrap().is_empty());
+    assert!(!project.path("monitored").exists());
+    let without_git = project.command(&["check"]).env("PATH", project.path("absent")).output().unwrap();
+    assert!(without_git.status.success());
+}

@@ -12,6 +12,7 @@ mod diagnostic;
 mod files;
 mod fingerprint;
 mod fix;
+mod git;
 mod lsp;
 mod notebook;
 mod parsed;

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use ignore::{DirEntry, WalkBuilder};
+use rayon::prelude::*;
 
 use super::{is_source, language_of};
+use crate::git::Tracked;
 use crate::paths;
 use crate::workspace::Workspace;
 
@@ -25,8 +27,8 @@ pub(crate) struct Listing {
 impl Listing {
     /// `is_extra` is given each file's name.
     pub(crate) fn of(workspace: &Workspace, is_extra: fn(&str) -> bool) -> Listing {
-        let mut lister = Lister { workspace, is_extra, found: Listing::default() };
-        lister.folder(&workspace.root);
+        let mut lister = Lister { workspace, is_extra, found: Listing::default(), nested: BTreeSet::new() };
+        let ((), tracked) = rayon::join(|| lister.folder(&workspace.root), || Tracked::below(&workspace.root));
         // Naming a path overrides git's ignores. It does not override `exclude`, since pre-commit names every file.
         for (path, disk) in workspace.targets().filter(|(path, _)| !path.is_empty()) {
             if workspace.config.excludes(path) {
@@ -37,6 +39,14 @@ impl Listing {
             } else if lister.found.below(path).all(|file| language_of(file.as_ref()).is_none()) {
                 lister.folder(disk);
             }
+        }
+        lister.tracked(&workspace.root, &tracked);
+        let mut asked = BTreeSet::new();
+        while asked.len() < lister.nested.len() {
+            let due = Vec::from_iter(lister.nested.difference(&asked).cloned());
+            let lists: Vec<Tracked> = due.par_iter().map(|folder| Tracked::below(folder)).collect();
+            due.iter().zip(&lists).for_each(|(folder, tracked)| lister.tracked(folder, tracked));
+            asked.extend(due);
         }
         lister.found
     }
@@ -51,6 +61,8 @@ struct Lister<'a> {
     workspace: &'a Workspace,
     is_extra: fn(&str) -> bool,
     found: Listing,
+    /// The repositories that it has entered below the root.
+    nested: BTreeSet<PathBuf>,
 }
 
 impl Lister<'_> {
@@ -86,7 +98,12 @@ impl Lister<'_> {
             .build();
         for entry in walk {
             match entry {
-                Ok(entry) if is_folder(&entry) || entry.path_is_symlink() && !self.follows(entry.path()) => {}
+                Ok(entry) if is_folder(&entry) => {
+                    if entry.path() != root && entry.path().join(".git").exists() {
+                        self.nested.insert(entry.into_path());
+                    }
+                }
+                Ok(entry) if entry.path_is_symlink() && !self.follows(entry.path()) => {}
                 Ok(entry) => self.file(entry.path()),
                 // Anything but an I/O error is a bad line in an ignore file, which git passes over too.
                 Err(error) => {
@@ -95,6 +112,38 @@ impl Lister<'_> {
                         self.found.skipped.insert(paths::key(path, root), reason);
                     }
                 }
+            }
+        }
+    }
+
+    /// Adds what a walk passed over only for matching a pattern, since git ignores nothing that it tracks.
+    fn tracked(&mut self, folder: &Path, tracked: &Tracked) {
+        let workspace = self.workspace;
+        let prefix = paths::key(folder, &workspace.root);
+        for (name, is_submodule) in tracked.entries() {
+            let is_extra = (self.is_extra)(paths::split(name).1);
+            if !(is_submodule || is_extra || is_source(name.as_ref())) {
+                continue;
+            }
+            let path = if prefix.is_empty() { name.into() } else { format!("{prefix}/{name}") };
+            let is_listed = self.found.paths.contains(&path) || self.found.extras.contains(&path);
+            if is_listed || workspace.config.excludes(&paths::lossy(&path)) {
+                continue;
+            }
+            let disk = workspace.disk(&path);
+            let mut way = disk.ancestors().skip(1).take_while(|above| *above != folder);
+            let Ok(about) = disk.symlink_metadata() else { continue };
+            if name.split('/').any(|step| ["", ".."].contains(&step))
+                || way.any(|above| above.is_symlink() || is_foreign_folder(above))
+            {
+                continue;
+            }
+            if about.is_dir() {
+                if !self.nested.contains(&disk) && disk.join(".git").exists() && !is_foreign_folder(&disk) {
+                    self.folder(&disk);
+                }
+            } else if !about.is_symlink() || self.follows(&disk) {
+                self.file(&disk);
             }
         }
     }
@@ -120,14 +169,17 @@ fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
 }
 
-/// Version control's own folders, installed packages, and Jupyter's copies of notebooks.
 fn is_foreign(entry: &DirEntry) -> bool {
+    is_folder(entry) && is_foreign_folder(entry.path())
+}
+
+/// Version control's own folders, installed packages, and Jupyter's copies of notebooks.
+fn is_foreign_folder(folder: &Path) -> bool {
     let is_named = |name: &OsStr| {
         [".git", ".hg", ".jj", ".svn", "node_modules", ".ipynb_checkpoints"].iter().any(|known| name == *known)
     };
-    is_folder(entry)
-        && (is_named(entry.file_name())
-            || ["pyvenv.cfg", "conda-meta"].iter().any(|marker| entry.path().join(marker).exists()))
+    folder.file_name().is_some_and(is_named)
+        || ["pyvenv.cfg", "conda-meta"].iter().any(|marker| folder.join(marker).exists())
 }
 
 fn is_put_off(entry: &DirEntry, later: &mpsc::Sender<PathBuf>) -> bool {

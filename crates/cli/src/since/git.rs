@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -36,7 +36,7 @@ impl<'a> Git<'a> {
         if paths::repository(root).is_none() {
             bail!("--since needs a git repository, and {} is not in one", paths::shown(root));
         }
-        let mut git = Git { root, overrides: vec!["core.fsmonitor=".into(), "core.hooksPath=/dev/null".into()] };
+        let mut git = Git { root, overrides: Vec::new() };
         git.text(&["rev-parse", "--git-dir"])?;
         // git has no switch for all filters, so each is turned off by name.
         for key in git.text(&["config", "--list", "--name-only", "-z"])?.split('\0') {
@@ -107,13 +107,9 @@ impl<'a> Git<'a> {
     }
 
     fn output(&self, args: &[&str], input: Stdio) -> Result<Vec<u8>> {
-        let mut git = Command::new("git");
-        // A hook inherits variables that are relative to the top of the work tree.
-        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-        // A partial clone would fetch what it lacks, by a command that its settings name.
-        git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "");
+        let mut git = crate::git::command(self.root);
         git.args(self.overrides.iter().flat_map(|setting| ["-c", setting])).args(args);
-        let done = git.current_dir(self.root).stdin(input).output().context("--since cannot run git")?;
+        let done = git.stdin(input).output().context("--since cannot run git")?;
         if !done.status.success() {
             bail!("git {} failed: {}", args[0], String::from_utf8_lossy(&done.stderr).trim());
         }
