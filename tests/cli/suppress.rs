@@ -122,3 +122,14 @@ fn a_suppression_of_a_finding_that_waits_is_used() {
         assert_eq!(Project::new(&[("a.cu", &source)]).found(flags), NOTHING);
     }
 }
+
+#[test]
+fn a_comment_in_an_arm_that_is_not_read_is_not_judged() {
+    let allow = "// gpulint: allow(unreleased-handle) on purpose";
+    let arms = format!(
+        "#if 0\n#ifdef A\n{allow}\n#endif\n{allow}\n#else\n{allow}\n#endif\n\
+         #ifndef GIVEN\n{allow}\n#endif\n#ifdef __CUDA_ARCH__\n{allow}\n#endif\n#ifdef OPEN\n{allow}\n#endif\n"
+    );
+    let project = Project::new(&[("gpulint.toml", "defines = ['GIVEN']\n"), ("a.cu", &arms)]);
+    assert_eq!(project.found(&[]), ["a.cu:7 unused-suppression", "a.cu:16 unused-suppression"]);
+}

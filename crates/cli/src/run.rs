@@ -212,7 +212,8 @@ fn found(
     }
     // Fingerprints and suppressions see all of a file's findings, so that neither depends on which rules are on.
     let mut found = judged(workspace, &mut locator, findings, &mut suppressions);
-    let faults = suppressions.faults(|file| damaged.iter().all(|&(damaged, _)| damaged != file));
+    let mut faults = suppressions.faults(|file| damaged.iter().all(|&(damaged, _)| damaged != file));
+    faults.retain(|fault| !project.drops(fault.span));
     found.extend(judged(workspace, &mut locator, faults, &mut suppressions));
     found
 }

@@ -75,6 +75,11 @@ impl Project {
         self.sources.skipped()
     }
 
+    /// Whether the span starts in an `#if` arm that is not read.
+    pub fn drops(&self, span: Span) -> bool {
+        self.language(span.file) == Language::C && self.c.drops(span)
+    }
+
     pub fn options(&self) -> &Options {
         &self.options
     }

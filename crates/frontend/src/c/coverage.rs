@@ -49,6 +49,10 @@ impl Family {
         coverage
     }
 
+    pub(crate) fn drops(&self, span: Span) -> bool {
+        self.layout(span.file).drops(span.start)
+    }
+
     /// Each of the names that `(` follows and no type precedes, in every `#if` arm that could be compiled.
     fn written_calls<'a>(&'a self, file: FileId, names: &FxHashSet<&str>) -> Vec<Token<'a>> {
         let (mut calls, mut recent) = (Vec::new(), [Token::END; 3]);

@@ -141,6 +141,12 @@ impl Layout {
         self.assumptions[position(range.start)..position(range.end)].iter().map(|assumption| &assumption.1)
     }
 
+    /// Whether the offset is in an arm that is dropped.
+    pub(super) fn drops(&self, at: u32) -> bool {
+        let skips_arm = |line: &Line| self.lines.binary_search_by_key(&line.resume, |next| next.start).is_ok();
+        self.lines.iter().take_while(|line| line.start <= at).any(|line| at < line.resume && skips_arm(line))
+    }
+
     pub(super) fn has_definition_at(&self, start: u32) -> bool {
         self.definitions.binary_search(&start).is_ok()
     }
