@@ -92,3 +92,16 @@ fn a_skipped_file_in_a_silenced_folder_draws_no_warning() {
     assert!(!project.run(&["check"]).says("Followed 1 handle: 0 unknown").stderr.contains("skipped"));
     assert_eq!(project.report(&[])["skipped"], json!([]));
 }
+
+#[test]
+fn handles_in_silenced_folders_are_not_taken_for_none() {
+    let settings = "[per-path-ignores]\n'/third_party' = ['all']\n";
+    let project = Project::new(&[("gpulint.toml", settings), ("third_party/a.cu", LEAK)]);
+    let done = project.run(&["check"]).exits(0).says("Silenced folders hold 1 handle;");
+    assert!(!done.stderr.contains("has a model"), "{done:#?}");
+}
+
+#[test]
+fn files_that_cannot_be_read_are_not_said_to_have_no_findings() {
+    Project::new(&[("a.mm", LEAK)]).run(&["check"]).exits(0).says("Checked no files.\nFollowed 0 of 1 handle");
+}

@@ -29,6 +29,9 @@ pub(crate) struct Coverage {
     unknown: usize,
     /// The findings that need `--pedantic`, whether or not it was given.
     pedantic: usize,
+    /// The handles that are not counted for lying in silenced folders.
+    #[serde(skip)]
+    pub(crate) silenced: usize,
     /// Those that the files name. They are looked for only where there is no handle.
     #[serde(skip)]
     frameworks: BTreeSet<&'static str>,
@@ -43,6 +46,10 @@ impl Coverage {
             self.handles += 1;
             self.unknown += usize::from(Outcome::of(handle, &run.found) == Outcome::Unknown);
         }
+        let is_silenced = |path: &&str| workspace.covers(path) && !workspace.counts(path) && !workspace.cedes(path);
+        let paths = run.handles.iter().map(|it| project.path(it.span.file));
+        self.silenced +=
+            paths.chain(run.unread_calls.iter().map(|(path, _)| path.as_str())).filter(is_silenced).count();
         let unread = run.unread_calls.iter().filter(|(path, _)| workspace.counts(path)).count();
         self.handles += unread;
         self.unknown += unread;
@@ -76,6 +83,9 @@ impl Coverage {
     pub(crate) fn why_none(&self) -> String {
         let none = "No GPU handle was followed, so this says nothing about leaks";
         match Vec::from_iter(self.frameworks.iter().copied()).join(", ") {
+            _ if self.silenced > 0 => {
+                format!("{none}. Silenced folders hold {}; name one to count them.", counted(self.silenced, "handle"))
+            }
             names if names.is_empty() => {
                 format!("{none}: no call in these files has a model that says it acquires one.")
             }

@@ -168,8 +168,9 @@ impl Outcome {
 
     fn summary(&self) -> String {
         let diagnostics = &self.report.diagnostics;
-        if self.files == 0 && self.coverage.handles == 0 {
-            return "Checked no files.".into();
+        if self.files == 0 {
+            let unread = (self.coverage.handles > 0).then(|| format!("\n{}", self.coverage.summary(false)));
+            return format!("Checked no files.{}", unread.unwrap_or_default());
         }
         let found = if diagnostics.is_empty() { "no findings".into() } else { counted(diagnostics.len(), "finding") };
         let fixable = diagnostics.iter().filter(|diagnostic| diagnostic.fix.is_some()).count();

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use gpulint_ir::Program;
 
 use super::warnings::{self, Unmatched};
 use crate::args::{HandlesArgs, ListFormat};
@@ -25,7 +24,7 @@ pub(crate) fn run(args: &HandlesArgs) -> Result<Status> {
     let workspaces = Workspace::holding(&args.paths, &(&args.reading).into())?;
     check_kinds(&args.kind, &workspaces)?;
     let (mut stories, mut skipped, mut coverage) = (Vec::new(), BTreeSet::new(), Coverage::default());
-    let (mut files, mut silenced) = (0, 0);
+    let mut files = 0;
     for workspace in &workspaces {
         let baseline = args.known.read(workspace)?;
         let mut unmatched = Unmatched::default();
@@ -33,8 +32,6 @@ pub(crate) fn run(args: &HandlesArgs) -> Result<Status> {
             let mut run = Run::check(workspace, &part);
             baseline.silence(&mut run.found);
             stories.extend(story::all(workspace, &run, |path| workspace.counts(path)));
-            let paths = run.handles.iter().map(|it| run.project.path(it.span.file));
-            silenced += paths.filter(|path| !workspace.counts(path) && !workspace.cedes(path)).count();
             files += run.files_checked(workspace);
             coverage.add(workspace, &run, []);
             skipped.extend(run.unchecked());
@@ -53,8 +50,8 @@ pub(crate) fn run(args: &HandlesArgs) -> Result<Status> {
         ListFormat::Json => terminal::print(&handles::to_json(&stories, &skipped)?)?,
         ListFormat::Text => {
             terminal::print(&handles::table(&stories))?;
-            terminal::note(summary(&stories, total, silenced));
-            if total == 0 && files > 0 && silenced == 0 {
+            terminal::note(summary(&stories, total, coverage.silenced));
+            if total == 0 && files > 0 && coverage.silenced == 0 {
                 terminal::note(coverage.why_none());
             }
             callees(&stories).into_iter().for_each(terminal::note);
