@@ -238,3 +238,19 @@ fn a_baseline_kept_elsewhere_serves_every_path() {
         }
     }
 }
+
+#[test]
+fn writing_keeps_the_entries_of_files_that_this_root_does_not_read() {
+    let project = Project::new(&[
+        (".gitignore", "/ignored\n"),
+        ("ignored/.git/HEAD", ""),
+        ("ignored/a.cu", LEAK),
+        ("inner/gpulint.toml", "exclude = ['b.cu']\n"),
+        ("inner/b.cu", LEAK),
+    ]);
+    project.run(&[&WRITE[..], &["ignored"]].concat()).says("Recorded 1");
+    project.run(&WRITE).says("Recorded 2");
+    project.run(&[&WRITE[..], &["inner"]].concat()).says("Recorded 2");
+    fs::remove_dir_all(project.path("ignored")).unwrap();
+    project.run(&WRITE).says("Recorded 1");
+}

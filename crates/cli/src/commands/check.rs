@@ -1,6 +1,6 @@
 //! `gpulint check`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -19,7 +19,7 @@ use crate::fingerprint::{self, Known};
 use crate::fix::Change;
 use crate::parts::Part;
 use crate::report::{Format, Report};
-use crate::run::{Run, Skipped};
+use crate::run::Run;
 use crate::since::Earlier;
 use crate::status::Status;
 use crate::terminal::{self, counted};
@@ -39,6 +39,8 @@ struct Outcome {
     coverage: Coverage,
     /// For each baseline, how many of its entries match no finding.
     stale: BTreeMap<PathBuf, usize>,
+    /// The files that were listed, by their projects' roots, where a baseline is read or written.
+    listed: BTreeMap<PathBuf, HashSet<String>>,
     totals: Totals,
     /// It is freed only to make room for the next, since the end of the process does that far quicker.
     latest: Option<Project>,
@@ -67,7 +69,7 @@ pub(crate) fn run(args: &CheckArgs) -> Result<Status> {
     warnings::of_files(outcome.files, &outcome.report.skipped);
 
     let found = if let Some(path) = &args.write_baseline {
-        let is_stale = |known: &Known, workspace: &Workspace| was_checked(known, workspace, &outcome.report.skipped);
+        let is_stale = |known: &Known, workspace: &Workspace| outcome.was_checked(known, workspace);
         let recorded = Baseline::update(path, &to_record, is_stale)?;
         terminal::note(format_args!("Recorded {} in {}.", counted(recorded, "finding"), paths::shown(path)));
         false
@@ -106,6 +108,10 @@ impl Outcome {
         let (mut shown, mut waiting, mut unmatched) = (Vec::new(), Vec::new(), Unmatched::default());
         for part in Part::all(workspace) {
             self.latest = None;
+            if path.is_some() || args.write_baseline.is_some() {
+                let listed = self.listed.entry(workspace.root.clone()).or_default();
+                listed.extend(part.paths.iter().map(|path| paths::lossy(path).into_owned()));
+            }
             let mut run = Run::check(workspace, &part);
             let old = earlier.as_ref().map(|earlier| earlier.findings(&part, &run)).transpose()?.unwrap_or_default();
             let new_in = |run: &Run| {
@@ -134,7 +140,7 @@ impl Outcome {
             self.latest = Some(run.project);
         }
         let mut stale = unclaimed(&baseline, shown, &mut waiting);
-        stale.retain(|known| was_checked(known, workspace, &self.report.skipped));
+        stale.retain(|known| self.was_checked(known, workspace));
         self.stale.extend(path.filter(|_| !stale.is_empty()).map(|path| (path.into(), stale.len())));
         unmatched.warn(workspace);
         Ok(())
@@ -153,6 +159,17 @@ impl Outcome {
             }
         }
         !args.diff && self.fixed > before
+    }
+
+    /// Entries for other paths and rules stay, so that a partial check cannot empty the baseline.
+    fn was_checked(&self, known: &Known, workspace: &Workspace) -> bool {
+        let shown = workspace.shown(&known.path);
+        let is_listed = self.listed.get(&workspace.root).is_some_and(|listed| listed.contains(&known.path));
+        workspace.covers(&known.path)
+            && rules::named(&known.rule).map_or(true, |rule| workspace.config.enables(rule, &known.path))
+            && !workspace.config.left_out.cover(&known.path)
+            && (is_listed || !workspace.disk(&known.path).exists())
+            && self.report.skipped.iter().all(|file| file.path != shown)
     }
 
     fn note_stale_entries(&self) {
@@ -186,15 +203,6 @@ impl Outcome {
 /// of `waiting`.
 fn unclaimed(baseline: &Baseline, mut shown: Vec<Diagnostic>, waiting: &mut Vec<Diagnostic>) -> Vec<Known> {
     fingerprint::subtract(waiting, baseline.subtract_from(&mut shown))
-}
-
-/// Entries for other paths and rules stay, so that a partial check cannot empty the baseline.
-fn was_checked(known: &Known, workspace: &Workspace, skipped: &[Skipped]) -> bool {
-    let shown = workspace.shown(&known.path);
-    workspace.covers(&known.path)
-        && rules::named(&known.rule).map_or(true, |rule| workspace.config.enables(rule, &known.path))
-        && !workspace.config.left_out.cover(&known.path)
-        && skipped.iter().all(|file| file.path != shown)
 }
 
 /// A patch must be exact for `git apply`, and harmless for a terminal.
