@@ -56,6 +56,13 @@ fn calls_that_cannot_be_followed_are_unknown() {
             "#define MAKER(name) void name() { cudaStream_t s; cudaStreamCreate(&s); }\nMAKER(first)\n",
             "the macro `MAKER` defines code",
         ),
+        ("relay.cu", "void f() {\n  void *p; CHECK_CALL(cudaMalloc, &p, 8); }\n", "is given to `CHECK_CALL`"),
+        ("short.cu", "void f() {\n  void *p; cudaStreamEndCapture(&p); }\n", "names an argument that this call lacks"),
+        (
+            "dismissed.cu",
+            "void f() {\n  void *p; cudaMalloc(&p, 8);\n  std::unique_ptr<void, decltype(&cudaFree)> u(p, cudaFree);\n  u.release();\n}\n",
+            "unique_ptr",
+        ),
         ("pool.go", "func f() {\n    C.cudaMalloc(&p, 8)\n}\n", "gpulint does not read Go"),
     ] {
         let project = Project::new(&[(name, source)]);

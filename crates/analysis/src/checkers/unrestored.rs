@@ -101,13 +101,20 @@ fn why_waits<'a>(
     let is_passed_up = |edge: &Edge| {
         edge.raised_by.is_some() || mir.is_from_macro(edge.from) || matches!(mir.test(edge.from), Test::Failed(_))
     };
+    // `if (saved == wanted) return;`
+    let was_current = |edge: &Edge| {
+        let (test, set) = (mir.test(edge.from), mir.ops[found.op].inputs());
+        test.when_equal() == Some(edge.outcome(mir))
+            && test.paths().count() == 2
+            && test.paths().any(|it| set.contains(&it))
+    };
     let is_jumped_over = last.is_some_and(|edge| jumps_over_restore(mir, found, edge));
     match last.and_then(|edge| deciding_call(mir, edge)) {
         // It may be meant to stay changed, and be put back only when the function fails.
         _ if found.restores.iter().all(is_behind_goto) => Some(Wait::Conditional),
         _ if !is_jumped_over && mir.cfg.is_last_return(exit.block) && !exit.throws => Some(Wait::Conditional),
         _ if !is_jumped_over && found.restores.iter().any(follows_restore) => Some(Wait::Conditional),
-        _ if is_other_mode() => Some(Wait::Conditional),
+        _ if is_other_mode() || last.is_some_and(was_current) => Some(Wait::Conditional),
         _ if edges.iter().any(|edge| edge.is_unseen_raise(mir)) => Some(Wait::UnseenException),
         Some(op) if !may_fail(mir, op) => Some(Wait::NeedsLostDevice),
         _ if exit.raised_by.is_some() || last.is_some_and(is_passed_up) => Some(Wait::PassedOn),

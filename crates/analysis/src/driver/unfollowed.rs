@@ -11,6 +11,7 @@ use super::Handle;
 use crate::checkers::Layers;
 use crate::heuristics::SHIM_PREFIXES;
 use crate::index::identifiers;
+use crate::models::Position;
 
 /// How many macros deep an acquiring call is looked for.
 const MAX_NESTING: usize = 4;
@@ -38,6 +39,7 @@ pub(super) fn find(layers: Layers, language: Language, within: &dyn Fn(FileId) -
         let words = BTreeSet::from_iter(words.iter().copied());
         let finder = Finder { layers, file: *file, modelled: &modelled, others: &others, words };
         let mut handles = finder.unseen_calls();
+        handles.extend(finder.misfit_calls());
         handles.extend(finder.unread_calls());
         handles
     };
@@ -116,6 +118,31 @@ impl Finder<'_, '_> {
                     let handle = self.handle(mir.ops[op].span, name, Some(id), reason);
                     handles.push(Handle { symbol, callee: Some(call.path), ..handle });
                 }
+            }
+        }
+        handles
+    }
+
+    /// C-family calls that are given an acquiring function to call, or that lack the argument which their model names.
+    fn misfit_calls(&self) -> Vec<Handle> {
+        let (layers, mut handles) = (self.layers, Vec::new());
+        let is_c = layers.program.language(self.file) == Language::C;
+        let acquirers = if is_c { layers.lives.acquirers_in(self.file) } else { &[] };
+        for mir in acquirers.iter().map(|&id| layers.index.mirs.of(id)) {
+            for (op, call) in mir.calls() {
+                let given = call.args.first().and_then(|it| mir.dotted(it.path()?)).filter(|_| call.args.len() > 1);
+                let is_missing = |at: Position| matches!(at, Position::Out(index) if index >= call.args.len());
+                let (word, reason) = match (given, call.api.map(|api| &api.acquires[..])) {
+                    (Some(word), None) if self.modelled.contains_key(&word) && mir.is_unseen(call) => {
+                        (word, format!("`{word}` is given to `{}`, which may call it", call.name))
+                    }
+                    (_, Some(&[(_, at)])) if is_missing(at) && self.modelled.contains_key(&call.name.into()) => (
+                        call.name.into(),
+                        format!("the model of `{}` names an argument that this call lacks", call.name),
+                    ),
+                    _ => continue,
+                };
+                handles.push(self.handle(mir.ops[op].span, word, Some(mir.id), reason));
             }
         }
         handles

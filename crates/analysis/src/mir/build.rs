@@ -349,6 +349,9 @@ impl<'a> Builder<'a> {
         let mut fields = fields.iter().filter(|field| field.storage == Storage::Automatic);
         let values: Vec<Operand> = parts.iter().map(|part| mir.operand(&part.value)).collect();
         let rust_tuple = mir.language == Language::Rust && typed.is_some_and(|typed| typed.ty.name == "tuple");
+        // `float **all[] = {&first, &second}` is gone through. A launch's arguments are `void *`.
+        let is_table = mir.language == Language::C
+            && typed.map_or(mir.function.kind == ir::FunctionKind::Destructor, |it| it.ty.pointers > 1);
         // `= {}` makes a handle null.
         let is_null = values.is_empty()
             && mir.language == Language::C
@@ -373,6 +376,8 @@ impl<'a> Builder<'a> {
             let name = name.or_else(|| rust_tuple.then(|| Name::from(&position.to_string())));
             if matches!(from, Operand::Path(_) | Operand::Closure(_)) || name.is_some() {
                 self.emit(OpKind::Copy { to: to.then(name.map_or(Step::Index(position as u32), Step::Field)), from });
+            } else if let (Operand::Address(listed), true) = (from, is_table) {
+                self.emit(OpKind::Unknown(vec![listed]));
             }
         }
     }

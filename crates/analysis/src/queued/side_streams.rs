@@ -312,6 +312,15 @@ impl Checker for Follower<'_, '_> {
             return state.used.is_some();
         }
         let (about, current, before) = (&mir.ops[op], queued.current(mir, op), state.aliases.clone());
+        // `int(total)` waits for the current stream, and gives no tensor.
+        let is_tensor = |value| queued.placement(mir, op, &value).is_some_and(|it| !it.is_host());
+        if current == own && own != Stream::Ambient && mir.converted_to_numbers(op).any(is_tensor) {
+            state.is_filling = false;
+            self.cures.push((op, false));
+            if before.iter().all(|it| mir.is_temporary(it)) {
+                return false;
+            }
+        }
         let mut used = state.aliases.apply(mir, op);
         if let Some((call, work)) = about.call().and_then(|call| Some((call, mir.work(call)?)))
             && work.keeps.as_ref().and_then(|slot| call.at(slot)).is_some_and(|it| before.has_value(mir, &it))

@@ -73,6 +73,8 @@ impl<'a> Queued<'a> {
                 true if path.many && path.subscript.is_known() && path.subscript.is_constant() => {
                     Stream::Entry(path, path.subscript)
                 }
+                // An object converts to a stream that it holds under another name.
+                false if mir.language == Language::C && mir.record_at(&path).is_some() => Stream::Unknown,
                 false if !is_vendors && !self.is_given_current(mir, &path) => Stream::At(path),
                 _ => Stream::Unknown,
             };

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Bound, Effect, Escape, Query, Release, Summary};
 use crate::exec::Known;
-use crate::mir::{AccessPath, Duty, Mir, OpId, OpKind, Operand, Relation, Step};
+use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Relation, Step};
 use crate::models::{Family, Role};
 use crate::resolve::Typed;
 
@@ -69,6 +69,13 @@ fn is_box<'a>(mir: &Mir<'a>, place: &AccessPath) -> bool {
         Language::Rust => place.last_field().is_some() && is(&|it| it.ty.args.is_empty()),
         Language::Python => false,
     }
+}
+
+/// Whether a call makes a smart pointer that is later told to let go, with nobody taking what it gives.
+fn is_dismissed_owner(mir: &Mir, op: OpId, call: &Call) -> bool {
+    let dismisses = |later: &Call| later.name == "release" && later.dest.is_none() && later.receiver == call.dest;
+    call.is(Role::SmartPointer)
+        && call.dest.is_some_and(|owner| mir.uses_after(op, owner).any(|it| mir.ops[it].call().is_some_and(dismisses)))
 }
 
 /// One question about an operation.
@@ -146,6 +153,11 @@ impl<'a> Query<'a> {
                     && test.paths().any(|it| it == *holder)
                     && test.paths().any(|it| it != *holder && it.is_bare() && mir.is_from_parameter(&it))
                     && !mir.is_from_parameter(holder) =>
+            {
+                Summary::escaped(Escape::Opaque)
+            }
+            OpKind::Call(call)
+                if is_dismissed_owner(mir, asked.op, call) && call.args.contains(&Operand::Path(*holder)) =>
             {
                 Summary::escaped(Escape::Opaque)
             }

@@ -22,7 +22,8 @@ const MAX_DEPTH: usize = 200;
 /// What one function's expansions have used up. Past it a macro stays a call.
 #[derive(Default)]
 pub(super) struct Budget {
-    nesting: usize,
+    /// The expansions under way, each by its macro and its input.
+    open: Vec<(String, String)>,
     tokens: usize,
 }
 
@@ -58,16 +59,18 @@ type Bindings = FxHashMap<String, Bound>;
 impl Translator<'_> {
     /// `None` if the project has no such macro, no rule fits, or the expansion is not code for a function's body.
     pub(super) fn expanded(&mut self, name: &str, written: &syn::Macro, span: Span) -> Option<Expr> {
-        let rules = (self.budget.nesting < MAX_NESTING).then(|| (self.macros)(name, span.start))??;
-        let size = written.tokens.to_string().len();
-        self.budget.spend((rules.len() + size) / 4)?;
+        let rules = (self.budget.open.len() < MAX_NESTING).then(|| (self.macros)(name, span.start))??;
+        let call = (name.to_owned(), written.tokens.to_string());
+        // Given the same input again, it would never end.
+        (!self.budget.open.contains(&call)).then_some(())?;
+        self.budget.spend((rules.len() + call.1.len()) / 4)?;
         let rules = scan(rules, false).ok().filter(|rules| rules.depth <= MAX_DEPTH)?;
         let site = written.path.span().join(written.delimiter.span().close())?;
         let code =
             with_stack(rules.depth, || expand(rules.text.parse().ok()?, &written.tokens, site, &mut self.budget))?;
         with_stack(scan(&code.to_string(), false).ok()?.depth, || {
             let statements = syn::Block::parse_within.parse2(code).ok()?;
-            self.budget.nesting += 1;
+            self.budget.open.push(call);
             let expr = match &statements[..] {
                 [syn::Stmt::Expr(only, None)] => self.expression(only),
                 // What it declares at its top level is the caller's too.
@@ -76,7 +79,7 @@ impl Translator<'_> {
                     other => other,
                 },
             };
-            self.budget.nesting -= 1;
+            self.budget.open.pop();
             Some(expr)
         })
     }
@@ -249,7 +252,7 @@ impl Writer<'_> {
                 Piece::Token(TokenTree::Ident(word))
                     if self.own.contains(&word.to_string()) && !is_sign(out.last(), ".") =>
                 {
-                    out.push(Ident::new(&format!("{}_{}_", word.unraw(), self.budget.nesting), self.site).into());
+                    out.push(Ident::new(&format!("{}_{}_", word.unraw(), self.budget.open.len()), self.site).into());
                 }
                 Piece::Token(token) => {
                     let mut token = token.clone();
