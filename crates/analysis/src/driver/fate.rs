@@ -121,6 +121,10 @@ impl<'a> Teller<'a> {
             self.step(release.span, "it may be released here");
             return guessed(self.mir, release.op);
         };
+        // A smart pointer whose type names its deleter is an owner like any other.
+        if let Some(ending) = release.deferred.then(|| self.wrapped(release.op)).flatten() {
+            return ending;
+        }
         let (fit, api) = fit::best(self.layers, (self.mir, release.op), api, self.resource);
         let (name, written) = (&api.name, self.written(release.op));
         // The handle itself was followed into this release, so only which of a helper's overloads it takes is in doubt.
