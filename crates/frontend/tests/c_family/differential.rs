@@ -76,7 +76,8 @@ fn descendants(root: Node<'_>) -> Vec<Node<'_>> {
 }
 
 /// Tree-sitter knows no kernel launch, reads arms of `#if` that no build takes, and takes `T x(f(y));` for a prototype.
-/// We lower a local class's methods apart, and a closure that is called in place as a block.
+/// It takes a macro before a block for a function. We lower a local class's methods apart, a closure that is called in
+/// place as a block, and a `cleanup` attribute as a call at the scope's end.
 fn is_comparable(node: Node) -> bool {
     let around = std::iter::successors(node.parent(), Node::parent);
     let has_prototype = |body| {
@@ -85,10 +86,11 @@ fn is_comparable(node: Node) -> bool {
         })
     };
     let is_lowered_otherwise = |inner: &Node| {
-        inner.kind() == "function_definition"
+        matches!(inner.kind(), "function_definition" | "attribute_specifier")
             || inner.child_by_field_name("function").is_some_and(|callee| callee.kind() == "lambda_expression")
     };
     node.kind() == "function_definition"
+        && node.parent().is_some_and(|parent| parent.kind() != "compound_statement")
         && node
             .child_by_field_name("body")
             .is_some_and(|body| !has_prototype(body) && !descendants(body).iter().any(is_lowered_otherwise))
@@ -98,7 +100,8 @@ fn is_comparable(node: Node) -> bool {
 
 fn parsed(definition: Node, text: &str) -> BTreeSet<Event> {
     let event = |node: Node| match node.kind() {
-        "return_statement" => Some(Event::Return { start: node.start_byte() }),
+        "return_statement" | "co_return_statement" => Some(Event::Return { start: node.start_byte() }),
+        "co_await_expression" => Some(Event::Call { start: node.start_byte(), end: node.end_byte(), arguments: 1 }),
         "call_expression" => {
             let callee = node.child_by_field_name("function").filter(|callee| callee.kind() != "primitive_type")?;
             let list = node.child_by_field_name("arguments")?;
