@@ -4,7 +4,7 @@
   description: Finds lifetime bugs of GPU resources. Built from source on first use.
   entry: gpulint check
   language: rust
-  files: &sources '(?i)\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|h\+\+|inl|ipp|tpp|tcc|icc|txx|cppm|ixx|cu|cuh|hip|py|pyw|pyx|pxd|pxi|ipynb|rs)$'
+  files: &sources '(?i)\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|h\+\+|inl|ipp|tpp|tcc|icc|txx|cppm|ixx|cu|cuh|hip|mu|muh|maca|py|pyw|pyx|pxd|pxi|ipynb|rs)$'
   require_serial: true
 
 - id: gpulint-system

@@ -8,5 +8,5 @@ repos:
         entry: gpulint check
         language: python
         additional_dependencies: [--only-binary=gpulint, gpulint==0.1.0]
-        files: '(?i)\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|h\+\+|inl|ipp|tpp|tcc|icc|txx|cppm|ixx|cu|cuh|hip|py|pyw|pyx|pxd|pxi|ipynb|rs)$'
+        files: '(?i)\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|h\+\+|inl|ipp|tpp|tcc|icc|txx|cppm|ixx|cu|cuh|hip|mu|muh|maca|py|pyw|pyx|pxd|pxi|ipynb|rs)$'
         require_serial: true

@@ -60,7 +60,7 @@ fn calls_that_cannot_be_followed_are_unknown() {
         ("short.cu", "void f() {\n  void *p; cudaStreamEndCapture(&p); }\n", "names an argument that this call lacks"),
         (
             "dismissed.cu",
-            "void f() {\n  void *p; cudaMalloc(&p, 8);\n  std::unique_ptr<void, decltype(&cudaFree)> u(p, cudaFree);\n  u.release();\n}\n",
+            "void f(bool b) {\n  void *p; cudaMalloc(&p, 8);\n  std::unique_ptr<void, decltype(&cudaFree)> u(p, cudaFree);\n  if (b) u.release();\n}\n",
             "unique_ptr",
         ),
         ("pool.go", "func f() {\n    C.cudaMalloc(&p, 8)\n}\n", "gpulint does not read Go"),

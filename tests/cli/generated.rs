@@ -91,8 +91,47 @@ fn leaks(body: &[Statement], finish: &[Statement]) -> BTreeSet<usize> {
     (0..1 << FLAGS).flat_map(lost).flatten().collect()
 }
 
+/// A condition of several parts, each `?` of which stands for a flag of its own.
+fn condition() -> impl Strategy<Value = String> {
+    let part = prop::sample::select(["?", "!?", "unlikely(?)"].as_slice()).prop_map(String::from);
+    part.prop_recursive(2, 4, 2, |inner| {
+        (inner.clone(), prop::sample::select(["||", "&&"].as_slice()), inner)
+            .prop_map(|(left, by, right)| format!("({left} {by} {right})"))
+    })
+}
+
+/// How a function gets a handle, and how it lets that go.
+const HOLDERS: [(&str, &str); 5] = [
+    ("void* h; cudaMalloc(&h, 4);", "cudaFree(h);"),
+    ("void* h; cudaMalloc(&h, 4); auto done = [&] { cudaFree(h); };", "done();"),
+    ("Plain h; set_up(&h);", "clean_up(&h);"),
+    ("Owner* h = new Owner(4);", "delete h;"),
+    ("cuCtxPushCurrent(context);", "cuCtxPopCurrent(nullptr);"),
+];
+const TYPES: &str = "struct Plain { void* block; };
+void set_up(Plain* it) { cudaMalloc(&it->block, 4); }
+void clean_up(Plain* it) { cudaFree(it->block); }
+struct Owner { Owner(int n) { cudaMalloc(&block, n); } Owner(const Owner&) = delete; ~Owner() { cudaFree(block); } void* block; };
+";
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn an_exit_without_its_release_is_shown_by_default(
+        (acquire, release) in prop::sample::select(HOLDERS.as_slice()),
+        exits in prop::collection::vec((condition(), any::<bool>(), prop::bool::weighted(0.7)), 1..4),
+    ) {
+        let exit = |(condition, logs, releases): &(String, bool, bool)| {
+            let (log, release) = (if *logs { "if (?) puts(\"\");" } else { "" }, if *releases { release } else { "" });
+            format!("if ({condition}) {{ {log} {release} return -1; }}\n")
+        };
+        let body = String::from_iter(exits.iter().map(exit));
+        let body = String::from_iter(body.split_inclusive('?').zip(0..).map(|(part, flag)| part.replace('?', &format!("f[{flag}]"))));
+        let source = format!("{TYPES}int work(const bool* f) {{\n{acquire}\n{body}{release}\nreturn 0;\n}}\n");
+        let report = Project::new(&[("f.cpp", &source)]).report(&[]);
+        prop_assert_eq!(list(&report["findings"]).len(), usize::from(exits.iter().any(|exit| !exit.2)), "{}", source);
+    }
 
     #[test]
     fn the_findings_are_the_leaks_of_some_path(body in block(true), finish in block(false)) {

@@ -14,6 +14,7 @@ mod early_close;
 mod emptied;
 mod enumeration;
 mod fields;
+mod finalisers;
 mod harm;
 mod heap_objects;
 mod hooks;
@@ -23,6 +24,7 @@ mod kept_for_life;
 mod last_error;
 mod lazy_init;
 mod leaks;
+mod local_objects;
 mod mismatch;
 mod misuse;
 mod moves;
@@ -44,7 +46,7 @@ mod thread_exit;
 mod unreached;
 mod unrestored;
 
-use gpulint_ir::{Language, Name, Program};
+use gpulint_ir::{Language, Name, Program, RecordId};
 
 use defect::Defect;
 pub(crate) use enumeration::check as in_listings;
@@ -54,7 +56,7 @@ pub(crate) use unreached::by_provenance;
 use crate::index::{Index, Search};
 use crate::mir::Mir;
 use crate::models::{Models, Role};
-use crate::ownership::{Deallocators, Holding, Lives, Owners, OwningRecord, Raii, Statics};
+use crate::ownership::{Deallocators, Holding, Lives, Owners, Raii, Statics};
 use crate::queued::Queued;
 use crate::resolve::Resolver;
 use crate::summary::Summaries;
@@ -118,6 +120,7 @@ pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
     let checks = [
         mismatch::in_holding,
         shared_handles::check,
+        finalisers::check,
         fields::check,
         parts::check,
         emptied::in_holding,
@@ -126,13 +129,16 @@ pub(crate) fn in_holding<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Ve
     checks.into_iter().flat_map(|check| check(layers, holding)).collect()
 }
 
-pub(crate) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
+pub(crate) fn in_record<'a>(layers: Layers<'a>, record: RecordId) -> Vec<Defect<'a>> {
+    let Some(owner) = &layers.raii.of(record) else { return local_objects::check(layers, record) };
     let checks = [
         moves::check,
         early_close::check,
         emptied::in_record,
         assignments::check,
+        caches::in_record,
         thread_exit::check,
+        thread_exit::never_deleted,
         at_exit::check,
         copies::check,
         heap_objects::check,

@@ -207,9 +207,7 @@ impl Run<'_, '_> {
                 Subject::Group(group) => {
                     layers.owners.of(group).iter().flat_map(|it| checkers::in_holding(layers, it)).collect()
                 }
-                Subject::Record(record) => {
-                    layers.raii.of(record).map(|it| checkers::in_record(layers, &it)).unwrap_or_default()
-                }
+                Subject::Record(record) => checkers::in_record(layers, record),
                 Subject::Listings(language) => checkers::in_listings(layers, language),
             };
             let defects = Vec::from_iter(defects.into_iter().map(|it| checkers::by_provenance(layers, it)));

@@ -17,7 +17,9 @@ mod work;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use gpulint_ir::{Arithmetic, BlockId, Body, Comparison, End, FileId, Function, FunctionId, Instr, Language, LocalId};
+use gpulint_ir::{
+    Arithmetic, Block, BlockId, Body, Comparison, End, FileId, Function, FunctionId, Instr, Language, LocalId, LoopId,
+};
 use gpulint_ir::{Name, Program, RecordId, Region, Span, UnitId};
 
 pub(crate) use access_path::{AccessPath, Base, Operand, Relation, Step, Subscript, is_positional};
@@ -394,6 +396,41 @@ impl<'a> Mir<'a> {
     /// Whether its unit's ordinary way through runs the operation.
     pub(crate) fn is_sure(&self, op: OpId) -> bool {
         self.cfg.last_return(self.unit_of(op)).is_some_and(|last| self.cfg.dominates(self.ops[op].block, last))
+    }
+
+    /// Whether every path from an operation comes to one of these before it returns or comes round again.
+    pub(crate) fn is_followed_by(&self, op: OpId, wanted: impl Fn(OpId) -> bool) -> bool {
+        let start = self.ops[op].block;
+        let has_it = |block: BlockId| self.ranges[block].clone().any(|it| (block != start || it > op) && wanted(it));
+        let goes_on =
+            |block: &Block| matches!(block.end, End::Return { .. }) || block.successors().any(|it| it == start);
+        has_it(start) || {
+            let reached = self.cfg.from(start, has_it);
+            !self.cfg.order.iter().any(|&it| reached[it] && !has_it(it) && goes_on(&self.body.blocks[it]))
+        }
+    }
+
+    /// Whether a handler can get over an exception from an operation, as a `finally` or a `with` does not.
+    pub(crate) fn is_caught(&self, op: OpId) -> bool {
+        let handler = self.body.blocks[self.ops[op].block].handler;
+        let returns = |from: BlockId| {
+            let reached = self.cfg.from(from, |_| false);
+            self.cfg.order.iter().any(|&it| reached[it] && matches!(self.body.blocks[it].end, End::Return { .. }))
+        };
+        handler.is_some_and(|it| self.cfg.rank[it] != usize::MAX && returns(it))
+    }
+
+    /// The local that a loop tests, and adds to or takes from in each round.
+    pub(crate) fn loop_counter(&self, id: LoopId) -> Option<AccessPath> {
+        let counts = |counter: &AccessPath| {
+            let writes = self.ops_on(counter.base).iter().map(|&it| &self.ops[it]);
+            let mut writes = writes.filter(|op| self.cfg.is_in_loop(op.block, id) && op.may_write(counter)).peekable();
+            writes.peek().is_some() && writes.all(|op| matches!(op.kind, OpKind::Compute { .. }))
+        };
+        self.test(self.body.loops[id].header)
+            .paths()
+            .filter(|it| it.as_local().is_some() && !self.is_temporary(it))
+            .find(counts)
     }
 
     /// Whether some path goes from the first operation to the second.

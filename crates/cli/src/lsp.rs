@@ -31,7 +31,7 @@ use protocol::{About, DidChange, DidChangeFolders, Identifier, TextDocumentItem}
 
 const DEBOUNCE: Duration = Duration::from_millis(150);
 
-const WATCHED: &str = "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,\
+const WATCHED: &str = "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,mu,muh,maca,py,pyw,\
                        pyx,pxd,pxi,ipynb,rs,toml,json,jsonl,gitignore}";
 
 #[derive(Clone, Copy, PartialEq)]

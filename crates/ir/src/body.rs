@@ -173,6 +173,8 @@ pub enum Arithmetic {
     BitXor,
     /// `%`, or `&`, whose mask does the same for a power of two.
     Remainder,
+    /// It reads its operands to write them as text, as `out << x` and an f-string do, and its result is dropped.
+    Print,
     Other,
 }
 
@@ -219,6 +221,21 @@ pub enum End {
     Throw(Span),
     /// The process or thread stops.
     Halt,
+}
+
+impl Comparison {
+    /// The one that holds whenever this does not.
+    #[must_use]
+    pub fn negated(self) -> Comparison {
+        match self {
+            Comparison::Equal => Comparison::NotEqual,
+            Comparison::NotEqual => Comparison::Equal,
+            Comparison::Less => Comparison::GreaterOrEqual,
+            Comparison::LessOrEqual => Comparison::Greater,
+            Comparison::Greater => Comparison::LessOrEqual,
+            Comparison::GreaterOrEqual => Comparison::Less,
+        }
+    }
 }
 
 impl Block {

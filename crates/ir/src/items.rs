@@ -76,6 +76,8 @@ pub struct Function {
     pub never_throws: bool,
     /// `__global__`, or OpenCL's `__kernel`: it runs on the device.
     pub is_kernel: bool,
+    /// The loader calls it: `__attribute__((constructor))`, or the entry of a Python or Java module.
+    pub runs_on_load: bool,
     /// `virtual`, `override` or `final`, here or in its class if that is in the same file. For a class in another file,
     /// see [`Record::virtual_methods`].
     pub is_virtual: bool,

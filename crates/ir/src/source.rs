@@ -44,7 +44,9 @@ impl Language {
     pub fn of_extension(extension: &str) -> Option<Language> {
         match extension {
             "c" | "C" | "cc" | "cpp" | "cxx" | "h" | "H" | "hh" | "hpp" | "hxx" | "inl" | "ipp" | "tpp" | "cu"
-            | "cuh" | "hip" | "c++" | "h++" | "tcc" | "icc" | "txx" | "cppm" | "ixx" => Some(Language::C),
+            | "cuh" | "hip" | "mu" | "muh" | "maca" | "c++" | "h++" | "tcc" | "icc" | "txx" | "cppm" | "ixx" => {
+                Some(Language::C)
+            }
             "py" | "pyw" | "pyx" | "pxd" | "pxi" | "ipynb" => Some(Language::Python),
             "rs" => Some(Language::Rust),
             _ => None,

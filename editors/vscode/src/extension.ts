@@ -5,7 +5,7 @@ import { DidChangeConfigurationNotification, LanguageClient } from "vscode-langu
 
 // By name and not by language, since VS Code has no language for HIP or Cython.
 const SOURCES =
-  "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,py,pyw,pyx,pxd,pxi,rs}";
+  "**/*.{c,C,cc,cpp,cxx,c++,h,H,hh,hpp,hxx,h++,inl,ipp,tpp,tcc,icc,txx,cppm,ixx,cu,cuh,hip,mu,muh,maca,py,pyw,pyx,pxd,pxi,rs}";
 
 let client: LanguageClient | undefined;
 

@@ -6,8 +6,9 @@ use super::defect::{Cache, Defect, Fact, Wait};
 use super::{Layers, harm, tensors};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Call, Mir, OpKind, Operand, Owner, Scope, Step};
-use crate::models::{Kind, Role};
+use crate::mir::{AccessPath, Base, Call, Mir, OpKind, Operand, Owner, Scope, Step, Store};
+use crate::models::{Gives, Kind, Role};
+use crate::ownership::{Instance, OwningRecord};
 
 /// How many copies and helpers a key or a container is followed back through.
 const DEPTH: u8 = 3;
@@ -53,9 +54,39 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
     {
         return Vec::new();
     }
-    let mut defects: Vec<_> = insertions(mir).iter().filter_map(|insertion| judge(layers, mir, insertion)).collect();
+    let mut defects: Vec<_> =
+        insertions(mir).iter().filter_map(|insertion| judge(layers, mir, insertion, false)).collect();
     defects.extend(memoised(layers, mir));
     defects
+}
+
+/// The static tables of a C++ type that releases in its destructor.
+pub(super) fn in_record<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
+    let is_c = layers.program.language(owner.record.file) == Language::C;
+    let tables = layers
+        .statics
+        .instances(owner.record)
+        .iter()
+        .filter(|it| is_c && !it.single && it.variable.storage == Storage::Static);
+    let each = |table: &Instance| {
+        let name = table.variable.name;
+        let users = match table.local {
+            Some((function, _)) => vec![function],
+            None => {
+                layers.index.naming_in(Language::C, &[name], &layers.program.includers(table.variable.declaration.file))
+            }
+        };
+        users.into_iter().map(|id| layers.index.mirs.of(id)).find_map(|mir| {
+            // Objects that are kept by a size are mostly a bounded set of plans.
+            let is_meant = |it: &&Insertion| {
+                it.container.is_static()
+                    && mir.symbol(&it.container) == name
+                    && matches!(unbounded(mir, &it.key, DEPTH), Some(("stream" | "thread", _)))
+            };
+            insertions(mir).iter().filter(is_meant).find_map(|insertion| judge(layers, mir, insertion, true))
+        })
+    };
+    tables.filter_map(each).collect()
 }
 
 fn makes_tensor(mir: &Mir) -> bool {
@@ -73,7 +104,13 @@ fn made_into<'m, 'a>(mir: &'m Mir<'a>, value: &Operand, at: Option<Span>) -> Vec
         OpKind::Call(call) if call.dest == Some(*whole) => Some(op),
         _ => None,
     });
-    parts.filter_map(|op| mir.ops[op].call()).collect()
+    // `ones(…).tril()` is where its receiver is.
+    let receivers_maker = |call: &&'m Call<'a>| {
+        let stays = mir.work(call).is_none_or(|work| work.gives != Some(Gives::Host) && work.to.is_none());
+        let receiver = call.receiver.filter(|it| stays && mir.language == Language::Python && mir.is_temporary(it));
+        mir.ops[mir.maker(&receiver?)?].call()
+    };
+    parts.flat_map(|op| std::iter::successors(mir.ops[op].call(), receivers_maker).take(DEPTH.into())).collect()
 }
 
 fn insertions(mir: &Mir) -> Vec<Insertion> {
@@ -87,7 +124,8 @@ fn insertions(mir: &Mir) -> Vec<Insertion> {
     let mut entries = Vec::new();
     let mut read = |place: &Place, span: Span, value| {
         let is_key = |(_, step): &(usize, &Projection)| matches!(step, Projection::Index(ir::Operand::Place(_)));
-        if let Some((at, Projection::Index(key))) = place.projections.iter().enumerate().find(is_key) {
+        for (at, step) in place.projections.iter().enumerate().filter(is_key) {
+            let Projection::Index(key) = step else { continue };
             let container = mir.path(&Place { root: place.root, projections: place.projections[..at].into() });
             all.push(Insertion { container, key: mir.operand(key), value, span });
         }
@@ -225,7 +263,7 @@ fn container_owner<'a>(
     })
 }
 
-fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Option<Defect<'a>> {
+fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion, of_owners: bool) -> Option<Defect<'a>> {
     let resolver = layers.resolver;
     let (key, keeps_key) = unbounded(mir, &insertion.key, DEPTH)?;
     let (owner, path, home) = container_owner(mir, &insertion.container, DEPTH)?;
@@ -233,13 +271,18 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, insertion: &Insertion) -> Opt
     let type_name = typed.map_or("", |typed| typed.ty.base_name());
     let makes_default =
         type_name == "defaultdict" || typed.is_none() && home.calls().any(|(_, call)| call.name == "defaultdict");
-    let life = layers.lives.of(mir.id).iter().find(|life| life.stores.iter().any(|store| store.owner == owner));
+    let is_in_it = |store: &Store| {
+        store.owner == owner
+            || path.is_bare() && path.is_static() && store.root.is_some_and(|root| root.name == owner.name)
+    };
+    let life = layers.lives.of(mir.id).iter().find(|life| life.stores.iter().any(is_in_it));
     let makers = insertion.value.map(|value| made_into(mir, &value, Some(insertion.span))).unwrap_or_default();
     let is_object = makers.iter().any(|call| call.is(Role::GpuObject));
     let is_tensor = makers.iter().any(|call| mir.makes_device_tensor(call)) && makes_tensor(mir);
     let of_objects =
         typed.is_some_and(|typed| resolver.layers(typed).any(|layer| resolver.type_is(layer, Role::GpuObject)));
     let grows = match insertion.value {
+        _ if of_owners => true,
         Some(_) => keeps_key || life.is_some() || is_object || is_tensor || of_objects,
         None => {
             keeps_key && makes_default
@@ -318,6 +361,14 @@ fn is_evicted<'a>(layers: Layers<'a>, inserter: &Mir, owner: &Owner, home: &'a M
                 mir.function.kind != FunctionKind::Destructor
                     && (!all || mir.id == inserter.id || is_routine(layers, mir.id))
             }
+            // `weakref.finalize(thread, table.pop, key)`
+            OpKind::Call(call) => call.args.iter().filter_map(Operand::path).any(|method| {
+                method.last_field().is_some_and(|(at, name)| {
+                    mir.language == Language::Python
+                        && mir.models.name_is(&name, Role::Evicts)
+                        && container_owner(mir, &method.prefix(at), DEPTH).is_some_and(|found| found.0.may_be(owner))
+                })
+            }),
             _ => false,
         })
     })

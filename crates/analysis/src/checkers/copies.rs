@@ -8,7 +8,7 @@ use super::switched_off::has_optional_release;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::identifiers;
-use crate::mir::{AccessPath, Base, Mir, Op, OpKind, Operand, Step};
+use crate::mir::{AccessPath, Base, Mir, Op, OpKind, Operand, Step, Target};
 use crate::models::Role;
 use crate::ownership::OwningRecord;
 
@@ -156,6 +156,25 @@ fn copied_in<'a>(layers: Layers<'a>, mir: &Mir<'a>, record: RecordId) -> Option<
             to.as_local().is_some_and(|local| !mir.is_temporary(to) && !mir.body.locals[local].ty.reference)
                 && named_object(from)
                 && is_object(to)
+        }
+        // One that converts gives a kernel its pointer.
+        OpKind::Call(call) if call.is_launch() => {
+            call.args.iter().any(named_object) && layers.resolver.methods(record, "operator".into()).is_empty()
+        }
+        // `buffer = Buffer(size)` copies a temporary, which then ends.
+        OpKind::Call(call)
+            if let Target::Construct { heap: false, record: made, constructors, .. } = mir.target(call) =>
+        {
+            let is_assigned = |to: AccessPath| match to.as_local() {
+                Some(local) => {
+                    mir.definitions[local].iter().any(|it| it.span.end < op.span.start) && !mir.is_temporary(&to)
+                }
+                None => to.last_field().is_some() && mir.function.kind != FunctionKind::Constructor,
+            };
+            let is_copy = matches!(&call.args[..], [only] if named_object(only));
+            let is_filled = || constructors.iter().any(|&id| !layers.lives.of(id).is_empty());
+            let to = call.dest.filter(|to| is_object(to) && mir.type_of(to).is_some_and(|it| !it.ty.reference));
+            *made == Some(record) && to.is_some_and(|to| is_copy || is_assigned(to) && is_filled())
         }
         OpKind::Call(call) if call.api.is_none() && call.args.iter().any(named_object) => {
             let by_value = |&callee: &FunctionId| {

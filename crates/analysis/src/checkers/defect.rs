@@ -155,6 +155,12 @@ pub(crate) struct Unrestored<'a> {
 
 #[derive(Clone)]
 pub(crate) enum Unreleased {
+    /// The handle is in an object that has no destructor, and this function is never called for it.
+    Unclosed {
+        record: Name,
+        clean_up: Named,
+        loss: Loss,
+    },
     Lost(Loss),
     /// An object that was given it only borrows it.
     Borrowed {
@@ -191,6 +197,18 @@ pub(crate) enum EarlyExit {
     Output {
         loss: Loss,
         caller: Option<Span>,
+    },
+    /// The handle is in an object, which other paths hand on, or release by calling this.
+    Object {
+        record: Name,
+        loss: Loss,
+        released: Option<Span>,
+        by: &'static str,
+    },
+    /// An exit comes before a hook's removal.
+    Hook {
+        exit: Span,
+        removed: Span,
     },
     /// In Python, no `finally` protects the release.
     MayRaise {
@@ -250,6 +268,10 @@ pub(crate) enum Field {
     },
     Forgotten {
         declared: Span,
+    },
+    /// It is a `ManuallyDrop`.
+    NeverDropped {
+        wrapped: Span,
     },
 }
 

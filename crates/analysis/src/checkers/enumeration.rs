@@ -8,7 +8,7 @@ use super::Layers;
 use super::concurrency::{Racers, racers};
 use super::defect::{Defect, Enumeration, Fact, Wait};
 use crate::index::Point;
-use crate::mir::Call;
+use crate::mir::{Call, Operand};
 use crate::models::{Api, Role};
 
 /// How many racing tests one finding names.
@@ -55,7 +55,12 @@ fn listings(layers: Layers<'_>, language: Language) -> Vec<Listing<'_>> {
         |&id| {
             let mir = layers.index.mirs.of(id);
             let builds = mir.calls().any(|(_, call)| call.name == "build");
-            let lists_devices = |call: &Call| call.is(Role::ListsDevices) || builds && call.is(Role::ListingBuilder);
+            let lists_devices = |call: &Call| {
+                // `cl::Context(CL_DEVICE_TYPE_GPU)` is built at once.
+                let is_built =
+                    builds && language == Language::Rust || matches!(call.args.first(), Some(Operand::Constant(_)));
+                call.is(Role::ListsDevices) || is_built && call.is(Role::ListingBuilder)
+            };
             // The first listing of devices is the one that races. Platforms matter only where there is none.
             let first = mir
                 .calls()

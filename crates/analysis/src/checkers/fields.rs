@@ -11,7 +11,7 @@ use super::defect::{Defect, Fact, Field, Fold, Keeper, Named, Unreleased, Wait};
 use super::{Layers, advice, harm, immortal, leaks, switched_off, unreached};
 use crate::heuristics;
 use crate::index::Point;
-use crate::mir::{AccessPath, OpId, OpKind, Operand, Scope, Step, Variable, is_positional};
+use crate::mir::{AccessPath, Base, OpId, OpKind, Operand, Scope, Step, Variable, is_positional};
 use crate::models::Kind;
 use crate::ownership::{Group, Holding, Life, OwnerRelease};
 use crate::summary::Escape;
@@ -157,6 +157,19 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
     );
     // Nobody writes `Drop` but to release something.
     let has_evidence = has_evidence || life.mir.language == Language::Rust && !clean_ups.is_empty();
+    // A table in a Python object's field is part of that object.
+    let outer = life.mir.record.filter(|_| {
+        record.is_none()
+            && life.mir.language == Language::Python
+            && life.kept_at.is_some_and(|(_, place)| place.base == Base::This || life.mir.is_temporary(&place))
+    });
+    let finalisers = outer.into_iter().flat_map(|it| layers.resolver.members_of_kind(it, FunctionKind::Destructor));
+    let may_look_it_up =
+        |&id: &FunctionId| layers.deallocators.releases(id) && layers.index.names(id, &store.owner.name);
+    let is_missed = outer.is_some_and(|it| !layers.resolver.members(it).iter().any(may_look_it_up));
+    let finalisers = Vec::from_iter(finalisers.filter(|&id| is_missed && layers.deallocators.releases(id)));
+    let has_evidence = has_evidence || !finalisers.is_empty();
+    clean_ups.extend(finalisers);
     let keeper = keeper(layers, holding, life);
     let lasts_a_run = keeper == Keeper::Cell;
     let fact = Field::Missed {

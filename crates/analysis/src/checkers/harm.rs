@@ -9,7 +9,7 @@ use super::Layers;
 use crate::bounds;
 use crate::heuristics;
 use crate::index::{Point, identifiers};
-use crate::mir::{AccessPath, Base, Call, Mir, Op, OpId, OpKind, Operand, Target};
+use crate::mir::{AccessPath, Base, Call, Guard, Mir, Op, OpId, OpKind, Operand, Target, Test};
 use crate::models::Role;
 use crate::ownership::Life;
 
@@ -32,7 +32,7 @@ pub(super) fn is_cells(layers: Layers, id: FunctionId) -> bool {
 /// Whether a notebook's cell acquires it each time that it runs, with no test of whether it has done so before.
 pub(super) fn is_made_by_each_run(layers: Layers, life: &Life) -> bool {
     let (mir, made) = (life.mir, life.span());
-    let asks = |guard: &crate::mir::Guard| match mir.body.blocks[guard.block].end {
+    let asks = |guard: &Guard| match mir.body.blocks[guard.block].end {
         End::Branch { span, .. } => {
             let test = mir.program.snippet(Span { end: span.end.min(made.start).max(span.start), ..span });
             // The acquisition's own line names the variable too.
@@ -78,16 +78,15 @@ pub(super) fn follows_reset(life: &Life) -> bool {
     })
 }
 
-/// Whether each caller resets the device straight after the call.
+/// Whether each caller goes on to reset the device.
 pub(super) fn is_reset_by_callers(layers: Layers, life: &Life) -> bool {
     let product = &life.site.product;
     let resets = |&Point { mir, op }: &Point| {
-        mir.ending_context().iter().any(|&reset| {
-            let api = mir.ops[reset].call().and_then(|call| call.api);
+        let is_reset = |later: OpId| {
+            let api = mir.ops[later].call().and_then(|call| call.api);
             api.is_some_and(|api| api.releases.is_empty() && api.frees(product.resource, product.maker))
-                && op < reset
-                && mir.ops[op].block == mir.ops[reset].block
-        })
+        };
+        !mir.ending_context().is_empty() && mir.is_followed_by(op, is_reset)
     };
     let callers = layers.index.callers(life.mir.id);
     !callers.calls.is_empty() && !callers.is_open() && callers.calls.iter().all(resets)
@@ -118,7 +117,10 @@ pub(super) fn is_once<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, clim
             && are_at_most_two(&calls)
             && calls.iter().all(|call| is_outer(call) && is_once(layers, *call, climb))
     };
-    (!mir.cfg.repeats(mir.ops[op].block) || ends_process(mir, op) || is_for_each_device(mir, op))
+    (!mir.cfg.repeats(mir.ops[op].block)
+        || ends_process(mir, op)
+        || is_for_each_device(layers, mir, op)
+        || is_in_one_round(mir, op))
         && (is_once_guarded(mir, op)
             || is_first_use(layers, mir, op)
             || super::singletons::is_lazy_member(layers, Point { mir, op }, climb)
@@ -144,26 +146,38 @@ fn is_run_repeatedly<'a>(mir: &'a Mir<'a>, receiver: OpId, closure: UnitId) -> b
 }
 
 /// Whether the only loop round an operation counts through the devices, and selects each.
-fn is_for_each_device(mir: &Mir, op: OpId) -> bool {
+fn is_for_each_device<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId) -> bool {
     let loops = Vec::from_iter(mir.cfg.loops(mir.ops[op].block));
     let [id] = loops[..] else { return false };
-    let test = mir.test(mir.body.loops[id].header);
-    let counter = test.paths().next();
+    let counter = mir.loop_counter(id);
     let is_counted = |device: &AccessPath| {
         counter.is_some_and(|it| it == *device || device.many && device.subscript.reads(it.as_local()))
     };
-    let selects = |(other, call): (OpId, &Call)| {
-        call.is(Role::TakesOrdinal)
-            && mir.cfg.is_in_loop(mir.ops[other].block, id)
+    let selects = |(other, call): (OpId, &Call<'a>)| {
+        mir.cfg.is_in_loop(mir.ops[other].block, id)
             && call.args.iter().filter_map(Operand::path).any(is_counted)
+            && (call.is(Role::TakesOrdinal)
+                || call.args.len() == 1 && layers.index.may_reach(mir, call, Role::TakesOrdinal))
     };
-    test.is_ordering() && mir.calls().any(selects)
+    mir.calls().any(selects)
+}
+
+/// `if (step == 0)`, where the only loop round an operation counts `step`.
+fn is_in_one_round(mir: &Mir, op: OpId) -> bool {
+    let loops = Vec::from_iter(mir.cfg.loops(mir.ops[op].block));
+    let [id] = loops[..] else { return false };
+    let Some(counter) = mir.loop_counter(id) else { return false };
+    let picks_round = |guard: &Guard| {
+        let test = mir.test(guard.block);
+        matches!(*test, Test::Compare(_, Operand::Path(it), Operand::Int(_)) if it == counter)
+            && test.when_equal() == Some(guard.outcome)
+    };
+    mir.cfg.guards(mir.ops[op].block).iter().any(picks_round)
 }
 
 /// `work(); exit(0);`, as in a forked child.
 fn ends_process(mir: &Mir, op: OpId) -> bool {
-    let later = mir.cfg.straight_from(mir.ops[op].block).flat_map(|block| mir.ranges[block].clone());
-    later.filter_map(|it| mir.ops[it].call()).any(|call| call.is(Role::Halts))
+    mir.is_followed_by(op, |it| mir.ops[it].call().is_some_and(|call| call.is(Role::Halts)))
 }
 
 /// Whether it runs under a test of a static flag which that branch, and nothing else, goes on to set.
@@ -183,7 +197,7 @@ fn is_first_use(layers: Layers, mir: &Mir, op: OpId) -> bool {
                     let is_raised =
                         |it: &&Op| writes(it) && matches!(it.kind, OpKind::Copy { from: Operand::Int(1), .. });
                     file == mir.file()
-                        && it.internal
+                        && (it.internal || mir.language == Language::Python)
                         && (it.ty.is_bool() || inside.iter().any(is_raised))
                         && it.storage != Storage::ThreadLocal
                 }) && layers.index.naming_in(mir.language, &[name], &[mir.file()]).into_iter().all(|id| {
@@ -208,6 +222,12 @@ pub(super) fn is_called_once(layers: Layers, id: FunctionId, climb: u8) -> bool 
     let Some(climb) = climb.checked_sub(1).filter(|_| !function.is_test && !is_registered(layers, id)) else {
         return false;
     };
+    let is_session_fixture = |it: &Attribute| {
+        it.name.ends_with("fixture") && it.arguments.as_ref().is_some_and(|text| text.contains("session"))
+    };
+    if function.runs_on_load || function.attributes.iter().any(is_session_fixture) {
+        return true;
+    }
     let memoises = |it: &Attribute| layers.resolver.model(id.file, it.name).is_some_and(|api| api.is(Role::Memoises));
     if function.params.is_empty() && function.record.is_none() && function.attributes.iter().any(memoises) {
         return true;

@@ -3,7 +3,7 @@
 use gpulint_ir::{FunctionId, FunctionKind, Language, RecordId};
 
 use super::defect::{Defect, Fact, Unreleased};
-use super::{Layers, leaks};
+use super::{Layers, leaks, local_objects};
 use crate::bounds;
 use crate::mir::{AccessPath, Base, Mir, OpId, Target};
 use crate::models::Family;
@@ -46,6 +46,10 @@ fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord, mir: &'a Mir<'a>, op: OpI
     let memory = layers.models.find(Language::C, "malloc")?.acquires.first()?.0;
     let site = Site::new(mir, op, memory, "new", Some(holder));
     let life = Life::follow(&query, mir, &site, std::slice::from_ref(&site));
+    if !life.releases.is_empty() {
+        let is_filled = constructors.iter().any(|&id| !layers.lives.of(id).is_empty());
+        return local_objects::on_exit(layers, owner.record, &life, "delete").filter(|_| is_filled);
+    }
     let loss = life.loss.filter(|loss| loss.cause == Cause::Never && !life.doubtful)?;
     // An object may register or delete itself.
     let keeps_itself = |&id: &FunctionId| {

@@ -1,8 +1,9 @@
 //! A hook that is added for one run of a module, and stays for all the later ones.
 
-use gpulint_ir::Callee;
+use gpulint_ir::{Callee, End};
 
-use super::defect::{Defect, Fact, Unreleased, Wait};
+use super::aftermath::{Aftermath, Failure, aftermath};
+use super::defect::{Defect, EarlyExit, Fact, Unreleased, Wait};
 use super::{Layers, harm};
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Step};
@@ -13,7 +14,36 @@ const MAX_STEPS: usize = 6;
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
     let hooks = mir.calls().filter(|(_, call)| call.is(Role::AddsHook));
-    hooks.filter_map(|(op, call)| judge(layers, mir, op, call)).collect()
+    hooks
+        .filter_map(|(op, call)| judge(layers, mir, op, call).or_else(|| left_on_exit(layers, mir, op, call)))
+        .collect()
+}
+
+/// A function that removes its hook at the end has a `return` or a `raise` before that.
+fn left_on_exit<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Option<Defect<'a>> {
+    let handle = call.dest.filter(|it| it.as_local().is_some())?;
+    let module = std::iter::successors(call.receiver, |part| whole(mir, part)).take(MAX_STEPS).last()?;
+    let removals = Vec::from_iter(mir.ops_on(handle.base).iter().copied().filter(|&it| it != op));
+    let removes = |&it: &OpId| mir.ops[it].evicted() == Some(handle) && mir.unit_of(it) == mir.unit_of(op);
+    let last =
+        *removals.last().filter(|&&it| mir.is_sure(it) && mir.dominates(op, it) && removals.iter().all(removes))?;
+    let with_hook = mir.cfg.from(mir.ops[op].block, |block| removals.iter().any(|&it| mir.ops[it].block == block));
+    let ends_process = || matches!(aftermath(layers, mir.id, Failure::Throws, &|_| false), Aftermath::Ends);
+    let exit = mir.cfg.order.iter().find_map(|&block| match mir.body.blocks[block].end {
+        End::Throw(_) if mir.body.blocks[block].handler.is_some() || ends_process() => None,
+        End::Return { span, written: true, .. } | End::Throw(span)
+            if removals.iter().all(|&it| mir.ops[it].block != block) =>
+        {
+            with_hook[block].then_some(span)
+        }
+        _ => None,
+    });
+    let exit = exit.filter(|_| module.base_local().is_none() || mir.is_from_parameter(&module))?;
+    let fact = Fact::EarlyExit(EarlyExit::Hook { exit, removed: mir.ops[last].span });
+    let defect = Defect::within(mir, fact, mir.ops[op].span, mir.symbol(&handle))
+        .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, mir.id))
+        .waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir, op }));
+    Some(defect)
 }
 
 fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &Call<'a>) -> Option<Defect<'a>> {

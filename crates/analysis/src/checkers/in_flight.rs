@@ -33,6 +33,7 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
                     && harm::is_test_or_sample(layers, mir.id)
                     && !heuristics::is_sample(layers.program.path(mir.file()))
             })
+            .waits_if(Wait::InTestOrSample, || mir.function.attributes.iter().any(|it| it.name == "should_panic"))
             .waits_if(Wait::Unreached, || unreached::is_unreached(layers, mir.id))
     };
     races.into_iter().map(defect).collect()

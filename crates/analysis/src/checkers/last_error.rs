@@ -8,7 +8,7 @@ use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, Fact, StaleError, Wait};
 use super::{harm, programs, unreached};
 use crate::bounds;
-use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Walk};
+use crate::exec::{Callees, Checker, Edge, Exit, Known, Start, Terms, Walk};
 use crate::heuristics;
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Test};
@@ -52,11 +52,17 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         .collect()
 }
 
-fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>) -> Option<Defect<'a>> {
-    let (query, status, routine) = (layers.summaries.query(), call.status(), call.is(Role::FailsRoutinely));
+/// Walks on from a call that has failed, and so left that value in its status.
+fn follow<'a>(
+    layers: Layers<'a>,
+    Point { mir, op }: Point<'a>,
+    status: Option<AccessPath>,
+    value: Known,
+) -> Follower<'a> {
+    let query = layers.summaries.query();
     let terms = query.executor().terms(mir);
     let mut condition = terms.after(mir, op);
-    status.into_iter().for_each(|status| condition.learn(terms, status, Known::NonZero));
+    status.into_iter().for_each(|status| condition.learn(terms, status, value));
     if let (Some(status), Language::Rust) = (status, mir.language) {
         condition.assume(terms, &Test::Failed(Operand::Path(status)), true);
     }
@@ -67,10 +73,60 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         fallback: None,
         launched: false,
         acted: false,
+        is_flagged: false,
     };
-    let mut follower = Follower { layers, mir, terms, first: op, worst: None, is_cleared: false };
+    let mut follower = Follower { layers, mir, terms, first: op, worst: None, is_cleared: false, returned: None };
     query.executor().explore(mir, &query, (Start::after(mir, op), error, condition), &mut follower);
-    let Outcome { sequel, error, victim, failure } = follower.worst?;
+    follower
+}
+
+/// A helper returns the status untouched, and a caller falls back or launches with the error still set.
+fn left_by_caller<'a>(layers: Layers<'a>, Point { mir: helper, op }: Point<'a>, result: Known) -> Option<Defect<'a>> {
+    let call = helper.ops[op].call()?;
+    let slot = layers.models.error_slot(call.name).filter(|_| helper.unit_of(op) == 0)?;
+    let recovers = |caller: &Point<'a>| {
+        let (mir, outer) = (caller.mir, caller.call()?);
+        let is_trusted = harm::speaks_for(layers, mir, helper.file()) && mir.target(outer).functions() == [helper.id];
+        let follower = follow(layers, *caller, Some(mir.tested_result(caller.op).filter(|_| is_trusted)?), result);
+        let outcome = follower.worst.filter(|_| !follower.is_cleared)?;
+        let is_other_way = outcome.error.fallback.is_some_and(|it| it != caller.op);
+        (is_other_way || outcome.victim.is_some()).then_some((*caller, outcome))
+    };
+    let (caller, Outcome { error, victim, .. }) = layers.index.callers(helper.id).calls.iter().find_map(recovers)?;
+    let fact = StaleError {
+        function: helper.id,
+        call: call.name,
+        slot,
+        handled: None,
+        handler: None,
+        fallback: error.fallback.map(|it| caller.mir.ops[it].span),
+        victim,
+        recovered: Some(caller.span()),
+    };
+    Some(
+        Defect::within(helper, Fact::StaleError(fact), helper.ops[op].span, call.name.into())
+            .waits_if(Wait::InTestOrSample, || harm::is_test_or_sample(layers, helper.id))
+            .waits_if(Wait::NeverRead, || victim.is_none() && is_never_read(layers, helper)),
+    )
+}
+
+fn allocates(models: &Models, call: &Call) -> bool {
+    call.api.is_some_and(|api| api.acquires.iter().any(|it| models.resource(it.0).kind != Kind::Handle))
+}
+
+fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>) -> Option<Defect<'a>> {
+    let (status, routine) = (call.status(), call.is(Role::FailsRoutinely));
+    let (follower, allocates) =
+        (follow(layers, Point { mir, op }, status, Known::NonZero), allocates(layers.models, call));
+    let Some(Outcome { sequel, error, victim, failure }) = follower.worst else {
+        return left_by_caller(layers, Point { mir, op }, follower.returned.filter(|_| routine || allocates)?);
+    };
+    // A handler that only notes a check's exception tells it another way.
+    if let Some((_, handler)) = error.noticed.filter(|it| mir.branch_span(it.0).is_none())
+        && !error.fallback.is_some_and(|it| mir.cfg.dominates(handler, mir.ops[it].block))
+    {
+        return None;
+    }
     // It clears the error wherever it recovers, and otherwise tells its caller.
     if victim.is_none() && (follower.is_cleared && failure.is_some() || has_clearing_guard(layers, mir)) {
         return None;
@@ -81,7 +137,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         return None;
     }
 
-    let is_written_out = error.noticed.is_some_and(|(block, _)| !mir.is_from_macro(block));
+    let is_written_out = error.noticed.map_or(victim.is_some(), |(block, _)| !mir.is_from_macro(block));
     if !(routine || is_written_out && sequel != Sequel::Ignores || sequel == Sequel::FallsBack) {
         return None;
     }
@@ -94,8 +150,6 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         .filter(|_| victim.is_none() && mir.unit_of(op) == 0)
         .map(|it| aftermath(layers, mir.id, it, &is_cleared));
     let recovered = if let Some(Aftermath::Recovered(point)) = aftermath { Some(point) } else { None };
-    let allocates =
-        call.api.is_some_and(|api| api.acquires.iter().any(|it| layers.models.resource(it.0).kind != Kind::Handle));
     let is_likely = routine || allocates || may_be_refused(call) && can_fail(mir, op);
     let is_sure_call = call.is(Role::FailsIfDeviceLost) || call.api.is_some_and(|api| !api.releases.is_empty());
     let is_caught = |point: Point| failure == Some(Failure::Throws) && !harm::is_test_or_sample(layers, point.mir.id);
@@ -113,8 +167,7 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         Sequel::FallsBack | Sequel::Tolerates => None,
         // In Python a `try` round it shows that the writer expected a failure, and expected it to raise.
         Sequel::Ignores
-            if call.name.contains("Peer") && !is_undoing()
-                || mir.language == Language::Python && mir.body.blocks[mir.ops[op].block].handler.is_some() =>
+            if call.name.contains("Peer") && !is_undoing() || mir.language == Language::Python && mir.is_caught(op) =>
         {
             None
         }
@@ -137,7 +190,12 @@ fn judge<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId, call: &'a Call<'a>)
         call: call.name,
         slot: layers.models.error_slot(call.name)?,
         handled: error.noticed.and_then(|(block, _)| mir.branch_span(block)),
-        handler: error.noticed.filter(|_| mir.language == Language::C && is_written_out && sequel != Sequel::PassesOn),
+        handler: error.noticed.filter(|it| {
+            mir.branch_span(it.0).is_some()
+                && mir.language == Language::C
+                && is_written_out
+                && sequel != Sequel::PassesOn
+        }),
         fallback: error.fallback.map(|op| mir.ops[op].span),
         victim,
         recovered: recovered.filter(|_| sequel == Sequel::PassesOn).map(|point| point.span()),
@@ -241,6 +299,8 @@ struct Error {
     launched: bool,
     /// The handler changed something, and did not only log.
     acted: bool,
+    /// A variable says whether the call failed, for a branch that comes later.
+    is_flagged: bool,
 }
 
 struct Outcome {
@@ -260,6 +320,8 @@ struct Follower<'a> {
     worst: Option<Outcome>,
     /// Some path clears the error.
     is_cleared: bool,
+    /// What a path returns that passes the status, or a flag made from it, on without a branch.
+    returned: Option<Known>,
 }
 
 impl<'a> Follower<'a> {
@@ -288,6 +350,13 @@ impl<'a> Follower<'a> {
         }
     }
 
+    fn only_throws(&self, check: OpId) -> bool {
+        let is_status = |value: &Operand| value.path().copied() == self.mir.ops[self.first].dest();
+        let control =
+            self.layers.summaries.query().control(self.mir, check, &|it| is_status(it).then_some(Known::NonZero));
+        self.mir.language == Language::C && control.throws && !control.returns
+    }
+
     /// False if the call ends the path.
     fn call(&mut self, id: OpId, call: &Call<'a>, reads: bool, error: &mut Error) -> bool {
         let (mir, op) = (self.mir, &self.mir.ops[id]);
@@ -296,9 +365,9 @@ impl<'a> Follower<'a> {
             && call.dest.is_some()
             && error.launched
             && (!is_handling || error.fallback.is_some())
-            && error.noticed.is_some()
         {
-            self.note(self.recovery(error), error, Some(op.span), None);
+            let sequel = if error.noticed.is_some() { self.recovery(error) } else { Sequel::CarriesOn };
+            self.note(sequel, error, Some(op.span), None);
             return false;
         }
         let throws = is_handling && matches!(mir.body.blocks[op.block].end, End::Throw(_));
@@ -308,6 +377,11 @@ impl<'a> Follower<'a> {
             || !mir.is_unseen(call) && call.dest.is_none() || heuristics::logs(call.name) && mir.is_unseen(call);
         let is_cleared = (call.api.is_some() || !error.launched) && clears(self.layers, mir, call);
         self.is_cleared |= is_cleared && call.dest.is_none() && error.noticed.is_some();
+        // The check throws, and a handler here goes on.
+        if is_check && !is_cleared && error.noticed.is_none() && mir.is_caught(id) && self.only_throws(id) {
+            error.noticed = mir.body.blocks[op.block].handler.map(|handler| (op.block, handler));
+            return true;
+        }
         if is_cleared || is_check && !(is_handling && only_logs()) {
             return false;
         }
@@ -318,7 +392,7 @@ impl<'a> Follower<'a> {
         if is_handling && (acquires && !throws || id == self.first) {
             error.fallback.get_or_insert(id);
         }
-        error.launched |= call.is_launch() && error.noticed.is_some();
+        error.launched |= call.is_launch() && (error.noticed.is_some() || error.is_flagged);
         true
     }
 }
@@ -356,9 +430,11 @@ impl Checker for Follower<'_> {
                     && !mir.is_temporary(&dest)
                     && !self.terms.has(dest)
                     && !is_asked_next()
+                    && error.fallback.is_none()
                 {
                     return false;
                 }
+                error.is_flagged |= matches!(op.kind, OpKind::Test { .. }) && !mir.is_temporary(&dest);
                 error.status.extend((!error.status.contains(&dest)).then_some(dest));
             }
             (_, Some(dest)) => error.status.retain(|path| !path.is_replaced_by(&dest)),
@@ -424,6 +500,9 @@ impl Checker for Follower<'_> {
         });
         let failure = Failure::at(mir, exit, result).or(answer.map(Failure::Returns));
         match (exit.throws || is_err || gives_code || gives_status, error.noticed) {
+            (true, None) if error.status.contains(&AccessPath::new(Base::Return)) => {
+                self.returned = result.or((!returns.is_bool()).then_some(Known::NonZero));
+            }
             (true, None) => {}
             (true, Some(_)) => self.note(Sequel::PassesOn, error, None, failure),
             // `if (failed) block = NULL; return block;` answers as an early return does.

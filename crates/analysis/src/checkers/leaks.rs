@@ -7,7 +7,7 @@ use gpulint_ir::{Arithmetic, BlockId, FunctionId, Language};
 use super::Layers;
 use super::aftermath::{Aftermath, Failure, aftermath};
 use super::defect::{Defect, EarlyExit, Fact, Fold, Overwritten, Unreleased, Wait};
-use super::{advice, harm, switched_off, unreached};
+use super::{advice, harm, local_objects, switched_off, unreached};
 use crate::exec::Start;
 use crate::index::Point;
 use crate::mir::{AccessPath, Base, Call, Guard, Mir, OpId, OpKind, Operand, Store};
@@ -19,11 +19,14 @@ use crate::summary::{End, Origin, Subject};
 const MAX_ALIKE: usize = 4;
 
 pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>> {
+    let with_object = |life| local_objects::lost_with_object(layers, life).map(|loss| lost(layers, life, loss));
     let judge = |life: &&'a Life<'a>| match (life.loss, life.failed_output) {
-        (Some(loss), _) => (!is_excused(layers, life, loss)).then(|| lost(layers, life, loss)),
+        (Some(loss), _) => {
+            (!is_excused(layers, life, loss)).then(|| lost(layers, life, loss)).or_else(|| with_object(life))
+        }
         (_, Some((loss, output))) if output.base == Base::This => failed_construction(layers, life, loss),
         (_, Some((loss, output))) => failed_output(layers, life, loss, output),
-        _ => unprotected(life),
+        _ => with_object(life).or_else(|| unprotected(life)),
     };
     let lives = layers.lives.of(mir.id);
     // Branches that each acquire into one variable make one handle.

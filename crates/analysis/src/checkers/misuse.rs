@@ -42,7 +42,10 @@ pub(super) fn check<'a>(layers: Layers<'a>, mir: &'a Mir<'a>) -> Vec<Defect<'a>>
         {
             continue;
         }
-        if let Some(found) = by_hand(layers, mir, site).or_else(|| after_context(layers, mir, site, sites)) {
+        if let Some(found) = by_hand(layers, mir, site)
+            .or_else(|| after_context(layers, mir, site, sites))
+            .or_else(|| nulled(mir, site, resource))
+        {
             defects.push(found);
         } else if !followed.contains(&site.op) && is_named_again(mir, site) {
             let flow = follow(layers, mir, site);
@@ -149,6 +152,21 @@ fn expects_error(mir: &Mir, op: OpId) -> bool {
     site.is_some_and(|site| mir.function.is_test || crate::ownership::is_meant_to_fail(mir, &site))
 }
 
+/// A release through a pointer leaves null there, and the library is then given that.
+fn nulled<'a>(mir: &'a Mir<'a>, site: &ReleaseSite, resource: &'static Resource) -> Option<Defect<'a>> {
+    let holder = site.holder;
+    mir.ops[site.op].call().filter(|it| it.api.is_some() && it.args.contains(&Operand::Address(holder)))?;
+    let next = mir.uses_after(site.op, holder).find(|&it| holder.as_local().is_some() && mir.precedes(site.op, it))?;
+    let is_written =
+        mir.ops_on(holder.base).iter().any(|&it| it > site.op && it <= next && mir.ops[it].may_write(&holder));
+    let is_used = mir.ops[next].call().is_some_and(|it| it.is_vendor && it.args.contains(&Operand::Path(holder)));
+    let fact = UseAfterRelease { noun: &resource.name, released: mir.ops[site.op].span, with_context: false };
+    let follows_failure =
+        mir.cfg.guards(mir.ops[next].block).iter().any(|it| mir.tested_call(it.block) == Some(site.op));
+    (is_used && !follows_failure && !is_written && mir.dominates(site.op, next) && !expects_error(mir, next))
+        .then(|| Defect::within(mir, Fact::UseAfterRelease(fact), mir.ops[next].span, mir.symbol(&holder)))
+}
+
 /// A release of what a wrapper object still owns, through its conversion operator.
 fn by_hand<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, site: &ReleaseSite) -> Option<Defect<'a>> {
     let (holder, op, resolver) = (&site.holder, site.op, layers.resolver);
@@ -215,8 +233,14 @@ fn after_context<'a>(
     let ends = |earlier: &&ReleaseSite| {
         let is_beside =
             earlier.holder.is_lasting() && site.holder.is_lasting() && earlier.holder.has_same_subscript(&site.holder);
+        let is_made_in_it = || {
+            let lives = layers.lives.of(mir.id);
+            lives.iter().any(|it| it.site.holder == Some(site.holder) && it.with_parent == Some(earlier.op))
+                && sites.iter().filter(|it| it.resource == earlier.resource).all(|it| it.holder == earlier.holder)
+                && !earlier.holder.many
+        };
         earlier.op < site.op
-            && is_beside
+            && (is_beside || is_made_in_it())
             && mir.ops[earlier.op].call().and_then(|it| it.api).is_some_and(|api| api.frees(site.resource, None))
     };
     let context = sites

@@ -1,9 +1,9 @@
 //! Raw pointers that are taken from objects which free themselves: one that outlives its object, one that is given to a
 //! second owner, and one that is lost while its object is forgotten.
 
-use gpulint_ir::{Arithmetic, FunctionKind, Language, Name};
+use gpulint_ir::{Arithmetic, FunctionId, FunctionKind, Language, Name};
 
-use super::defect::{Defect, DoubleRelease, Fact, Unreleased, Wait};
+use super::defect::{Defect, DoubleRelease, Fact, Field, Unreleased, Wait};
 use super::{Layers, harm};
 use crate::heuristics::{self, Guess};
 use crate::index::Point;
@@ -259,6 +259,25 @@ fn owned_twice<'a>(mir: &'a Mir<'a>, first: OpId, again: OpId, symbol: Name) -> 
     Some(defect.waits_if(Wait::Uncertain, || is_reachable() && is_given_up_nearby()))
 }
 
+/// The field that a `ManuallyDrop` goes to, if its struct has a `Drop` and no method takes the object out again.
+fn never_dropped(mir: &Mir, op: OpId, wrapper: AccessPath) -> Option<Name> {
+    let stored = mir.uses_after(op, wrapper).find_map(|it| mir.ops[it].dest().filter(|_| mir.ops[it].call().is_none()));
+    let (position, field) = stored?.last_field()?;
+    let record = mir.record_at(&stored?.prefix(position)).or(mir.record).filter(|it| it.file == mir.file())?;
+    let is_manual = mir.resolver.field(record, field)?.1.ty.base_name() == "ManuallyDrop";
+    let names_it = |&id: &FunctionId| !mir.of(id).ops_naming(field).is_empty();
+    let calls_method =
+        |&id: &FunctionId| mir.of(id).calls().any(|(_, call)| !mir.of(id).target(call).functions().is_empty());
+    let (destructors, text) = (mir.resolver.destructors(record), mir.program.text(mir.file()));
+    let is_taken_out =
+        ["ManuallyDrop::drop", "ManuallyDrop::take", "ManuallyDrop::into_inner"].iter().any(|it| text.contains(it));
+    (is_manual
+        && !is_taken_out
+        && !destructors.is_empty()
+        && !destructors.iter().any(|id| names_it(id) || calls_method(id)))
+    .then_some(field)
+}
+
 fn forgotten<'a>(
     layers: Layers<'a>,
     mir: &'a Mir<'a>,
@@ -268,6 +287,11 @@ fn forgotten<'a>(
 ) -> Option<Defect<'a>> {
     let object = call.args.first().filter(|_| call.is(Role::Forgets))?.path()?;
     let (made, _) = sole_holder(mir, takings, object)?;
+    if let Some(field) = call.dest.and_then(|wrapper| never_dropped(mir, op, wrapper)) {
+        let fact = Fact::Field(Field::NeverDropped { wrapped: mir.ops[op].span });
+        let defect = Defect::within(mir, fact, mir.ops[made].span, field);
+        return Some(defect.waits_if(Wait::RunsOnce, || harm::runs_once(layers, Point { mir, op })));
+    }
     // `ManuallyDrop` gives the object back.
     let is_kept = |wrapper: AccessPath| {
         let is_taking = |&user: &OpId| user == op || takings.iter().any(|it| it.op == user && it.object == wrapper);

@@ -10,7 +10,7 @@ use gpulint_ir::{self as ir, FunctionId, FunctionKind, InstrKind, RecordId, Regi
 use super::defect::{Defect, Fact, Fold, Overwritten, Rerun, Wait};
 use super::{Layers, harm};
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Guard, Mir, OpId, OpKind, Operand};
+use crate::mir::{AccessPath, Base, Guard, Mir, Op, OpId, OpKind, Operand};
 use crate::models::{Family, Role};
 use crate::ownership::{Holding, Life};
 use crate::summary::Query;
@@ -86,7 +86,9 @@ impl<'a> Refill<'a> {
         };
         let is_free = !guards.iter().any(|guard| is_state_test(mir, guard));
         if field.many && !is_cleared() {
-            return None;
+            let is_first_use = mir.ops_on(field.base).first() == Some(&op);
+            let is_getter = is_free && is_first_use && !mir.is_in_loop(op) && self.is_getter(op, &guards);
+            return is_getter.then_some((Rerun::Getter, mir.function.name_span));
         }
         if self.life.is_scratch {
             let is_free = is_free && !field.many && !is_initialised();
@@ -104,8 +106,21 @@ impl<'a> Refill<'a> {
 
     /// What shows that the function is no set-up, and so is called any number of times.
     fn kind_of_function(&self, op: OpId, guards: &[Guard]) -> Option<Rerun> {
+        let function = self.life.mir.function;
+        match self.field.base {
+            Base::This if function.is_const => Some(Rerun::Const),
+            Base::This if function.attributes.iter().any(|it| it.name.ends_with("::setter")) => Some(Rerun::Setter),
+            _ => self.is_getter(op, guards).then_some(Rerun::Getter),
+        }
+    }
+
+    /// Whether it fills a static that nothing releases, only to return it or to work with it.
+    fn is_getter(&self, op: OpId, guards: &[Guard]) -> bool {
         let (mir, field) = (self.life.mir, self.field);
-        let is_returned = || mir.ops_on(Base::Return).iter().any(|&it| mir.ops[it].inputs().contains(&field));
+        let is_returned = || {
+            let mut returned = mir.ops_on(Base::Return).iter().flat_map(|&it| mir.ops[it].inputs());
+            returned.any(|it| it.is_same_cell(&field))
+        };
         // A set-up makes a handle for other functions to work with, or memory for kernels to keep.
         let is_used_only_here = || {
             let name = self.holding.store.owner.name;
@@ -115,18 +130,17 @@ impl<'a> Refill<'a> {
                 && mir.uses_after(op, field).any(works)
                 && self.layers.index.naming(mir.language, &[name], &|_| true) == [mir.id]
         };
-        let is_getter = || {
-            mir.static_variable(&field).is_some_and(|it| it.storage == ir::Storage::Static)
-                && guards.iter().all(|guard| mir.tested_call(guard.block).is_some())
-                && (is_returned() || is_used_only_here())
-                && !self.holding.is_released()
-                && !harm::runs_once(self.layers, Point { mir, op })
+        // An index that the function moves on picks a new slot each time.
+        let is_same_slot = || {
+            let counts = |it: &Op| matches!(it.kind, OpKind::Compute { to, .. } if to.is_lasting());
+            !field.many || !mir.ops.iter().any(counts)
         };
-        match field.base {
-            Base::This if mir.function.is_const => Some(Rerun::Const),
-            Base::This if mir.function.attributes.iter().any(|it| it.name.ends_with("::setter")) => Some(Rerun::Setter),
-            _ => is_getter().then_some(Rerun::Getter),
-        }
+        mir.static_variable(&field).is_some_and(|it| it.storage == ir::Storage::Static)
+            && guards.iter().all(|guard| mir.tested_call(guard.block).is_some())
+            && (is_returned() || is_used_only_here())
+            && is_same_slot()
+            && !self.holding.is_released()
+            && !harm::runs_once(self.layers, Point { mir, op })
     }
 
     fn loses(&self, mir: &'a Mir<'a>, place: AccessPath) -> bool {
@@ -156,7 +170,7 @@ impl<'a> Refill<'a> {
         {
             return Some((Rerun::KnownLive, mir.branch_span(live.block)?));
         }
-        // A resize copies out of the old buffer.
+        // A resize copies out of the old buffer, or works on it first.
         let is_used = |&&other: &&OpId| {
             let excludes = |theirs: &Guard| {
                 guards.iter().any(|own| {
@@ -164,9 +178,15 @@ impl<'a> Refill<'a> {
                         && mir.test(own.block).paths().any(|it| mir.test(theirs.block).paths().any(|path| path == it))
                 })
             };
-            mir.ops[other]
-                .call()
-                .is_some_and(|call| call.is(Role::CopiesBytes) && call.args.get(1) == Some(&Operand::Path(field)))
+            let works = |call: &crate::mir::Call| match call.is(Role::CopiesBytes) {
+                true => call.args.get(1) == Some(&Operand::Path(field)),
+                false => {
+                    (call.is_launch() || call.is(Role::Transfers) || call.is(Role::FailsIfDeviceLost))
+                        && call.args.contains(&Operand::Path(field))
+                        && self.life.resource().kind.is_memory()
+                }
+            };
+            mir.ops[other].call().is_some_and(works)
                 && mir.precedes(other, op)
                 && !mir.cfg.guards(mir.ops[other].block).iter().any(excludes)
         };

@@ -146,7 +146,7 @@ fn fills_table<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) 
     let [id] = loops[..] else { return false };
     let empties = |op: &crate::mir::Op| op.evicted().is_some() && mir.cfg.is_in_loop(op.block, id);
     is_kept
-        && mir.test(mir.body.loops[id].header).is_ordering()
+        && (mir.test(mir.body.loops[id].header).is_ordering() || mir.loop_counter(id).is_some())
         && !mir.ops.iter().any(empties)
         && mir.unit_of(op) == 0
         && is_called_once(layers, mir.id, climb)

@@ -1,13 +1,13 @@
-//! A per-thread owner's handle, copied into something that another thread may use later.
+//! A per-thread owner that never ends, or whose handle is copied into something that another thread may use later.
 
 use gpulint_ir::{FunctionId, Language, Storage};
 
 use super::Layers;
 use super::defect::{Defect, Fact, Wait};
 use crate::index::Point;
-use crate::mir::{AccessPath, Base, Duty, Mir, OpId, Scope, Step, Store};
+use crate::mir::{AccessPath, Base, Duty, Mir, Op, OpId, Scope, Step, Store, Target};
 use crate::models::Family;
-use crate::ownership::{Instance, OwningRecord};
+use crate::ownership::{Group, Instance, OwningRecord};
 
 /// How many getters in a row the handle is followed through.
 const CLIMB: u8 = 2;
@@ -28,6 +28,30 @@ pub(super) fn check<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<
     };
     let instances = layers.statics.instances(owner.record).iter();
     instances.filter(|it| it.variable.storage == Storage::ThreadLocal && it.destroyed).filter_map(judge).collect()
+}
+
+/// `thread_local Owner *owner = new Owner;` ends no object when a thread exits.
+pub(super) fn never_deleted<'a>(layers: Layers<'a>, owner: &OwningRecord) -> Vec<Defect<'a>> {
+    let judge = |instance: &Instance| {
+        let (function, local) = instance.local?;
+        let (mir, pointer) = (layers.index.mirs.of(function), AccessPath::new(Base::Static(function, local)));
+        let ops = mir.ops_on(pointer.base).iter().map(|&op| &mir.ops[op]);
+        let is_new =
+            |op: &&Op<'a>| op.call().is_some_and(|it| matches!(mir.target(it), Target::Construct { heap: true, .. }));
+        let made = ops.clone().find(is_new).filter(|_| ops.clone().all(|op| !op.inputs().contains(&pointer)))?;
+        let group = layers.owners.of(Group::Scope(Scope::Record(owner.record)));
+        let life = group.iter().find(|it| it.store.owner.name == owner.field)?.lives[0];
+        let variable = instance.variable;
+        Some(
+            Defect::within(mir, Fact::ThreadLocal { stored: made.span }, variable.declaration, variable.name)
+                .about(life),
+        )
+    };
+    let instances = layers.statics.instances(owner.record).iter();
+    instances
+        .filter(|it| it.variable.storage == Storage::ThreadLocal && !it.destroyed && it.single)
+        .filter_map(judge)
+        .collect()
 }
 
 /// The owners that a handle is copied into from an operation on, here or by the callers that it is returned to.

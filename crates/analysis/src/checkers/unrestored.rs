@@ -108,7 +108,7 @@ fn why_waits<'a>(
             && test.paths().count() == 2
             && test.paths().any(|it| set.contains(&it))
     };
-    let is_jumped_over = last.is_some_and(|edge| jumps_over_restore(mir, found, edge));
+    let is_jumped_over = last.is_some_and(|edge| jumps_over_restore(mir, found, edge, edges));
     match last.and_then(|edge| deciding_call(mir, edge)) {
         // It may be meant to stay changed, and be put back only when the function fails.
         _ if found.restores.iter().all(is_behind_goto) => Some(Wait::Conditional),
@@ -122,15 +122,16 @@ fn why_waits<'a>(
     }
 }
 
-/// Whether a branch leads straight to a `goto` whose label comes after the restore, with no other restore to follow.
-fn jumps_over_restore(mir: &Mir, found: &queued::Unrestored, edge: &Edge) -> bool {
-    let label = mir.cfg.straight_from(edge.to).find_map(|block| match mir.body.blocks[block].end {
+/// Whether a branch ends in a `goto`, `break` or `continue` that no restore follows.
+fn jumps_over_restore(mir: &Mir, found: &queued::Unrestored, edge: &Edge, path: &[Edge]) -> bool {
+    let mut arm = path.iter().map(|it| it.from).filter(|&it| mir.cfg.is_arm(edge.to) && mir.cfg.dominates(edge.to, it));
+    let label = arm.find_map(|block| match mir.body.blocks[block].end {
         End::Jump(label, _) => Some(label),
         _ => None,
     });
     let leads = |from, to| mir.cfg.leads(from, to, |it| it == mir.ops[found.op].block && it != from);
     let restores = || found.restores.iter().map(|&op| mir.ops[op].block);
-    label.is_some_and(|label| restores().any(|it| leads(it, label)) && !restores().any(|it| leads(label, it)))
+    label.is_some_and(|label| !restores().any(|it| leads(label, it)))
 }
 
 /// In a healthy program a library's call fails only when it acquires, may be refused or copies the caller's memory.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Program, RecordId, Span};
+use gpulint_ir::{FileId, FunctionId, FunctionKind, Language, Name, Program, RecordId, Span};
 
 use crate::checkers::Layers;
 use crate::db::{Memo, Table};
@@ -20,7 +20,7 @@ use crate::ownership::Group;
 pub(super) enum Subject {
     Function(FunctionId),
     Group(Group),
-    /// A record that may release in its destructor.
+    /// A record that has a destructor or a clean-up that may release.
     Record(RecordId),
     /// All the places that list OpenCL devices.
     Listings(Language),
@@ -49,11 +49,12 @@ pub(super) struct Affected<'k, 'a> {
     languages: Vec<Language>,
     kept: &'k Touched,
     groups: Table<FileId, BTreeSet<Group>>,
+    names: Table<RecordId, Vec<Name>>,
 }
 
 impl<'k, 'a> Affected<'k, 'a> {
     pub(super) fn new(layers: Layers<'a>, languages: &[Language], kept: &'k Touched) -> Self {
-        Affected { layers, languages: languages.to_vec(), kept, groups: Table::default() }
+        Affected { layers, languages: languages.to_vec(), kept, groups: Table::default(), names: Table::default() }
     }
 
     /// The subjects other than functions that the files affect, or that any file does.
@@ -73,21 +74,12 @@ impl<'k, 'a> Affected<'k, 'a> {
             };
             subjects.extend(groups.into_iter().map(Subject::Group));
             let records = |&file: &FileId| {
-                let is_named = |id: &FunctionId| {
-                    layers
-                        .program
-                        .function(*id)
-                        .record
-                        .is_some_and(|name| is_wanted(&|file| layers.program.file_names(file, &name)))
+                let cleaned = |&id: &FunctionId| {
+                    let record = Subject::Record(layers.deallocators.cleaned_record(id)?);
+                    (is_wanted(&|file| self.affects(file, record)) && layers.deallocators.releases(id))
+                        .then_some(record)
                 };
-                let methods = layers
-                    .deallocators
-                    .releasers_in(file)
-                    .iter()
-                    .copied()
-                    .filter(is_named)
-                    .filter(|&id| layers.deallocators.releases(id));
-                methods.filter_map(|id| layers.resolver.record_of_function(id)).map(Subject::Record).collect()
+                layers.deallocators.releasers_in(file).iter().filter_map(cleaned).collect()
             };
             subjects.extend(tasks.each(&files, |&file| file, records));
             let listings = Subject::Listings(language);
@@ -103,7 +95,7 @@ impl<'k, 'a> Affected<'k, 'a> {
             Subject::Group(group) => {
                 layers.owners.filled_by(file).contains(&group) || self.groups(file).contains(&group)
             }
-            Subject::Record(id) => layers.program.file_names(file, &layers.program.record(id).name),
+            Subject::Record(id) => self.names(id).iter().any(|name| layers.program.file_names(file, name)),
             Subject::Listings(language) => {
                 let has_tests = || language == Language::Rust && layers.program.file_names(file, "test");
                 layers.program.language(file) == language
@@ -112,6 +104,18 @@ impl<'k, 'a> Affected<'k, 'a> {
                         || has_tests())
             }
         }
+    }
+
+    /// A record's own name, and those that its file and that file's headers give it.
+    fn names(&self, id: RecordId) -> &[Name] {
+        self.names.get(id, || {
+            let (program, name) = (self.layers.program, self.layers.program.record(id).name);
+            let is_plain = program.language(id.file) == Language::C && self.layers.resolver.members(id).is_empty();
+            let files = if is_plain { program.files_naming(Language::C, &name) } else { Vec::new() };
+            let seen = files.into_iter().filter(|&file| program.includes(id.file, file));
+            let aliases = seen.flat_map(|file| &program.items(file).aliases);
+            aliases.filter(|it| it.ty.base_name() == name.as_str()).map(|it| it.name).chain([name]).collect()
+        })
     }
 
     /// The groups of owners that a file declares, fills, cleans up or keeps in a static variable.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::checkers::defect::{Defect, Fact};
+use crate::checkers::defect::{Defect, Fact, Overwritten};
 use crate::finding::Finding;
 use crate::fixes::Fixer;
 use crate::rules;
@@ -14,6 +14,12 @@ const NAMED: usize = 12;
 pub(super) fn worded<'a>(mut defects: Vec<Defect<'a>>, fixer: &Fixer<'a>) -> Vec<Finding> {
     let mut caches = FxHashSet::default();
     defects.retain(|defect| !matches!(defect.fact, Fact::Cache(_)) || caches.insert(defect.symbol));
+    // Two variables that take turns lose their handles to one acquisition.
+    let mut overwrites = FxHashSet::default();
+    defects.retain(|it| {
+        !matches!(it.fact, Fact::Overwritten(Overwritten::InFunction { .. }))
+            || overwrites.insert((it.at, it.waits.is_some(), it.handle.map(|handle| &handle.resource.name)))
+    });
     let crowd = |defect: &Defect| defect.fold.map(|fold| (fold, defect.waits.is_some()));
     defects.sort_by_key(|defect| crowd(defect).map(|crowd| (crowd, defect.at)));
     let mut findings = Vec::new();

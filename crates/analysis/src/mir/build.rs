@@ -1,7 +1,9 @@
 //! Turns a body's instructions into operations.
 
 use gpulint_ir::LocalId;
-use gpulint_ir::{self as ir, Argument, Arithmetic, BlockId, Callee, Condition, End, FunctionId, Instr, InstrKind};
+use gpulint_ir::{
+    self as ir, Argument, Arithmetic, BlockId, Callee, Comparison, Condition, End, FunctionId, Instr, InstrKind,
+};
 use gpulint_ir::{FunctionKind, Language, Name, Place, Projection, Region, Span, Storage, Value, last_segment};
 use rustc_hash::FxHashMap;
 
@@ -73,11 +75,14 @@ fn changed_in_place(body: &ir::Body) -> FxHashMap<LocalId, Change> {
                 changed.insert(*local, Change::Field);
             }
             InstrKind::Call(call) => {
-                let lent = call.args.first().and_then(|it| match &it.value {
-                    ir::Operand::Address(place) => place.as_local(),
-                    _ => None,
-                });
-                changed.extend(lent.filter(|&it| body.locals[it].ty.pointers > 0).map(|it| (it, Change::Whole)));
+                for (position, argument) in call.args.iter().enumerate() {
+                    let ir::Operand::Address(place) = &argument.value else { continue };
+                    let change = |local: LocalId| match &body.locals[local].ty {
+                        ty if ty.pointers > 0 => (position == 0).then_some((local, Change::Whole)),
+                        ty => (!ty.is_unknown() && !ty.reference).then_some((local, Change::Field)),
+                    };
+                    changed.extend(place.as_local().and_then(change));
+                }
             }
             _ => {}
         }
@@ -117,7 +122,10 @@ impl<'a> Builder<'a> {
             self.instr(instr, &block.instrs[position + 1..]);
         }
         match &block.end {
-            End::Branch { condition, .. } => self.mir.tests[id] = Some(self.test(condition).into()),
+            End::Branch { condition, .. } => {
+                let test = self.test(condition);
+                self.mir.tests[id] = Some(self.behind_flag(&test).unwrap_or(test).into());
+            }
             End::Return { value: Some(value), span, .. } => {
                 (self.span, self.region) = (*span, Region::Plain);
                 self.emit(OpKind::Copy { to: AccessPath::new(Base::Return), from: self.mir.operand(value) });
@@ -149,6 +157,31 @@ impl<'a> Builder<'a> {
             Condition::Configured(text) => Test::Configured(self.expression(Subscript::constant(text), Paths::new())),
             Condition::Unknown => Test::Unknown,
         }
+    }
+
+    /// The comparison that `bool failed = status != 0; if (failed)` makes, where nothing else reads the flag.
+    fn behind_flag(&mut self, test: &Test) -> Option<Test> {
+        let (mir, flag) = (&self.mir, test.against_zero()?);
+        let last = mir.ops.last().filter(|op| op.block == self.block && op.dest() == Some(flag))?;
+        let local = &mir.body.locals[flag.as_local()?];
+        let named = || {
+            let words = mir.program.code(mir.id).split(|it: char| !it.is_alphanumeric() && it != '_');
+            words.filter(|word| local.name == *word).count()
+        };
+        let inner = match &last.kind {
+            OpKind::Test { test, .. } => **test,
+            OpKind::Copy { from, .. } if local.ty.is_bool() => {
+                Test::Compare(Comparison::NotEqual, *from, Operand::Int(0))
+            }
+            _ => return None,
+        };
+        let Test::Compare(comparison, left, right) = inner else { return None };
+        if local.name.is_empty() || named() != 2 {
+            return None;
+        }
+        let comparison = if test.when_equal()? { comparison.negated() } else { comparison };
+        self.mir.ops.pop();
+        Some(Test::Compare(comparison, left, right))
     }
 
     /// Makes equal tests agree: `flags & OWNED` and `is_shared()` are each one value wherever they are written.

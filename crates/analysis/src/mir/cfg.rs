@@ -100,7 +100,15 @@ impl<'a> Cfg<'a> {
             End::Goto(next) => Some(next),
             _ => None,
         };
-        std::iter::successors(Some(start), next).take_while(|&block| self.predecessors[block].len() == 1)
+        let is_alone =
+            move |&block: &BlockId| self.predecessors[block].len() == 1 || block == start && self.is_arm(block);
+        std::iter::successors(Some(start), next).take_while(is_alone)
+    }
+
+    /// Whether only branches lead to a block, as the parts of `a || b` do to the one arm that they share.
+    pub(crate) fn is_arm(&self, block: BlockId) -> bool {
+        let before = &self.predecessors[block];
+        !before.is_empty() && before.iter().all(|&it| matches!(self.body.blocks[it].end, End::Branch { .. }))
     }
 
     /// The loops around a block, innermost first.

@@ -1,7 +1,8 @@
 //! Calls into modelled libraries, brought into the form that the analyses expect.
 
 use gpulint_ir::{
-    self as ir, Arithmetic, Callee, Comparison, End, FunctionId, InstrKind, Language, Name, last_segment,
+    self as ir, Arithmetic, Callee, Comparison, End, FunctionId, InstrKind, Language, Name, RecordId, Storage,
+    last_segment,
 };
 
 use super::build::Builder;
@@ -140,6 +141,30 @@ impl<'a> Builder<'a> {
         Some((returns_result, blocks().any(|block| matches!(block.end, End::Throw(_)))))
     }
 
+    /// The fields that a braced list fills, as in `slots.push_back({block, size})`.
+    fn as_fields(&self, element: &AccessPath, list: &Operand) -> Vec<(Step, Operand)> {
+        let mir = &self.mir;
+        let is_list = mir.language == Language::C
+            && self.maker(list).is_some_and(|op| matches!(op.kind, OpKind::Copy { from: Operand::Unknown, .. }));
+        let typed = is_list.then(|| mir.type_of(element)).flatten().filter(|it| !it.is_indirect());
+        let record = typed.and_then(|it| mir.resolver.record_of(it)).filter(|&it| mir.resolver.lineage(it).len() == 1);
+        let is_plain = |&it: &RecordId| {
+            mir.resolver.members(it).iter().all(|&id| mir.resolver.field(it, mir.program.function(id).name).is_some())
+        };
+        let (Some(record), Some(list)) = (record.filter(is_plain), list.path()) else { return Vec::new() };
+        let fields = mir.program.record(record).fields.iter().filter(|it| it.storage == Storage::Automatic);
+        let part = |(position, field): (u32, &ir::Field)| {
+            let mut own = mir.ops.iter().rev().take_while(|op| op.block == self.block);
+            own.find_map(|op| match op.kind {
+                OpKind::Copy { to, from } if to == list.then(Step::Index(position)) => {
+                    Some((Step::Field(field.name), from))
+                }
+                _ => None,
+            })
+        };
+        (0..).zip(fields).filter_map(part).collect()
+    }
+
     /// Spells out a call whose whole effect its roles give. False if the call itself is still to be emitted.
     pub(super) fn spell_out(
         &mut self,
@@ -197,7 +222,10 @@ impl<'a> Builder<'a> {
                 let has_key = args.len() > 1 && !api.is(Role::Appends);
                 let (to, key) = (container.any_element(), has_key.then(|| args[0]));
                 for &value in &args[usize::from(key.is_some())..] {
+                    let fields = self.as_fields(&to, &value);
+                    let value = if fields.is_empty() { value } else { Operand::Unknown };
                     self.emit(OpKind::Insert { to, key: key.map(Box::new), value });
+                    fields.into_iter().for_each(|(field, from)| self.emit(OpKind::Copy { to: to.then(field), from }));
                 }
                 result(self, Operand::Path(to));
             }

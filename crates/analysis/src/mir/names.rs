@@ -98,7 +98,9 @@ impl<'a> Mir<'a> {
             path = match projection {
                 Projection::Deref if path == AccessPath::new(Base::This) => path,
                 Projection::Deref => path.then(Step::Element),
-                Projection::Index(ir::Operand::Int(index @ 0..=0xffff)) => path.then(Step::Index(*index as u32)),
+                Projection::Index(ir::Operand::Int(index @ 0..=0xffff)) => path.then(
+                    self.bound_field(place, &path, *index as usize).map_or(Step::Index(*index as u32), Step::Field),
+                ),
                 Projection::Index(ir::Operand::Unknown) => path.element(Subscript::current(std::ptr::from_ref(place))),
                 Projection::Index(index) => path.element(self.subscript(index, DEPTH)),
                 Projection::Field(name) if self.is_pair_part(&path, *name) => path.element(Subscript::constant(name)),
@@ -106,6 +108,17 @@ impl<'a> Mir<'a> {
             };
         }
         path
+    }
+
+    /// The field that a structured binding names by its position.
+    fn bound_field(&self, place: &Place, whole: &AccessPath, position: usize) -> Option<Name> {
+        let Root::Local(local) = place.root else { return None };
+        let is_unpacked = self.language == Language::C
+            && place.projections.len() == 1
+            && self.body.locals[local].name.starts_with('$');
+        let typed = is_unpacked.then(|| self.type_of(whole))?.filter(|it| !it.is_indirect())?;
+        let fields = &self.program.record(self.resolver.record_of(typed)?).fields;
+        fields.iter().filter(|it| it.storage == Storage::Automatic).nth(position).map(|it| it.name)
     }
 
     /// Keys and values share a container's one cell, unless the project's own record has a field of that name.

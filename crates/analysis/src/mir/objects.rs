@@ -1,6 +1,6 @@
 //! Objects that free themselves, such as tensors and Rust's wrappers, told from the calls that make them.
 
-use gpulint_ir::{InstrKind, Name};
+use gpulint_ir::{InstrKind, Language, Name};
 
 use super::{AccessPath, Call, Mir, OpId, OpKind, Operand};
 use crate::models::Role;
@@ -13,8 +13,15 @@ impl<'a> Mir<'a> {
     pub(crate) fn sole_definition(&self, local: &AccessPath) -> Option<OpId> {
         local.as_local().filter(|&it| self.parameter(it).is_none())?;
         let mut writes = self.ops_on(local.base).iter().copied().filter(|&op| {
-            self.ops[op].dest() == Some(*local)
-                && !matches!(self.ops[op].kind, OpKind::Copy { from: Operand::Int(0), .. })
+            let keeps_object = match &self.ops[op].kind {
+                OpKind::Copy { from, .. } => *from == Operand::Int(0),
+                // `a *= 2` works in place.
+                OpKind::Compute { from, .. } => {
+                    self.language == Language::Python && from.first() == Some(&Operand::Path(*local))
+                }
+                _ => false,
+            };
+            self.ops[op].dest() == Some(*local) && !keeps_object
         });
         writes.next().filter(|_| writes.next().is_none())
     }

@@ -240,6 +240,7 @@ pub(crate) enum Role {
     SmartPointer,
     Uncopyable,
     ThreadStorage,
+    WaitsAtEnd,
     GpuObject,
     Tensor,
     MayCopy,

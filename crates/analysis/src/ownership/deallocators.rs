@@ -2,12 +2,13 @@
 
 use std::sync::OnceLock;
 
-use gpulint_ir::{FileId, FunctionId, Language};
+use gpulint_ir::{FileId, FunctionId, Language, RecordId};
 
 use crate::db::Table;
 use crate::index::{Index, KeptWrappers, Wrappers};
 use crate::mir::{AccessPath, Mir, OpId};
 use crate::models::{Position, ResourceId};
+use crate::resolve::Typed;
 use crate::summary::Summaries;
 
 /// A function that releases many fields of one object is known by the first few.
@@ -87,6 +88,16 @@ impl<'a> Deallocators<'a> {
 
     pub(crate) fn releases_parameter(&self, id: FunctionId) -> bool {
         self.wrappers().of(id).iter().any(|entry| entry.0.is_bare())
+    }
+
+    /// The record whose field a function releases: its own, or that of its first parameter.
+    pub(crate) fn cleaned_record(&self, id: FunctionId) -> Option<RecordId> {
+        let (resolver, function) = (self.index.resolver, self.index.resolver.program.function(id));
+        if function.record.is_some() {
+            return resolver.record_of_function(id);
+        }
+        self.wrappers().of(id).iter().find(|entry| entry.0.last_field().is_some())?;
+        resolver.inner_record(Typed::new(&function.params.first()?.ty, id.file, &function.scope)?)
     }
 
     pub(crate) fn sites(&self, mir: &'a Mir<'a>) -> &[ReleaseSite] {

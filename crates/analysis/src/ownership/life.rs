@@ -1,5 +1,6 @@
 //! What becomes of the handle from one acquisition.
 
+mod objects;
 mod outputs;
 
 use std::ops::{Deref, DerefMut};
@@ -302,7 +303,7 @@ impl<'a> Reading<'_, 'a> {
             self.sites.iter().any(|site| site.op == op || site.holder == self.site.holder && site.op > self.site.op)
         };
         !ended.exposed
-            && self.flow.stores.len() == 1
+            && self.flow.stores.iter().all(|it| it.0.owner.name == self.flow.stores[0].0.owner.name)
             && self.flow.stores[0].2.is_some()
             && !matches!(ended.end, End::Overwritten(op) if !is_reacquired(op))
     }

@@ -10,7 +10,7 @@ use super::Site;
 use super::failures::{can_fail, checked_call, failed_call, is_wrapper, rarity, tested_lock};
 use crate::exec::{Edge, Exit, Known, is_inevitable};
 use crate::heuristics;
-use crate::mir::{AccessPath, Base, Guard, Mir, OpId, Operand, Relation, Test};
+use crate::mir::{AccessPath, Base, Guard, Mir, Op, OpId, OpKind, Operand, Relation, Test};
 use crate::models::Role;
 use crate::summary::{End, Ended, Flow};
 
@@ -136,8 +136,15 @@ impl Classifier<'_, '_> {
     /// The acquisition whose handle an operation writes, itself or through a tuple or a checking helper.
     fn acquisition_at(&self, op: OpId) -> Option<OpId> {
         let (mir, is_site) = (self.mir, |op: &OpId| self.sites.binary_search_by_key(op, |site| site.op).is_ok());
+        // `bigger = create(); block = bigger;`
+        let is_replacement = |op: OpId, from: &AccessPath| {
+            matches!(mir.ops[op].kind, OpKind::Copy { .. })
+                && from.as_local().is_some()
+                && self.sites.iter().any(|it| it.holder == Some(*from) && mir.dominates(it.op, op))
+        };
         let earlier = |&op: &OpId| {
-            let input = mir.ops[op].inputs().into_iter().find(|input| mir.is_temporary(input))?;
+            let input =
+                mir.ops[op].inputs().into_iter().find(|input| mir.is_temporary(input) || is_replacement(op, input))?;
             mir.definition(&input.prefix(0), mir.ops[op].block, op)
         };
         // Setting it to null just ahead of the next round's acquisition is part of that acquisition.
@@ -178,7 +185,7 @@ impl Classifier<'_, '_> {
             let is_sure = ended.parted_at.is_none()
                 && !self.site.is_optional
                 && !edges.iter().any(|edge| self.skips_release_if_invalid(edge))
-                && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again));
+                && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again) || grows(mir, again));
             let cause = if is_sure { Cause::Overwritten(again) } else { Cause::MaybeOverwritten(again) };
             let is_check = again == self.site.op && mir.is_in_checking_loop(again);
             return (!is_check && !checks.is_retry(edges)).then_some(Blame::on(cause, None));
@@ -251,6 +258,7 @@ impl Classifier<'_, '_> {
         let asked = mir.tested_call(edge.from).filter(|&op| edge.free && op != self.site.op);
         asked.zip(self.site.holder).is_some_and(|(op, holder)| mir.ops[op].inputs().contains(&holder))
             && edge.other_side(mir).is_some_and(|other| self.settled.contains(&other))
+            && !mir.cfg.straight_from(edge.to).any(|it| matches!(mir.body.blocks[it].end, BlockEnd::Jump(..)))
     }
 
     /// Mapping a buffer that was made over the memory gives the same pointer back.
@@ -359,9 +367,13 @@ impl Classifier<'_, '_> {
         {
             return Cause::EarlyExit;
         }
+        // The parts of `a || b` meet in one arm, which is still no part of the other.
+        let (arm, is_arm) = (edges[0].to, mir.cfg.is_arm(edges[0].to));
         // The other path can come in only where several meet.
         let is_shared = |block: BlockId| {
-            (block == other || mir.cfg.predecessors[block].len() > 1) && mir.cfg.leads(other, block, |it| it == branch)
+            (block == other || mir.cfg.predecessors[block].len() > 1)
+                && !(is_arm && block == arm)
+                && mir.cfg.leads(other, block, |it| it == branch || is_arm && it == arm)
         };
         let alone = edges.iter().take_while(|edge| !is_shared(edge.to)).count();
         let jumps = |block: BlockId| matches!(mir.body.blocks[block].end, BlockEnd::Jump(..) | BlockEnd::Throw(_));
@@ -387,6 +399,24 @@ impl Classifier<'_, '_> {
                 && heuristics::is_fatal_exception(call.name)
         })
     }
+}
+
+/// `if (size > capacity) { acquire(); capacity = size; }` is written to run more than once.
+fn grows(mir: &Mir, acquisition: OpId) -> bool {
+    let guards = mir.cfg.guards(mir.ops[acquisition].block);
+    let records_size = |guard: &Guard| {
+        let test = mir.test(guard.block);
+        let [one, other] = Vec::from_iter(test.paths())[..] else { return false };
+        let is_noted = |op: &Op| {
+            matches!(op.kind, OpKind::Copy { to, from: Operand::Path(from) } if [to, from] == [one, other] || [from, to] == [one, other])
+                && mir.cfg.guards(op.block).contains(guard)
+        };
+        test.is_ordering() && mir.ops_on(one.base).iter().any(|&it| is_noted(&mir.ops[it]))
+    };
+    guards
+        .iter()
+        .rfind(|it| mir.tested_call(it.block).is_none_or(|op| mir.ops[op].call().is_some_and(|call| !call.is_vendor)))
+        .is_some_and(records_size)
 }
 
 /// Whether an edge leaves the last of a row of tests that each compare one value with another constant.

@@ -7,7 +7,7 @@ use crate::exec::{Edge, is_inevitable};
 use crate::mir::{AccessPath, Mir, OpId, OpKind, Operand};
 use crate::summary::{Flow, Misuse};
 
-/// The misuses that do not stand under a condition of their own, which might exclude the release.
+/// The misuses that stand under no condition of their own that might exclude the release.
 pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow, is_counted: bool) -> Vec<Misuse> {
     let is_real = |misuse: &&Misuse| {
         let edges = flow.traces.edges(misuse.traces.1);
@@ -21,7 +21,8 @@ pub(crate) fn real_misuses<'a>(mir: &Mir<'a>, flow: &Flow, is_counted: bool) -> 
                     passes_refill(mir, since, &misuse.holder)
                         || may_refill_through_pointer(mir, (misuse.first.op, op), &misuse.holder)
                 };
-                is_inevitable(mir, since, op) && !is_check && !may_be_refilled()
+                let has_no_other_way = op != misuse.first.op && mir.dominates(misuse.first.op, op);
+                (has_no_other_way || is_inevitable(mir, since, op)) && !is_check && !may_be_refilled()
             })
     };
     Vec::from_iter(flow.misuses.iter().filter(is_real).min_by_key(|misuse| misuse.span).copied())

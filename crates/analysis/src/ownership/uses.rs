@@ -254,7 +254,7 @@ impl<'a> Owners<'a> {
         }
     }
 
-    /// Outside a C++ class, a field is written after `.` or `->`, unless a macro hides it.
+    /// Outside a C++ class, a field is written after `.` or `->` or in a structured binding, unless a macro hides it.
     fn may_mean(&self, id: FunctionId, owner: Owner) -> bool {
         let program = self.index.resolver.program;
         let (function, language) = (program.function(id), program.language(id.file));
@@ -266,7 +266,9 @@ impl<'a> Owners<'a> {
         };
         let text = program.code(id);
         let mut written = identifiers(text, &owner.name).peekable();
-        written.peek().is_none() || written.any(|at| text[..at].trim_end().ends_with(leads))
+        let is_in_brackets =
+            |at: usize| text[..at].rfind(['[', ']', '(', ';']).is_some_and(|it| text[it..].starts_with('['));
+        written.peek().is_none() || written.any(|at| text[..at].trim_end().ends_with(leads) || is_in_brackets(at))
     }
 }
 

@@ -259,7 +259,7 @@ fn asked_late(mir: &Mir) -> Option<Unrestored> {
     let counts = |&it: &OpId| mir.cfg.is_in_loop(mir.ops[it].block, each) && mir.ops[it].may_write(&device);
     // A loop that can stop early is a search, and the device that it stops at is meant.
     let stops_early = mir.cfg.leads(block, mir.ops[asked].block, |it| mir.cfg.loop_at(it) == Some(each));
-    let is_all = mir.cfg.order.iter().any(|&it| mir.cfg.loop_at(it) == Some(each) && mir.test(it).is_ordering());
+    let is_all = mir.loop_counter(each).is_some();
     let (symbol, left) = (mir.symbol(&device), Left::AskedLate(asked));
     (mir.ops_on(device.base).iter().any(counts) && is_all && !stops_early).then_some(Unrestored {
         op,

@@ -115,8 +115,9 @@ impl Region {
                 _ if rest().len() > 1 => is_array(&used.prefix(used.steps().len() - 1)),
                 // The elements of elements share one path.
                 _ => {
-                    matches!(first, Step::Field(_))
-                        || (self.behind || is_array(&self.place)) && !self.holds_pointers(mir)
+                    // Rust lends a vector as a slice of its elements.
+                    let has_elements = self.behind || is_array(&self.place) || mir.language == Language::Rust;
+                    matches!(first, Step::Field(_)) || has_elements && !self.holds_pointers(mir)
                 }
             },
         }

@@ -146,7 +146,10 @@ impl<'a> Queued<'a> {
 
     /// Whether the destructor of a local may wait.
     pub(super) fn waits_at_end(&'a self, mir: &'a Mir<'a>, local: LocalId) -> bool {
-        destructors(mir, local).into_iter().any(|id| self.may_wait(id))
+        let about = &mir.body.locals[local];
+        let declared = mir.typed(&about.ty).filter(|it| !it.is_indirect() && !about.ty.reference);
+        declared.is_some_and(|it| mir.resolver.type_is(it, Role::WaitsAtEnd))
+            || destructors(mir, local).into_iter().any(|id| self.may_wait(id))
     }
 
     fn call_waits(&'a self, mir: &'a Mir<'a>, call: &Call<'a>, depth: u8) -> bool {

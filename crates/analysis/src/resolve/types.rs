@@ -12,7 +12,7 @@ use crate::models::{Api, Role};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Typed<'a> {
     pub(crate) ty: &'a Type,
-    file: FileId,
+    pub(crate) file: FileId,
     scope: &'a [Name],
     /// How many pointers and arrays deep the named type lies. Taking an element removes one.
     levels: u8,

@@ -23,6 +23,26 @@ pub(super) fn word(wording: &Wording, fact: &EarlyExit) -> Finding {
             .with(loss.branch, parting(&loss))
             .with(loss.at, "the constructor throws here, so the destructor never runs")
             .help("make the field an owner, such as a `std::unique_ptr` with a deleter, or catch, release and rethrow"),
+        EarlyExit::Object { record, loss, released, by } => {
+            let object = wording.described(&format!("`{record}`"));
+            wording
+                .finding(&RULE, format!("what {object} holds on the GPU leaks {}", when(wording, &loss)))
+                .label("made here")
+                .with(loss.branch, parting(&loss))
+                .lost(&loss)
+                .with(released, "other paths release it here")
+                .help(format!(
+                    "call `{}` on that path too, or {}",
+                    released.map_or(by.into(), |at| wording.written(at, by)),
+                    wording.owning_advice()
+                ))
+        }
+        EarlyExit::Hook { exit, removed } => wording
+            .finding(&RULE, "this hook stays on its module after an early exit")
+            .label("added here")
+            .with(exit, "the function leaves here, and the hook keeps what it captures")
+            .with(removed, "other paths remove it here")
+            .help("call `remove` in a `finally` block"),
         EarlyExit::MayRaise { call, released } => leaks("if a later call raises")
             .with(call, "this may raise")
             .with(released, "released here otherwise")

@@ -65,6 +65,11 @@ pub(super) fn word(wording: &Wording, fact: &Field) -> Finding {
             .label("this is given null")
             .with(tested, "this test is the wrong way round")
             .help("invert the test"),
+        &Field::NeverDropped { wrapped } => wording
+            .finding(&RULE, format!("`{symbol}` is a `ManuallyDrop` that is never dropped"))
+            .label("made here")
+            .with(wrapped, "this keeps it from being dropped with its struct")
+            .help("call `ManuallyDrop::drop` on it in the struct's `drop`"),
         &Field::Forgotten { declared } => wording
             .finding(&RULE, format!("forgetting `self` also forgets `{symbol}`, which is then never released"))
             .label("no field is dropped")

@@ -36,6 +36,15 @@ pub(super) fn word(wording: &Wording, fact: &Unreleased) -> Finding {
         Unreleased::Forgotten(forgotten) => never_released()
             .with(*forgotten, "this keeps it from being dropped, and nothing takes it over")
             .help("let it be dropped, or keep its raw handle and release that"),
+        Unreleased::Unclosed { record, clean_up: (clean_up, defined), loss } => wording
+            .finding(
+                &RULE,
+                format!("what {} holds on the GPU is never released", wording.described(&format!("`{record}`"))),
+            )
+            .label("made here")
+            .lost(loss)
+            .with(*defined, "this would release it")
+            .help(format!("call `{clean_up}` when it is no longer needed")),
         Unreleased::Object { record, released, loss } => wording
             .finding(
                 &RULE,

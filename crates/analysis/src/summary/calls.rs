@@ -182,6 +182,7 @@ impl<'a> Query<'a> {
                 }
                 // Generic code moves the elements of a container in more ways than are followed.
                 if matches!(given.carried.steps[..], [Step::Element | Step::Index(_)])
+                    && summary.copies().next().is_none()
                     && super::guess::is_wrapped_and_returned(asked, call)
                 {
                     summary.and(Summary::escaped(Escape::Opaque));
@@ -383,7 +384,18 @@ fn modelled<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, api: &'static Api, given:
         () if api.is(Role::Collects) => Summary::copied(call.dest.map(|dest| carried.within(dest)), false),
         // `std::vector<T> all{a, b}` and its copies.
         () if api.is(Role::Container) => Summary::copied(call.dest.map(|it| carried.within(it.any_element())), false),
+        // `**self` is the field that `Deref` gives.
+        () if mir.language == Language::Rust
+            && asked.holder.base == Base::This
+            && matches!(carried.steps[..], [Step::Field(_)])
+            && mir
+                .models
+                .released_at(api, asked.family)
+                .any(|at| Some(at) == given.argument.map(Position::Argument)) =>
+        {
+            Summary::of([Effect::Release(asked.release(Some(api), false))])
+        }
         () if !api.releases.is_empty() && given.argument == Some(0) && !carried.is_handle() => orphaned(given),
-        () => super::guess::used(call, given),
+        () => super::guess::used(mir, call, given),
     }
 }

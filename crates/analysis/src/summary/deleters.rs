@@ -48,10 +48,14 @@ impl<'a> Query<'a> {
                 [pointee] if asked.family == Family::Memory && mir.resolver.record_of(pointee).is_none() => {
                     Some(deferred(mir.models.find(Language::C, "free")))
                 }
-                [_, deleter] => match mir.resolver.methods(mir.resolver.record_of(deleter)?, "operator()".into())[..] {
-                    [only] => through_parameters(mir.of(only), 0),
-                    _ => None,
-                },
+                [_] if asked.family == Family::Object => Some(deferred(mir.models.object_release("delete"))),
+                [_, deleter] => {
+                    // A template's parameter may share its name with a type that is far away.
+                    let record =
+                        mir.resolver.record_of(deleter).filter(|it| mir.program.includes(deleter.file, it.file))?;
+                    let [only] = mir.resolver.methods(record, "operator()".into())[..] else { return None };
+                    through_parameters(mir.of(only), 0)
+                }
                 _ => None,
             };
         }
@@ -93,7 +97,7 @@ impl<'a> Query<'a> {
     }
 }
 
-/// The template arguments of the standard smart pointer that a call constructs, under any alias.
+/// The template arguments of the standard smart pointer that a call constructs or resets, under any alias.
 fn smart_pointer<'a>(mir: &Mir<'a>, call: &Call<'a>) -> Option<Vec<Typed<'a>>> {
     if call.is(Role::SmartPointer) && !call.written.type_args.is_empty() {
         return call.written.type_args.iter().map(|ty| mir.typed(ty)).collect();
@@ -101,6 +105,7 @@ fn smart_pointer<'a>(mir: &Mir<'a>, call: &Call<'a>) -> Option<Vec<Typed<'a>>> {
     let typed = match (&call.written.callee, mir.target(call)) {
         (Callee::Construct { ty, heap: false }, _) => mir.typed(ty),
         (_, &Target::Construct { typed, heap: false, .. }) => typed,
+        _ if call.name == "reset" => call.receiver.and_then(|owner| mir.type_of(&owner)),
         _ => None,
     };
     let pointer = mir.resolver.unalias(typed.filter(|&it| mir.resolver.type_is(it, Role::SmartPointer))?);

@@ -6,7 +6,7 @@ use super::calls::Given;
 use super::transfer::Asked;
 use super::{Effect, Escape, Summary};
 use crate::heuristics::{self, Guess};
-use crate::mir::{AccessPath, Base, Call, OpKind, Operand, Step};
+use crate::mir::{AccessPath, Base, Call, Mir, OpKind, Operand, Step};
 use crate::models::{Family, Role};
 
 pub(super) fn releases(path: Name) -> bool {
@@ -14,8 +14,9 @@ pub(super) fn releases(path: Name) -> bool {
 }
 
 /// A library's call or a launch works with the handle, unless it only asks about it.
-pub(super) fn used(call: &Call, given: &Given) -> Summary {
-    let works = call.is_launch() || call.is_vendor && heuristics::guess(call.name) != Guess::Queries;
+pub(super) fn used<'a>(mir: &Mir<'a>, call: &Call<'a>, given: &Given) -> Summary {
+    let is_queued = || mir.language == Language::C && mir.work(call).is_some_and(|it| it.transfers() && !it.at_once);
+    let works = call.is_launch() || is_queued() || call.is_vendor && heuristics::guess(call.name) != Guess::Queries;
     Summary::of((works && given.carried.is_handle() && given.argument.is_some()).then_some(Effect::Use))
 }
 
@@ -35,11 +36,11 @@ pub(super) fn unseen<'a>(asked: Asked<'_, 'a>, call: &Call<'a>, given: &Given) -
         _ if call.is_vendor && heuristics::takes_callback(call.name) && !is_beside_callback(given) => return escaped(),
         // A C++ library's `make_…` gives an object with the handle in it.
         Guess::Keeps if call.is_vendor && call.path.contains(':') && mir.language == Language::C => {
-            let mut summary = used(call, given);
+            let mut summary = used(mir, call, given);
             summary.and(viewed(asked, call));
             return summary;
         }
-        _ if call.is_vendor => return used(call, given),
+        _ if call.is_vendor => return used(mir, call, given),
         _ => {}
     }
     // `owner_.reset(handle)`.

@@ -66,16 +66,28 @@ fn is_box<'a>(mir: &Mir<'a>, place: &AccessPath) -> bool {
         Language::C => {
             mir.is_optional(place) || place.as_local().is_some() && is(&|it| mir.resolver.type_is(it, Role::Pairs))
         }
-        Language::Rust => place.last_field().is_some() && is(&|it| it.ty.args.is_empty()),
+        Language::Rust => {
+            place.last_field().is_some() && is(&|it| it.ty.args.is_empty() || mir.resolver.type_is(it, Role::Container))
+        }
         Language::Python => false,
     }
 }
 
-/// Whether a call makes a smart pointer that is later told to let go, with nobody taking what it gives.
-fn is_dismissed_owner(mir: &Mir, op: OpId, call: &Call) -> bool {
-    let dismisses = |later: &Call| later.name == "release" && later.dest.is_none() && later.receiver == call.dest;
-    call.is(Role::SmartPointer)
-        && call.dest.is_some_and(|owner| mir.uses_after(op, owner).any(|it| mir.ops[it].call().is_some_and(dismisses)))
+/// What becomes of a handle in a smart pointer that is later told to let go, with nobody taking what it gives.
+fn dismissed(mir: &Mir, op: OpId, call: &Call, holder: &AccessPath) -> Option<Summary> {
+    let owner = call.dest.filter(|_| call.is(Role::SmartPointer) && call.args.contains(&Operand::Path(*holder)))?;
+    let dismisses = |later: &Call| later.name == "release" && later.dest.is_none() && later.receiver == Some(owner);
+    let dismissal = mir.uses_after(op, owner).find(|&it| mir.ops[it].call().is_some_and(dismisses))?;
+    let only_works = |it: OpId| {
+        let works =
+            |call: &Call| call.is_launch() || call.is_vendor && call.api.is_none_or(|api| !api.has_lifetime_effect());
+        it == dismissal || mir.ops[it].call().is_some_and(works)
+    };
+    // With no other way to it, the dismissal loses the handle.
+    let is_lost = mir.is_sure(dismissal)
+        && [owner, *holder].iter().all(|it| it.as_local().is_some() && !mir.is_from_parameter(it))
+        && [owner, *holder].into_iter().all(|it| mir.uses_after(op, it).all(only_works));
+    Some(if is_lost { Summary::default() } else { Summary::escaped(Escape::Opaque) })
 }
 
 /// One question about an operation.
@@ -129,7 +141,9 @@ impl<'a> Query<'a> {
                 }
                 summary
             }
-            OpKind::Compute { kind: Arithmetic::Multiply | Arithmetic::Divide, .. } => Summary::default(),
+            OpKind::Compute { kind: Arithmetic::Multiply | Arithmetic::Divide | Arithmetic::Print, .. } => {
+                Summary::default()
+            }
             // A scope guard's macro ends in `Guard() + [&]()`, so that a block can follow it.
             OpKind::Compute { to, from, .. } if matches!(from[..], [_, Operand::Closure(_)]) => {
                 copy(*to, &from[1], false)
@@ -137,7 +151,8 @@ impl<'a> Query<'a> {
             // An offset from the handle, or an iterator that moves on.
             OpKind::Compute { to, from, .. } => {
                 let mut ways = from.iter().filter_map(|value| carried(mir, holder, value));
-                let offset = ways.find(|it| matches!(it.steps[..], [] | [Step::Element] | [Step::Field(_), ..]));
+                let offset = ways
+                    .find(|it| matches!(it.steps[..], [] | [Step::Element | Step::Index(_)] | [Step::Field(_), ..]));
                 Summary::copied(offset.map(|it| it.within(*to).many_if(!it.is_handle())), false)
             }
             OpKind::Evict { container, all: true } if holder.is_element() && !container.many => {
@@ -156,12 +171,9 @@ impl<'a> Query<'a> {
             {
                 Summary::escaped(Escape::Opaque)
             }
-            OpKind::Call(call)
-                if is_dismissed_owner(mir, asked.op, call) && call.args.contains(&Operand::Path(*holder)) =>
-            {
-                Summary::escaped(Escape::Opaque)
+            OpKind::Call(call) => {
+                dismissed(mir, asked.op, call, holder).unwrap_or_else(|| self.call_effect(asked, call))
             }
-            OpKind::Call(call) => self.call_effect(asked, call),
             _ => Summary::default(),
         };
         let reads_memory = |input: &AccessPath| {
@@ -173,7 +185,12 @@ impl<'a> Query<'a> {
                 && !holder.many
         };
         let reads = |input| asked.family == Family::Memory && reads_memory(input) || reads_struct(input);
-        if matches!(&op.kind, OpKind::Copy { from: Operand::Path(from), .. } if reads(from)) {
+        let is_read = match &op.kind {
+            OpKind::Copy { from: Operand::Path(from), .. } => reads(from),
+            OpKind::Compute { from, .. } => from.iter().any(|it| matches!(it, Operand::Path(path) if reads(path))),
+            _ => false,
+        };
+        if is_read {
             summary.and(Summary::of([Effect::Use]));
         }
         // A static's initialiser has run before anything is in it.

@@ -41,7 +41,7 @@ const NEXT: &str = "\
         name: gpulint
         entry: gpulint check
         language: system
-        files: (?i)\\.(c|cc|cpp|cxx|c\\+\\+|h|hh|hpp|hxx|h\\+\\+|inl|ipp|tpp|tcc|icc|txx|cppm|ixx|cu|cuh|hip|py|pyw|pyx|pxd|pxi|ipynb|rs)$
+        files: (?i)\\.(c|cc|cpp|cxx|c\\+\\+|h|hh|hpp|hxx|h\\+\\+|inl|ipp|tpp|tcc|icc|txx|cppm|ixx|cu|cuh|hip|mu|muh|maca|py|pyw|pyx|pxd|pxi|ipynb|rs)$
         require_serial: true
 
 # In GitHub Actions, once gpulint is on PATH:

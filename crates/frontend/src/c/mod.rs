@@ -135,6 +135,8 @@ impl Family {
 
     pub(crate) fn is_header(&self, file: FileId) -> bool {
         let extension = self.sources.get(file).path.rsplit('.').next().unwrap_or_default();
-        !["c", "cc", "cpp", "cxx", "c++", "cu", "hip"].iter().any(|source| source.eq_ignore_ascii_case(extension))
+        !["c", "cc", "cpp", "cxx", "c++", "cu", "hip", "mu", "maca"]
+            .iter()
+            .any(|source| source.eq_ignore_ascii_case(extension))
     }
 }

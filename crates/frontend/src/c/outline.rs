@@ -18,7 +18,7 @@ use super::layout::Reader;
 use super::lexer::{Class, Token};
 use super::macros::{Expander, Taste};
 use super::vocabulary::{heads_test, says_no_return};
-use function::{Marks, heads_kernel};
+use function::{Marks, heads_kernel, heads_load_hook};
 pub(super) use head::Head;
 use pending::Pending;
 
@@ -284,6 +284,7 @@ impl<'a> Outliner<'a> {
                 never_returns: tokens.iter().any(|token| says_no_return(token.text)),
                 // A header for host builds may define the keyword away.
                 is_kernel: heads_kernel(&tokens) || heads_kernel(&pending.tokens),
+                runs_on_load: heads_load_hook(&tokens),
             };
             undecorate(&mut tokens);
             match Head::of(&tokens) {

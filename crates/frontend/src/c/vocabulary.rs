@@ -171,6 +171,12 @@ pub(super) fn heads_test(word: &str) -> bool {
     word.contains("TEST") && word.split('_').any(|part| matches!(part, "TEST" | "TESTCASE" | "UTEST"))
 }
 
+/// `__builtin_expect`, or a macro for it whose definition is out of sight, such as `C10_UNLIKELY`.
+pub(super) fn is_branch_hint(word: &str) -> bool {
+    matches!(word, "__builtin_expect" | "likely")
+        || ["unlikely", "LIKELY", "PREDICT_TRUE", "PREDICT_FALSE"].iter().any(|ending| word.ends_with(ending))
+}
+
 pub(super) fn says_no_return(word: &str) -> bool {
     matches!(word, "noreturn" | "__noreturn__" | "_Noreturn") || word.ends_with("NORETURN")
 }

@@ -1,6 +1,6 @@
 //! Flattens nested expressions into instructions.
 
-use gpulint_ir::{Argument, Call, Callee, Condition, End, InstrKind, Name, Operand, Place, Projection};
+use gpulint_ir::{Argument, Arithmetic, Call, Callee, Condition, End, InstrKind, Name, Operand, Place, Projection};
 use gpulint_ir::{Region, Root, Span, Storage, Type, Value};
 
 use super::{Builder, deeper};
@@ -28,6 +28,16 @@ impl<'t> Builder<'t> {
                 return self.truth_value(expr, dest);
             }
             Kind::Not(_) | Kind::Compare(..) | Kind::Failed(_) | Kind::Configured(_) => Value::Test(self.test(expr)),
+            Kind::Arithmetic(kind @ (Arithmetic::Other | Arithmetic::Print), operands) if dest.is_none() => {
+                // A stream prints a pointer, and an f-string what an object holds.
+                let is_read = |it: &Operand| matches!(it, Operand::Place(place) if *kind == Arithmetic::Print || !place.projections.is_empty());
+                let read = Vec::from_iter(operands.iter().map(|operand| self.operand(operand)).filter(is_read));
+                if !read.is_empty() {
+                    let text = self.temporary(span);
+                    self.emit(InstrKind::Assign(text, Value::Arithmetic(Arithmetic::Print, read)), span);
+                }
+                return;
+            }
             Kind::Arithmetic(kind, operands) => {
                 Value::Arithmetic(*kind, operands.iter().map(|operand| self.operand(operand)).collect())
             }

@@ -74,7 +74,10 @@ impl Translator<'_> {
             (Shape::Slice, _) if first == ":" => {
                 Kind::Sequence(self.expressions(children).into_iter().chain([text(":").at(span)]).collect())
             }
-            (Shape::Opaque | Shape::Slice | Shape::String, _) => Kind::Opaque(self.expressions(children)),
+            (Shape::String, _) => {
+                Kind::Opaque(vec![Kind::Arithmetic(Arithmetic::Print, self.expressions(children)).at(span)])
+            }
+            (Shape::Opaque | Shape::Slice, _) => Kind::Opaque(self.expressions(children)),
             _ => self.mentions(node),
         };
         kind.at(span)

@@ -11,7 +11,8 @@ use walkdir::WalkDir;
 use crate::{functions, project};
 
 /// Like `float(x)`, these are calls to tree-sitter, and leave no trace in the IR.
-const CASTS: [&str; 4] = ["static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"];
+const TRANSPARENT: [&str; 6] =
+    ["static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "unlikely", "C10_UNLIKELY"];
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -107,7 +108,7 @@ fn parsed(definition: Node, text: &str) -> BTreeSet<Event> {
             let list = node.child_by_field_name("arguments")?;
             let arguments = list.named_children(&mut list.walk()).filter(|child| !child.is_extra()).count();
             let call = Event::Call { start: node.start_byte(), end: node.end_byte(), arguments };
-            (!CASTS.contains(&text[callee.byte_range()].split('<').next()?)).then_some(call)
+            (!TRANSPARENT.contains(&text[callee.byte_range()].split('<').next()?)).then_some(call)
         }
         _ => None,
     };

@@ -54,7 +54,7 @@ fn operators_become_calls_and_comparisons() {
     check("a.n += -0x10", &["a.n = Add(a.n, -16)"]);
     check("x = a if b else None", &["[b != 0]; x = a", "[!b != 0]; x = 0"]);
     check("g(a, *b, k={'s': a}, **b)", &["% = dict{s=a}; g(a, *=b, k=%, **=b)"]);
-    check("print(f'{g(a)!r:>{b}} {a[\"k\"]}')", &["g(a); print(?)"]);
+    check("print(f'{g(a)!r:>{b}} {a[\"k\"]}')", &["% = g(a); % = Print(%, a[\"k\"]); print(?)"]);
 }
 
 #[test]

@@ -272,7 +272,7 @@ impl<'a> Writer<'_, '_, '_, 'a> {
                             Arithmetic::Multiply => '*',
                             Arithmetic::Divide => '/',
                             Arithmetic::BitOr => '|',
-                            Arithmetic::BitXor | Arithmetic::Remainder | Arithmetic::Other => '?',
+                            Arithmetic::BitXor | Arithmetic::Remainder | Arithmetic::Print | Arithmetic::Other => '?',
                         };
                         format!("compute('{sign}', {})", self.operands(operands))
                     }

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 
 use super::{Follower, Origin, Phase, State};
 use crate::exec::Walk;
-use crate::mir::{AccessPath, Base, Duty, OpId, Operand, Relation, Store};
-use crate::models::{Api, Family};
+use crate::mir::{AccessPath, Base, Call, Duty, OpId, Operand, Relation, Store};
+use crate::models::{Api, Family, Position};
 use crate::summary::transfer::{Asked, carried};
 use crate::summary::{Alias, Bound, Effect, End, Escape, Misuse, Release};
 
@@ -167,8 +167,14 @@ impl<'a> Follower<'_, 'a> {
         let may_refill = |alias: &Alias| {
             let op = &mir.ops[op];
             let refills = |value: &Operand| carried(mir, &alias.path, value).is_some_and(|it| !it.is_handle());
+            let renews = |call: &Call| {
+                let mut acquired = call.api.iter().flat_map(|api| &api.acquires);
+                acquired.any(|&(_, at)| matches!(at, Position::Argument(_)) && call.given_at(at) == Some(alias.path))
+            };
             op.call().is_some_and(|call| {
-                call.args.iter().any(refills) || call.receiver.is_some_and(|on| refills(&Operand::Path(on)))
+                renews(call)
+                    || call.args.iter().any(refills)
+                    || call.receiver.is_some_and(|on| refills(&Operand::Path(on)))
             }) || op
                 .dest()
                 .or(op.evicted())

@@ -13,6 +13,15 @@ use crate::c::vocabulary::{heads_test, looks_like_macro};
 pub(super) struct Marks {
     pub(super) never_returns: bool,
     pub(super) is_kernel: bool,
+    pub(super) runs_on_load: bool,
+}
+
+/// `__attribute__((constructor))` or `[[gnu::constructor]]`, with or without a priority.
+pub(super) fn heads_load_hook(head: Tokens) -> bool {
+    head.windows(3).any(|it| {
+        matches!((it[0].text, it[1].text), ("(", "(") | ("gnu", "::"))
+            && matches!(it[2].text, "constructor" | "__constructor__")
+    })
 }
 
 /// `kernel` and `__kernel` also name parameters, so they count only outside parentheses and before another word.
@@ -43,6 +52,8 @@ impl Outliner<'_> {
             }
         });
         (function.span, function.never_returns, function.is_kernel) = (span, marks.never_returns, marks.is_kernel);
+        function.runs_on_load =
+            marks.runs_on_load || function.name == "JNI_OnLoad" || function.name.starts_with("PyInit_");
         let starts_code = |token: &Token| matches!(token.text, ":" | "try") && token.is_written();
         let start = Cursor::new(head).find(starts_code).map_or(open, |at| head[at].start);
         self.outline.items.functions.push(function);

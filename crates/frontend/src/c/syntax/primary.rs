@@ -6,7 +6,7 @@ use super::{Parser, nothing};
 use crate::c::cursor::{Cursor, Tokens, list};
 use crate::c::declarator::{Path, Specifiers, parameters, pointers, type_of};
 use crate::c::lexer::{Class, Token, integer};
-use crate::c::vocabulary::{is_builtin_type, is_scalar_type, looks_like_macro, looks_like_type};
+use crate::c::vocabulary::{is_branch_hint, is_builtin_type, is_scalar_type, looks_like_macro, looks_like_type};
 use crate::tree::{Callable, Expr, Kind};
 
 /// A longer string is no name.
@@ -94,7 +94,9 @@ impl Parser<'_> {
                 cursor.angles()?;
                 return Some(self.whole(cursor.group("(")?));
             }
-            "__builtin_expect" => return self.arguments(cursor.group("(")?).into_iter().next().map(|part| part.1),
+            _ if is_branch_hint(word) && cursor.text() == "(" => {
+                return self.arguments(cursor.group("(")?).into_iter().next().map(|part| part.1);
+            }
             // With no exception to throw again, it ends the process.
             "throw" if is_cpp && matches!(cursor.text(), ";" | "" | ":") => match self.open_handlers {
                 0 => Kind::Halt,
