@@ -1,6 +1,6 @@
 //! An object that has a clean-up and no destructor is itself a handle: its set-up acquires, and its clean-up releases.
 
-use gpulint_ir::{Callee, FunctionKind, Instr, InstrKind, Language, LocalId, RecordId, Value};
+use gpulint_ir::{self as ir, Argument, Callee, FunctionKind, Instr, InstrKind, Language, LocalId, RecordId, Value};
 
 use super::defect::{Defect, EarlyExit, Fact, Unreleased};
 use super::{Layers, leaks};
@@ -52,13 +52,8 @@ pub(super) fn lost_with_object<'a>(layers: Layers<'a>, life: &Life<'a>) -> Optio
     let local =
         holder.base_local().filter(|&it| !mir.definitions[it].is_empty() && is_own_object(Point { mir, op }, it))?;
     let is_pointer = mir.type_of(&AccessPath::local(local)).is_some_and(|it| layers.resolver.unalias(it).is_indirect());
-    // An object that has been shown to others may be theirs to clean up.
-    let is_shown = mir.ops_on(holder.base).iter().take_while(|&&it| it < op).any(|&it| {
-        let about = &mir.ops[it];
-        about.inputs().contains(&holder.prefix(0))
-            && about.call().is_none_or(|call| call.api.is_none() && !call.is_vendor)
-    });
-    let life = (is_pointer && !is_shown).then(|| Life::in_object(&layers.summaries.query(), mir, &life.site))?;
+    let life = (is_pointer && !is_shared(Point { mir, op }, local))
+        .then(|| Life::in_object(&layers.summaries.query(), mir, &life.site))?;
     let loss = life.loss.filter(is_on_exit)?;
     // Such a function makes many small objects and checks every step, of which few ever fail.
     let is_refusable = |(op, call): (OpId, &Call)| {
@@ -96,7 +91,7 @@ impl<'a> Search<'a> {
             let (mir, call) = (point.mir, point.call()?);
             let holder =
                 mir.place_in_caller(call, (set_up, 0), &output).filter(|_| mir.target(call).functions().len() == 1)?;
-            let is_own = holder.base_local().is_some_and(|it| is_own_object(*point, it));
+            let is_own = holder.base_local().is_some_and(|it| is_own_object(*point, it) && !is_shared(*point, it));
             let own = is_own.then(|| self.lost(made, *point, set_up, holder)).flatten();
             let climb = climb.checked_sub(1).filter(|_| mir.unit_of(point.op) == 0);
             Some(own.into_iter().chain(climb.into_iter().flat_map(move |climb| self.above(made, mir, holder, climb))))
@@ -151,7 +146,7 @@ impl<'a> Search<'a> {
 /// Whether a local is, or points at, an object that the function makes or has this call make.
 fn is_own_object(Point { mir, op }: Point, local: LocalId) -> bool {
     let makes = |instr: &&Instr| match &instr.kind {
-        InstrKind::Assign(_, value) => matches!(value, Value::Use(gpulint_ir::Operand::Int(_)) | Value::Aggregate(..)),
+        InstrKind::Assign(_, value) => matches!(value, Value::Use(ir::Operand::Int(_)) | Value::Aggregate(..)),
         InstrKind::Call(call) if matches!(call.callee, Callee::Construct { .. }) => true,
         _ => mir.ops_on(Base::Local(local)).iter().any(|&it| {
             let is_new = |call| {
@@ -162,4 +157,24 @@ fn is_own_object(Point { mir, op }: Point, local: LocalId) -> bool {
         }),
     };
     mir.parameter(local).is_none() && !mir.body.locals[local].ty.reference && mir.definitions[local].iter().all(makes)
+}
+
+/// Whether a walk from an operation would miss a way to the object: a closure, a list of addresses, or whatever was given
+/// the object before.
+fn is_shared(Point { mir, op }: Point, local: LocalId) -> bool {
+    let object = AccessPath::local(local);
+    let shares = |&other: &OpId| {
+        let about = &mir.ops[other];
+        let may_keep = |call: &Call| {
+            call.api.is_none() && !call.is_vendor && call.receiver.is_none_or(|on| on.base != object.base)
+        };
+        mir.unit_of(other) != mir.unit_of(op)
+            || other < op && about.inputs().contains(&object) && about.call().is_none_or(may_keep)
+    };
+    let lists = |instr: &Instr| {
+        let is_it =
+            |part: &Argument| matches!(&part.value, ir::Operand::Address(place) if place.as_local() == Some(local));
+        matches!(&instr.kind, InstrKind::Assign(_, Value::Aggregate(_, parts)) if parts.iter().any(is_it))
+    };
+    mir.ops_on(object.base).iter().any(shares) || mir.body.blocks.iter().flat_map(|block| &block.instrs).any(lists)
 }
