@@ -75,6 +75,8 @@ fn guess_by_words(callee: &str) -> Guess {
         _ if ends_with_word(callee, "view span mdspan") || callee == "device_ptr" => Guess::Views,
         _ if has_word(callee, "cast") => Guess::Converts,
         _ if has_word(callee, KEEPING) => Guess::Keeps,
+        // A builder's setter.
+        _ if words(callee).next().is_some_and(|it| it.eq_ignore_ascii_case("with")) => Guess::Keeps,
         _ if has_word(callee, "get check query size attribute attributes info log debug print trace") => Guess::Queries,
         _ => Guess::Borrows,
     }

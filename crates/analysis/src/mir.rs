@@ -12,6 +12,7 @@ mod names;
 mod objects;
 mod overloads;
 mod storage;
+mod switches;
 mod work;
 
 use std::ops::Range;
@@ -26,6 +27,7 @@ pub(crate) use access_path::{AccessPath, Base, Operand, Relation, Step, Subscrip
 pub(crate) use calls::Target;
 pub(crate) use cfg::{Cfg, Guard};
 pub(crate) use storage::{Duty, Owner, Scope, Store, Variable};
+pub(crate) use switches::Switch;
 
 use crate::db::{Memo, Once};
 use crate::models::{Api, Models, Position, Returns, Role, Work};

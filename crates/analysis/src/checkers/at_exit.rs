@@ -113,6 +113,10 @@ fn is_emptied(layers: Layers, instance: &Instance) -> bool {
             && !mir.ops.iter().any(fills)
             && (mir.function.kind == FunctionKind::Destructor || mir.is_main() || !layers.index.callers(id).is_unused())
     };
-    instance.local.is_none()
-        && layers.index.naming_in(Language::C, &[name], &layers.program.includers(home)).into_iter().any(empties)
+    let is_internal = |it: &Global| it.span == instance.variable.declaration && it.internal;
+    let users = || match layers.program.items(home).globals.iter().any(is_internal) {
+        true => layers.index.naming_in(Language::C, &[name], &layers.program.includers(home)),
+        false => layers.index.naming(Language::C, &[name], &|file| layers.program.may_share(home, file)),
+    };
+    instance.local.is_none() && users().into_iter().any(empties)
 }

@@ -165,9 +165,10 @@ impl<'a> Refill<'a> {
         };
         let is_equal = |guard: &Guard| mir.test(guard.block).when_equal() == Some(guard.outcome);
         let reads = |guard: &Guard| mir.tested(mir.test(guard.block));
-        if let Some(live) =
-            guards.iter().find(|guard| mir.test(guard.block).against_zero() == Some(field) && !is_equal(guard))
-        {
+        // A test of what the function has just put there says nothing of an earlier run.
+        let is_earlier = |guard: &Guard| mir.definition(&field, guard.block, mir.ranges[guard.block].end).is_none();
+        let is_live = |it: &&Guard| mir.test(it.block).against_zero() == Some(field) && !is_equal(it) && is_earlier(it);
+        if let Some(live) = guards.iter().find(is_live) {
             return Some((Rerun::KnownLive, mir.branch_span(live.block)?));
         }
         // A resize copies out of the old buffer, or works on it first.

@@ -8,7 +8,7 @@ use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span
 use crate::exec::{Executor, Known, PathCondition};
 use crate::heuristics;
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Step, Store, Test};
+use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Step, Store, Switch, Test};
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 
 #[derive(Clone, Debug)]
@@ -26,9 +26,6 @@ pub(crate) struct Site {
 }
 
 shifts!(Site { product });
-
-/// A parameter's position, and whether it must be zero for the function to acquire.
-pub(super) type Switch = (usize, bool);
 
 /// What an acquisition gives, however many wrappers it has come through.
 #[derive(Clone, Debug)]
@@ -83,20 +80,14 @@ impl Site {
 
     /// The parameter that decides whether the function acquires here.
     pub(super) fn switch(&self, mir: &Mir) -> Option<Switch> {
-        let of = |guard: &crate::mir::Guard| {
-            let test = mir.test(guard.block);
-            let position = untouched_parameter(mir, self.op, &test.against_zero()?)?;
-            let when_zero = test.when_equal()? == guard.outcome;
-            // A size is seldom zero.
-            let is_flag = mir.type_of(&test.against_zero()?).is_none_or(|it| it.ty.is_bool());
-            (when_zero || is_flag).then_some((position, when_zero))
-        };
         // A test that leaves the function on its other side only checks the argument.
         let is_choice = |guard: &&crate::mir::Guard| {
             let other = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
             other.is_some_and(|other| mir.cfg.reaches(mir.ops[self.op].block, other))
         };
-        self.switch.or_else(|| mir.cfg.guards(mir.ops[self.op].block).iter().filter(is_choice).find_map(of))
+        self.switch.or_else(|| {
+            mir.cfg.guards(mir.ops[self.op].block).iter().filter(is_choice).find_map(|it| mir.switch(self.op, it))
+        })
     }
 
     pub(crate) fn condition(&self, mir: &Mir, executor: &Executor) -> PathCondition {
@@ -338,13 +329,6 @@ impl<'a> Finder<'_, 'a> {
         let status = call.dest.map(|dest| (dest, Known::Int(0))).into_iter().collect();
         Some(Site { status, ..Site::new(mir, op, resource, call.name, Some(holder)) })
     }
-}
-
-/// The position of a parameter that nothing has written before the operation.
-fn untouched_parameter(mir: &Mir, op: OpId, path: &AccessPath) -> Option<usize> {
-    let local =
-        path.as_local().filter(|_| mir.ops_on(path.base).iter().all(|&it| it >= op || !mir.ops[it].may_write(path)))?;
-    mir.body.units[mir.unit_of(op)].params.iter().position(|&param| param == local)
 }
 
 /// The local of a handle's type whose address this is, if nothing has put a handle in it before the operation.

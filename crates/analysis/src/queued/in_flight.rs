@@ -71,10 +71,13 @@ impl<'a> Queued<'a> {
             } else {
                 mark.by
             };
-            let mark = left.map(|place| Mark { region: Region { place, ..mark.region }, by, ..mark });
+            let switch =
+                mark.switch.or_else(|| mir.cfg.guards(mir.ops[op].block).iter().find_map(|it| mir.switch(op, it)));
+            let mark = left.map(|place| Mark { region: Region { place, ..mark.region }, by, switch, ..mark });
             let is_new = |it: &Mark| {
                 pending.iter().all(|known| {
                     (known.region, known.fills) != (it.region, it.fills)
+                        || known.switch.is_some() && known.switch != it.switch
                         || known.by == By::StagedCopy && it.by != known.by
                 })
             };

@@ -10,7 +10,7 @@ use super::streams::Stream;
 use super::tensors::Placement;
 use super::waits::blocks;
 use crate::index::{Point, Wrappers};
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Relation};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Relation, Switch};
 use crate::models::{Gives, Lane, Position, Slot, Work};
 use crate::resolve::as_function;
 
@@ -27,6 +27,8 @@ pub(super) struct Mark {
     pub(super) by: By,
     /// The work is recorded, and runs when it is replayed.
     pub(super) is_captured: bool,
+    /// In what a function leaves to its callers, the parameter that decides whether it queues the work.
+    pub(super) switch: Option<Switch>,
     /// The library's call, and where it is.
     pub(super) api: Name,
     pub(super) source: Span,
@@ -86,7 +88,19 @@ impl<'a> Queued<'a> {
             };
             let value = if behind { value } else { Operand::Address(*value.path()?) };
             let region = Region::of(mir, op, &value).map(|it| Region { partial: it.partial || partial, ..it })?;
-            Some(Mark { region, stream: self.stream_in_caller(mir, op, call, callee.0, mark.stream), ..*mark })
+            let switch = match mark.switch {
+                None => None,
+                Some((position, when_zero)) => {
+                    let param = AccessPath::local(callee.0.body.units[0].params[position]);
+                    let flag = mir.argument_in_caller(call, callee, &param)?;
+                    let terms = self.summaries.executor.terms(mir);
+                    if terms.before(mir, op).is_zero(terms, flag) == Some(!when_zero) {
+                        return None;
+                    }
+                    flag.path().and_then(|it| mir.untouched_parameter(op, it)).map(|position| (position, when_zero))
+                }
+            };
+            Some(Mark { region, switch, stream: self.stream_in_caller(mir, op, call, callee.0, mark.stream), ..*mark })
         };
         wrappers.of(id).iter().filter_map(in_caller).collect()
     }
@@ -110,7 +124,7 @@ impl<'a> Queued<'a> {
         let is_captured = work.captures || self.is_capturing(mir, op);
         let mark = |value: Operand, fills, by| {
             let (region, api, source) = (Region::of(mir, op, &value)?, call.name.into(), mir.ops[op].span);
-            Some(Mark { region, stream, lane: work.lane, fills, by, is_captured, api, source })
+            Some(Mark { region, stream, lane: work.lane, fills, by, is_captured, switch: None, api, source })
         };
         match work.runs.as_ref().and_then(|slot| call.at(slot)) {
             Some(Operand::Closure(unit)) => {

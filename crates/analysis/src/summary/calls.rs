@@ -48,6 +48,13 @@ pub(super) fn argument_for(caller: &Mir, call: &Call, callee: &Mir, unit: UnitId
     (0..call.args.len()).find(|&argument| parameter_for(caller, call, callee, unit, argument) == Some(parameter))
 }
 
+/// What a call gives for a parameter: its argument, or else a default of true or false.
+fn value_for(caller: &Mir, call: &Call, callee: &Mir, unit: UnitId, parameter: usize) -> Option<Operand> {
+    let at = argument_for(caller, call, callee, unit, parameter);
+    let default = || callee.function.params.get(parameter).filter(|_| unit == 0)?.default_flag;
+    at.map(|at| call.args[at]).or_else(|| Some(Operand::Int(default()?.into())))
+}
+
 impl<'a> Mir<'a> {
     /// What this function passes for the parameter, receiver or result that a callee's place starts from.
     pub(crate) fn argument_in_caller(
@@ -66,7 +73,7 @@ impl<'a> Mir<'a> {
             Base::This if unit > 0 || is_delegated => unchanged,
             Base::This => call.receiver.map(Operand::Path),
             Base::Local(local) => match callee.body.units[unit].params.iter().position(|&param| param == local) {
-                Some(position) => argument_for(self, call, callee, unit, position).map(|at| call.args[at]),
+                Some(position) => value_for(self, call, callee, unit, position),
                 None => unchanged.filter(|_| unit > 0),
             },
             Base::Global(_) | Base::Static(..) => unchanged,
@@ -271,7 +278,7 @@ impl<'a> Query<'a> {
         exact: bool,
     ) -> Summary {
         let mir = asked.mir;
-        let known = |at: usize| (asked.known)(&call.args[argument_for(mir, call, callee, unit, at)?]);
+        let known = |at: usize| (asked.known)(&value_for(mir, call, callee, unit, at)?);
         let outside = |effect: &Effect| match *effect {
             Effect::Release(release) => {
                 let whole = release.whole && entry.many;

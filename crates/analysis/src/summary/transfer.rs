@@ -52,6 +52,8 @@ pub(super) fn carried(mir: &Mir, holder: &AccessPath, value: &Operand) -> Option
         }
         Relation::Inside(Step::Accessor(_)) => (&[], false),
         Relation::Inside(Step::Element | Step::Index(_)) if is_address || is_box(mir, holder) => (&[], false),
+        // The address of an embedded member leads back to the block, as with `container_of`.
+        Relation::Inside(Step::Field(_)) if is_address && mir.language == Language::C => (&[], false),
         Relation::Inside(_) | Relation::Apart => return None,
     };
     let is_whole = matches!(holder.relate(used), Relation::Contains(_)) && holder.many && !used.many;

@@ -2,10 +2,10 @@
 
 use gpulint_ir::{FunctionId, Language, UnitId};
 
-use super::{Finder, Output, Product, Site, Switch, untouched_parameter};
+use super::{Finder, Output, Product, Site};
 use crate::exec::Known;
 use crate::heuristics;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Target};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, Operand, Switch, Target};
 use crate::models::Role;
 use crate::resolve::Typed;
 
@@ -70,12 +70,13 @@ impl<'a> Finder<'_, 'a> {
     ) -> Option<Site> {
         let (mir, Some((position, when_zero))) = (self.mir, switch) else { return Some(site) };
         let param = AccessPath::local(callee.body.units[unit].params[position]);
-        let Some(value) = mir.argument_in_caller(call, (callee, unit), &param) else { return Some(site) };
+        // A default that is written on a prototype is not known.
+        let value = mir.argument_in_caller(call, (callee, unit), &param).unwrap_or(Operand::Unknown);
         let terms = self.executor.terms(mir);
         match terms.before(mir, site.op).is_zero(terms, value) {
             Some(is_zero) => (is_zero == when_zero).then_some(site),
             None => {
-                let passed = value.path().and_then(|path| untouched_parameter(mir, site.op, path));
+                let passed = value.path().and_then(|path| mir.untouched_parameter(site.op, path));
                 Some(Site { is_optional: true, switch: passed.map(|position| (position, when_zero)), ..site })
             }
         }
