@@ -4,6 +4,7 @@
 
 mod explorer;
 mod path_condition;
+mod side_effects;
 mod sparse;
 mod terms;
 mod trace;

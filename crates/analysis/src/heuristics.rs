@@ -139,6 +139,11 @@ pub(crate) fn is_fatal_assertion(callee: &str) -> bool {
     assertion(callee).is_some() && !has_word(callee, "expect test")
 }
 
+/// GoogleTest's, which leave the function when they fail.
+pub(crate) fn is_test_assertion(callee: &str) -> bool {
+    callee.starts_with("ASSERT_")
+}
+
 pub(crate) fn logs(callee: &str) -> bool {
     has_stem(callee, "log print warn")
 }
@@ -153,7 +158,7 @@ pub(crate) fn clears_error(callee: &str) -> bool {
 
 /// Whether it answers a question about a handle, and does no work with it.
 pub(crate) fn is_predicate(callee: &str) -> bool {
-    has_stem(callee, "err valid ok null fail succe check")
+    has_stem(callee, "err valid ok null fail succe check status")
 }
 
 /// What a predicate of this name says of a status that means success.
@@ -193,6 +198,11 @@ pub(crate) fn is_success(constant: &str) -> bool {
     ["Success", "SUCCESS", "_success", "_OK"].iter().any(|ending| constant.ends_with(ending))
 }
 
+/// What makes a status object for success, or asks one whether it is that.
+pub(crate) fn is_ok(callee: &str) -> bool {
+    matches!(callee, "ok" | "Ok" | "OK" | "OkStatus" | "IsOK" | "IsOk" | "isOk" | "is_ok")
+}
+
 pub(crate) fn is_failure(constant: &str) -> bool {
     has_stem(constant, "err fail invalid out_of inprogress") && !constant.contains(' ')
 }
@@ -207,6 +217,11 @@ pub(crate) fn looks_constant(name: &str) -> bool {
 
 pub(crate) fn is_status(name: &str) -> bool {
     has_stem(name, "err status") || has_word(name, "ret rc res result e st code")
+}
+
+/// A variable or a query that says whether the last call failed.
+pub(crate) fn tells_failure(name: &str) -> bool {
+    has_stem(name, "err status exception fail success") || has_word(name, "rc ec ok")
 }
 
 pub(crate) fn is_size(variable: &str) -> bool {

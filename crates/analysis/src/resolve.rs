@@ -246,11 +246,16 @@ impl<'a> Resolver<'a> {
     /// Whether the program ends when this function does.
     pub(crate) fn is_main(&self, id: FunctionId) -> bool {
         let function = self.program.function(id);
+        let name = function.name.as_str();
+        // A framework's macro that stands for `main`, as in `int APP_MAIN(int argc, char **argv)`.
+        let is_macro = || {
+            matches!(&function.params[..], [count, words] if count.ty.name == "int" && words.ty.name == "char")
+                && function.params[1].ty.pointers == 2 - u8::from(function.params[1].ty.array)
+                && !name.contains(char::is_lowercase)
+        };
         function.record.is_none()
-            && matches!(
-                function.name.as_str(),
-                "main" | "wmain" | "_tmain" | "WinMain" | "wWinMain" | "_tWinMain" | "<module>"
-            )
+            && (matches!(name, "main" | "wmain" | "_tmain" | "WinMain" | "wWinMain" | "_tWinMain" | "<module>")
+                || is_macro())
     }
 
     pub(crate) fn functions_of(&self, file: FileId) -> impl Iterator<Item = FunctionId> + use<> {

@@ -191,6 +191,7 @@ pub(super) fn judged<'a>(layers: Layers<'a>, life: &Life<'a>, loss: Loss, defect
             let returns = |&block: &BlockId| matches!(mir.body.blocks[block].end, gpulint_ir::End::Return { .. });
             loss.cause == Cause::Never && loss.how == How::Throws && !mir.cfg.order.iter().any(returns)
         })
+        .waits_if(Wait::InTestOrSample, || loss.fails_test(life.mir))
         .waits_if(Wait::NeedsLostDevice, || loss.cause == Cause::HopelessExit)
         // Tests drop requests to see what the library does.
         .waits_if(Wait::InTestOrSample, || {

@@ -310,7 +310,8 @@ impl PathCondition {
                         _ => {}
                     }
                 }
-                call.dest.iter().for_each(|dest| self.forget(terms, dest));
+                let changed = terms.side_effects.get(&op.span).into_iter().flatten();
+                changed.chain(&call.dest).for_each(|place| self.forget(terms, place));
                 if let Some(api) = call.api.filter(|api| api.error_argument)
                     && api.acquires.iter().any(|&(_, at)| at == Position::Result)
                     && let Some(handle) = call.dest.and_then(|dest| terms.id(&Operand::Path(dest)))

@@ -1,9 +1,10 @@
 //! The values that a function's branches and returns depend on. Nothing else is worth remembering along a path.
 
-use gpulint_ir::{BlockId, End, Language};
+use gpulint_ir::{BlockId, End, Language, Span};
 use rustc_hash::FxHashMap;
 
 use super::PathCondition;
+use super::side_effects::side_effects;
 use crate::mir::{AccessPath, Base, Mir, OpId, OpKind, Operand, Paths, Relation, Step, Test};
 
 pub(super) type TermId = u32;
@@ -22,6 +23,8 @@ pub(crate) struct Terms {
     awaited: Vec<AccessPath>,
     /// The counter and the limit of each counting loop.
     pub(super) counters: Vec<(Operand, Operand)>,
+    /// What each call may change unseen.
+    pub(super) side_effects: FxHashMap<Span, Paths>,
     /// Whether each block is in a loop.
     looping: Vec<bool>,
     /// What holds on every path into each block. `None` where constants keep every path out.
@@ -63,6 +66,7 @@ impl Terms {
             Test::Unknown => {}
         };
         mir.cfg.order.iter().for_each(|&block| need_test(&mut terms, mir.test(block), block));
+        terms.side_effects = side_effects(mir);
         for op in mir.ops.iter().rev() {
             let wanted = op.dest().is_some_and(|dest| terms.id(&Operand::Path(dest)).is_some());
             match &op.kind {

@@ -438,7 +438,9 @@ impl<'a> Builder<'a> {
             let dest = written.dest.as_ref().map(|dest| mir.path(dest));
             return dest.into_iter().for_each(|to| self.emit(OpKind::Copy { to, from: Operand::Unknown }));
         }
-        if api.is_some_and(|api| self.spell_out(api, written, receiver, &args)) {
+        if api.is_some_and(|api| self.spell_out(api, written, receiver, &args))
+            || api.is_none() && self.spell_out_status(path, written, receiver)
+        {
             return;
         }
         let mut is_bound = false;

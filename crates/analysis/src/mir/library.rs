@@ -7,6 +7,7 @@ use gpulint_ir::{
 
 use super::build::Builder;
 use super::{AccessPath, Base, Binding, Call, OpKind, Operand, Step, Subscript, Target, Test};
+use crate::heuristics;
 use crate::models::{Api, Position, Returns, Role};
 
 impl<'a> Builder<'a> {
@@ -163,6 +164,22 @@ impl<'a> Builder<'a> {
             })
         };
         (0..).zip(fields).filter_map(part).collect()
+    }
+
+    /// A C++ status object is read as a code that is zero for success: `Status::OK()` makes one, and `ok()` tests it.
+    pub(super) fn spell_out_status(&mut self, path: Name, written: &'a ir::Call, receiver: Option<AccessPath>) -> bool {
+        let mir = &self.mir;
+        let is_asked = mir.language == Language::C && written.args.is_empty() && heuristics::is_ok(last_segment(path));
+        let Some(dest) = written.dest.as_ref().filter(|_| is_asked) else { return false };
+        match receiver {
+            None if path.contains("Status") => self.assign(dest, Operand::Int(0)),
+            Some(status) if mir.type_of(&status).is_some_and(|it| it.ty.base_name().ends_with("Status")) => {
+                let test = Test::Compare(Comparison::Equal, Operand::Path(status), Operand::Int(0));
+                self.emit(OpKind::Test { to: self.mir.path(dest), test: test.into() });
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// Spells out a call whose whole effect its roles give. False if the call itself is still to be emitted.

@@ -71,6 +71,10 @@ pub(crate) enum How {
 }
 
 impl Loss {
+    pub(crate) fn fails_test(&self, mir: &Mir) -> bool {
+        self.cause == Cause::HopelessExit && fails_test(mir, self.at)
+    }
+
     pub(super) fn never(at: Span, how: How) -> Loss {
         Loss { cause: Cause::Never, branch: None, failed: None, at, how, exit: None }
     }
@@ -222,6 +226,9 @@ impl Classifier<'_, '_> {
         }
         if let Some(lock) = tested_lock(mir, edge.from) {
             return Some(failure(lock, span));
+        }
+        if matches!(ended.end, End::Exit(exit) if fails_test(mir, exit.span)) {
+            return Some(Blame::on(Cause::HopelessExit, span));
         }
         if self.is_of_other_build(&edges[..position]) || self.is_of_other_mode(edge) || self.gives_up(ended.end) {
             return Some(Blame::on(Cause::Guarded, span));
@@ -399,6 +406,11 @@ impl Classifier<'_, '_> {
                 && heuristics::is_fatal_exception(call.name)
         })
     }
+}
+
+/// Whether an exit is written in a macro round a test's assertion, and so fails the test like that one.
+fn fails_test(mir: &Mir, exit: Span) -> bool {
+    mir.calls().any(|(op, call)| mir.ops[op].span == exit && heuristics::is_test_assertion(call.name))
 }
 
 /// `if (size > capacity) { acquire(); capacity = size; }` is written to run more than once.

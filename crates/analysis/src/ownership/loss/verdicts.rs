@@ -5,7 +5,7 @@ use gpulint_ir::{BlockId, End, FunctionId, Language, Span};
 use super::Classifier;
 use crate::exec::Edge;
 use crate::heuristics;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Test};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Relation, Step, Test};
 use crate::models::{Api, Role};
 use crate::ownership::Site;
 use crate::ownership::failures::{checked_call, failed_call};
@@ -91,8 +91,28 @@ impl<'c, 'a> OwnChecks<'c, 'a> {
             () if edge.raised_by.is_some() || !edge.free => None,
             () if has_failed() => Some(Verdict::Failed),
             () if is_compared() => Some(Verdict::Compared),
-            () => (self.reads_outcome(edge) || is_in_macro()).then_some(Verdict::Presumed),
+            () => (self.reads_outcome(edge) || is_in_macro() || self.asks_context(edge)).then_some(Verdict::Presumed),
         }
+    }
+
+    /// Whether the branch straight after a wrapper looks for an error in what the wrapper was given or in the
+    /// environment, as `context->error`, `env->ExceptionCheck()` and `PyErr_Occurred()` do.
+    fn asks_context(&self, edge: &Edge) -> bool {
+        let (mir, made) = (self.of.mir, self.of.site.op);
+        let Some(wrapper) = mir.ops[made].call().filter(|it| it.api.is_none() && mir.ops[made].block == edge.from)
+        else {
+            return false;
+        };
+        let is_given = |path: &AccessPath| mir.ops[made].inputs().iter().any(|it| it.base == path.base);
+        let later = Vec::from_iter((made + 1..mir.ranges[edge.from].end).filter_map(|op| mir.ops[op].call()));
+        let Some(first) = later.first() else {
+            let is_error = |path: AccessPath| is_given(&path) && heuristics::tells_failure(&mir.symbol(&path));
+            return mir.test(edge.from).paths().any(is_error);
+        };
+        !wrapper.is_vendor
+            && later.iter().all(|it| it.args.is_empty() && it.dest.is_some_and(|dest| mir.is_temporary(&dest)))
+            && first.receiver.as_ref().is_none_or(is_given)
+            && heuristics::tells_failure(first.name)
     }
 
     fn reads_outcome(&self, edge: &Edge) -> bool {
@@ -100,7 +120,13 @@ impl<'c, 'a> OwnChecks<'c, 'a> {
         // The runtime's last error is a status like any other, so the side on which all is well is known.
         let is_well =
             || mir.tested_call(edge.from).is_some_and(|op| asks_runtime(mir, op)) && failed_call(mir, edge).is_none();
-        edge.free && mir.test(edge.from).paths().any(|path| self.outcomes.contains(&path)) && !is_well()
+        // `status.failed()` is tested as an expression, which stands for the call's result.
+        let asked = |path: AccessPath| {
+            let last = mir.ranges[edge.from].clone().rfind(|&op| mir.ops[op].call().is_some());
+            last.filter(|_| matches!(path.base, Base::Expression(_))).and_then(|op| mir.ops[op].dest())
+        };
+        let is_outcome = |path| self.outcomes.contains(&asked(path).unwrap_or(path));
+        edge.free && mir.test(edge.from).paths().any(is_outcome) && !is_well()
     }
 }
 
@@ -141,6 +167,13 @@ impl Classifier<'_, '_> {
                 && heuristics::is_status(&mir.symbol(path))
         };
         places.extend(outputs.filter(is_new).map(|path| (site.op, path, true)));
+        // A wrapper may return a status beside the handle.
+        if let Some((pair, &[Step::Index(own)])) = site.holder.as_ref().map(|it| (it.prefix(0), it.steps()))
+            && mir.ops[site.op].dest() == Some(pair)
+            && own < 2
+        {
+            places.push((site.op, pair.then(Step::Index(1 - own)), true));
+        }
         places.extend(last_error.and_then(|op| Some((op, mir.ops[op].dest()?, true))));
         let mut next = 0;
         while let Some(&(from, place, is_verdict)) = places.get(next).filter(|_| next < MAX_PLACES) {

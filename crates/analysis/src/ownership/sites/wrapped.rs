@@ -91,10 +91,14 @@ impl<'a> Finder<'_, 'a> {
             return call.args.iter().filter_map(error_argument).collect();
         }
         let (resolver, returns) = (callee.resolver, &callee.function.returns);
-        let is_pointer = Typed::new(returns, callee.file(), &callee.function.scope)
-            .is_some_and(|it| resolver.unalias(it).is_indirect() || resolver.is_handle_type(it));
+        let typed = Typed::new(returns, callee.file(), &callee.function.scope);
+        let is_pointer = typed.is_some_and(|it| resolver.unalias(it).is_indirect() || resolver.is_handle_type(it));
+        // An `expected<void, Error>` is true when it holds no error, whatever it was made from.
+        let is_expected = callee.language == Language::C
+            && returns.args.first().is_some_and(|it| it.name == "void" && it.pointers == 0);
         let usual = if is_pointer { Known::NonZero } else { Known::Int(returns.is_bool().into()) };
-        call.dest.map(|dest| (dest, output.success.unwrap_or(usual))).into_iter().collect()
+        let success = if is_expected { Known::NonZero } else { output.success.unwrap_or(usual) };
+        call.dest.map(|dest| (dest, success)).into_iter().collect()
     }
 
     fn of_closure(&self, op: OpId, output: &Output, holder: AccessPath) -> Site {
