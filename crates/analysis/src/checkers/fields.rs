@@ -33,7 +33,10 @@ pub(super) fn check<'a>(layers: Layers<'a>, holding: &'a Holding<'a>) -> Vec<Def
     }
     let chance = if holding.is_released() { left_to_chance(layers, holding) } else { Some(Chance::None) };
     let Some(chance) = chance else { return Vec::new() };
-    let siblings = sibling_clean_ups(layers, holding);
+    let mut siblings = sibling_clean_ups(layers, holding);
+    // One that releases it in order to fill it again has not missed it.
+    siblings
+        .retain(|&id| holding.lives_in(id).is_empty() || holding.uses().releases.iter().all(|it| it.function != id));
     // Where its neighbours are released by hand, only that place or the acquirer could have passed it to an owner.
     let matters = |function: FunctionId| {
         siblings.is_empty()

@@ -64,11 +64,16 @@ pub(super) fn build<'a>(mirs: &'a Mirs<'a>, id: FunctionId) -> Mir<'a> {
     builder.mir
 }
 
-/// The locals that a call may fill through their address, or that have a field assigned.
+/// The locals that a call may fill, through their address or before anything else has, or that have a field assigned.
 fn changed_in_place(body: &ir::Body) -> FxHashMap<LocalId, Change> {
     let mut changed = FxHashMap::default();
+    // Where in the text each local is first passed to a call, and where some are given an address.
+    let (mut passed, mut pointed) = (vec![u32::MAX; body.locals.len()], Vec::new());
     for instr in body.blocks.iter().flat_map(|block| &block.instrs) {
         match &instr.kind {
+            InstrKind::Assign(place, Value::Use(ir::Operand::Address(_))) if place.as_local().is_some() => {
+                pointed.extend(place.as_local().map(|local| (local, instr.span.start)));
+            }
             InstrKind::Assign(Place { root: ir::Root::Local(local), projections }, _)
                 if matches!(projections[..], [Projection::Field(_)]) =>
             {
@@ -76,6 +81,12 @@ fn changed_in_place(body: &ir::Body) -> FxHashMap<LocalId, Change> {
             }
             InstrKind::Call(call) => {
                 for (position, argument) in call.args.iter().enumerate() {
+                    if let ir::Operand::Place(place) = &argument.value {
+                        place
+                            .as_local()
+                            .into_iter()
+                            .for_each(|local| passed[local] = passed[local].min(instr.span.start));
+                    }
                     let ir::Operand::Address(place) = &argument.value else { continue };
                     let change = |local: LocalId| match &body.locals[local].ty {
                         ty if ty.pointers > 0 => (position == 0).then_some((local, Change::Whole)),
@@ -87,6 +98,7 @@ fn changed_in_place(body: &ir::Body) -> FxHashMap<LocalId, Change> {
             _ => {}
         }
     }
+    changed.extend(pointed.into_iter().filter(|&(local, at)| passed[local] < at).map(|it| (it.0, Change::Whole)));
     changed
 }
 

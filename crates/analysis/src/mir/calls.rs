@@ -96,6 +96,16 @@ impl<'a> Mir<'a> {
         self.body.blocks[self.ops[op].block].instrs.iter().any(unwraps)
     }
 
+    /// Whether a Rust local is given to a call that skips its destructor, such as `Box::into_raw`.
+    pub(crate) fn is_forgotten(&self, local: ir::LocalId) -> bool {
+        let given = ir::Operand::Place(ir::Place::local(local));
+        let forgets = |instr: &'a ir::Instr| {
+            matches!(&instr.kind, InstrKind::Call(call) if call.args.first().is_some_and(|it| it.value == given)
+                && self.modelled(call).is_some_and(|api| api.is(Role::Forgets)))
+        };
+        self.language == Language::Rust && self.body.blocks.iter().flat_map(|block| &block.instrs).any(forgets)
+    }
+
     /// Whether the callee has neither a model nor a body, so that its name is all there is to go by.
     pub(crate) fn is_unseen(&self, call: &Call<'a>) -> bool {
         call.api.is_none() && !call.is_vendor && matches!(self.target(call), Target::Unknown)

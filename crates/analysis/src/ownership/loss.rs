@@ -188,6 +188,7 @@ impl Classifier<'_, '_> {
         if let Some(again) = if let End::Overwritten(op) = ended.end { self.acquisition_at(op) } else { None } {
             let is_sure = ended.parted_at.is_none()
                 && !self.site.is_optional
+                && !self.moves_to_next_owner(again)
                 && !edges.iter().any(|edge| self.skips_release_if_invalid(edge))
                 && (is_inevitable(mir, edges, again) || self.is_regrown(edges, again) || grows(mir, again));
             let cause = if is_sure { Cause::Overwritten(again) } else { Cause::MaybeOverwritten(again) };
@@ -257,6 +258,18 @@ impl Classifier<'_, '_> {
             cause => cause,
         };
         Some(Blame::on(cause, span))
+    }
+
+    /// Whether a loop that fills a field also points its variable at another object, on some rounds at least.
+    fn moves_to_next_owner(&self, again: OpId) -> bool {
+        let (mir, Some(field)) = (self.mir, self.site.holder.filter(|it| it.last_field().is_some())) else {
+            return false;
+        };
+        let moves = |&op: &OpId| {
+            mir.ops[op].dest() == Some(field.prefix(0))
+                && mir.cfg.loops(mir.ops[again].block).any(|id| mir.cfg.is_in_loop(mir.ops[op].block, id))
+        };
+        again == self.site.op && mir.ops_on(field.base).iter().any(moves)
     }
 
     /// `if (query(handle) == success) release(handle);` asks whether there is a handle.

@@ -154,7 +154,7 @@ impl Region {
             !whole.ty.reference && is_array || !whole.is_indirect() && as_container(mir, whole).is_some()
         };
         let is_own = (0..self.place.steps().len()).all(is_direct) && (!self.behind || owns_elements());
-        (mir.language != Language::Python && is_plain && is_own).then_some(local)
+        (mir.language != Language::Python && is_plain && is_own && !mir.is_forgotten(local)).then_some(local)
     }
 }
 

@@ -240,5 +240,6 @@ pub(super) fn looks_like_loop(word: &str) -> bool {
 
 /// A macro whose block runs when the scope ends, such as Folly's `SCOPE_EXIT` or Boost's `BOOST_SCOPE_EXIT`.
 pub(super) fn looks_like_scope_guard(word: &str) -> bool {
-    ["SCOPE_EXIT", "SCOPE_FAIL", "SCOPE_SUCCESS", "SCOPE_GUARD", "DEFER"].iter().any(|part| word.contains(part))
+    word == "defer"
+        || ["SCOPE_EXIT", "SCOPE_FAIL", "SCOPE_SUCCESS", "SCOPE_GUARD", "DEFER"].iter().any(|part| word.contains(part))
 }

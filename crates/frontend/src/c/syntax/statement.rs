@@ -286,7 +286,9 @@ impl Parser<'_> {
     }
 
     fn simple_statement(&mut self, cursor: &mut Cursor) -> Option<Statement> {
-        if let Some(statement) = self.selection(cursor).map(Statement::Whole).or_else(|| self.macro_statement(cursor)) {
+        let by_macro =
+            |parser: &mut Self, cursor: &mut Cursor| parser.deferred(cursor).or_else(|| parser.macro_statement(cursor));
+        if let Some(statement) = self.selection(cursor).map(Statement::Whole).or_else(|| by_macro(self, cursor)) {
             return Some(statement);
         }
         let start = *cursor;
@@ -304,6 +306,21 @@ impl Parser<'_> {
         }
         let expr = self.expression(cursor)?;
         (cursor.eat(";") || cursor.is_done() || cursor.peek().is_conditional()).then_some(Statement::Expression(expr))
+    }
+
+    /// `defer(release(handle));`: a scope guard's macro that is given its statement as an argument.
+    fn deferred(&mut self, cursor: &mut Cursor) -> Option<Statement> {
+        let (name, mut after) = (cursor.peek(), cursor.skipped());
+        let inside = after.group("(").filter(|_| looks_like_scope_guard(name.text))?;
+        let is_statement =
+            matches!(inside, [first, second, ..] if first.text == "{" || first.is_word() && second.text == "(");
+        if !is_statement || !after.eat(";") {
+            return None;
+        }
+        let span = self.span(after.since(cursor.at));
+        *cursor = after;
+        let body = self.statement(&mut Cursor::new(inside));
+        Some(scope_guard(name, body, span))
     }
 
     /// A use of an unknown macro that no `;` follows.
@@ -336,12 +353,10 @@ impl Parser<'_> {
         }
         let span = self.span(after.since(cursor.at));
         *cursor = after;
-        let callee = Box::new(Kind::Name(Name::from(name.text)).at(span));
         if next.text == "{" && looks_like_scope_guard(name.text) {
-            let block = Callable { params: Vec::new(), body: self.statement(cursor) };
-            let args = vec![(None, Kind::Closure(Box::new(block)).at(span))];
-            return Some(Statement::Expression(Kind::Call { callee, args, type_args: Vec::new() }.at(span)));
+            return Some(scope_guard(name, self.statement(cursor), span));
         }
+        let callee = Box::new(Kind::Name(Name::from(name.text)).at(span));
         let Some(arguments) = arguments else { return Some(Statement::Whole(nothing())) };
         let call = Kind::Call { callee, args: self.arguments(arguments), type_args: Vec::new() }.at(span);
         if !looks_like_loop(name.text) {
@@ -349,6 +364,13 @@ impl Parser<'_> {
         }
         Some(Statement::Whole(repeat(LoopHead::While { condition: Some(call), step: None }, self.governed(cursor))))
     }
+}
+
+/// A call of the macro with its body as a closure.
+fn scope_guard(name: &Token, body: Expr, span: gpulint_ir::Span) -> Statement {
+    let callee = Box::new(Kind::Name(Name::from(name.text)).at(span));
+    let args = vec![(None, Kind::Closure(Box::new(Callable { params: Vec::new(), body })).at(span))];
+    Statement::Expression(Kind::Call { callee, args, type_args: Vec::new() }.at(span))
 }
 
 enum Statement {
