@@ -314,10 +314,10 @@ impl Parser<'_> {
         let inside = after.group("(").filter(|_| looks_like_scope_guard(name.text))?;
         let is_statement =
             matches!(inside, [first, second, ..] if first.text == "{" || first.is_word() && second.text == "(");
+        let span = self.span(after.since(cursor.at));
         if !is_statement || !after.eat(";") {
             return None;
         }
-        let span = self.span(after.since(cursor.at));
         *cursor = after;
         let body = self.statement(&mut Cursor::new(inside));
         Some(scope_guard(name, body, span))
