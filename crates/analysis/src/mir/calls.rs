@@ -96,14 +96,20 @@ impl<'a> Mir<'a> {
         self.body.blocks[self.ops[op].block].instrs.iter().any(unwraps)
     }
 
-    /// Whether a Rust local is given to a call that skips its destructor, such as `Box::into_raw`.
+    /// Whether a Rust local goes to a call that skips its destructor, as in `Box::into_raw(Box::new(local))`.
     pub(crate) fn is_forgotten(&self, local: ir::LocalId) -> bool {
-        let given = ir::Operand::Place(ir::Place::local(local));
-        let forgets = |instr: &'a ir::Instr| {
-            matches!(&instr.kind, InstrKind::Call(call) if call.args.first().is_some_and(|it| it.value == given)
-                && self.modelled(call).is_some_and(|api| api.is(Role::Forgets)))
+        let taker = |local: ir::LocalId, role: Role| {
+            let given = ir::Operand::Place(ir::Place::local(local));
+            self.body.blocks.iter().flat_map(|block| &block.instrs).find_map(|instr| match &instr.kind {
+                InstrKind::Call(call) if call.args.first().is_some_and(|it| it.value == given) => {
+                    self.modelled(call).is_some_and(|api| api.is(role)).then_some(call)
+                }
+                _ => None,
+            })
         };
-        self.language == Language::Rust && self.body.blocks.iter().flat_map(|block| &block.instrs).any(forgets)
+        let boxed = || taker(local, Role::Passes)?.dest.as_ref()?.as_local();
+        let is_taken = |local| taker(local, Role::Forgets).is_some();
+        self.language == Language::Rust && (is_taken(local) || boxed().is_some_and(is_taken))
     }
 
     /// Whether the callee has neither a model nor a body, so that its name is all there is to go by.
