@@ -118,16 +118,20 @@ fn after_call<'a>(
     let (mir, query) = (call.mir, layers.summaries.query());
     let terms = query.executor().terms(mir);
     let mut condition = terms.after(mir, call.op);
+    if failure == Failure::Fails {
+        if mir.is_unwrapped(call.op) {
+            return (Vec::new(), false);
+        }
+        // `try_for_each` stops at the first failure, and returns it.
+        if let Some(outer) = stopping_loop(call) {
+            return after_call(layers, Point { mir, op: outer }, failure, is_met);
+        }
+    }
     let start = match (failure, mir.body.blocks[mir.ops[call.op].block].handler, mir.tested_result(call.op)) {
         (Failure::Throws, None, _) if mir.is_run_by(call.op, Role::HaltsOnThrow) => return (Vec::new(), false),
-        (Failure::Fails, ..) if mir.is_unwrapped(call.op) => return (Vec::new(), false),
         (Failure::Returns(_), ..) if is_asserted(call) => return (Vec::new(), false),
         // What leaves any other closure is taken to leave the function round it.
         (Failure::Throws, None, _) => return (vec![failure], false),
-        // `try_for_each` stops at the first failure, and returns it.
-        (Failure::Fails, ..) if let Some(outer) = stopping_loop(call) => {
-            return after_call(layers, Point { mir, op: outer }, failure, is_met);
-        }
         _ if mir.unit_of(call.op) > 0 => return (Vec::new(), true),
         (Failure::Throws, Some(block), _) if mir.cfg.rank[block] == usize::MAX => return (vec![failure], false),
         (Failure::Throws, Some(block), _) => Start { block, op: mir.ranges[block].start },

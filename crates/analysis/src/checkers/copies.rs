@@ -162,9 +162,8 @@ fn copied_in<'a>(layers: Layers<'a>, mir: &Mir<'a>, record: RecordId) -> Option<
             call.args.iter().any(named_object) && layers.resolver.methods(record, "operator".into()).is_empty()
         }
         // `buffer = Buffer(size)` copies a temporary, which then ends.
-        OpKind::Call(call)
-            if let Target::Construct { heap: false, record: made, constructors, .. } = mir.target(call) =>
-        {
+        OpKind::Call(call) if matches!(mir.target(call), Target::Construct { heap: false, .. }) => {
+            let target = mir.target(call);
             let is_assigned = |to: AccessPath| match to.as_local() {
                 Some(local) => {
                     mir.definitions[local].iter().any(|it| it.span.end < op.span.start) && !mir.is_temporary(&to)
@@ -172,9 +171,10 @@ fn copied_in<'a>(layers: Layers<'a>, mir: &Mir<'a>, record: RecordId) -> Option<
                 None => to.last_field().is_some() && mir.function.kind != FunctionKind::Constructor,
             };
             let is_copy = matches!(&call.args[..], [only] if named_object(only));
-            let is_filled = || constructors.iter().any(|&id| !layers.lives.of(id).is_empty());
+            let is_filled = || target.functions().iter().any(|&id| !layers.lives.of(id).is_empty());
             let to = call.dest.filter(|to| is_object(to) && mir.type_of(to).is_some_and(|it| !it.ty.reference));
-            *made == Some(record) && to.is_some_and(|to| is_copy || is_assigned(to) && is_filled())
+            matches!(*target, Target::Construct { record: made, .. } if made == Some(record))
+                && to.is_some_and(|to| is_copy || is_assigned(to) && is_filled())
         }
         OpKind::Call(call) if call.api.is_none() && call.args.iter().any(named_object) => {
             let by_value = |&callee: &FunctionId| {

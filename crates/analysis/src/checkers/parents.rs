@@ -106,8 +106,8 @@ fn ends(mir: &Mir, holder: Holder) -> Vec<OpId> {
     let ends_it = |&op: &OpId| match &mir.ops[op].kind {
         OpKind::Copy { to, from: Operand::Int(0) } => holder.is_owner && *to == place,
         OpKind::Call(call) if matches!(call.written.callee, Callee::Delete) => call.args == [Operand::Path(place)],
-        OpKind::Call(call) if let (Some(api), None) = (call.api, call.receiver) => {
-            api.releases.iter().any(|&(_, at)| call.given_at(at) == Some(place))
+        OpKind::Call(call) if call.receiver.is_none() => {
+            call.api.is_some_and(|api| api.releases.iter().any(|&(_, at)| call.given_at(at) == Some(place)))
         }
         OpKind::Call(call) if call.receiver == Some(place) => {
             call.name == "reset" && matches!(call.args[..], [] | [Operand::Int(0)])

@@ -104,23 +104,18 @@ impl<'a> Queued<'a> {
                 Some(crate::models::Gives::Stream | crate::models::Gives::CurrentStream)
             )
         };
-        match self.origins(mir, op, &value)[..] {
-            [Some(made)]
-                if made.mir.id == mir.id
-                    && let Some(call) = made.call()
-                    && let Some(work) = mir.work(call)
-                    && work.records.is_some() =>
-            {
-                self.stream_at(mir, made.op, call, work.on.as_ref())
-            }
-            ref all
-                if mir.ops[op].call().and_then(|it| mir.work(it)).is_some_and(|it| it.after_stream)
-                    || !all.is_empty() && all.iter().copied().all(is_stream) =>
-            {
-                self.stream(mir, op, &value)
-            }
-            _ => Stream::Unknown,
+        let origins = self.origins(mir, op, &value);
+        if let [Some(made)] = origins[..]
+            && made.mir.id == mir.id
+            && let Some(call) = made.call()
+            && let Some(work) = mir.work(call)
+            && work.records.is_some()
+        {
+            return self.stream_at(mir, made.op, call, work.on.as_ref());
         }
+        let is_given_stream = mir.ops[op].call().and_then(|it| mir.work(it)).is_some_and(|it| it.after_stream)
+            || !origins.is_empty() && origins.iter().copied().all(is_stream);
+        if is_given_stream { self.stream(mir, op, &value) } else { Stream::Unknown }
     }
 
     /// Whether a callee out of sight plainly has nothing to do with the GPU.

@@ -51,20 +51,26 @@ pub(in crate::python) fn respell<'a>(mut rest: &[Token<'a>], out: &mut Vec<Token
             (_, [next, Token { text: ":" | "," | "=", .. }, ..]) if in_lambda && is_name(&token) && is_name(next) => {}
             ("&", _) if wants_operand => out.push(token.respelt("~")),
             ("NULL", _) if !is_member => out.push(token.respelt("None")),
-            ("sizeof" | "typeid", _) if !is_member && let Some((inside, _)) = lex::bracketed(near, "(") => {
-                taken = inside.len() + 2;
-                out.push(Token { end: later[taken - 1].end, ..token.respelt("...") });
-            }
+            ("sizeof" | "typeid", _) if !is_member => match lex::bracketed(near, "(") {
+                Some((inside, _)) => {
+                    taken = inside.len() + 2;
+                    out.push(Token { end: later[taken - 1].end, ..token.respelt("...") });
+                }
+                None => out.push(token),
+            },
             ("new", [next, ..]) if !is_member && is_name(next) => out.extend([token.respelt(NEW), token.respelt(".")]),
             ("c", [next @ Token { class: Class::String, .. }, ..]) if next.start == token.end => {}
-            ("[", _) if !wants_operand && let Some(inside) = type_arguments(&rest[..=near.len()]) => {
-                taken = inside.len() + 1;
-                for (position, argument) in lex::split(inside, ",").into_iter().enumerate() {
-                    out.push(token.respelt(if position == 0 { "[" } else { "," }));
-                    annotation(argument, token, 0, out);
+            ("[", _) if !wants_operand => match type_arguments(&rest[..=near.len()]) {
+                Some(inside) => {
+                    taken = inside.len() + 1;
+                    for (position, argument) in lex::split(inside, ",").into_iter().enumerate() {
+                        out.push(token.respelt(if position == 0 { "[" } else { "," }));
+                        annotation(argument, token, 0, out);
+                    }
+                    out.push(later[taken - 1]);
                 }
-                out.push(later[taken - 1]);
-            }
+                None => out.push(token),
+            },
             (text, _) if token.class == Class::Number => {
                 out.push(token.respelt(text.trim_end_matches(['u', 'U', 'l', 'L'])))
             }
