@@ -57,7 +57,7 @@ fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord, instance: &Instance) -> D
         .any(|test| test.constant().is_some_and(|code| layers.models.name_is(&code, Role::Unrecoverable)));
     // Statics die in the reverse order of their making, so one whose constructor started the runtime dies before it.
     let constructors = layers.resolver.members_of_kind(owner.record, FunctionKind::Constructor);
-    let starts_runtime = instance.single && constructors.iter().any(|&id| !layers.lives.of(id).is_empty());
+    let starts_runtime = instance.single && layers.lives.any_acquires(&constructors);
     let is_serious = match (variable.storage, instance.local) {
         // These run before the runtime's own teardown, unless the device was reset.
         (Storage::ThreadLocal, _) => is_loud && !instance.single,

@@ -171,7 +171,7 @@ fn copied_in<'a>(layers: Layers<'a>, mir: &Mir<'a>, record: RecordId) -> Option<
                 None => to.last_field().is_some() && mir.function.kind != FunctionKind::Constructor,
             };
             let is_copy = matches!(&call.args[..], [only] if named_object(only));
-            let is_filled = || target.functions().iter().any(|&id| !layers.lives.of(id).is_empty());
+            let is_filled = || layers.lives.any_acquires(target.functions());
             let to = call.dest.filter(|to| is_object(to) && mir.type_of(to).is_some_and(|it| !it.ty.reference));
             matches!(*target, Target::Construct { record: made, .. } if made == Some(record))
                 && to.is_some_and(|to| is_copy || is_assigned(to) && is_filled())

@@ -145,7 +145,9 @@ fn borrowed<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> D
 fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, siblings: &[FunctionId]) -> Defect<'a> {
     let (store, record) = (holding.store, holding.store.owner.scope.record());
     let instances = record.map_or(&[][..], |record| layers.statics.instances(record));
-    let own = instances.iter().filter(|it| it.destroyed || !is_only_lent(layers, life, it.variable));
+    let own = instances
+        .iter()
+        .filter(|it| it.destroyed || life.mir.language != Language::C || !is_only_lent(layers, it.variable));
     let mut variables = store.root.into_iter().chain(own.map(|instance| instance.variable));
     if let Some(variable) =
         variables.find(|root| root.storage == Storage::ThreadLocal).filter(|_| siblings.is_empty() || record.is_none())
@@ -237,7 +239,7 @@ fn unreleased<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>, si
 }
 
 /// Whether a C-family pointer is only ever set to objects that are kept elsewhere.
-fn is_only_lent(layers: Layers, life: &Life, pointer: Variable) -> bool {
+fn is_only_lent(layers: Layers, pointer: Variable) -> bool {
     let users = layers.index.naming(Language::C, &[pointer.name], &|_| true);
     let sources = users.into_iter().map(|id| layers.index.mirs.of(id)).flat_map(|mir| {
         let writes = mir.ops_naming(pointer.name).iter().map(move |&op| &mir.ops[op]);
@@ -248,7 +250,7 @@ fn is_only_lent(layers: Layers, life: &Life, pointer: Variable) -> bool {
     let is_borrowed =
         |kind: &OpKind| matches!(kind, OpKind::Copy { from, .. } if from.path().is_some_and(|it| it.is_lasting()));
     let mut sources = sources.peekable();
-    life.mir.language == Language::C && sources.peek().is_some() && sources.all(is_borrowed)
+    sources.peek().is_some() && sources.all(is_borrowed)
 }
 
 fn keeper<'a>(layers: Layers<'a>, holding: &Holding<'a>, life: &Life<'a>) -> Keeper {

@@ -147,8 +147,7 @@ fn is_run_repeatedly<'a>(mir: &'a Mir<'a>, receiver: OpId, closure: UnitId) -> b
 
 /// Whether the only loop round an operation counts through the devices, and selects each.
 fn is_for_each_device<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId) -> bool {
-    let loops = Vec::from_iter(mir.cfg.loops(mir.ops[op].block));
-    let [id] = loops[..] else { return false };
+    let Some(id) = mir.cfg.only_loop(mir.ops[op].block) else { return false };
     let counter = mir.loop_counter(id);
     let is_counted = |device: &AccessPath| {
         counter.is_some_and(|it| it == *device || device.many && device.subscript.reads(it.as_local()))
@@ -164,8 +163,7 @@ fn is_for_each_device<'a>(layers: Layers<'a>, mir: &'a Mir<'a>, op: OpId) -> boo
 
 /// `if (step == 0)`, where the only loop round an operation counts `step`.
 fn is_in_one_round(mir: &Mir, op: OpId) -> bool {
-    let loops = Vec::from_iter(mir.cfg.loops(mir.ops[op].block));
-    let [id] = loops[..] else { return false };
+    let Some(id) = mir.cfg.only_loop(mir.ops[op].block) else { return false };
     let Some(counter) = mir.loop_counter(id) else { return false };
     let picks_round = |guard: &Guard| {
         let test = mir.test(guard.block);

@@ -47,7 +47,7 @@ fn judge<'a>(layers: Layers<'a>, owner: &OwningRecord, mir: &'a Mir<'a>, op: OpI
     let site = Site::new(mir, op, memory, "new", Some(holder));
     let life = Life::follow(&query, mir, &site, std::slice::from_ref(&site));
     if !life.releases.is_empty() {
-        let is_filled = constructors.iter().any(|&id| !layers.lives.of(id).is_empty());
+        let is_filled = layers.lives.any_acquires(constructors);
         return local_objects::on_exit(layers, owner.record, &life, "delete").filter(|_| is_filled);
     }
     let loss = life.loss.filter(|loss| loss.cause == Cause::Never && !life.doubtful)?;

@@ -203,7 +203,7 @@ impl<'a> Refill<'a> {
         let grows = guards.iter().find(|it| {
             mir.test(it.block).is_ordering()
                 && mir.test(it.block).paths().count() == 2
-                && !is_failure_exit(mir, it)
+                && !mir.cfg.is_failure_exit(it)
                 && mir.cfg.loop_at(it.block).is_none()
                 && reads(it).iter().any(|path| is_assigned(path, it))
         });
@@ -287,21 +287,13 @@ fn is_state_test(mir: &Mir, guard: &Guard) -> bool {
     let asks_callee = || {
         mir.tested_call(guard.block)
             .and_then(|op| mir.ops[op].call())
-            .is_some_and(|call| !call.is_vendor && !is_failure_exit(mir, guard))
+            .is_some_and(|call| !call.is_vendor && !mir.cfg.is_failure_exit(guard))
     };
     mir.cfg.loop_at(guard.block).is_none()
         && (mir.tested(test).iter().any(is_state)
             || matches!(test.paths().next(), Some(AccessPath { base: Base::Expression(_), .. }))
                 && !matches!(test, crate::mir::Test::Configured(_))
             || asks_callee())
-}
-
-/// Whether the other side of a guard throws or halts, so that it is a check and no choice.
-fn is_failure_exit(mir: &Mir, guard: &Guard) -> bool {
-    let other = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
-    other.is_some_and(|other| {
-        mir.cfg.straight_from(other).any(|it| matches!(mir.body.blocks[it].end, ir::End::Throw(_) | ir::End::Halt))
-    })
 }
 
 /// A static local that nothing writes but its initialiser.

@@ -142,8 +142,7 @@ fn fills_table<'a>(layers: Layers<'a>, Point { mir, op }: Point<'a>, climb: u8) 
         .ops
         .get(op + 1)
         .is_some_and(|next| matches!(next.kind, OpKind::Insert { value, .. } if Some(value) == made));
-    let loops = Vec::from_iter(mir.cfg.loops(mir.ops[op].block));
-    let [id] = loops[..] else { return false };
+    let Some(id) = mir.cfg.only_loop(mir.ops[op].block) else { return false };
     let empties = |op: &crate::mir::Op| op.evicted().is_some() && mir.cfg.is_in_loop(op.block, id);
     is_kept
         && (mir.test(mir.body.loops[id].header).is_ordering() || mir.loop_counter(id).is_some())

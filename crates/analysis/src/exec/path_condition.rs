@@ -2,13 +2,13 @@
 
 use std::cmp::Ordering;
 
-use gpulint_ir::{Arithmetic, BlockId, Comparison, Name, shifts};
+use gpulint_ir::{Arithmetic, BlockId, Comparison, Language, Name, shifts};
 use smallvec::SmallVec;
 
 use super::Terms;
 use super::terms::TermId;
 use crate::heuristics;
-use crate::mir::{AccessPath, Base, Op, OpKind, Operand, Step, Test};
+use crate::mir::{AccessPath, Base, Mir, Op, OpId, OpKind, Operand, Step, Test};
 use crate::models::Position;
 
 /// Each block keeps its facts, so without these a long `switch` or row of tests would take quadratic memory.
@@ -143,6 +143,13 @@ impl PathCondition {
 
     pub(crate) fn result(&self, terms: &Terms) -> Option<Known> {
         self.known(terms, &Operand::Path(AccessPath::new(Base::Return)))
+    }
+
+    /// Takes the result of a Rust call to be `Ok`.
+    pub(crate) fn assume_ok(&mut self, terms: &Terms, mir: &Mir, op: OpId) {
+        if let (Language::Rust, Some(result)) = (mir.language, mir.ops[op].dest()) {
+            self.assume(terms, &Test::Failed(Operand::Path(result)), false);
+        }
     }
 
     pub(crate) fn is_zero(&self, terms: &Terms, value: Operand) -> Option<bool> {

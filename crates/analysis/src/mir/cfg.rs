@@ -116,6 +116,18 @@ impl<'a> Cfg<'a> {
         std::iter::successors(self.body.blocks[block].in_loop, |&id| self.body.loops[id].parent)
     }
 
+    /// The loop around a block, if there is just one.
+    pub(crate) fn only_loop(&self, block: BlockId) -> Option<LoopId> {
+        self.body.blocks[block].in_loop.filter(|&id| self.body.loops[id].parent.is_none())
+    }
+
+    /// Whether the other side of a guard throws or halts, so that it is a check and no choice.
+    pub(crate) fn is_failure_exit(&self, guard: &Guard) -> bool {
+        let other = self.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
+        let stops = |block: BlockId| matches!(self.body.blocks[block].end, End::Throw(_) | End::Halt);
+        other.is_some_and(|other| self.straight_from(other).any(stops))
+    }
+
     pub(crate) fn is_in_loop(&self, block: BlockId, id: LoopId) -> bool {
         self.loops(block).any(|around| around == id)
     }

@@ -148,6 +148,10 @@ impl<'a> Lives<'a> {
         self.outcomes.get(id, Once::default).get_or_init(kept)
     }
 
+    pub(crate) fn any_acquires(&'a self, functions: &[FunctionId]) -> bool {
+        functions.iter().any(|&id| !self.of(id).is_empty())
+    }
+
     /// The handles of one kind that a file's functions acquire and then release on some path, in order.
     pub(crate) fn released_in(&'a self, file: FileId, resource: ResourceId) -> impl Iterator<Item = &'a Life<'a>> {
         let functions = self.released(file).into_iter().filter(move |it| it.0 == resource);

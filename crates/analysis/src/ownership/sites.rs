@@ -8,7 +8,7 @@ use gpulint_ir::{self as ir, Callee, FunctionId, InstrKind, Language, Name, Span
 use crate::exec::{Executor, Known, PathCondition};
 use crate::heuristics;
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Step, Store, Switch, Test};
+use crate::mir::{AccessPath, Call, Duty, Mir, OpId, OpKind, Operand, Step, Store, Switch};
 use crate::models::{Api, Kind, Position, ResourceId, Returns, Role};
 
 #[derive(Clone, Debug)]
@@ -94,9 +94,7 @@ impl Site {
         let terms = executor.terms(mir);
         let mut condition = terms.after(mir, self.op);
         self.status.iter().for_each(|&(place, value)| condition.learn(terms, place, value));
-        if let (Language::Rust, Some(dest)) = (mir.language, mir.ops[self.op].dest()) {
-            condition.assume(terms, &Test::Failed(Operand::Path(dest)), false);
-        }
+        condition.assume_ok(terms, mir, self.op);
         condition
     }
 }

@@ -5,7 +5,7 @@ use gpulint_ir::{BlockId, Callee, FunctionId, FunctionKind, Language, Name, shif
 use super::{MAX_MARKS, Queued};
 use crate::exec::{Checker, Edge, Exit, Known, Start, Terms, Trace, Walk};
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand, Target, Test};
+use crate::mir::{AccessPath, Call, Mir, OpId, OpKind, Operand, Target};
 use crate::models::Work;
 
 /// How many calls deep the call that puts a state back is looked for.
@@ -151,9 +151,7 @@ impl<'a> Queued<'a> {
         {
             condition.learn(terms, status, success);
         }
-        if let Some(result) = mir.ops[change.op].dest().filter(|_| mir.language == Language::Rust) {
-            condition.assume(terms, &Test::Failed(Operand::Path(result)), false);
-        }
+        condition.assume_ok(terms, mir, change.op);
         let (restores, exits, callback) = Default::default();
         let mut follower = Follower { queued: self, mir, terms, change, restores, exits, callback };
         let traces =

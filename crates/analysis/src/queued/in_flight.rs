@@ -17,7 +17,7 @@ use super::{Cure, Doubt, Hazard, MAX_MARKS, Queued, Race, leads_past};
 use crate::bounds;
 use crate::exec::{Callees, Checker, Edge, Exit, Known, PathCondition, Start, Walk};
 use crate::index::Wrappers;
-use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Target, Test};
+use crate::mir::{AccessPath, Base, Call, Mir, OpId, OpKind, Operand, Target};
 use crate::models::{Gives, Work};
 
 impl<'a> Queued<'a> {
@@ -115,9 +115,7 @@ impl<'a> Queued<'a> {
         let status =
             mir.ops[op].call().filter(|call| call.is_vendor || is_modelled_function(call)).and_then(Call::status);
         status.into_iter().for_each(|status| condition.learn(terms, status, Known::Int(0)));
-        if let (Language::Rust, Some(result)) = (mir.language, mir.ops[op].dest()) {
-            condition.assume(terms, &Test::Failed(Operand::Path(result)), false);
-        }
+        condition.assume_ok(terms, mir, op);
         let state = State::of(mark, self.with_views(mir, op, mark.region.place));
         self.follow_from(mir, op, mark, wrappers, (Start::after(mir, op), state, condition))
     }

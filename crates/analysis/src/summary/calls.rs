@@ -48,11 +48,15 @@ pub(super) fn argument_for(caller: &Mir, call: &Call, callee: &Mir, unit: UnitId
     (0..call.args.len()).find(|&argument| parameter_for(caller, call, callee, unit, argument) == Some(parameter))
 }
 
-/// What a call gives for a parameter: its argument, or else a default of true or false.
+/// A parameter's default, if that is true or false.
+pub(super) fn default_for(callee: &Mir, unit: UnitId, parameter: usize) -> Option<i64> {
+    callee.function.params.get(parameter).filter(|_| unit == 0)?.default_flag.map(i64::from)
+}
+
+/// What a call gives for a parameter: its argument, or else its default.
 fn value_for(caller: &Mir, call: &Call, callee: &Mir, unit: UnitId, parameter: usize) -> Option<Operand> {
     let at = argument_for(caller, call, callee, unit, parameter);
-    let default = || callee.function.params.get(parameter).filter(|_| unit == 0)?.default_flag;
-    at.map(|at| call.args[at]).or_else(|| Some(Operand::Int(default()?.into())))
+    at.map(|at| call.args[at]).or_else(|| default_for(callee, unit, parameter).map(Operand::Int))
 }
 
 impl<'a> Mir<'a> {

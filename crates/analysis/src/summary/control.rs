@@ -149,7 +149,7 @@ impl<'a> Query<'a> {
         let mir = caller.of(callee);
         let given = |at| match super::calls::argument_for(caller, call, mir, unit, at) {
             Some(argument) => known(argument),
-            None => Some(Known::Int(function.params.get(at).filter(|_| unit == 0)?.default_flag?.into())),
+            None => super::calls::default_for(mir, unit, at).map(Known::Int),
         };
         let guard = self.guard(mir, unit, &given);
         let key = (callee, unit, guard.clone());

@@ -1,6 +1,6 @@
 //! What an owner's clean-ups show about a field that they seem to miss.
 
-use gpulint_ir::{BlockId, End, FunctionId, FunctionKind, Name, RecordId};
+use gpulint_ir::{End, FunctionId, FunctionKind, Name, RecordId};
 
 use super::is_lent;
 use crate::checkers::Layers;
@@ -79,13 +79,10 @@ pub(super) fn is_released_in_passing(holding: &Holding, life: &Life) -> bool {
         let (block, earlier) = (mir.ops[release.op].block, mir.cfg.guards(mir.ops[life.site.op].block));
         // A check that would have thrown lies on the ordinary way, and so does a test of the handle itself.
         let is_check = |guard: &Guard| {
-            let other = mir.body.blocks[guard.block].successors().nth(usize::from(guard.outcome));
-            let stops = |block: BlockId| matches!(mir.body.blocks[block].end, End::Throw(_) | End::Halt);
-            let is_passed = || other.is_some_and(|other| mir.cfg.straight_from(other).any(stops));
             !earlier.contains(guard)
                 && mir.tested_call(guard.block).is_some()
                 && mir.test(guard.block).against_zero() != life.site.holder
-                && !is_passed()
+                && !mir.cfg.is_failure_exit(guard)
         };
         let is_label = |above: usize| {
             mir.cfg.predecessors[above].iter().any(|&it: &usize| matches!(mir.body.blocks[it].end, End::Jump(..)))

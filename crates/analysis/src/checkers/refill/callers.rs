@@ -2,7 +2,7 @@
 
 use gpulint_ir::{Callee, FunctionId, FunctionKind, Instr, InstrKind, Language, RecordId, Span};
 
-use super::{CLIMB, MAX_CALLS, Refill, constructors, is_failure_exit, is_new_object, is_state_test};
+use super::{CLIMB, MAX_CALLS, Refill, constructors, is_new_object, is_state_test};
 use crate::checkers::defect::Rerun;
 use crate::exec::{Start, is_inevitable};
 use crate::index::Point;
@@ -166,5 +166,5 @@ fn is_returned(mir: &Mir, place: &AccessPath) -> bool {
 fn is_first_round(mir: &Mir, guard: &Guard) -> bool {
     mir.body.blocks[guard.block].in_loop.is_some()
         && mir.cfg.loop_at(guard.block).is_none()
-        && !is_failure_exit(mir, guard)
+        && !mir.cfg.is_failure_exit(guard)
 }

@@ -286,9 +286,8 @@ impl Parser<'_> {
     }
 
     fn simple_statement(&mut self, cursor: &mut Cursor) -> Option<Statement> {
-        let by_macro =
-            |parser: &mut Self, cursor: &mut Cursor| parser.deferred(cursor).or_else(|| parser.macro_statement(cursor));
-        if let Some(statement) = self.selection(cursor).map(Statement::Whole).or_else(|| by_macro(self, cursor)) {
+        let selection = self.selection(cursor).map(Statement::Whole);
+        if let Some(statement) = selection.or_else(|| self.deferred(cursor)).or_else(|| self.macro_statement(cursor)) {
             return Some(statement);
         }
         let start = *cursor;
